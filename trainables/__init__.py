@@ -1,0 +1,1 @@
+"""The science: methods, tasks, metrics and the DeepSpeed loop."""

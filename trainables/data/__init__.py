@@ -1,0 +1,1 @@
+"""Finding, fetching and reading the tasks' data."""

@@ -1,0 +1,22 @@
+"""Ablations and sweeps on Ray, where work that trials share is done once.
+
+The names below are the whole public API; docs/stages.md describes them.
+"""
+
+from trialtree.blob import Blob
+from trialtree.config import Config, Prepared, Setup
+from trialtree.errors import InputError
+from trialtree.stages import device, log_artifact, log_metrics, scope, stage
+
+__all__ = [
+    "Blob",
+    "Config",
+    "InputError",
+    "Prepared",
+    "Setup",
+    "device",
+    "log_artifact",
+    "log_metrics",
+    "scope",
+    "stage",
+]

@@ -1,0 +1,75 @@
+"""Arguments and results as JSON. What is hashed and stored is exactly what a stage gets to see."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Set
+from enum import Enum
+from functools import cache
+from numbers import Integral, Real
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter
+
+from trialtree.blob import Blob
+
+BLOB = "$blob"
+
+
+def encode(value: Any, blobs: dict[str, Blob[Any]] | None = None) -> Any:
+    """`value` as plain JSON data, with the blobs it mentions collected in `blobs`.
+
+    Dicts keep their order, since a stage can see it. Sets are sorted.
+    """
+    if isinstance(value, Enum):
+        return encode(value.value, blobs)
+    if value is None or isinstance(value, bool | str):
+        return value
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        return float(value)
+    if isinstance(value, Blob):
+        if blobs is not None:
+            blobs[value.name] = value
+        return {BLOB: value.name}
+    if isinstance(value, BaseModel):
+        return encode(dict(value), blobs)
+    if dataclasses.is_dataclass(value):
+        return encode({f.name: getattr(value, f.name) for f in dataclasses.fields(value)}, blobs)
+    if isinstance(value, Mapping):
+        for key in value:
+            if not isinstance(key, str) or key == BLOB:
+                raise TypeError(f"dict keys must be strings other than {BLOB!r}, not {key!r}")
+        return {key: encode(item, blobs) for key, item in value.items()}
+    if isinstance(value, Set):
+        return sorted((encode(item, blobs) for item in value), key=json.dumps)
+    if isinstance(value, list | tuple):
+        return [encode(item, blobs) for item in value]
+    raise TypeError(
+        f"a {type(value).__name__} can't pass between stages. Use numbers, strings, lists, dicts, "
+        "dataclasses or configs, and put tensors in a Blob({name: tensor})."
+    )
+
+
+def decode(data: Any, annotation: Any, open_blob: Callable[[str], Blob[Any]]) -> Any:
+    """The value of type `annotation` that `encode` turned into `data`."""
+
+    def attach(item: Any) -> Any:
+        if isinstance(item, dict):
+            if BLOB in item:
+                return open_blob(item[BLOB])
+            return {key: attach(child) for key, child in item.items()}
+        return [attach(child) for child in item] if isinstance(item, list) else item
+
+    return _adapter(annotation).validate_python(attach(data))
+
+
+def digest(data: Any) -> str:
+    """The SHA-256 of JSON data."""
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)

@@ -1,0 +1,45 @@
+"""What a trainable declares: its typed settings, and the inputs it needs before any work."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Where a command runs. None of it enters a stage's key."""
+
+    home: Path
+    """Holds the store, the MLflow database, logs and downloads."""
+    data_dir: Path | None = None
+    """The user's data folder, which is only read. Without one, data is downloaded into `home`."""
+    profile: str | None = None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The result of `Config.prepare`."""
+
+    inputs: Any = None
+    """Handed to the trainable as `inputs`. Anything that a stage accepts; wrap data in `Blob`."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the numbers must know. Shown before training and under the table."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """Checksums of data files and revisions of models, by name. Logged with each trial."""
+
+
+class Config(BaseModel):
+    """Frozen settings that refuse unknown keys. A trainable's first parameter is one of these."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    def prepare(self, setup: Setup) -> Prepared:
+        """Find, check and load data and models, raising `InputError` for what is wrong.
+
+        Called in the sweep's own process, once per distinct config, before any trial starts.
+        """
+        return Prepared()
