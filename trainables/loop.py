@@ -1,0 +1,189 @@
+"""The DeepSpeed loop that all training goes through. It needs neither Ray nor MLflow."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from trainables.seeds import derive
+from trainables.settings import AdamW, Engine, Precision
+from trialtree import log_metrics
+
+T = TypeVar("T")
+
+LOG_EVERY = 10
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One of the `count` pieces that workers and accumulation cut each batch into."""
+
+    index: int = 0
+    count: int = 1
+
+    def take(self, batch: Sequence[T]) -> tuple[Sequence[T], float]:
+        """This piece's rows, and a factor for their loss.
+
+        A piece that gets no row borrows one at factor 0: ZeRO needs every worker to make the
+        same backward pass.
+        """
+        rows = batch[self.index :: self.count]
+        return (rows, 1.0) if rows else (batch[:1], 0.0)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One update of the weights."""
+
+    loss: Callable[[Shard], Tensor]
+    """A piece's share of the batch's loss. The shares add up to the whole, so divide by the
+    whole batch's token count."""
+    rate: float = 1.0
+    """The schedule's factor on the learning rate."""
+    hold: bool = False
+    """Leave the parameters given to `train` as `held` where they are."""
+
+
+def autocast(device: torch.device | str, precision: Precision) -> AbstractContextManager[Any]:
+    """The context in which a forward pass runs at `precision`."""
+    return torch.autocast(torch.device(device).type, torch.bfloat16, enabled=precision == "bf16")
+
+
+def train(
+    model: nn.Module,
+    steps: Iterable[Step],
+    *,
+    optimiser: AdamW,
+    engine: Engine,
+    seed: int,
+    held: Sequence[nn.Parameter] = (),
+) -> None:
+    """Update the parameters of `model` that require a gradient, in place, and log the loss.
+
+    Freeze the others first, and put the model on its device: DeepSpeed fixes both at its start.
+    Every worker must be given the same `steps`. A generator of steps may evaluate the model
+    between them. `seed` drives dropout.
+    """
+    groups = _parameter_groups(model, optimiser, held)
+    runner = _start(_Objective(model, engine.precision), groups, optimiser, engine)
+    rank, workers, pieces = dist.get_rank(), dist.get_world_size(), engine.gradient_accumulation
+    torch.manual_seed(derive(seed, "dropout", rank))
+    losses = _LossLog(runner.device)
+    try:
+        for step in steps:
+            if not model.training:
+                model.train()
+            for group in runner.optimizer.param_groups:
+                group["lr"] = 0.0 if step.hold and group["held"] else optimiser.lr * step.rate
+            for piece in range(pieces):
+                share = runner(step, Shard(rank * pieces + piece, workers * pieces))
+                losses.add(share)
+                # DeepSpeed averages over the pieces, but the shares are to be added.
+                runner.backward(share * (workers * pieces))
+                runner.step()
+            losses.end_step()
+        losses.flush()
+    finally:
+        runner.destroy()
+        model.eval()
+    if not all(p.isfinite().all() for p in model.parameters() if p.requires_grad):
+        raise FloatingPointError("training diverged: some weights are not finite")
+
+
+class _Objective(nn.Module):
+    """Puts a step's whole loss inside one forward call, so that one backward call follows.
+
+    ZeRO 2 has been seen to keep only the last of several backward calls.
+    """
+
+    def __init__(self, model: nn.Module, precision: Precision) -> None:
+        super().__init__()
+        self.model, self.precision = model.train(), precision
+        self.where = next(model.parameters()).device
+
+    def forward(self, step: Step, shard: Shard) -> Tensor:
+        with autocast(self.where, self.precision):
+            return step.loss(shard)
+
+
+class _LossLog:
+    """Logs the mean loss of every few steps, so that the host doesn't wait for each."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.total = torch.zeros((), device=device)
+        self.steps = self.logged = 0
+
+    def add(self, share: Tensor) -> None:
+        self.total += share.detach()
+
+    def end_step(self) -> None:
+        self.steps += 1
+        if self.steps % LOG_EVERY == 0:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.steps == self.logged:
+            return
+        dist.all_reduce(self.total)
+        loss = self.total.item() / (self.steps - self.logged)
+        if not math.isfinite(loss):
+            raise FloatingPointError(f"training diverged: the loss is {loss} by step {self.steps}")
+        log_metrics({"loss": loss}, step=self.steps)
+        self.total.zero_()
+        self.logged = self.steps
+
+
+def _parameter_groups(
+    model: nn.Module, optimiser: AdamW, held: Sequence[nn.Parameter]
+) -> list[dict[str, Any]]:
+    held_ids = {id(p) for p in held}
+    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+    for p in model.parameters():
+        if p.requires_grad:
+            groups.setdefault((p.ndim > 1, id(p) in held_ids), []).append(p)
+    if not groups:
+        raise ValueError("nothing to train: every parameter is frozen")
+    return [
+        {"params": params, "weight_decay": optimiser.weight_decay * decays, "held": is_held}
+        for (decays, is_held), params in groups.items()
+    ]
+
+
+def _start(
+    objective: _Objective, groups: list[dict[str, Any]], optimiser: AdamW, engine: Engine
+) -> Any:
+    # DeepSpeed reads this on import, and would otherwise take any GPU that it can see.
+    os.environ["DS_ACCELERATOR"] = objective.where.type
+    import deepspeed
+
+    # This operator only speeds up inference. Building it takes a compiler and half a minute.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    if not dist.is_initialized():
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        os.environ.setdefault("LOCAL_RANK", "0")
+        backend = "nccl" if objective.where.type == "cuda" else "gloo"
+        dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
+    # The default buckets take 2 GB each, whatever the size of the model.
+    bucket = min(sum(p.numel() for group in groups for p in group["params"]) + 1, 50_000_000)
+    runner, *_ = deepspeed.initialize(
+        model=objective,
+        optimizer=torch.optim.AdamW(groups, lr=optimiser.lr, eps=optimiser.eps, fused=True),
+        dist_init_required=False,
+        config={
+            "train_micro_batch_size_per_gpu": 1,  # Only DeepSpeed's own statistics read it.
+            "gradient_accumulation_steps": engine.gradient_accumulation,
+            "gradient_clipping": optimiser.clip or 0.0,
+            "zero_optimization": {
+                "stage": engine.zero_stage,
+                "reduce_bucket_size": bucket,
+                "allgather_bucket_size": 2 * bucket,
+            },
+        },
+    )
+    return runner
