@@ -1,0 +1,203 @@
+"""The eight lifelong tasks: check that their data is there, load it, describe it, score on it."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+from trainables.data import arrow, cnn, draws, files, nlg, wikisql, woz
+from trainables.data.corpus import SPLITS, Corpus, Split
+from trainables.data.examples import Example
+from trainables.metrics import lifelong
+from trainables.seeds import derive
+from trialtree import InputError, Setup
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+
+@dataclass(frozen=True)
+class _Spec:
+    metric: str
+    sizes: tuple[int, int, int]
+    """Training, validation and test rows by default: those of Zhang, Wang and Yang (2022)."""
+    full: Corpus
+    partial: Corpus | None = None
+
+
+_SPECS = {
+    "e2e": _Spec("a_rg", (6000, 2000, 2000), nlg.E2E),
+    "res": _Spec("a_rg", (6228, 1039, 1039), nlg.RESTAURANT),
+    "hotel": _Spec("a_rg", (6446, 1075, 1075), nlg.HOTEL),
+    "tv": _Spec("a_rg", (8442, 1407, 1407), nlg.TV),
+    "laptop": _Spec("a_rg", (7944, 2649, 2649), nlg.LAPTOP),
+    "sql": _Spec("lfem", (6525, 8421, 15878), wikisql.WIKISQL, wikisql.PARTIAL),
+    "woz": _Spec("dsem", (2536, 830, 1646), woz.WOZ),
+    "cnn": _Spec("a_rg", (6604, 2250, 2250), cnn.CNN, cnn.PARTIAL),
+}
+
+NAMES: tuple[str, ...] = tuple(_SPECS)
+METRICS: dict[str, str] = {name: spec.metric for name, spec in _SPECS.items()}
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    metric: str
+    train: list[Example]
+    valid: list[Example]
+    test: list[Example]
+    notes: tuple[str, ...]
+    """What a reader of this task's scores must know."""
+    sources: dict[str, str]
+    """The sha256 of each file's uncompressed bytes, by its place in the data folder."""
+
+
+def check(names: Sequence[str], setup: Setup, *, allow_partial: bool) -> None:
+    """Report all missing data in one `InputError`, or download it if there is no data folder."""
+    _corpora(names, SPLITS, setup, allow_partial)
+
+
+def load(
+    name: str,
+    setup: Setup,
+    *,
+    train_rows: int | None,
+    eval_rows: int | None,
+    allow_partial: bool,
+    seed: int = 0,
+) -> Task:
+    """Seeded draws from each split, in file order. A size of `None` is the task's default.
+
+    Equal calls return the same object, so don't change its rows.
+    """
+    for key, size in (("train_rows", train_rows), ("eval_rows", eval_rows)):
+        if size is not None and size < 1:
+            raise InputError(f"{key} must be at least 1, but is {size}.")
+    return _load(name, setup, (train_rows, eval_rows, eval_rows), allow_partial, seed)
+
+
+def describe(name: str, setup: Setup) -> dict[str, Any]:
+    """`counts` are the rows of each whole split, and `default_rows` those that a run draws."""
+    corpus = _corpora([name], SPLITS, setup, allow_partial=True)[name]
+    splits = {split: _split(name, corpus, split, setup, seed=0) for split in SPLITS}
+    counts = {split: len(indices) for split, (_, indices) in splits.items()}
+    defaults = dict(zip(SPLITS, _SPECS[name].sizes, strict=True))
+    data, indices = splits["train"]
+    return {
+        "name": name,
+        "metric": METRICS[name],
+        "counts": counts,
+        "default_rows": {split: min(counts[split], defaults[split]) for split in SPLITS},
+        "partial": corpus.note is not None,
+        "notes": [corpus.note] if corpus.note else [],
+        "sources": _sources(corpus, setup),
+        "example": arrow.examples(data, indices[:1])[0],
+    }
+
+
+def score(
+    name: str, predictions: list[str], split: Literal["valid", "test"], setup: Setup
+) -> dict[str, float]:
+    """Score one prediction for each row of the whole split, in file order.
+
+    Only that split's files are needed. Partial data is used if that is all there is, and is
+    then labelled on standard error.
+    """
+    if split not in ("valid", "test"):
+        raise InputError(f"Unknown split {split!r}. Choose from: valid, test.")
+    corpus = _corpora([name], (split,), setup, allow_partial=True)[name]
+    data, indices = _split(name, corpus, split, setup, seed=0)
+    if corpus.note:
+        print(f"Note: {corpus.note}", file=sys.stderr)
+    if len(predictions) != len(indices):
+        raise InputError(
+            f"Got {len(predictions)} predictions, but the {split} split of {name} has "
+            f"{len(indices)} rows. Give one for each row, in the order of the data file."
+        )
+    return lifelong.compute(METRICS[name], predictions, arrow.examples(data, indices))
+
+
+@cache
+def _load(
+    name: str, setup: Setup, sizes: tuple[int | None, ...], allow_partial: bool, seed: int
+) -> Task:
+    corpus = _corpora([name], SPLITS, setup, allow_partial)[name]
+    notes = [corpus.note] if corpus.note else []
+    drawn = {}
+    for split, size, default in zip(SPLITS, sizes, _SPECS[name].sizes, strict=True):
+        data, indices = _split(name, corpus, split, setup, seed)
+        count, stream = size or default, derive(seed, "draw", name, split)
+        # The label of partial data already says that it is small.
+        if count > len(indices) and (size or not corpus.note):
+            notes.append(f"{name} has only {len(indices):,} {split} rows, not {count:,}.")
+        if METRICS[name] == "dsem" and split != "train":
+            dialogues = [row["meta"]["dialogue"] for row in arrow.examples(data, indices)]
+            drawn[split] = arrow.examples(data, draws.groups(dialogues, count, stream))
+        else:
+            drawn[split] = arrow.examples(data, draws.rows(indices, count, stream))
+    train, valid, test = (drawn[split] for split in SPLITS)
+    return Task(name, METRICS[name], train, valid, test, tuple(notes), _sources(corpus, setup))
+
+
+def _split(
+    name: str, corpus: Corpus, split: Split, setup: Setup, seed: int
+) -> tuple["Dataset", Sequence[int]]:
+    """The dataset that holds a split, and which of its rows belong to the split."""
+    paths = files.locate(corpus.files[split], setup)
+    if not corpus.dealt:
+        data = arrow.dataset(corpus.read, paths, split, setup)
+        return data, range(len(data))
+    data = arrow.dataset(corpus.read, paths, "train", setup)
+    if len(data) < len(SPLITS):
+        raise InputError(f"{paths[0]} has too few rows to split three ways.")
+    return data, draws.deal(len(data), split, derive(seed, "deal", name))
+
+
+def _corpora(
+    names: Sequence[str], splits: Sequence[Split], setup: Setup, allow_partial: bool
+) -> dict[str, Corpus]:
+    """Each task's full data, or else its part, with every file in place."""
+    chosen, refused = {}, []
+    for name in dict.fromkeys(names):
+        spec = _spec(name)
+        chosen[name] = spec.full
+        if (
+            setup.data_dir is not None
+            and spec.partial
+            and files.missing(_files(spec.full, splits), setup)
+            and not files.missing(_files(spec.partial, splits), setup)
+        ):
+            if allow_partial:
+                chosen[name] = spec.partial
+            else:
+                refused.append(name)
+    needed = [file for corpus in chosen.values() for file in _files(corpus, splits)]
+    if refused:
+        raise InputError(
+            f"{files.explain_missing(files.missing(needed, setup), setup)}\n"
+            f"The folder has only part of the data for {' and '.join(refused)}. "
+            "`--set config.data.allow_partial=true` accepts the parts, "
+            "whose scores are not comparable with published ones."
+        )
+    files.locate(needed, setup)
+    return chosen
+
+
+def _spec(name: str) -> _Spec:
+    if name not in _SPECS:
+        guess = "".join(f"Did you mean '{n}'? " for n in get_close_matches(name.lower(), NAMES, 1))
+        raise InputError(f"Unknown task {name!r}. {guess}Choose from: {', '.join(NAMES)}.")
+    return _SPECS[name]
+
+
+def _files(corpus: Corpus, splits: Sequence[Split]) -> list[files.DataFile]:
+    return [file for split in splits for file in corpus.files[split]]
+
+
+def _sources(corpus: Corpus, setup: Setup) -> dict[str, str]:
+    used = _files(corpus, SPLITS)
+    paths = files.locate(used, setup)
+    return {file.path: files.sha256(path) for file, path in zip(used, paths, strict=True)}
