@@ -1,0 +1,1 @@
+"""CommonGen's official metrics, as local `evaluate` modules. All report on the paper's scale."""

@@ -1,0 +1,13 @@
+"""CIDEr, by the COCO scorer."""
+
+from pycocoevalcap.cider import cider as coco
+
+from trainables.commongen.metrics import base
+
+
+class Cider(base.TextMetric):
+    """CIDEr-D, from 0 to 100. Its weights come from the references, so subsets don't compare."""
+
+    def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
+        score, _ = coco.Cider().compute_score(*base.coco_format(predictions, references))
+        return {"cider": 10 * float(score)}

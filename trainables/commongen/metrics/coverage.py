@@ -1,0 +1,29 @@
+"""Concept coverage."""
+
+from functools import cache
+from statistics import fmean
+from typing import Any
+
+import spacy
+
+from trainables.commongen.metrics import base
+
+
+class Coverage(base.TextMetric):
+    """The share of the concepts, given as `references`, among a prediction's lemmas."""
+
+    def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
+        lemmas = {
+            document.text: {token.lemma_ for token in document}
+            for document in _pipeline().pipe(dict.fromkeys(predictions))
+        }
+        shares = [
+            len(lemmas[prediction] & set(concepts)) / len(set(concepts))
+            for prediction, concepts in zip(predictions, references, strict=True)
+        ]
+        return {"coverage": 100 * fmean(shares)}
+
+
+@cache
+def _pipeline() -> Any:
+    return spacy.load("en_core_web_sm", exclude=["ner"])
