@@ -1,0 +1,7 @@
+"""Two-stage BART on CommonGen (Yang et al., "Bridging the Gap between Pre-Training and
+Fine-Tuning for Commonsense Generation"). `trial.py` has the method; docs/bart.md is the manual.
+"""
+
+from trainables.commongen.trial import run
+
+__all__ = ["run"]

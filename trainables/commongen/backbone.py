@@ -1,0 +1,19 @@
+"""Which model a trial starts from. Naming one imports no torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from trainables.pretrained import Pretrained
+
+Family = Literal["bart", "gpt2", "t5"]
+
+
+@dataclass(frozen=True)
+class Tiny:
+    """The demo's untrained model, with one token for each word."""
+
+    family: Family
+    words: tuple[str, ...]
+
+
+Backbone = Pretrained | Tiny

@@ -1,0 +1,135 @@
+"""Everything that is checked, loaded and announced before a trial starts."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from trainables import pretrained
+from trainables.commongen import corpus, ratings, study, synthetic
+from trainables.commongen.backbone import Backbone, Family, Tiny
+from trainables.commongen.masking import MASK
+from trainables.commongen.metrics import toolkit
+from trialtree import Blob, InputError, Prepared, Setup
+
+if TYPE_CHECKING:
+    from trainables.commongen.config import CommonGenConfig
+
+TINY: dict[str, Family] = {f"tiny-{family}": family for family in get_args(Family)}
+WARM_UP_SENTENCES = 12_800
+
+
+@dataclass(frozen=True)
+class Inputs:
+    backbone: Backbone
+    background: Blob[list[str]] | None
+    """What a tiny model is warmed up on."""
+    study: study.Study
+    metrics: dict[str, str]
+    """See `Toolkit.ready`."""
+    ratings: Blob[dict[str, list[int]]]
+
+
+def prepare(config: "CommonGenConfig", setup: Setup) -> Prepared:
+    is_synthetic = config.data.source == "synthetic"
+    given = ratings.read_sheets(config.ratings or ())
+    splits = synthetic.splits() if is_synthetic else corpus.load(setup)
+    data, data_notes = study.build(config.data, *splits.values())
+    rows = min(domain.train_rows for domain in data.domains)
+    if config.n is not None and config.n > rows:
+        raise InputError(f"n is {config.n}, but there are only {rows} rows to draw from.")
+    backbone, tools = _backbone(config), toolkit.detect(setup)
+
+    sources = {path: sha for split in splits.values() for path, sha in split.checksums}
+    if isinstance(backbone, pretrained.Pretrained):
+        sources[backbone.name] = backbone.revision
+    background = _background() if isinstance(backbone, Tiny) else None
+    return Prepared(
+        Inputs(backbone, background, data, tools.ready, Blob(given)),
+        (*_notes(config, data), *data_notes, *tools.notes),
+        sources,
+    )
+
+
+def _backbone(config: "CommonGenConfig") -> Backbone:
+    backbone: Backbone
+    if config.model in TINY:
+        if config.data.source != "synthetic":
+            raise InputError(
+                f"{config.model} knows only the demo's words. Set data.source to synthetic, or "
+                "name a pretrained model."
+            )
+        backbone = Tiny(TINY[config.model], synthetic.vocabulary())
+        fills_masks = backbone.family == "bart"
+    else:
+        backbone = pretrained.resolve(config.model)
+        fills_masks = _fills_masks(backbone)
+    if not fills_masks and (config.pretrain or config.masks != "none"):
+        raise InputError(
+            f"{config.model} has no {MASK} token, which both stages need. Use BART, or "
+            "fine-tune it plainly with `pretrain: false` and `masks: none`."
+        )
+    return backbone
+
+
+@cache
+def _fills_masks(model: pretrained.Pretrained) -> bool:
+    folder = Path(model.folder())
+    try:
+        settings = json.loads((folder / "config.json").read_text())
+        if (family := settings.get("model_type")) not in get_args(Family):
+            raise InputError(f"{model.name} is a {family} model. Use a BART, T5 or GPT-2.")
+        if family != "bart":
+            return False
+        if (folder / "vocab.json").is_file():
+            tokens = json.loads((folder / "vocab.json").read_bytes())
+        else:
+            added = json.loads((folder / "tokenizer.json").read_bytes())["added_tokens"]
+            tokens = {token["content"]: token["id"] for token in added}
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the model {model.name}: {error}") from None
+    # bart-large-cnn's tokeniser has the token, but the model has no embedding for it.
+    return tokens.get(MASK, math.inf) < settings["vocab_size"]
+
+
+@cache
+def _background() -> Blob[list[str]]:
+    return Blob(synthetic.background(WARM_UP_SENTENCES))
+
+
+def _notes(config: "CommonGenConfig", data: study.Study) -> Iterator[str]:
+    if config.data.source == "synthetic":
+        yield "Synthetic data: these numbers say nothing about CommonGen or the paper."
+    if config.n is not None:
+        per_size = " of each size" if config.data.continual else ""
+        yield f"Stage two trains on n = {config.n} rows{per_size}, drawn by the seed."
+    if config.pretrain and (config.n is not None or config.data.continual):
+        if config.pretrain_on == "sampled":
+            yield "Stage one sees only the sentences that stage two trains on."
+        else:
+            held_out = " but the held-out ones" if config.data.continual else ""
+            yield (
+                f"Stage one sees all training sentences{held_out}, not only those of stage two. "
+                "`pretrain_on: sampled` limits it to those."
+            )
+    training = config.finetuning
+    rows = config.n or min(domain.train_rows for domain in data.domains)
+    steps = training.epochs * math.ceil(rows / training.batch_size)
+    if steps < training.warmup_steps:
+        yield (
+            f"Fine-tuning ends after {steps} of its {training.warmup_steps} warm-up steps, so "
+            "the learning rate never reaches its peak."
+        )
+    if config.ratings == ():
+        yield (
+            "human is missing: export a sheet with `trialtree sheet`, have it filled in, and "
+            "list the copies under `ratings`."
+        )
+    elif config.ratings:
+        yield (
+            f"human is the mean over {len(config.ratings)} rating sheet(s). It is missing for a "
+            "trial with a sentence that no sheet rates."
+        )

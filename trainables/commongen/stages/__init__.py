@@ -1,0 +1,1 @@
+"""The stages, one to a module: a stage's key holds the code of its module."""

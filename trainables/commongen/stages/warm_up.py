@@ -1,0 +1,40 @@
+"""The demo's stand-in for pre-training."""
+
+from random import Random
+from typing import Any
+
+from trainables.commongen.backbone import Tiny
+from trainables.commongen.masking import mask_spans, select
+from trainables.commongen.settings import Training
+from trainables.seeds import derive
+from trainables.settings import AdamW, Engine
+from trialtree import Blob, stage
+
+TRAINING = Training(optimiser=AdamW(lr=4e-3, clip=1.0), epochs=1, warmup_steps=40)
+MASK_PROBABILITY = 0.3
+
+
+@stage(on="group")
+def warm_up(tiny: Tiny, sentences: Blob[list[str]]) -> Blob[dict[str, Any]]:
+    """Fill the gaps in sentences whose words are in order, as BART's own pre-training does.
+
+    It takes no seed, since every trial starts from the same checkpoint.
+    """
+    import torch
+
+    from trainables.commongen.fitting import fit
+    from trainables.commongen.writer import Writer
+
+    targets = sentences.load()
+
+    def with_gaps(rng: Random) -> list[str]:
+        return [
+            " ".join(mask_spans(words, select(len(words), MASK_PROBABILITY, "independent", rng)))
+            for words in map(str.split, targets)
+        ]
+
+    seed = derive(0, "warm_up")
+    torch.manual_seed(seed)
+    writer = Writer(tiny)
+    fit(writer, with_gaps, targets, TRAINING, Engine(), seed)
+    return Blob(writer.weights())

@@ -1,0 +1,120 @@
+"""The two-stage method, as a chain of stages."""
+
+from random import Random
+
+from trainables.commongen import ratings, subsets, transfer
+from trainables.commongen.backbone import Tiny
+from trainables.commongen.concepts import ConceptSet, concept_lines, per_row, sentences
+from trainables.commongen.config import CommonGenConfig
+from trainables.commongen.masking import Corruption, Layout, prompt
+from trainables.commongen.metrics.official import SCORES
+from trainables.commongen.preparation import Inputs
+from trainables.commongen.stages.finetune import Selected, Validation, finetune
+from trainables.commongen.stages.predict import predict
+from trainables.commongen.stages.pretrain import pretrain
+from trainables.commongen.stages.score import score
+from trainables.commongen.stages.warm_up import warm_up
+from trainables.commongen.transfer import Scores
+from trainables.seeds import derive
+from trialtree import Blob, log_artifact, scope
+
+Sets = Blob[list[ConceptSet]]
+
+
+def run(config: CommonGenConfig, seed: int, inputs: Inputs) -> dict[str, float | None]:
+    """Pre-train, then fine-tune on each domain in turn, scoring all domains learnt so far.
+
+    Each score is returned twice: under its split, as `test/bleu_4` or `valid/bleu_4`, and as
+    plain `bleu_4`, so that one table serves users with and without the test references.
+    """
+    backbone, study = inputs.backbone, inputs.study
+    rounds = [_draw(domain.train, config.n, seed) for domain in study.domains]
+
+    weights = None
+    if isinstance(backbone, Tiny) and inputs.background:
+        weights = warm_up(backbone, inputs.background)
+    if config.pretrain:
+        texts = study.sentences
+        if config.pretrain_on == "sampled":
+            texts = Blob([text for train in rounds for text in sentences(train.load())])
+        corruption = Corruption(config.mask_probability, config.masking, config.masks == "random")
+        weights = pretrain(
+            backbone, weights, texts, corruption, config.pretraining, config.engine, seed
+        )
+
+    def write(model: Selected, sets: Sets) -> list[str]:
+        prompts, limit = _prompts(sets, config.masks, seed), config.finetuning.source_tokens
+        return predict(
+            backbone, model.weights, prompts, limit, config.decoding, config.engine.precision
+        ).load()
+
+    metrics: Scores = {}
+    history: dict[str, dict[str, Scores]] = {}
+    for index, (domain, train) in enumerate(zip(study.domains, rounds, strict=True)):
+        prompts = _prompts(domain.valid, config.masks, seed)
+        validation = Validation(domain.valid, prompts, config.decoding, config.validate_every)
+        with scope(domain.name if config.data.continual else "stage_two"):
+            model = finetune(
+                backbone,
+                weights,
+                train,
+                config.masks,
+                config.finetuning,
+                validation,
+                config.engine,
+                seed,
+            )
+            learnt = study.domains[: index + 1]
+            written = [write(model, known.scored) for known in learnt]
+            history[domain.name] = {
+                known.name: _score(outputs, known.scored, inputs.metrics)
+                for known, outputs in zip(learnt, written, strict=True)
+            }
+        weights = model.weights
+        prefix = f"{domain.name}/" if config.data.continual else ""
+        metrics[f"valid/{prefix}rouge_l"] = model.rouge_l
+        metrics[f"{prefix}selected_epoch"] = model.epoch
+
+    sets = [entry for domain in study.domains for entry in domain.scored.load()]
+    outputs = [text for part in written for text in part]
+    _keep(study.scored_split, outputs, sets)
+    if study.unscored_test:
+        _keep("test", write(model, study.unscored_test), study.unscored_test.load())
+    sample = ratings.sample(outputs, sets)
+    log_artifact(ratings.ARTIFACT, sample)
+
+    scores = transfer.summarise(history) if config.data.continual else history["all"]["all"]
+    if config.ratings is not None:
+        scores["human"] = ratings.human_score(sample, inputs.ratings.load())
+    return scores | metrics | {f"{study.scored_split}/{k}": v for k, v in scores.items()}
+
+
+def _draw(train: Sets, n: int | None, seed: int) -> Sets:
+    return train if n is None else Blob(subsets.draw_rows(train.load(), n, seed))
+
+
+def _prompts(sets: Sets, layout: Layout, seed: int) -> Blob[list[str]]:
+    """For evaluation, where a random mask's place depends only on the seed and the concepts."""
+    return Blob(
+        [
+            prompt(s["concepts"], layout, Random(derive(seed, "prompt", *s["concepts"])))
+            for s in sets.load()
+        ]
+    )
+
+
+def _score(outputs: list[str], sets: Sets, metrics: dict[str, str]) -> Scores:
+    lines = Blob(per_row(outputs, sets.load()))
+    scores: Scores = dict.fromkeys(SCORES)
+    for metric, tool in metrics.items():
+        scores.update(score(metric, tool, lines, sets))
+    return scores
+
+
+def _keep(split: str, outputs: list[str], sets: list[ConceptSet]) -> None:
+    """Parallel files with a line per row, the form that the official evaluation takes."""
+    for name, lines in (
+        ("predictions", per_row(outputs, sets)),
+        ("concepts", concept_lines(sets)),
+    ):
+        log_artifact(f"{split}_{name}.txt", "".join(f"{line}\n" for line in lines))

@@ -1,0 +1,135 @@
+"""BART, T5 and GPT-2 behind one interface: a loss on text pairs, and beam search."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from trainables.commongen import tiny
+from trainables.commongen.backbone import Backbone, Tiny
+from trainables.commongen.settings import Decoding
+from trainables.loop import autocast
+from trainables.settings import Precision
+from trialtree import Blob, device
+
+IGNORE = -100
+
+Pair = tuple[list[int], list[int]]
+"""The tokens of an input and of the sentence to write."""
+
+
+class Writer:
+    """A model and its tokeniser. GPT-2 reads `input =` and continues with the sentence."""
+
+    def __init__(self, backbone: Backbone, weights: Blob[dict[str, Tensor]] | None = None) -> None:
+        self.tokenizer, self.model = _build(backbone)
+        if weights is not None:
+            stored = weights.load()
+            with torch.no_grad():
+                for name, parameter in self.model.named_parameters():
+                    parameter.copy_(stored.pop(name))
+        self.model.to(device()).eval()
+        self.causal = not self.model.config.is_encoder_decoder
+        self.eos = self.tokenizer.eos_token_id
+        self.pad = self.eos if self.causal else self.tokenizer.pad_token_id
+
+    def weights(self) -> dict[str, Tensor]:
+        """A copy on the CPU, with tied weights once."""
+        return {n: p.detach().to("cpu", copy=True) for n, p in self.model.named_parameters()}
+
+    def encode_sources(self, texts: Sequence[str], limit: int) -> list[list[int]]:
+        if not self.causal:
+            return self._encode(texts, limit)
+        separator = self.tokenizer(" =")["input_ids"]
+        return [ids + separator for ids in self._encode(texts, limit - len(separator))]
+
+    def encode_targets(self, texts: Sequence[str], limit: int) -> list[list[int]]:
+        if not self.causal:
+            return self._encode(texts, limit)
+        return [[*ids, self.eos] for ids in self._encode([f" {t}" for t in texts], limit - 1)]
+
+    def summed_loss(self, pairs: Sequence[Pair]) -> Tensor:
+        """The negative log-likelihood of all target tokens: equation 1, before its division."""
+        if self.causal:
+            inputs = self._inputs([source + target[:-1] for source, target in pairs])
+            labels = self._padded([[IGNORE] * (len(s) - 1) + t for s, t in pairs], IGNORE)
+        else:
+            inputs = self._inputs([source for source, _ in pairs])
+            labels = self._padded([target for _, target in pairs], IGNORE)
+            inputs["decoder_input_ids"] = self.model.prepare_decoder_input_ids_from_labels(labels)
+        logits = self.model(**inputs, use_cache=False).logits
+        return torch.nn.functional.cross_entropy(
+            logits.flatten(0, 1).float(), labels.flatten(), ignore_index=IGNORE, reduction="sum"
+        )
+
+    @torch.no_grad()
+    def write(
+        self, sources: Sequence[list[int]], decoding: Decoding, precision: Precision
+    ) -> list[str]:
+        """The best sentence for each source, on one line."""
+        self.model.eval()
+        # Replaced rather than passed: `generate` fills a passed config from the checkpoint's.
+        self.model.generation_config = self._search(decoding)
+        texts: list[str] = []
+        with autocast(self.model.device, precision):
+            for start in range(0, len(sources), decoding.batch_size):
+                inputs = self._inputs(sources[start : start + decoding.batch_size], self.causal)
+                output = self.model.generate(**inputs)
+                texts += self.tokenizer.batch_decode(
+                    output[:, inputs["input_ids"].shape[1] :] if self.causal else output,
+                    skip_special_tokens=True,
+                    clean_up_tokenization_spaces=False,
+                )
+        return [" ".join(text.split()) for text in texts]
+
+    def _search(self, decoding: Decoding) -> Any:
+        config = self.model.config
+        beam_options = {
+            "length_penalty": decoding.length_penalty,
+            "early_stopping": decoding.early_stopping,
+        }
+        return transformers.GenerationConfig(
+            do_sample=False,
+            num_beams=decoding.beams,
+            min_new_tokens=decoding.min_tokens,
+            max_new_tokens=decoding.max_tokens,
+            no_repeat_ngram_size=decoding.no_repeat_ngram,
+            repetition_penalty=1.0,
+            pad_token_id=self.pad,
+            eos_token_id=self.eos,
+            decoder_start_token_id=config.decoder_start_token_id,
+            # BART's targets begin with <s>, and BART-large decodes badly unless it is forced.
+            forced_bos_token_id=config.bos_token_id if config.model_type == "bart" else None,
+            forced_eos_token_id=self.eos,
+            **(beam_options if decoding.beams > 1 else {}),
+        )
+
+    def _encode(self, texts: Sequence[str], limit: int) -> list[list[int]]:
+        return self.tokenizer(list(texts), truncation=True, max_length=limit)["input_ids"]
+
+    def _inputs(self, rows: Sequence[list[int]], left: bool = False) -> dict[str, Tensor]:
+        return {
+            "input_ids": self._padded(rows, self.pad, left),
+            "attention_mask": self._padded([[1] * len(row) for row in rows], 0, left),
+        }
+
+    def _padded(self, rows: Sequence[list[int]], value: int, left: bool = False) -> Tensor:
+        width = max(map(len, rows))
+        fills = ([value] * (width - len(row)) for row in rows)
+        padded = [f + row if left else row + f for f, row in zip(fills, rows, strict=True)]
+        return torch.tensor(padded, device=self.model.device)
+
+
+def _build(backbone: Backbone) -> tuple[Any, Any]:
+    if isinstance(backbone, Tiny):
+        tokenizer = tiny.tokenizer(backbone)
+        return tokenizer, tiny.model(backbone, len(tokenizer))
+    folder = backbone.folder()
+    seq2seq = transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
+    auto = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
+    return (
+        transformers.AutoTokenizer.from_pretrained(folder),
+        auto.from_pretrained(folder, dtype=torch.float32),
+    )
