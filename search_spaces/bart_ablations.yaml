@@ -1,0 +1,47 @@
+description: Two-stage BART without each of its parts (Tables 4 and 5)
+trainable: trainables.commongen:run
+config:
+  ratings: []  # Paths of filled-in sheets from `trialtree sheet bart_ablations`.
+variants:
+  ours: {}
+  no_mask: {masks: none}
+  no_pretraining: {pretrain: false}
+  no_both: {pretrain: false, masks: none}
+  random_mask: {masks: random}
+seeds: [1, 2, 3]
+
+table:
+  metrics: [rouge_l, bleu_4, meteor, cider, spice, coverage, human]
+  published:
+    source: Tables 4 and 5 of the two-stage BART paper (BART-large, CommonGen's test split)
+    rows:
+      ours: {rouge_l: 44.89, bleu_4: 32.49, meteor: 32.50, cider: 17.10, spice: 32.81, coverage: 97.48, human: 4.534}
+      no_mask: {rouge_l: 44.67, bleu_4: 31.66, meteor: 32.09, cider: 16.51, spice: 32.11, coverage: 96.03, human: 4.367}
+      no_pretraining: {rouge_l: 44.35, bleu_4: 31.60, meteor: 31.87, cider: 16.57, spice: 32.33, coverage: 96.07, human: 4.467}
+      no_both: {rouge_l: 43.56, bleu_4: 29.61, meteor: 30.87, cider: 15.61, spice: 30.93, coverage: 93.05, human: 4.084}
+      random_mask: {rouge_l: 44.43, bleu_4: 31.64, meteor: 32.23, cider: 16.69, spice: 32.36}
+
+profiles:
+  demo:
+    seeds: [1, 2]
+    config:
+      model: tiny-bart
+      data: {source: synthetic}
+      pretraining: {optimiser: {lr: 1.0e-3}, epochs: 2}
+      finetuning: {optimiser: {lr: 2.0e-3}, epochs: 4, warmup_steps: 10}
+      validate_every: 2
+      decoding: {max_tokens: 16}
+  small:
+    seeds: [1, 2]
+    resources: {cpus: 2}
+    config:
+      model: facebook/bart-base
+      data: {valid_sets: 64, test_sets: 200}
+      n: 512
+      pretrain_on: sampled
+      # The paper's 1e-7 goes with 21,000 steps; in a few dozen it would change nothing.
+      pretraining: {optimiser: {lr: 1.0e-5}, epochs: 2, batch_size: 16}
+      finetuning: {epochs: 2, batch_size: 16, warmup_steps: 6}
+      decoding: {max_tokens: 32, batch_size: 16}
+      engine: {precision: bf16}
+  paper: {}  # The trainable's defaults are the paper's settings.
