@@ -6,7 +6,7 @@ The names below are the whole public API; docs/stages.md describes them.
 from trialtree.blob import Blob
 from trialtree.config import Config, Prepared, Setup
 from trialtree.errors import InputError
-from trialtree.stages import device, log_artifact, log_metrics, scope, stage
+from trialtree.stages import device, log_artifact, log_metrics, log_progress, scope, stage
 
 __all__ = [
     "Blob",
@@ -17,6 +17,7 @@ __all__ = [
     "device",
     "log_artifact",
     "log_metrics",
+    "log_progress",
     "scope",
     "stage",
 ]

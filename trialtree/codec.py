@@ -3,17 +3,19 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Hashable, Mapping, Set
 from enum import Enum
 from functools import cache
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, TypeAdapter
 
 from trialtree.blob import Blob
 
 BLOB = "$blob"
+
+T = TypeVar("T")
 
 
 def encode(value: Any, blobs: dict[str, Blob[Any]] | None = None) -> Any:
@@ -62,7 +64,13 @@ def decode(data: Any, annotation: Any, open_blob: Callable[[str], Blob[Any]]) ->
             return {key: attach(child) for key, child in item.items()}
         return [attach(child) for child in item] if isinstance(item, list) else item
 
-    return _adapter(annotation).validate_python(attach(data))
+    return validate(attach(data), annotation)
+
+
+def validate(data: Any, annotation: type[T]) -> T:
+    """Plain data as a value of type `annotation`."""
+    value: T = _adapter(cast(Hashable, annotation)).validate_python(data)
+    return value
 
 
 def digest(data: Any) -> str:

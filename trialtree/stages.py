@@ -1,4 +1,4 @@
-"""The calls that a trainable makes: `stage`, `scope`, `log_metrics`, `log_artifact`, `device`.
+"""The calls that a trainable makes: declaring stages, labelling them, and logging.
 
 Outside a sweep a stage is the plain function, and nothing is logged or stored.
 """
@@ -30,6 +30,9 @@ class Context:
         pass
 
     def log_artifact(self, name: str, blob: Blob[Any]) -> None:
+        pass
+
+    def log_progress(self, fraction: float) -> None:
         pass
 
     @contextmanager
@@ -114,6 +117,11 @@ def log_metrics(metrics: Mapping[str, float], step: int = 0) -> None:
 def log_artifact(name: str, value: Any) -> None:
     """Keep a blob, text or JSON value with the trial, as the file `name`. Not for stages."""
     _context.get().log_artifact(name, value if isinstance(value, Blob) else Blob(value))
+
+
+def log_progress(fraction: float) -> None:
+    """Say how much of the trial is done, from 0 to 1. The estimate of the time left uses it."""
+    _context.get().log_progress(fraction)
 
 
 def device() -> str:

@@ -1,6 +1,9 @@
 """The form that every lifelong task is brought into."""
 
-from typing import Any, TypedDict
+from typing import Any
+
+# pydantic, which rebuilds a stage's arguments, refuses typing's own before Python 3.12.
+from typing_extensions import TypedDict
 
 
 class Example(TypedDict):

@@ -1,0 +1,18 @@
+"""Makes `python -m platform.sweep` work from the checkout.
+
+This folder hides the standard library's `platform`, which torch and Ray import. So it loads that
+module, lets it find `sweep.py` here, and puts it in its own place.
+"""
+
+import importlib.util
+import os
+import sys
+
+_spec = importlib.util.spec_from_file_location(
+    "platform",
+    os.path.join(os.path.dirname(os.__file__), "platform.py"),
+    submodule_search_locations=[os.path.dirname(__file__)],
+)
+assert _spec and _spec.loader
+sys.modules["platform"] = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(sys.modules["platform"])

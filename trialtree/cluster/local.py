@@ -1,0 +1,71 @@
+"""A private Ray that starts and stops with the command and talks to loopback only."""
+
+import os
+import secrets
+import site
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from trialtree.machine import Machine
+
+DRIVER = "trialtree_driver"
+"""A resource of the head, which trial drivers take instead of a CPU."""
+
+
+@contextmanager
+def private_ray(machine: Machine, threads: int) -> Iterator[Path]:
+    """Run Ray, and yield a scratch folder that lasts as long. Enter before importing `ray`."""
+    # Unix sockets have short paths, so this can't lie under the home folder or a long TMPDIR.
+    with tempfile.TemporaryDirectory(prefix="tt-", dir="/tmp", ignore_cleanup_errors=True) as name:
+        scratch = Path(name)
+        os.environ.update(_environment(threads))
+        import ray
+
+        # A head that lacks this file asks the clouds' metadata addresses where it runs.
+        (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        home = str(Path.home())
+        try:
+            os.environ["HOME"] = name
+            try:
+                ray.init(
+                    address="local",
+                    num_cpus=machine.cpus,
+                    num_gpus=len(machine.gpus),
+                    resources={DRIVER: 10_000},
+                    include_dashboard=False,
+                    object_store_memory=200_000_000,  # Only names of blobs pass through Ray.
+                    _temp_dir=name,
+                )
+            finally:
+                os.environ["HOME"] = home
+            yield scratch
+        finally:
+            ray.shutdown()
+
+
+def _environment(threads: int) -> dict[str, str]:
+    return {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this binds Ray to loopback.
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_CHDIR_TO_TRIAL_DIR": "0",
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+        "RAY_TRAIN_METRICS_ENABLED": "0",
+        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+        "TUNE_DISABLE_SIGINT_HANDLER": "1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "TOKENIZERS_PARALLELISM": "false",
+        # Ray's processes start with another HOME, but must find the user's packages and models.
+        "PYTHONUSERBASE": site.getuserbase(),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+        # Otherwise the order of a set, and any sum over one, differs from worker to worker.
+        "PYTHONHASHSEED": "0",
+        **{f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")},
+    }

@@ -1,0 +1,110 @@
+"""Warm Ray Train worker groups. The sweep owns them, and each serves stage after stage."""
+
+import logging
+import os
+import threading
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+import ray.train
+import torch.distributed
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+
+from trialtree.execution import Job, run_stage
+
+logger = logging.getLogger(__name__)
+
+MOST_FAILED_STARTS = 3
+
+
+class Pool:
+    """Starts groups when stages wait. A group ends by itself when it has been idle."""
+
+    def __init__(self, job: Job, hub: Any, scratch: Path) -> None:
+        self._job, self._hub, self._scratch = job, hub, scratch
+        self._groups: list[threading.Thread] = []
+        self._started = 0
+        self._failures: list[str] = []
+
+    def grow(self, wanted: int) -> None:
+        self._groups = [group for group in self._groups if group.is_alive()]
+        if not self._groups and len(self._failures) >= MOST_FAILED_STARTS:
+            ray.get(self._hub.fail_queued.remote(f"No worker starts:\n{self._failures[-1]}"))
+            return
+        while len(self._groups) < wanted and len(self._failures) < MOST_FAILED_STARTS:
+            self._started += 1
+            name = f"group-{self._started}"
+            self._groups.append(threading.Thread(target=self._run, args=(name,), daemon=True))
+            self._groups[-1].start()
+
+    def _run(self, name: str) -> None:
+        slot = self._job.slot
+        meeting = self._scratch / f"{name}.rendezvous"
+        try:
+            TorchTrainer(
+                _serve,
+                train_loop_config={"job": self._job, "hub": self._hub, "group": name},
+                torch_config=_OneMachine(
+                    backend="nccl" if slot.gpus else "gloo", init_method=meeting.as_uri()
+                ),
+                scaling_config=ray.train.ScalingConfig(
+                    num_workers=slot.workers,
+                    use_gpu=bool(slot.gpus),
+                    resources_per_worker={"CPU": slot.cpus, "GPU": slot.gpus},
+                ),
+                run_config=ray.train.RunConfig(
+                    name=name, storage_path=str(self._scratch / "train")
+                ),
+            ).fit()
+        except Exception as error:
+            if not ray.is_initialized():
+                return
+            logger.exception("%s died", name)
+            if not ray.get(self._hub.lose.remote(name, str(error))):
+                self._failures.append(str(error))
+
+
+def _serve(config: dict[str, Any]) -> None:
+    job, hub, group = config["job"], config["hub"], config["group"]
+    job.enter()
+    rank = ray.train.get_context().get_world_rank()
+    device = str(get_device()) if job.slot.gpus else "cpu"
+    while request := ray.get(hub.take.remote(group, rank)):
+        try:
+            seconds = run_stage(job, request, hub.emit.remote, device=device, leads=rank == 0)
+        except Exception:
+            ray.get(hub.finish.remote(group, request.key, None, traceback.format_exc()))
+            if job.slot.gpus or (request.on == "group" and job.slot.workers > 1):
+                raise  # The other ranks may be stuck in a collective, or the GPU in a bad state.
+        else:
+            if rank == 0:
+                ray.get(hub.finish.remote(group, request.key, seconds, None))
+
+
+class _FileBackend(Backend):
+    """Joins the ranks through a file. Ray's own way listens on every network interface."""
+
+    share_cuda_visible_devices = True
+
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        worker_group.execute(_join, backend_config.backend, backend_config.init_method)
+
+
+@dataclass
+class _OneMachine(TorchConfig):
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _FileBackend
+
+
+def _join(backend: str, meeting: str) -> None:
+    context = ray.train.get_context()
+    rank, size = context.get_world_rank(), context.get_world_size()
+    # DeepSpeed takes LOCAL_RANK for the index of its GPU.
+    local = get_device().index if backend == "nccl" else rank
+    os.environ.update(RANK=str(rank), WORLD_SIZE=str(size), LOCAL_RANK=str(local))
+    torch.distributed.init_process_group(backend, init_method=meeting, rank=rank, world_size=size)

@@ -1,0 +1,75 @@
+"""What drivers and workers tell the sweep's own process while it runs."""
+
+from dataclasses import dataclass
+
+from trialtree.records import Point, Use
+
+
+@dataclass(frozen=True)
+class TrialStarted:
+    trial: str
+
+
+@dataclass(frozen=True)
+class TrialWaits:
+    """The trial needs a stage that isn't stored yet."""
+
+    trial: str
+    label: str
+    key: str
+
+
+@dataclass(frozen=True)
+class TrialUsed:
+    trial: str
+    use: Use
+
+
+@dataclass(frozen=True)
+class TrialLogged:
+    trial: str
+    points: list[Point]
+
+
+@dataclass(frozen=True)
+class TrialAdvanced:
+    trial: str
+    fraction: float
+
+
+@dataclass(frozen=True)
+class TrialEnded:
+    """The trial's record is in the store."""
+
+    trial: str
+
+
+@dataclass(frozen=True)
+class StageStarted:
+    key: str
+
+
+@dataclass(frozen=True)
+class StageLogged:
+    key: str
+    points: list[Point]
+
+
+@dataclass(frozen=True)
+class StageEnded:
+    key: str
+    seconds: float | None
+    """None if it gave no result."""
+
+
+Event = (
+    TrialStarted
+    | TrialWaits
+    | TrialUsed
+    | TrialLogged
+    | TrialAdvanced
+    | TrialEnded
+    | StageStarted
+    | StageLogged
+    | StageEnded
+)

@@ -1,0 +1,51 @@
+"""What the store keeps about a stage and about a trial."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+
+class Point(NamedTuple):
+    """One point of a curve."""
+
+    name: str
+    step: int
+    value: float
+    time: float
+
+    def under(self, label: str) -> "Point":
+        """A stage's point as a trial that calls the stage `label` shows it."""
+        return self._replace(name=f"{label}/{self.name}")
+
+
+@dataclass(frozen=True)
+class StageRecord:
+    stage: str
+    result: Any
+    """As `codec.encode` gives it."""
+    blobs: dict[str, int]
+    """The size of each blob in the result."""
+    points: list[Point]
+    seconds: float
+
+
+class Use(NamedTuple):
+    """A stage as one trial called it."""
+
+    label: str
+    key: str
+    seconds: float
+
+
+@dataclass
+class TrialRecord:
+    axes: dict[str, Any]
+    config: dict[str, Any]
+    provenance: dict[str, str]
+    """The commit, data hashes and library versions that the trial ran with."""
+    status: Literal["finished", "failed"] = "failed"
+    error: str | None = None
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    points: list[Point] = field(default_factory=list)
+    stages: list[Use] = field(default_factory=list)
+    artifacts: dict[str, str] = field(default_factory=dict)
+    """Blob names by file name."""

@@ -1,0 +1,93 @@
+"""Where a running sweep stands, as told by its events."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from trialtree import events
+from trialtree.plan import Trial
+from trialtree.records import Point, TrialRecord
+from trialtree.store import Store
+
+
+@dataclass
+class RunningStage:
+    started: float = field(default_factory=time.monotonic)
+    points: list[Point] = field(default_factory=list)
+
+
+class SweepState:
+    def __init__(self, trials: list[Trial], store: Store) -> None:
+        self._store = store
+        self.trials = {trial.id: trial for trial in trials}
+        self.records: dict[str, TrialRecord] = {}
+        """Of the trials that have ended, in an earlier run or in this one."""
+        for trial in trials:
+            if record := store.finished_trial(trial.id, trial.version):
+                self.records[trial.id] = record
+        self.to_run = [trial for trial in trials if trial.id not in self.records]
+        self.progress: dict[str, float] = {}
+        """Of the trials that this run has started, from 0 to 1."""
+        self.running: dict[str, RunningStage] = {}
+        self.waiting: dict[str, dict[str, str]] = defaultdict(dict)
+        """For each stage's key, the trials that wait for it and what they call it."""
+        self.executed: dict[str, float] = {}
+        self._used = {
+            (trial_id, use.key): use.seconds
+            for trial_id, record in self.records.items()
+            for use in record.stages
+        }
+        self._began = time.monotonic()
+
+    def apply(self, event: events.Event) -> dict[str, list[Point]]:
+        """Take in an event, and return the points that it adds to each trial's curves."""
+        match event:
+            case events.TrialStarted(trial):
+                self.progress[trial] = 0.0
+                return {trial: []}
+            case events.TrialWaits(trial, label, key):
+                self.waiting[key][trial] = label
+                if stage := self.running.get(key):
+                    return {trial: [point.under(label) for point in stage.points]}
+            case events.TrialUsed(trial, use):
+                self._used[trial, use.key] = use.seconds
+            case events.TrialLogged(trial, points):
+                return {trial: points}
+            case events.TrialAdvanced(trial, fraction):
+                self.progress[trial] = fraction
+            case events.TrialEnded(trial):
+                self.progress[trial] = 1.0
+                if record := self._store.trial(trial, self.trials[trial].version):
+                    self.records[trial] = record
+            case events.StageStarted(key):
+                self.running[key] = RunningStage()
+            case events.StageLogged(key, points) if key in self.running:
+                self.running[key].points += points
+                waiting = self.waiting[key].items()
+                return {
+                    trial: [point.under(label) for point in points] for trial, label in waiting
+                }
+            case events.StageEnded(key, seconds):
+                self.running.pop(key, None)
+                if seconds is not None:
+                    self.executed[key] = seconds
+        return {}
+
+    @property
+    def stages(self) -> dict[str, int]:
+        """`requested` counts a stage once for each trial that used it."""
+        return {"requested": len(self._used), "executed": len(self.executed)}
+
+    @property
+    def stage_seconds(self) -> dict[str, float]:
+        return {"executed": sum(self.executed.values(), 0.0), "unshared": sum(self._used.values())}
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def seconds_left(self) -> float | None:
+        """From the pace so far. Early on it errs long, as later trials find more stored."""
+        done = sum(self.progress.values())
+        return self.elapsed * (len(self.to_run) - done) / done if done else None

@@ -1,0 +1,195 @@
+"""Reading a sweep file: its schema, its profiles, and `--set`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+import yaml
+from pydantic import Field, PositiveInt, StrictInt, field_validator, model_validator
+
+from trialtree.config import Config
+from trialtree.errors import InputError, suggest
+from trialtree.validation import checked
+
+Profile = Literal["demo", "small", "paper"]
+PROFILES: tuple[str, ...] = get_args(Profile)
+
+
+class Resources(Config):
+    """What one trial's training runs on."""
+
+    workers: PositiveInt = 1
+    """Data-parallel processes."""
+    cpus: PositiveInt = 1
+    """Cores, and so threads, of each worker."""
+    gpus: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Each worker's share of a GPU. Left out, it is 1 where there is a GPU."""
+
+    @model_validator(mode="after")
+    def _whole_gpus_for_several_workers(self) -> Self:
+        if self.workers > 1 and self.gpus not in (None, 0, 1):
+            raise ValueError("a trial's workers can't share a GPU: set gpus to 1, or workers to 1")
+        return self
+
+
+class Published(Config):
+    """Figures from elsewhere, shown apart from ours."""
+
+    source: str
+    rows: dict[str, dict[str, float | None]]
+    """Values by row, then by the heading of our table's column."""
+
+
+class Table(Config):
+    metrics: tuple[str, ...] = ()
+    """What the table shows. Left out, it shows every metric that the trials return."""
+    published: Published | None = None
+
+
+class SweepFile(Config):
+    """A sweep file with one profile applied."""
+
+    description: str = ""
+    trainable: Annotated[str, Field(pattern=r"^\w+(\.\w+)*:\w+$")]
+    config: dict[str, Any] = Field(default_factory=dict)
+    variants: Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)] = Field(
+        default_factory=lambda: {"default": None}
+    )
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    seeds: Annotated[tuple[StrictInt, ...], Field(min_length=1)] = (1,)
+    resources: Resources = Resources()
+    table: Table = Table()
+    profiles: dict[Profile, dict[str, Any] | None] = Field(default_factory=dict)
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is listed twice")
+        return seeds
+
+
+@dataclass(frozen=True)
+class Loaded:
+    path: Path
+    profile: str
+    spec: SweepFile
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+
+def shipped() -> dict[str, Path]:
+    """The sweeps that come with trialtree."""
+    folder = Path(str(resources.files("search_spaces")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loaded:
+    """Read a sweep, then apply its profile, then each `dotted.key=YAML` of `settings`."""
+    if profile not in PROFILES:
+        raise InputError(f"unknown profile '{profile}'. {suggest(profile, PROFILES)}")
+    path = _find(name_or_file)
+    base = _parse(_read(path), str(path))
+    if not isinstance(base, dict):
+        raise InputError(f"{path}: expected keys such as `trainable:` and `variants:`.")
+    profiles = _profiles(base, path)
+    if profiles and profile not in profiles:
+        raise InputError(f"{path} has no profile '{profile}'. {suggest(profile, profiles)}")
+    data = merge(base, profiles.get(profile, {}))
+    keys = [_apply(data, setting) for setting in settings]
+    spec = checked(SweepFile, data, str(path))
+    for axis in spec.grid:
+        if f"config.{axis}" in keys:
+            raise InputError(
+                f"--set config.{axis} would do nothing, as the grid of {path} sets {axis}. "
+                f"Use --set 'grid.{axis}=[...]' or --only {axis}=..."
+            )
+    return Loaded(path, profile, spec)
+
+
+def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A copy of `base` with `changes`: mappings are merged, and anything else is replaced."""
+    merged = {k: merge(v, {}) if isinstance(v, dict) else v for k, v in base.items()}
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            old = merged.get(key)
+            value = merge(old if isinstance(old, dict) else {}, value)
+        merged[key] = value
+    return merged
+
+
+def assign(data: dict[str, Any], keys: Sequence[str], value: Any) -> None:
+    """Set `data[keys[0]][keys[1]]...`, making the mappings on the way."""
+    for key in keys[:-1]:
+        if data.get(key) is None:
+            data[key] = {}
+        data = data[key]
+        if not isinstance(data, dict):
+            raise InputError(f"can't set {'.'.join(keys)}: {key} is {data!r} and has no keys.")
+    data[keys[-1]] = value
+
+
+def _profiles(base: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]:
+    only_profiles = {"trainable": "a:b", "profiles": base.get("profiles", {})}
+    profiles = checked(SweepFile, only_profiles, str(path)).profiles
+    return {name: changes or {} for name, changes in profiles.items()}
+
+
+def _apply(data: dict[str, Any], setting: str) -> str:
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    keys = key.split(".")
+    if not equals or not all(keys):
+        raise InputError(f"--set {setting}: expected dotted.key=YAML, as in --set 'seeds=[1]'.")
+    if keys[0] == "profiles":
+        raise InputError(f"--set {setting}: --set is applied after the profile; leave that out.")
+    if keys[0] == "grid" and len(keys) > 2:  # An axis's own name may be dotted.
+        keys = ["grid", ".".join(keys[1:])]
+    assign(data, keys, _parse(text, f"--set {key}"))
+    return key
+
+
+def _find(name_or_file: str) -> Path:
+    if Path(name_or_file).is_file():
+        return Path(name_or_file)
+    if name_or_file in shipped():
+        return shipped()[name_or_file]
+    raise InputError(
+        f"'{name_or_file}' is neither a file nor a shipped sweep. "
+        + suggest(name_or_file, shipped())
+    )
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}.") from error
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which YAML would silently keep the last. Keys stay text."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"the key '{key.value}' appears twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: str | bytes, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{where}{line}: not valid YAML: {error.problem}.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{where} is not UTF-8 text. Save it as UTF-8.") from error

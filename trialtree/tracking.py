@@ -1,0 +1,202 @@
+"""MLflow, as a view of the store: a parent run per sweep and one child run per trial.
+
+Only the sweep's own process writes, so SQLite has a single writer.
+"""
+
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from trialtree.errors import InputError
+from trialtree.plan import Plan, Trial, label
+from trialtree.records import Point, TrialRecord
+from trialtree.store import Store
+
+SWEEP, TRIAL, VERSION = "trialtree.sweep", "trialtree.trial", "trialtree.version"
+LONGEST_VALUE = 5000
+
+
+def embedded_uri(home: Path) -> str:
+    return f"sqlite:///{home / 'mlflow.db'}"
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(://[^:/@\s]*):[^\s]*@", r"\1:***@", text)
+
+
+class Tracker:
+    """Runs are found by their tags, so a resumed sweep goes on in the runs that it began."""
+
+    def __init__(self, uri: str, home: Path, plan: Plan, store: Store) -> None:
+        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+        from mlflow import MlflowClient
+
+        self._plan, self._store = plan, store
+        self._sent: dict[str, set[tuple[str, int, str]]] = {}
+        artifacts = (home / "mlartifacts").as_uri() if uri == embedded_uri(home) else None
+        try:
+            # Two first starts would race to make the database's tables and the parent run.
+            with FileLock(home / "mlflow.lock"):
+                self._client = MlflowClient(uri)
+                self._experiment = self._open_experiment(artifacts)
+                self._runs = {run.data.tags.get(TRIAL): run for run in self._search()}
+                self._parent = self._open_parent()
+        except Exception as error:
+            cause = str(error).strip().splitlines()[0][:300]
+            raise InputError(without_password(f"can't use MLflow at {uri}: {cause}")) from error
+
+    def run_id(self, trial: Trial) -> str | None:
+        run = self._runs.get(trial.id)
+        return run.info.run_id if run and run.data.tags[VERSION] == trial.version else None
+
+    def start(self, trial: Trial) -> str:
+        """Open the trial's run, making it if need be."""
+        run_id = self.run_id(trial)
+        if run_id is None:
+            run_id = self._create(trial)
+        elif trial.id not in self._sent:
+            self._client.update_run(run_id, "RUNNING")
+            self._sent[trial.id] = {
+                (metric.key, metric.step, repr(metric.value))
+                for name in self._runs[trial.id].data.metrics
+                for metric in self._client.get_metric_history(run_id, name)
+            }
+        return run_id
+
+    def log(self, trial: Trial, points: Sequence[Point]) -> None:
+        """Send the points that the run doesn't have yet."""
+        from mlflow.entities import Metric
+
+        run_id, sent = self.start(trial), self._sent[trial.id]
+        new = {(_name(p.name), p.step, repr(p.value)): p for p in points}
+        metrics = [
+            Metric(key[0], p.value, int(p.time * 1000), p.step)
+            for key, p in new.items()
+            if key not in sent
+        ]
+        if metrics:
+            self._client.log_batch(run_id, metrics=metrics)
+            sent.update(new)
+
+    def end(self, trial: Trial, record: TrialRecord) -> None:
+        """Bring the run up to the record. The status comes last, so FINISHED means complete."""
+        if self.run_id(trial) and self._runs[trial.id].info.status == "FINISHED":
+            return
+        last = {point.name: point.step for point in sorted(record.points, key=lambda p: p.step)}
+        results = [
+            Point(name, last.get(name, 0), value, time.time())
+            for name, value in record.metrics.items()
+            if value is not None
+        ]
+        self.log(trial, record.points + results)
+        run_id = self.start(trial)
+        files = {name: self._store.blob(blob).read() for name, blob in record.artifacts.items()}
+        files["config.json"] = json.dumps(record.config, indent=2).encode()
+        stages = [use._asdict() for use in record.stages]
+        files["stages.json"] = json.dumps(stages, indent=2).encode()
+        self._upload(run_id, files)
+        if record.error:
+            self._client.set_tag(run_id, "error", record.error[-LONGEST_VALUE:])
+        elif "error" in self._client.get_run(run_id).data.tags:
+            self._client.delete_tag(run_id, "error")
+        self._client.set_terminated(run_id, record.status.upper())
+        self._runs[trial.id] = self._client.get_run(run_id)
+
+    def close(self, table: str, succeeded: bool) -> None:
+        self._upload(self._parent, {"table.md": table.encode()})
+        self._client.set_tag(self._parent, "mlflow.note.content", table[:LONGEST_VALUE])
+        self._client.set_terminated(self._parent, "FINISHED" if succeeded else "FAILED")
+
+    def abandon(self) -> None:
+        """The sweep was interrupted: leave none of its runs RUNNING."""
+        for run in self._search():
+            if run.info.status == "RUNNING":
+                self._client.set_terminated(run.info.run_id, "KILLED")
+
+    def _open_experiment(self, artifacts: str | None) -> str:
+        name = self._plan.sweep.name
+        experiment = self._client.get_experiment_by_name(name)
+        if experiment is None:
+            return str(self._client.create_experiment(name, artifacts))
+        if experiment.lifecycle_stage == "deleted":
+            raise ValueError(f"its experiment {name} is deleted; restore it, or purge it with gc")
+        return str(experiment.experiment_id)
+
+    def _open_parent(self) -> str:
+        if parent := self._runs.pop(None, None):
+            self._client.update_run(parent.info.run_id, "RUNNING")
+            return str(parent.info.run_id)
+        plan, sweep = self._plan, self._plan.sweep
+        name = f"{sweep.name} ({sweep.profile}{'' if plan.share else ', no sharing'})"
+        tags = {SWEEP: plan.id, "profile": sweep.profile}
+        run_id = self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id
+        self._log_params(run_id, {"trainable": sweep.spec.trainable, **sweep.spec.config})
+        return str(run_id)
+
+    def _search(self) -> Iterator[Any]:
+        query, token = f"tags.`{SWEEP}` = '{self._plan.id}'", None
+        while True:
+            page = self._client.search_runs([self._experiment], query, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _create(self, trial: Trial) -> str:
+        if outdated := self._runs.pop(trial.id, None):
+            # Deleting only hides a run: the UI shows it under "Deleted", and can restore it.
+            self._client.set_tag(outdated.info.run_id, "trialtree.superseded_by", trial.version)
+            if outdated.info.status == "RUNNING":
+                self._client.set_terminated(outdated.info.run_id, "KILLED")
+            self._client.delete_run(outdated.info.run_id)
+        record = self._store.finished_trial(trial.id, trial.version)
+        provenance = (record or trial).provenance
+        axes = {axis: label(value) for axis, value in trial.axes.items()}
+        tags = {_name(key): value for key, value in (provenance | axes).items()} | {
+            SWEEP: self._plan.id,
+            TRIAL: trial.id,
+            VERSION: trial.version,
+            "profile": self._plan.sweep.profile,
+            "mlflow.parentRunId": self._parent,
+            "mlflow.source.git.commit": provenance["commit"],
+            "mlflow.note.content": "\n\n".join(self._plan.notes)[:LONGEST_VALUE],
+        }
+        run = self._client.create_run(self._experiment, tags=tags, run_name=trial.name)
+        self._runs[trial.id], self._sent[trial.id] = run, set()
+        resources = {k: v for k, v in vars(self._plan.slot).items() if k != "capacity"}
+        self._log_params(run.info.run_id, {**trial.config, **axes, "resources": resources})
+        return str(run.info.run_id)
+
+    def _log_params(self, run_id: str, values: dict[str, Any]) -> None:
+        from mlflow.entities import Param
+
+        params = [Param(_name(k), v[:LONGEST_VALUE]) for k, v in dict(_flatten(values)).items()]
+        self._client.log_batch(run_id, params=params)
+
+    def _upload(self, run_id: str, files: dict[str, bytes]) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, data in files.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).write_bytes(data)
+            self._client.log_artifacts(run_id, folder)
+
+
+def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _name(key: str) -> str:
+    """MLflow refuses names such as `pass@1`, and any that isn't a plain relative path."""
+    parts = re.sub(r"[^\w/.\-: ]", "_", key).split("/")
+    return "/".join(part if part.strip(".") else "_" for part in parts)[:250]

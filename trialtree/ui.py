@@ -1,0 +1,43 @@
+"""`trialtree ui`: MLflow's own server, on loopback."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+from trialtree.errors import InputError
+from trialtree.tracking import embedded_uri, without_password
+
+
+def serve(home: Path, tracking_uri: str | None, port: int) -> None:
+    """Become the server. A tracking URI that is a server already is only pointed at."""
+    if tracking_uri and tracking_uri.startswith(("http://", "https://")):
+        print(f"The runs are at {without_password(tracking_uri)}")
+        return
+    if not tracking_uri and not (home / "mlflow.db").exists():
+        raise InputError(f"{home} holds no runs. Run a sweep first, or give its --home.")
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise InputError(
+            f"can't use port {port}: {error.strerror}. Give another --port."
+        ) from error
+    print(f"MLflow will be at http://127.0.0.1:{port} in a moment. Ctrl-C stops it.", flush=True)
+    environment = os.environ | {
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        # Not an argument, which every user of the machine could read.
+        "MLFLOW_BACKEND_STORE_URI": tracking_uri or embedded_uri(home),
+    }
+    command = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "server",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    command += ["--workers", "1", "--artifacts-destination", str(home / "mlartifacts")]
+    os.execve(sys.executable, command, environment)
