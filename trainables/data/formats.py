@@ -34,7 +34,8 @@ def csv_rows(path: Path, columns: Sequence[str]) -> Iterator[list[str]]:
     """The named columns of each row that isn't blank. Every cell stays text."""
     content = text(path)
     first = content.lstrip().partition("\n")[0]
-    reader = csv.reader(io.StringIO(content), delimiter=max(",;\t", key=first.count), strict=True)
+    mark = max(",;\t", key=first.count)
+    reader = csv.reader(io.StringIO(content), delimiter=mark, skipinitialspace=True, strict=True)
     rows = (row for row in reader if any(cell.strip() for cell in row))
     try:
         header = [name.strip().lower() for name in next(rows, [])]

@@ -126,7 +126,7 @@ def _load(
 ) -> Task:
     corpus = _corpora([name], SPLITS, setup, allow_partial)[name]
     notes = [corpus.note] if corpus.note else []
-    drawn = {}
+    drawn: dict[Split, list[Example]] = {}
     for split, size, default in zip(SPLITS, sizes, _SPECS[name].sizes, strict=True):
         data, indices = _split(name, corpus, split, setup, seed)
         count, stream = size or default, derive(seed, "draw", name, split)

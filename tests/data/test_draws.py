@@ -1,0 +1,30 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from trainables.data import draws
+
+SMALL = st.integers(1, 40)
+
+
+@given(SMALL, SMALL, SMALL, SMALL)
+def test_a_smaller_draw_lies_within_a_larger(total, count, more, seed):
+    small, large = (draws.rows(range(total), n, seed) for n in (count, count + more))
+    assert len(set(small)) == min(count, total)
+    assert set(small) <= set(large)
+
+
+@given(st.lists(st.integers(1, 5), min_size=1), SMALL, SMALL)
+def test_groups_are_drawn_whole_and_in_order(sizes, count, seed):
+    owners = [group for group, size in enumerate(sizes) for _ in range(size)]
+    drawn = draws.groups(owners, count, seed)
+    chosen = {owners[index] for index in drawn}
+    assert drawn == [index for index, owner in enumerate(owners) if owner in chosen]
+    assert min(count, len(owners)) <= len(drawn) < count + max(sizes)
+    assert set(drawn) <= set(draws.groups(owners, count + 3, seed))
+
+
+@given(st.integers(3, 60), SMALL)
+def test_dealing_gives_every_row_to_one_split(total, seed):
+    shares = [draws.deal(total, split, seed) for split in ("train", "valid", "test")]
+    assert all(shares)
+    assert sorted(index for share in shares for index in share) == list(range(total))
