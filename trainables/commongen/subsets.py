@@ -52,14 +52,15 @@ def continual_split(
 
 
 def _fill(sets: Sequence[ConceptSet], rows: int, setting: str) -> list[ConceptSet]:
-    """Whole sets in a random order, passing over those that would exceed `rows`."""
+    """Whole sets in a random order, passing over any that would leave `rows` out of reach."""
     if (available := len(sentences(sets))) < rows:
         raise InputError(f"{setting} asks for {rows} rows, but the data has only {available}.")
-    chosen, room = [], rows
+    chosen, room, smallest = [], rows, min(len(s["references"]) for s in sets)
     for entry in Random(derive(0, "continual")).sample(sets, len(sets)):
-        if len(entry["references"]) <= room:
+        left = room - len(entry["references"])
+        if left == 0 or left >= smallest:
             chosen.append(entry)
-            room -= len(entry["references"])
+            room = left
     if not chosen:
-        raise InputError(f"{setting} is {rows}, but every concept set has more rows than that.")
+        raise InputError(f"{setting} is {rows}, which no whole concept sets add up to.")
     return chosen
