@@ -1,0 +1,59 @@
+description: DMEA without each of its parts (Table 2 of the DMEA paper)
+trainable: trainables.lifelong:run
+config: {method: dmea}
+variants:
+  dmea: {}
+  no_transfer: {transfer: false}
+  no_scaling: {scaling: false}
+  no_initialization: {initialization: false}
+  no_replay: {replay: false}
+grid:
+  order: [similar-1, random-3]
+seeds: [1, 2]
+table:
+  metrics: [test/score]
+
+profiles:
+  demo:
+    resources: {gpus: 0}
+    config:
+      model: tiny
+      data: {train_rows: 96, eval_rows: 16, max_tokens: 32}
+      reduction_factor: 4
+      new_tokens: matched
+      batch_size: 8
+      expansion_epochs: 2
+      expansion_lr: 1.0e-2
+      expansion_warmup: 0
+      epochs: 4
+      lr: 1.0e-2
+      n: 32
+      q: 16
+
+  small:
+    seeds: [1]
+    config:
+      model: distilbert/distilgpt2
+      first_tasks: 3
+      data: {train_rows: 128, eval_rows: 64, allow_partial: true, max_tokens: 256, context_tokens: 128}
+      single_pass: true
+      expansion_epochs: 2
+      expansion_lr: 2.0e-3
+      expansion_warmup: 32
+      epochs: 3
+      lr: 2.0e-3
+      q: 20
+
+  paper:
+    config:
+      model: openai-community/gpt2
+      revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
+    table:
+      published:
+        source: Qin, Chen and Joty, Table 2
+        rows:
+          dmea: {similar-1: 65.8, random-3: 57.4}
+          no_transfer: {similar-1: 64.9, random-3: 56.6}
+          no_scaling: {similar-1: 65.5, random-3: 56.9}
+          no_initialization: {similar-1: 65.4, random-3: 57.1}
+          no_replay: {similar-1: 48.3, random-3: 52.2}

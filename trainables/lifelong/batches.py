@@ -1,0 +1,38 @@
+"""The order of training examples, and the learning rate along it."""
+
+import random
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from trainables.seeds import derive
+
+T = TypeVar("T")
+
+
+def epoch_batches(rows: Sequence[T], size: int, seed: int, epoch: int) -> list[list[T]]:
+    shuffled = draw(rows, len(rows), derive(seed, "epoch", epoch))
+    return [shuffled[start : start + size] for start in range(0, len(shuffled), size)]
+
+
+def draw(rows: Sequence[T], count: int, seed: int) -> list[T]:
+    """Up to `count` rows at random. A smaller draw is the start of a larger one."""
+    shuffled = list(rows)
+    random.Random(seed).shuffle(shuffled)
+    return shuffled[:count]
+
+
+def recycled(rows: Sequence[T], seed: int) -> Iterator[T]:
+    """The rows for ever, in reshuffled rounds."""
+    generator = random.Random(seed)
+    while rows:
+        yield from generator.sample(rows, len(rows))
+
+
+def warm_up(seen: int, warmup: float) -> float:
+    """The factor on the learning rate once `seen` examples, this batch's too, have been drawn."""
+    return min(seen / warmup, 1.0) if warmup else 1.0
+
+
+def decay(seen: int, warmup: float, total: int) -> float:
+    """Falls from 1 after the warm-up to 0 at `total`. `seen` is without this batch."""
+    return min((total - seen) / (total - warmup), 1.0)

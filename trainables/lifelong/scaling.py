@@ -1,0 +1,82 @@
+"""Dynamic gradient scaling, eq. 8 and 9."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from trainables.lifelong.batches import draw
+from trainables.lifelong.losses import train_loss
+from trainables.lifelong.model import RoutedGPT2
+from trainables.lifelong.tokens import Sample
+from trainables.loop import Shard, autocast
+from trainables.seeds import derive
+
+
+def eta(ratio: float, completed_epochs: int) -> float:
+    """Eq. 8, with `ratio` = |g_new| / |g_old|."""
+    return (ratio - 1) * math.exp(-completed_epochs) + 1
+
+
+def total_loss(new: Tensor, replayed: Tensor, scale: float) -> Tensor:
+    """Eq. 9."""
+    return new + scale * replayed
+
+
+def norm_ratio(new: float, old: float) -> float:
+    """The ratio in eq. 8, or 1 (no scaling) where it isn't defined."""
+    return new / old if 0 < old < math.inf and math.isfinite(new) else 1.0
+
+
+def gradient_ratios(
+    model: RoutedGPT2,
+    task: str,
+    samples: Sequence[Sample],
+    pseudo: Mapping[str, Sequence[Sample]],
+    tuned: Collection[str],
+    *,
+    q: int,
+    mu: float,
+    batch_size: int,
+) -> dict[str, float]:
+    """For each replayed task, the ratio of norms over the tuned modules that it passes through."""
+    shared = {old: sorted(model.routes[old].modules & set(tuned)) for old in pseudo}
+    model.eval()
+
+    def squares(of: str, rows: Sequence[Sample], modules: list[str]) -> dict[str, float]:
+        chosen = draw(rows, q, derive(model.network.seed, "scaling", of))
+        return _squared_norms(model, of, chosen, modules, mu, batch_size)
+
+    new = squares(task, samples, sorted({name for names in shared.values() for name in names}))
+    return {
+        old: norm_ratio(
+            math.sqrt(sum(new[name] for name in names)),
+            math.sqrt(sum(squares(old, pseudo[old], names).values())),
+        )
+        for old, names in shared.items()
+    }
+
+
+def _squared_norms(
+    model: RoutedGPT2,
+    task: str,
+    samples: Sequence[Sample],
+    modules: list[str],
+    mu: float,
+    batch_size: int,
+) -> dict[str, float]:
+    """By module, of the gradient of the mean loss. It stays out of `.grad` and the optimiser."""
+    owners = [name for name in modules for _ in model.pool[name].parameters()]
+    parameters = [p for name in modules for p in model.pool[name].parameters()]
+    totals = [torch.zeros_like(p) for p in parameters]
+    pieces = math.ceil(len(samples) / batch_size)
+    for piece in range(pieces):
+        with autocast(model.device, model.network.precision):
+            loss = train_loss(model, task, samples, mu, Shard(piece, pieces))
+        for total, gradient in zip(totals, torch.autograd.grad(loss, parameters), strict=True):
+            total += gradient
+    squares = dict.fromkeys(modules, 0.0)
+    for name, total in zip(owners, totals, strict=True):
+        squares[name] += total.double().square().sum().item()
+    return squares

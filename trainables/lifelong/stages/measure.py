@@ -1,0 +1,31 @@
+"""The gradient norms behind dynamic gradient scaling, measured before adaptation."""
+
+from trainables.data.examples import Example
+from trainables.lifelong.network import Modules, Network, Replay, Route
+from trialtree import Blob, stage
+
+
+@stage(on="device")
+def measure(
+    network: Network,
+    modules: Modules,
+    route: Route,
+    tuned: frozenset[str],
+    train: Blob[list[Example]],
+    replays: list[Replay],
+    q: int,
+    mu: float,
+    batch_size: int,
+) -> dict[str, float]:
+    """|g_new| / |g_old| of eq. 8, for each replayed task."""
+    from trainables.lifelong.model import RoutedGPT2
+    from trainables.lifelong.scaling import gradient_ratios
+    from trainables.lifelong.tokens import Sample
+
+    model = RoutedGPT2(network, modules, [route, *(replay.route for replay in replays)])
+    model.unfreeze(route.task, tuned)
+    samples = [model.tokeniser.sample(row) for row in train.load()]
+    pseudo = {r.route.task: [Sample(*ids) for ids in r.samples.load()] for r in replays}
+    return gradient_ratios(
+        model, route.task, samples, pseudo, tuned, q=q, mu=mu, batch_size=batch_size
+    )

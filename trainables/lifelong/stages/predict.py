@@ -1,0 +1,31 @@
+"""A task's answers, decoded along its own route."""
+
+from trainables.data.examples import Example
+from trainables.lifelong.network import Modules, Network, Route
+from trainables.seeds import derive
+from trialtree import Blob, stage
+
+
+@stage(on="device")
+def predict(
+    network: Network, modules: Modules, route: Route, rows: Blob[list[Example]], top_k: int
+) -> Blob[str]:
+    """One answer a line. As in ACM, none is longer than the longest row's references together."""
+    from trainables.lifelong.decoding import generate
+    from trainables.lifelong.model import RoutedGPT2
+
+    model = RoutedGPT2(network, modules, [route])
+    tokeniser, examples = model.tokeniser, rows.load()
+    longest = max(len(tokeniser.encode(" ".join(row["answers"]))) for row in examples)
+    # One very long summary must not take the room of every article.
+    reserve = min(longest, network.format.max_tokens // 4)
+    prefix = model.prefix(route.task)
+    answers = generate(
+        model,
+        route.task,
+        [[*prefix, *tokeniser.prompt(row, reserve), model.ans] for row in examples],
+        max_new_tokens=longest,
+        top_k=top_k,
+        seed=derive(network.seed, "predict", route.task),
+    )
+    return Blob("".join(" ".join(tokeniser.decode(ids).split()) + "\n" for ids in answers))

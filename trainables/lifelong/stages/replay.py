@@ -1,0 +1,48 @@
+"""Pseudo samples: the model's own imitations of an old task's data (§4.3)."""
+
+from dataclasses import dataclass
+
+from trainables.lifelong.network import Modules, Network, Route
+from trainables.seeds import derive
+from trialtree import Blob, stage
+
+
+@dataclass(frozen=True)
+class Pseudo:
+    samples: Blob[list[tuple[list[int], list[int]]]]
+    """The prompt's and the answer's token ids, of those that are well formed."""
+    kept: int
+    texts: Blob[str]
+    """All of them, one a line, to be read by people."""
+
+
+@stage(on="device")
+def imitate(network: Network, modules: Modules, route: Route, count: int, top_k: int) -> Pseudo:
+    """Sample `count` sequences from the task's token. Those with exactly one `__ans__` are kept."""
+    from trainables.lifelong.decoding import generate
+    from trainables.lifelong.model import RoutedGPT2
+
+    model = RoutedGPT2(network, modules, [route])
+    sequences = generate(
+        model,
+        route.task,
+        [[model.task_token[route.task]]] * count,
+        max_new_tokens=network.format.max_tokens,
+        top_k=top_k,
+        seed=derive(network.seed, "imitate", route.task),
+    )
+    pieces = [split_at(model.ans, sequence) for sequence in sequences]
+    samples = [(parts[0], parts[1]) for parts in pieces if len(parts) == 2]
+    texts = [" __ans__ ".join(map(model.tokeniser.decode, parts)) for parts in pieces]
+    lines = "".join(" ".join(text.split()) + "\n" for text in texts)
+    return Pseudo(Blob(samples), len(samples), Blob(lines))
+
+
+def split_at(separator: int, tokens: list[int]) -> list[list[int]]:
+    parts: list[list[int]] = [[]]
+    for token in tokens:
+        if token == separator:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    return parts

@@ -1,0 +1,34 @@
+"""The representations from which a task's input subspace is taken (§4.2)."""
+
+from trainables.data.examples import Example
+from trainables.lifelong.batches import draw
+from trainables.lifelong.network import Modules, Network, Route, Weights
+from trainables.seeds import derive
+from trialtree import Blob, stage
+
+BATCH_SIZE = 16
+
+
+@stage(on="device")
+def represent(
+    network: Network, modules: Modules, route: Route, train: Blob[list[Example]], count: int
+) -> Weights:
+    """The final hidden state at the last token of X, for `count` random examples, one a row."""
+    import torch
+
+    from trainables.lifelong.model import RoutedGPT2
+    from trainables.loop import autocast
+
+    model = RoutedGPT2(network, modules, [route])
+    tokeniser, prefix = model.tokeniser, model.prefix(route.task)
+    rows = draw(train.load(), count, derive(network.seed, "represent", route.task))
+    inputs = [prefix + (tokeniser.context(row) or [tokeniser.end]) for row in rows]
+    states = []
+    with torch.no_grad(), autocast(model.device, network.precision):
+        for start in range(0, len(inputs), BATCH_SIZE):
+            batch = inputs[start : start + BATCH_SIZE]
+            hidden = model(route.task, model.padded(batch, tokeniser.end))
+            states += [
+                hidden[i, len(ids) - 1].float().cpu().clone() for i, ids in enumerate(batch)
+            ]
+    return Blob({"representations": torch.stack(states)})

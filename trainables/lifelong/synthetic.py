@@ -1,0 +1,80 @@
+"""The demo's stand-ins for the eight tasks, and the text that its model is warmed up on.
+
+A record gives values for some slots, and a text puts a cue word before each value that it
+mentions. The warm-up text uses every cue in any order, so the model learns to look values up. A
+task fixes its own slots, cues and order, which is what its modules have to learn.
+"""
+
+import random
+from itertools import product
+
+from trainables.data.examples import Example
+from trainables.seeds import derive
+
+END = "<|endoftext|>"
+SLOTS = ("name", "food", "area", "price", "size", "colour")
+QUESTIONS = {"cnn": "summary ?", "sql": "query ?", "woz": "state ?"}
+QUESTION = "sentence ?"
+CORPUS_TEXTS = 6000
+
+_WORDS = ["".join(letters) for letters in product("bdgklmnprstv", "aeiou", "klmnrs", "aio")]
+random.Random(0).shuffle(_WORDS)
+VALUES = {slot: _WORDS[12 * i : 12 * i + 8] for i, slot in enumerate(SLOTS)}
+CUES = {slot: _WORDS[12 * i + 8 : 12 * i + 12] for i, slot in enumerate(SLOTS)}
+_SYNTAX = ("select", "from", "table", "where", "=", ":", ";", "?")
+_ASKING = ("sentence", "summary", "query", "state")
+VOCABULARY = (END, *SLOTS, *_SYNTAX, *_ASKING, *_WORDS[: 12 * len(SLOTS)])
+
+
+def corpus() -> list[str]:
+    generator = random.Random(derive(0, "corpus"))
+    return [_text(generator) for _ in range(CORPUS_TEXTS)]
+
+
+def examples(task: str, split: str, count: int) -> list[Example]:
+    """A smaller count gives the start of a larger. The splits are separate random draws."""
+    generator = random.Random(derive(0, "rows", task, split))
+    style = random.Random(derive(0, "style", task))
+    cues = {slot: style.choice(CUES[slot]) for slot in style.sample(SLOTS, 4)}
+    rows = []
+    for index in range(count):
+        meta: dict[str, object] = {}
+        if task in ("sql", "woz"):
+            slot = generator.choice(list(cues))
+            record = _record(generator, [slot])
+            answer = f"{slot} : {record[slot]} ;"
+            meta = {"dialogue": index // 2}
+            if task == "sql":
+                answer = f"select name from table where {slot} = {record[slot]}"
+                meta = {"columns": list(SLOTS)}
+        else:
+            record = _record(generator, generator.sample(list(cues), len(cues)))
+            mentioned = list(cues)[: 2 if task == "cnn" else None]
+            answer = " ".join(f"{cues[slot]} {record[slot]}" for slot in mentioned)
+        question = QUESTIONS.get(task, QUESTION)
+        rows.append(
+            Example(context=_listed(record), question=question, answers=[answer], meta=meta)
+        )
+    return rows
+
+
+def _record(generator: random.Random, slots: list[str]) -> dict[str, str]:
+    return {slot: generator.choice(VALUES[slot]) for slot in slots}
+
+
+def _listed(record: dict[str, str]) -> str:
+    return " ".join(f"{slot} {value}" for slot, value in record.items())
+
+
+def _text(generator: random.Random) -> str:
+    record = _record(generator, generator.sample(SLOTS, generator.choice((1, 2, 4, 4))))
+    # Arbitrary words stand where the tasks will put tokens that the model has never seen.
+    words = [generator.choice(_SYNTAX) for _ in range(generator.randrange(2))]
+    words += [_listed(record), generator.choice(_ASKING), "?", generator.choice(_SYNTAX)]
+    if len(record) == 1:
+        words += generator.choices(_SYNTAX[:4] + SLOTS[:1], k=generator.randrange(6))
+    for slot in generator.sample(list(record), len(record)):
+        spelled = len(record) == 1 and generator.random() < 0.7
+        cue = f"{slot} {generator.choice('=:')}" if spelled else generator.choice(CUES[slot])
+        words += [cue, record[slot]]
+    return " ".join(words)
