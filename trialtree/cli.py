@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -140,6 +141,33 @@ def data(
     with redirect_stdout(sys.stderr):
         about = known.describe(tasks, setup) if tasks else {"tasks": list(known.NAMES)}
     _show(about, as_json)
+
+
+@app.command()
+def sheet(
+    name: Name,
+    output: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    profile: Profile = None,
+    home: Home = HOME,
+    data_dir: DataDir = None,
+    settings: Set = None,
+    only: Only = None,
+    catalog: Catalog = CATALOG,
+) -> None:
+    """Write a finished sweep's sentences as a blind sheet, for people to rate."""
+    from trialtree.store import Store
+
+    setup, plan = _plan(name, profile, home, data_dir, settings, only, Machine.detect(), True)
+    store, trials = Store(setup.home / "store"), []
+    for trial in plan.trials:
+        if (record := store.finished_trial(trial.id, trial.version)) is None:
+            raise InputError(
+                f"the trial '{trial.name}' has no result in {setup.home}. Run the sweep first, "
+                "with the same options."
+            )
+        artifacts = {file: store.blob(blob) for file, blob in record.artifacts.items()}
+        trials.append(SimpleNamespace(axes=trial.axes, artifacts=artifacts))
+    _tell(f"Wrote {find(catalog).export_sheet(trials, output)} sentences to {output}")
 
 
 @app.command()

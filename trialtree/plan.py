@@ -33,8 +33,7 @@ class Trial:
 
     @property
     def name(self) -> str:
-        *others, seed = self.axes.values()
-        return " ".join([*map(label, others), f"seed {seed}"])
+        return " ".join(labelled(axis, value) for axis, value in self.axes.items())
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,11 @@ def label(value: Any) -> str:
     if isinstance(value, list):
         return "+".join(map(label, value))
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def labelled(axis: str, value: Any) -> str:
+    """A value that can stand without its axis's heading: `similar-1`, but `seed=1`."""
+    return label(value) if isinstance(value, str | list) else f"{axis}={label(value)}"
 
 
 def make_plan(

@@ -107,7 +107,8 @@ class Sources:
         top, *rest = name.split(".")
         if top == "trialtree" or top in sys.stdlib_module_names:
             return None
-        spec = importlib.util.find_spec(top)
+        # importlib.util.find_spec trusts sys.modules, where lazy packages leave no spec.
+        spec = next(filter(None, (finder.find_spec(top, None) for finder in sys.meta_path)), None)
         if spec is None or (top not in self._packages and _is_installed(spec)):
             return None
         for part in rest:

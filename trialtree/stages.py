@@ -37,11 +37,12 @@ class Context:
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        token = _context.set(self)
+        context, label = _context.set(self), _scope.set("")
         try:
             yield
         finally:
-            _context.reset(token)
+            _context.reset(context)
+            _scope.reset(label)
 
 
 _OUTSIDE = Context()

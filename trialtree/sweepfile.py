@@ -54,9 +54,7 @@ class SweepFile(Config):
     description: str = ""
     trainable: Annotated[str, Field(pattern=r"^\w+(\.\w+)*:\w+$")]
     config: dict[str, Any] = Field(default_factory=dict)
-    variants: Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)] = Field(
-        default_factory=lambda: {"default": None}
-    )
+    variants: dict[str, dict[str, Any] | None] = Field({"default": None}, min_length=1)
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     seeds: Annotated[tuple[StrictInt, ...], Field(min_length=1)] = (1,)
     resources: Resources = Resources()

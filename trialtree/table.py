@@ -2,9 +2,8 @@
 
 import statistics
 from collections.abc import Sequence
-from typing import Any
 
-from trialtree.plan import label
+from trialtree.plan import label, labelled
 from trialtree.records import TrialRecord
 from trialtree.sweepfile import Table
 
@@ -18,9 +17,9 @@ def render(title: str, records: Sequence[TrialRecord], spec: Table, notes: Seque
     cells: dict[tuple[str, ...], dict[str, list[tuple[TrialRecord, str]]]] = {}
     for record in records:
         row = cells.setdefault(tuple(label(record.axes[axis]) for axis in row_axes), {})
+        point = ", ".join(labelled(axis, record.axes[axis]) for axis in grid)
         for metric in metrics or ["result"]:
-            heading = _point(record.axes, grid) if across else metric
-            row.setdefault(heading, []).append((record, metric))
+            row.setdefault(point if across else metric, []).append((record, metric))
     columns = list(dict.fromkeys(heading for row in cells.values() for heading in row))
     points = list(dict.fromkeys(key[:-1] for key in cells))
     rows = [
@@ -46,13 +45,6 @@ def render(title: str, records: Sequence[TrialRecord], spec: Table, notes: Seque
     if notes:
         parts.append("\n".join(f"- {note}" for note in notes))
     return "\n\n".join(parts)
-
-
-def _point(axes: dict[str, Any], grid: list[str]) -> str:
-    return ", ".join(
-        axes[axis] if isinstance(axes[axis], str) else f"{axis}={label(axes[axis])}"
-        for axis in grid
-    )
 
 
 def _cell(trials: list[tuple[TrialRecord, str]]) -> str:

@@ -102,8 +102,10 @@ class RoutedGPT2(nn.Module):
 
     def unfreeze(self, task: str, modules: Iterable[str]) -> None:
         """Let the coefficients of `task` and these modules train."""
-        for part in (*self.coefficients_of(task), *(self.pool[name] for name in modules)):
-            part.requires_grad_(True)
+        for coefficients in self.coefficients_of(task):
+            coefficients.requires_grad_(True)
+        for name in modules:
+            self.pool[name].requires_grad_(True)
 
     def trained(self, task: str, modules: Iterable[str]) -> Trained:
         layers = [

@@ -18,7 +18,7 @@ class Pseudo:
 
 @stage(on="device")
 def imitate(network: Network, modules: Modules, route: Route, count: int, top_k: int) -> Pseudo:
-    """Sample `count` sequences from the task's token. Those with exactly one `__ans__` are kept."""
+    """Sample `count` sequences from the task's token, and keep those with just one `__ans__`."""
     from trainables.lifelong.decoding import generate
     from trainables.lifelong.model import RoutedGPT2
 

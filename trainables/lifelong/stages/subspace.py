@@ -17,7 +17,7 @@ class Subspace:
 
 
 def leading_basis(matrix: "Tensor", epsilon: float) -> "Tensor":
-    """The fewest left-singular vectors with |R_k|² ≥ epsilon |R|², for R of one sample a column."""
+    """The fewest left-singular vectors with |R_k|² ≥ epsilon |R|². Samples are columns of R."""
     import torch
 
     vectors, values, _ = torch.linalg.svd(matrix, full_matrices=False)
