@@ -1,0 +1,98 @@
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness import ROOT, command
+from trialtree import InputError
+from trialtree.textfile import read_lines
+
+
+@pytest.mark.parametrize(
+    ("arguments", "causes"),
+    [
+        (["--set", "config.trasnfer=false"], ["dmea_ablations.yaml", "Did you mean 'transfer'"]),
+        (
+            ["--set", "config.engine.zero_stag=1"],
+            ["engine.zero_stag.", "Did you mean 'zero_stage'"],
+        ),
+        (["--set", "seed=[1]"], ["Did you mean 'seeds'"]),
+        (["--set", "grid.order=[similar-9]"], ["unknown order 'similar-9'", "similar-4"]),
+        (["--set", "config.K=0"], ["config.K is 0", "greater than 0"]),
+        (["--set", "config.order=similar-2"], ["would do nothing", "grid.order"]),
+        (["--set", "config.single_pass=true"], ["single_pass", "small"]),
+        (["--set", "resources.workers=4096"], ["4096", "this machine has"]),
+        (["--set", "trainable=nowhere:run"], ["No module named 'nowhere'"]),
+        (["--set", "seeds"], ["dotted.key=YAML"]),
+        (["--only", "variant=no_repaly"], ["Did you mean 'no_replay'"]),
+        (["--only", "task=e2e"], ["no axis 'task'"]),
+        (["--data-dir", "no/such/folder"], ["no/such/folder", "does not exist"]),
+        (["--profile", "smal"], ["Did you mean 'small'"]),
+        (["--profile", "small", "--data-dir", "docs"], ["trainset.csv", "hotel", "https://"]),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause_before_any_work(tmp_path, arguments, causes):
+    home = ["--home", tmp_path / "home", "--profile", "demo", "--json"]
+    done = command("dmea_ablations", *home, *arguments, module="platform.sweep")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert all(cause in done.stderr for cause in causes), done.stderr
+    assert "Traceback" not in done.stderr and not (tmp_path / "home").exists()
+
+
+def test_the_paper_profile_refuses_partial_data(tmp_path, data_dir):
+    options = ["--profile", "paper", "--only", "order=random-3", "--data-dir", data_dir]
+    done = command("sweep", "dmea_ablations", "--home", tmp_path, *options)
+    assert done.returncode == 2 and "only part of the data for cnn and sql" in done.stderr
+
+
+def test_a_tracking_server_that_is_down_is_told_without_its_password(toy):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        uri = f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}"
+        options = ["--home", toy.parent, "--tracking-uri", uri]
+        done = command("sweep", toy, *options, env={"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"})
+    assert done.returncode == 2 and "can't use MLflow at http://me:***@" in done.stderr
+    assert "secret" not in done.stderr + next(toy.parent.glob("logs/*")).read_text()
+
+
+def test_list_names_the_shipped_sweeps():
+    sweeps = json.loads(command("list", "--json").stdout)["sweeps"]
+    assert {"dmea_ablations", "bart_main"} <= {sweep["name"] for sweep in sweeps}
+
+
+def test_data_and_score(tmp_path, data_dir):
+    options = ["--home", tmp_path, "--data-dir", data_dir, "--json"]
+    assert json.loads(command("data", "woz", *options).stdout)["woz"]["counts"]["valid"] == 830
+    (tmp_path / "out.txt").write_text("none\n" * 830)
+    score = ["score", "woz", "--predictions", tmp_path / "out.txt", *options]
+    assert 0 < json.loads(command(*score, "--split", "valid").stdout)["score"] < 10
+    wrong = command(*score, "--split", "test")
+    assert wrong.returncode == 2 and "830" in wrong.stderr and "1646" in wrong.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["é\u2028a\n\nb\n", "é\u2028a\r\n\r\nb", "é\u2028a\r\rb\r"])
+def test_predictions_read_the_same_however_they_were_saved(tmp_path, text, encoding):
+    (tmp_path / "p").write_bytes(text.encode(encoding))
+    assert read_lines(tmp_path / "p") == ["é\u2028a", "", "b"]
+
+
+def test_predictions_in_another_encoding_are_refused_by_line(tmp_path):
+    (tmp_path / "p").write_bytes("a\n£5\n".encode("cp1252"))
+    with pytest.raises(InputError, match="line 2: not UTF-8"):
+        read_lines(tmp_path / "p")
+
+
+@pytest.mark.parametrize(
+    ("modules", "absent"),
+    [
+        ("trialtree.cli, trialtree.runner", "trainables torch ray mlflow"),
+        ("trainables.lifelong, trainables.commongen", "torch transformers datasets ray mlflow"),
+        ("trainables.loop, trainables.lifelong.scaling", "ray mlflow"),
+    ],
+)
+def test_imports_run_one_way_and_drivers_stay_light(modules, absent):
+    code = f"import sys, {modules}; print(*set({absent!r}.split()) & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "\n"

@@ -1,0 +1,207 @@
+"""The whole command, on real Ray and MLflow."""
+
+import json
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections import Counter
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from mlflow import MlflowClient
+
+from tests.harness import ROOT, sweep
+
+pytestmark = pytest.mark.slow
+
+
+def calls(toy):
+    return Counter((toy.parent / "calls").read_text().splitlines())
+
+
+def runs(uri):
+    client = MlflowClient(uri)
+    experiment = client.get_experiment_by_name("toy")
+    found = client.search_runs([experiment.experiment_id]) if experiment else []
+    children = [run for run in found if "mlflow.parentRunId" in run.data.tags]
+    return client, [run for run in found if run not in children], children
+
+
+def scores(result):
+    return {tuple(t["axes"].values()): t["metrics"].get("test/score") for t in result["trials"]}
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 300
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.5)
+    return value
+
+
+@contextmanager
+def started(*arguments):
+    command = [sys.executable, "-m", "trialtree", *map(str, arguments)]
+    process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(process.pid)
+            for own in [*parent.children(recursive=True), parent]:
+                with suppress(psutil.NoSuchProcess):
+                    own.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def first(write_toy, tmp_path_factory):
+    toy = write_toy(tmp_path_factory.mktemp("toy"))
+    result = sweep(toy, toy.parent / "home")
+    return toy, result, calls(toy)
+
+
+def test_trials_that_need_a_stage_at_once_compute_it_once(first):
+    _, result, made = first
+    assert scores(result) == {("one", 1): 3, ("one", 2): 6, ("two", 1): 6, ("two", 2): 12}
+    assert len(made) == 6 and set(made.values()) == {1}
+    assert result["stages"] == {"requested": 8, "executed": 6}
+    assert 0 < result["stage_seconds"]["executed"] < result["stage_seconds"]["unshared"]
+
+
+def test_standard_error_has_the_profile_the_table_and_no_library_noise(first):
+    _, result, _ = first
+    lines = result["stderr"].splitlines()
+    assert re.fullmatch(r"toy: profile (demo|paper), because this machine has .*", lines[0])
+    assert "4.50 ± 2.12" in result["stderr"] and " ui --home " in lines[-1]
+    assert "Ray instance" not in result["stderr"]
+    assert "Ray instance" in Path(lines[2].partition("Log: ")[2]).read_text()
+
+
+def test_mlflow_has_a_parent_with_the_table_and_a_full_run_for_each_trial(first):
+    _, result, _ = first
+    client, [parent], _ = runs(result["tracking_uri"])
+    assert parent.info.status == "FINISHED"
+    assert [file.path for file in client.list_artifacts(parent.info.run_id)] == ["table.md"]
+    assert "test/score" in parent.data.tags["mlflow.note.content"]
+    for trial in result["trials"]:
+        run = client.get_run(trial["mlflow_run_id"])
+        assert run.info.status == "FINISHED"
+        assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert run.data.params["seed"] == str(trial["axes"]["seed"])
+        assert run.data.params["factor"] == {"one": "1", "two": "2"}[trial["axes"]["variant"]]
+        assert run.data.metrics["test/score"] == trial["metrics"]["test/score"]
+        assert run.data.metrics["pass_1"] == 1 and "absent" not in run.data.metrics
+        assert run.data.tags["data.numbers"] == "abc"
+        assert run.data.tags["library.torch"].startswith("2.") and "commit" in run.data.tags
+        curve = client.get_metric_history(run.info.run_id, "first/base/loss")
+        assert sorted((p.step, p.value) for p in curve) == [(0, 1), (1, 1 / 2), (2, 1 / 3)]
+        saved = client.download_artifacts(run.info.run_id, "out/score.txt")
+        assert float(Path(saved).read_text()) == trial["metrics"]["test/score"]
+
+
+def test_a_second_run_does_nothing_and_a_new_seed_runs_alone(first):
+    toy, result, made = first
+    again = sweep(toy, toy.parent / "home")
+    assert again["trials"] == result["trials"] and calls(toy) == made
+    assert again["stages"] == {"requested": 8, "executed": 0}
+    assert len(runs(result["tracking_uri"])[2]) == 4
+
+    more = sweep(toy, toy.parent / "home", "--set", "seeds=[1, 2, 3]")
+    assert more["stages"] == {"requested": 12, "executed": 3}
+    assert [line for line in calls(toy) - made if "base" in line] == ["base 3"]
+    _, parents, children = runs(result["tracking_uri"])
+    assert (len(parents), len(children)) == (1, 6)
+
+
+def test_the_ui_serves_the_runs_and_a_tracking_server_is_filled_from_the_store(first, tmp_path):
+    toy, result, _ = first
+    home, elsewhere = toy.parent / "home", f"sqlite:///{tmp_path}/other.db"
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+
+    def healthy():
+        with suppress(OSError):
+            return urllib.request.urlopen(f"{url}/health").status == 200
+
+    with started("ui", "--home", tmp_path, "--tracking-uri", elsewhere, "--port", port):
+        eventually(healthy)
+        again = sweep(toy, home, "--tracking-uri", url)
+        client, _, children = runs(url)
+        assert again["stages"]["executed"] == 0 and scores(again) == scores(result)
+        assert sorted(run.data.metrics["test/score"] for run in children) == [3, 6, 6, 12]
+        assert len(client.get_metric_history(children[0].info.run_id, "first/base/loss")) == 3
+        assert [f.path for f in client.list_artifacts(children[0].info.run_id, "out")] == [
+            "out/score.txt"
+        ]
+
+
+def test_faults_stay_with_their_trial(toy):
+    variants = "variants={good: {}, raises: {fault: raise}, dies: {fault: die once}}"
+    result = sweep(toy, toy.parent / "home", "--set", variants, "--only", "seed=1", status=1)
+    assert scores(result) == {("good", 1): 3, ("raises", 1): None, ("dies", 1): 3}
+    assert [t["status"] for t in result["trials"]] == ["finished", "failed", "finished"]
+    assert "raises seed=1: stage finish failed: ValueError: a planned fault" in result["stderr"]
+    assert [n for line, n in sorted(calls(toy).items()) if "finish" in line] == [1, 2, 1]
+    failed = MlflowClient(result["tracking_uri"]).get_run(result["trials"][1]["mlflow_run_id"])
+    assert failed.info.status == "FAILED" and "a planned fault" in failed.data.tags["error"]
+
+
+def test_two_workers_form_a_group_survive_a_rank_that_raises_and_stay_on_loopback(toy):
+    if not shutil.which("strace"):
+        pytest.skip("needs strace")
+    trace = toy.parent / "trace"
+    result = sweep(
+        toy,
+        toy.parent / "home",
+        *("--set", "resources.workers=2", "--set", "seeds=[1]"),
+        *("--set", "variants={good: {}, bad: {fault: rank}}"),
+        status=1,
+        prefix=["strace", "-f", "--seccomp-bpf", "-qq", "-e", "connect,bind", "-o", trace],
+    )
+    assert scores(result) == {("good", 1): 6, ("bad", 1): None}
+    assert "only on rank 1" in result["trials"][1]["error"]
+    contacts = re.findall(r'connect\(.*sa_family=AF_INET.*"([^"]+)"', trace.read_text())
+    assert len(contacts) > 10
+    assert set(contacts) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_curves_are_live_and_an_interrupted_sweep_resumes_in_its_runs(toy):
+    home, uri = toy.parent / "home", f"sqlite:///{toy.parent}/home/mlflow.db"
+    options = ["--set", "config.gate=true", "--set", "seeds=[1]"]
+    with started("sweep", toy, "--home", home, *options) as process:
+        eventually((toy.parent / "calls").exists)
+        # Both trials show the curve, while the one stage behind it is still running.
+        eventually(
+            lambda: [run.data.metrics for run in runs(uri)[2]] == [{"first/base/loss": 1 / 3}] * 2
+        )
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(300) == 130
+        eventually(lambda: not any(map(alive, children)))
+    _, parents, before = runs(uri)
+    assert {run.info.status for run in parents + before} == {"KILLED"}
+
+    (toy.parent / "open").touch()
+    with started("sweep", toy, "--home", home, "--json", *options) as process:
+        # An edit during the sweep doesn't reach its workers.
+        eventually(lambda: len(list((home / "logs").iterdir())) == 2)
+        (toy.parent / "toy.py").write_text("raise SystemExit")
+        result = json.loads(process.communicate(timeout=300)[0])
+    assert scores(result) == {("one", 1): 3, ("two", 1): 6}
+    client, _, after = runs(uri)
+    assert {run.info.run_id for run in after} == {run.info.run_id for run in before}
+    assert len(client.get_metric_history(after[0].info.run_id, "first/base/loss")) == 3
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE

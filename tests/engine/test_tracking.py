@@ -1,0 +1,40 @@
+import sys
+
+import pytest
+from mlflow import MlflowClient
+from mlflow.entities import ViewType
+
+from tests.harness import plan_of
+from trialtree.records import Point, TrialRecord
+from trialtree.store import Store
+from trialtree.tracking import Tracker, embedded_uri
+
+
+@pytest.fixture
+def track(toy, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    home = toy.parent
+
+    def end(score, *settings, error=None):
+        plan = plan_of(toy, home, *settings)
+        tracker, trial = Tracker(embedded_uri(home), home, plan, Store(home)), plan.trials[0]
+        record = TrialRecord(trial.axes, {}, {}, "failed" if error else "finished", error)
+        record.points, record.metrics = [Point("s", 3, 0.5, 1.0)], {"s": score}
+        tracker.end(trial, record)
+        return MlflowClient(embedded_uri(home)).get_run(tracker.run_id(trial))
+
+    return end
+
+
+def test_a_retried_trial_keeps_its_run_and_a_changed_one_replaces_it(track, tmp_path):
+    failed, retried = track(None, error="boom"), track(0.25)
+    assert (failed.info.status, retried.info.status) == ("FAILED", "FINISHED")
+    assert failed.info.run_id == retried.info.run_id and "error" not in retried.data.tags
+    assert retried.data.metrics == {"s": 0.25}
+
+    changed = track(0.75, "variants.one.factor=5")
+    client, experiment = MlflowClient(embedded_uri(tmp_path)), [changed.info.experiment_id]
+    [active] = client.search_runs(experiment, "params.seed = '1'")
+    [hidden] = client.search_runs(experiment, run_view_type=ViewType.DELETED_ONLY)
+    assert (active.data.metrics, active.data.params["factor"]) == ({"s": 0.75}, "5")
+    assert (hidden.info.run_id, hidden.data.metrics) == (retried.info.run_id, {"s": 0.25})

@@ -1,0 +1,96 @@
+"""Exactly the intended weights change in each phase."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.lifelong.tiny import NEW, OLD, random_modules, random_network, rows
+from trainables import loop
+from trainables.lifelong import losses
+from trainables.lifelong.network import Replay, Route, Training
+from trainables.lifelong.stages.adapt import adapt
+from trainables.lifelong.stages.expand import expand
+from trainables.settings import AdamW, Engine
+from trialtree import Blob
+
+TRAIN = Blob(rows(6))
+TUNED = frozenset({"new@0", "old@1"})
+ENGINES = [Engine(), Engine(zero_stage=2, gradient_accumulation=2), Engine(precision="bf16")]
+
+
+def training(engine=ENGINES[0]):
+    return Training(AdamW(lr=0.01, weight_decay=0.1, clip=1.0), engine, 2, batch_size=2, mu=0.25)
+
+
+@pytest.fixture
+def changed(monkeypatch):
+    """Filled with the parameters that the real loop changed, of all in the model."""
+    names, train = set(), loop.train
+
+    def watched(model, *arguments, **options):
+        before = {name: p.clone() for name, p in model.named_parameters()}
+        train(model, *arguments, **options)
+        names.clear()
+        names.update(n for n, p in model.named_parameters() if not torch.equal(p, before[n]))
+
+    monkeypatch.setattr(loop, "train", watched)
+    return names
+
+
+def parameters(*modules):
+    parts = ["down.0.weight", "down.0.bias", "up.weight", "up.bias"]
+    return {f"pool.{m}.{s}.adapter_{p}" for m in modules for s in ("attn", "mlp") for p in parts}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("held_epochs", [1, 2])
+def test_expansion_trains_the_new_modules_and_then_the_coefficients(changed, engine, held_epochs):
+    start = Route("new", tuple({f"old@{i}": 0.5, f"new@{i}": 0.25} for i in range(2)))
+    network, old = random_network(precision=engine.precision), random_modules("old@0", "old@1")
+    result = expand(network, old, start, TRAIN, training(engine), 4, held_epochs)
+    coefficients = {"coefficients.new@0", "coefficients.new@1"} if held_epochs < 2 else set()
+    assert changed == parameters("new@0", "new@1") | coefficients
+    assert set(result.modules) == {"new@0", "new@1"}
+    assert (result.route == start) == (held_epochs == 2)
+    assert {w.dtype for w in result.modules["new@0"].load().values()} == {torch.float32}
+
+
+def adapted(engine=ENGINES[0], ratio=2.0, **options):
+    fusing = Route("fusing", ({"fusing@0": 0.3, "old@0": 0.1}, {"fusing@1": 0.2, "old@1": 0.4}))
+    modules = random_modules("old@0", "old@1", "new@0", "fusing@0", "fusing@1")
+    replays = [Replay(route, Blob([([4, 5], [6]), ([7], [8, 9])])) for route in (fusing, OLD)]
+    network, ratios = random_network(precision=engine.precision), {"old": ratio, "fusing": ratio}
+    settings = replace(training(engine), epochs=options.pop("epochs", 2))
+    return adapt(network, modules, NEW, TUNED, TRAIN, settings, replays, ratios, **options)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_adaptation_trains_the_task_s_own_modules_and_alphas(changed, engine):
+    result = adapted(engine)
+    assert changed == parameters("new@0", "old@1") | {"coefficients.new@0"}
+    assert set(result.modules) == TUNED and result.route.layers[0] != NEW.layers[0]
+
+
+def test_old_tasks_take_turns_and_their_loss_is_scaled_by_the_epoch_s_eta(monkeypatch):
+    calls, totals = [], []
+
+    def fixed_loss(model, task, batch, mu, shard):
+        calls.append((task, len(batch)))
+        return torch.tensor(10.0 if task == "new" else 1.0)
+
+    def record(model, steps, **options):
+        totals.extend(step.loss(loop.Shard()).item() for step in steps)
+
+    monkeypatch.setattr(losses, "train_loss", fixed_loss)
+    monkeypatch.setattr(loop, "train", record)
+    adapted(ratio=3.0)
+    assert totals == pytest.approx([13.0] * 3 + [11.735759] * 3)
+    assert calls[::2] == [("new", 2)] * 6
+    assert all(sorted(calls[i : i + 3 : 2]) == [("fusing", 2), ("old", 2)] for i in (1, 5, 9))
+
+
+@pytest.mark.parametrize("engine", ENGINES[:2])
+def test_measuring_again_changes_later_epochs_only(engine):
+    assert adapted(engine) == adapted(engine) != adapted(engine, remeasure_with=4)
+    assert adapted(engine, epochs=1) == adapted(engine, epochs=1, remeasure_with=4)

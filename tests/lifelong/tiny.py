@@ -1,0 +1,56 @@
+import torch
+from transformers import GPT2Config, GPT2Model
+
+from trainables.lifelong import synthetic
+from trainables.lifelong.model import RoutedGPT2
+from trainables.lifelong.network import Format, Network, Route, Tiny
+from trialtree import Blob
+
+
+def random_network(**changes):
+    """An untrained GPT-2 of two layers, without dropout."""
+    config = {
+        "vocab_size": len(synthetic.VOCABULARY),
+        "n_positions": 40,
+        "n_layer": 2,
+        "n_embd": 16,
+        "n_head": 2,
+        "initializer_range": 0.3,
+        **dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0),
+    }
+    torch.manual_seed(0)
+    weights = Blob(GPT2Model(GPT2Config(**config)).state_dict())
+    settings = {
+        "backbone": Tiny(config, synthetic.VOCABULARY, weights),
+        "layers": 2,
+        "reduction_factor": 4,
+        "new_tokens": "matched",
+        "format": Format(40, None, False),
+        "precision": "fp32",
+        "seed": 1,
+    }
+    return Network(**settings | changes)
+
+
+OLD = Route("old", ({"old@0": 1.0}, {"old@1": 1.0}))
+NEW = Route("new", ({"new@0": 0.5, "old@0": -0.5}, {"old@1": 1.0}))
+
+
+def random_modules(*names):
+    """Large enough to change the output clearly, which new modules don't."""
+    model = RoutedGPT2(random_network(), {}, [Route("any", (dict.fromkeys(names, 1.0), {}))])
+    for parameter in model.pool.parameters():
+        torch.nn.init.normal_(parameter, std=0.4)
+    return model.trained("any", names).modules
+
+
+def routed(**changes):
+    """A model with two tasks that share both of the old one's modules."""
+    modules = random_modules("old@0", "old@1", "new@0")
+    return RoutedGPT2(random_network(**changes), modules, [NEW, OLD])
+
+
+def rows(count):
+    """Of unequal lengths."""
+    tasks = [synthetic.examples(task, "train", count) for task in ("res", "sql", "woz")]
+    return [tasks[index % 3][index] for index in range(count)]
