@@ -137,6 +137,7 @@ def run_stage(job: Job, request: Request, emit: Emit, *, device: str, leads: boo
     stage: Stage[..., Any] = find(request.stage)
     context = _StageContext(request.key, emit if leads else lambda _: None)
     context.device = "cpu" if request.on == "cpu" else device
+    job.sources.preload(stage.module)
     _reset_process(job.slot.cpus)
     start = time.perf_counter()
     arguments = {

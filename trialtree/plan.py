@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,9 @@ def make_plan(
     base = json.dumps(spec.config, sort_keys=True, default=str)
     sweep_id = codec.digest([sweep.name, sweep.profile, spec.trainable, base, share])[:16]
     common = _commit(Path(sys.modules[module].__file__ or ".").parent)
-    common |= {f"library.{name}": version for name, version in sources.libraries(module).items()}
+    libraries = {"python": sys.version.split()[0], "ray": metadata.version("ray")}
+    libraries |= sources.libraries(module)
+    common |= {f"library.{name}": version for name, version in libraries.items()}
     blobs: dict[str, Blob[Any]] = {}
     trials = []
     for axes, config in chosen:

@@ -96,7 +96,7 @@ def _run_on_ray(
     store.put_blobs(plan.blobs)
     trainable, path = plan.sweep.spec.trainable, [os.path.abspath(p) for p in sys.path]
     job = Job(trainable, store, plan.sources, plan.slot, plan.share, path, str(Path.home()))
-    with private_ray(machine, plan.slot.cpus) as scratch:
+    with private_ray(machine, plan.slot) as scratch:
         from trialtree.cluster.trials import run_trials
 
         run_trials(job, state.to_run, scratch, observe)

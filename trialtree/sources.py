@@ -7,6 +7,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -71,6 +72,13 @@ class Sources:
                 self._versions[top] = _versions(top)
             versions |= self._versions[top]
         return versions
+
+    def preload(self, name: str) -> None:
+        """Import all that the module reaches, so that no stage is charged for the time."""
+        for module in self._reach(name):
+            # An optional import may fail. One that is needed fails again within the stage.
+            with suppress(Exception):
+                importlib.import_module(module)
 
     def install(self) -> None:
         """From now on, import the project's modules from this copy."""

@@ -64,6 +64,8 @@ class Tracker:
             run_id = self._create(trial)
         elif trial.id not in self._sent:
             self._client.update_run(run_id, "RUNNING")
+            self._runs[trial.id] = self._client.get_run(run_id)
+            self._log_settings(run_id, trial)
             self._sent[trial.id] = {
                 (metric.key, metric.step, repr(metric.value))
                 for name in self._runs[trial.id].data.metrics
@@ -169,10 +171,15 @@ class Tracker:
             "mlflow.note.content": "\n\n".join(self._plan.notes)[:LONGEST_VALUE],
         }
         run = self._client.create_run(self._experiment, tags=tags, run_name=trial.name)
-        self._runs[trial.id], self._sent[trial.id] = run, set()
-        resources = {k: v for k, v in vars(self._plan.slot).items() if k != "capacity"}
-        self._log_params(run.info.run_id, {**trial.config, **axes, "resources": resources})
+        self._runs[trial.id] = run
+        self._log_settings(run.info.run_id, trial)
+        self._sent[trial.id] = set()
         return str(run.info.run_id)
+
+    def _log_settings(self, run_id: str, trial: Trial) -> None:
+        axes = {axis: label(value) for axis, value in trial.axes.items()}
+        resources = {k: v for k, v in vars(self._plan.slot).items() if k != "capacity"}
+        self._log_params(run_id, {**trial.config, **axes, "resources": resources})
 
     def _log_params(self, run_id: str, values: dict[str, Any]) -> None:
         from mlflow.entities import Param

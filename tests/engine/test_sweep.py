@@ -184,7 +184,7 @@ def test_curves_are_live_and_an_interrupted_sweep_resumes_in_its_runs(toy):
             lambda: [run.data.metrics for run in runs(uri)[2]] == [{"first/base/loss": 1 / 3}] * 2
         )
         children = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGTERM)
         assert process.wait(300) == 130
         eventually(lambda: not any(map(alive, children)))
     _, parents, before = runs(uri)

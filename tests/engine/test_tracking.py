@@ -20,6 +20,7 @@ def track(toy, monkeypatch):
         tracker, trial = Tracker(embedded_uri(home), home, plan, Store(home)), plan.trials[0]
         record = TrialRecord(trial.axes, {}, {}, "failed" if error else "finished", error)
         record.points, record.metrics = [Point("s", 3, 0.5, 1.0)], {"s": score}
+        tracker.start(trial)
         tracker.end(trial, record)
         return MlflowClient(embedded_uri(home)).get_run(tracker.run_id(trial))
 
@@ -31,6 +32,7 @@ def test_a_retried_trial_keeps_its_run_and_a_changed_one_replaces_it(track, tmp_
     assert (failed.info.status, retried.info.status) == ("FAILED", "FINISHED")
     assert failed.info.run_id == retried.info.run_id and "error" not in retried.data.tags
     assert retried.data.metrics == {"s": 0.25}
+    assert track(0.25).info.status == "FINISHED"  # As when the store was lost, but not MLflow.
 
     changed = track(0.75, "variants.one.factor=5")
     client, experiment = MlflowClient(embedded_uri(tmp_path)), [changed.info.experiment_id]

@@ -2,25 +2,30 @@
 
 import os
 import secrets
+import signal
 import site
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from trialtree.machine import Machine
+from trialtree.machine import Machine, Slot
 
 DRIVER = "trialtree_driver"
 """A resource of the head, which trial drivers take instead of a CPU."""
 
 
 @contextmanager
-def private_ray(machine: Machine, threads: int) -> Iterator[Path]:
+def private_ray(machine: Machine, slot: Slot) -> Iterator[Path]:
     """Run Ray, and yield a scratch folder that lasts as long. Enter before importing `ray`."""
     # Unix sockets have short paths, so this can't lie under the home folder or a long TMPDIR.
     with tempfile.TemporaryDirectory(prefix="tt-", dir="/tmp", ignore_cleanup_errors=True) as name:
         scratch = Path(name)
-        os.environ.update(_environment(threads))
+        os.environ.update(_environment(slot.cpus))
+        for other_cluster in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+            os.environ.pop(other_cluster, None)
+        if not slot.gpus:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""  # DeepSpeed takes any GPU that it can see.
         import ray
 
         # A head that lacks this file asks the clouds' metadata addresses where it runs.
@@ -32,7 +37,7 @@ def private_ray(machine: Machine, threads: int) -> Iterator[Path]:
                 ray.init(
                     address="local",
                     num_cpus=machine.cpus,
-                    num_gpus=len(machine.gpus),
+                    num_gpus=len(machine.gpus) if slot.gpus else 0,
                     resources={DRIVER: 10_000},
                     include_dashboard=False,
                     object_store_memory=200_000_000,  # Only names of blobs pass through Ray.
@@ -40,6 +45,8 @@ def private_ray(machine: Machine, threads: int) -> Iterator[Path]:
                 )
             finally:
                 os.environ["HOME"] = home
+            # Set after Ray's own, so that a job scheduler's stop is as clean as Ctrl-C.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
             yield scratch
         finally:
             ray.shutdown()
@@ -53,6 +60,7 @@ def _environment(threads: int) -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_CHDIR_TO_TRIAL_DIR": "0",
+        "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",  # It breaks libraries that capture what they print.
         "RAY_TRAIN_METRICS_ENABLED": "0",
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",

@@ -45,7 +45,7 @@ class Pool:
         slot = self._job.slot
         meeting = self._scratch / f"{name}.rendezvous"
         try:
-            TorchTrainer(
+            _Trainer(
                 _serve,
                 train_loop_config={"job": self._job, "hub": self._hub, "group": name},
                 torch_config=_OneMachine(
@@ -83,6 +83,14 @@ def _serve(config: dict[str, Any]) -> None:
         else:
             if rank == 0:
                 ray.get(hub.finish.remote(group, request.key, seconds, None))
+
+
+class _Trainer(TorchTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        # The cleaner needs the dashboard, which a private Ray doesn't run, and every second it
+        # would search the machine for one. Here nothing outlives the command anyway.
+        callbacks = super()._create_default_callbacks()
+        return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
 
 
 class _FileBackend(Backend):
