@@ -8,7 +8,7 @@ from trialtree.sources import Sources
 
 FILES = {
     "__init__.py": "from study import other, work\n",
-    "work.py": '"""Doc."""\nimport json\n\ndef f():\n    from . import loss\n    return loss.g()\n',
+    "work.py": '"""Doc."""\nimport os\n\ndef f():\n    from . import loss\n    return loss.g()\n',
     "loss.py": "from study.deep.constants import X\n\ndef g():\n    import yaml\n    return X\n",
     "other.py": "Y = 1\n",
     "deep/constants.py": "X = 1\n",
@@ -30,7 +30,7 @@ def study(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("file", "old", "new", "changes"),
     [
-        ("work.py", "import json", "import json  # Why.\n\n", False),
+        ("work.py", "import os", "import os  # Why.\n\n", False),
         ("work.py", "Doc.", "Other words.", False),
         ("loss.py", "def g():\n", 'def g( ):\n    """New."""\n', False),
         ("other.py", "1", "2", False),

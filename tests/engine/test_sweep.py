@@ -169,9 +169,9 @@ def test_two_workers_form_a_group_survive_a_rank_that_raises_and_stay_on_loopbac
     )
     assert scores(result) == {("good", 1): 6, ("bad", 1): None}
     assert "only on rank 1" in result["trials"][1]["error"]
-    contacts = re.findall(r'connect\(.*sa_family=AF_INET.*"([^"]+)"', trace.read_text())
-    assert len(contacts) > 10
-    assert set(contacts) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    addresses = re.findall(r'sa_family=AF_INET[^"]*"([^"]+)"', trace.read_text())
+    assert len(addresses) > 10
+    assert set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
 def test_curves_are_live_and_an_interrupted_sweep_resumes_in_its_runs(toy):

@@ -12,6 +12,7 @@ from ray import tune
 from trialtree import events
 from trialtree.cluster.hub import Hub
 from trialtree.cluster.local import DRIVER
+from trialtree.cluster.pool import Pool
 from trialtree.execution import Job, run_trial
 from trialtree.plan import Trial
 
@@ -28,9 +29,6 @@ def run_trials(
     observe: Callable[[list[events.Event]], None],
 ) -> None:
     """Return when every trial has ended. `observe` gets the news, from another thread."""
-    # Drivers import this module, and have no need of torch.
-    from trialtree.cluster.workers import Pool
-
     hub = ray.remote(num_cpus=0, max_concurrency=100_000)(Hub).remote(
         job.slot.workers, IDLE_SECONDS
     )
@@ -43,8 +41,8 @@ def run_trials(
             last = done.wait(POLL_SECONDS)
             news, waiting = ray.get(hub.poll.remote())
             left -= {event.trial for event in news if isinstance(event, events.TrialEnded)}
-            if waiting and not last:
-                pool.grow(min(job.slot.capacity, len(left)))
+            # Groups are slow to start, so all that may be needed start at once.
+            pool.tend(min(job.slot.capacity, len(left)) if waiting and not last else 0)
             observe(news)
 
     tuner = tune.Tuner(

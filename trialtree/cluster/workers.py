@@ -1,8 +1,6 @@
 """Warm Ray Train worker groups. The sweep owns them, and each serves stage after stage."""
 
-import logging
 import os
-import threading
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,56 +14,23 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from trialtree.execution import Job, run_stage
 
-logger = logging.getLogger(__name__)
 
-MOST_FAILED_STARTS = 3
-
-
-class Pool:
-    """Starts groups when stages wait. A group ends by itself when it has been idle."""
-
-    def __init__(self, job: Job, hub: Any, scratch: Path) -> None:
-        self._job, self._hub, self._scratch = job, hub, scratch
-        self._groups: list[threading.Thread] = []
-        self._started = 0
-        self._failures: list[str] = []
-
-    def grow(self, wanted: int) -> None:
-        self._groups = [group for group in self._groups if group.is_alive()]
-        if not self._groups and len(self._failures) >= MOST_FAILED_STARTS:
-            ray.get(self._hub.fail_queued.remote(f"No worker starts:\n{self._failures[-1]}"))
-            return
-        while len(self._groups) < wanted and len(self._failures) < MOST_FAILED_STARTS:
-            self._started += 1
-            name = f"group-{self._started}"
-            self._groups.append(threading.Thread(target=self._run, args=(name,), daemon=True))
-            self._groups[-1].start()
-
-    def _run(self, name: str) -> None:
-        slot = self._job.slot
-        meeting = self._scratch / f"{name}.rendezvous"
-        try:
-            _Trainer(
-                _serve,
-                train_loop_config={"job": self._job, "hub": self._hub, "group": name},
-                torch_config=_OneMachine(
-                    backend="nccl" if slot.gpus else "gloo", init_method=meeting.as_uri()
-                ),
-                scaling_config=ray.train.ScalingConfig(
-                    num_workers=slot.workers,
-                    use_gpu=bool(slot.gpus),
-                    resources_per_worker={"CPU": slot.cpus, "GPU": slot.gpus},
-                ),
-                run_config=ray.train.RunConfig(
-                    name=name, storage_path=str(self._scratch / "train")
-                ),
-            ).fit()
-        except Exception as error:
-            if not ray.is_initialized():
-                return
-            logger.exception("%s died", name)
-            if not ray.get(self._hub.lose.remote(name, str(error))):
-                self._failures.append(str(error))
+def run_group(job: Job, hub: Any, scratch: Path, name: str) -> None:
+    """Return when the group has been idle for a while, and raise if it dies."""
+    slot, meeting = job.slot, scratch / f"{name}.rendezvous"
+    _Trainer(
+        _serve,
+        train_loop_config={"job": job, "hub": hub, "group": name},
+        torch_config=_OneMachine(
+            backend="nccl" if slot.gpus else "gloo", init_method=meeting.as_uri()
+        ),
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=slot.workers,
+            use_gpu=bool(slot.gpus),
+            resources_per_worker={"CPU": slot.cpus, "GPU": slot.gpus},
+        ),
+        run_config=ray.train.RunConfig(name=name, storage_path=str(scratch / "train")),
+    ).fit()
 
 
 def _serve(config: dict[str, Any]) -> None:
