@@ -16,7 +16,7 @@ from trainables.commongen.stages.score import score
 from trainables.commongen.stages.warm_up import warm_up
 from trainables.commongen.transfer import Scores
 from trainables.seeds import derive
-from trialtree import Blob, log_artifact, scope
+from trialtree import Blob, log_artifact, log_progress, scope
 
 Sets = Blob[list[ConceptSet]]
 
@@ -30,6 +30,7 @@ def run(config: CommonGenConfig, seed: int, inputs: Inputs) -> dict[str, float |
     backbone, study = inputs.backbone, inputs.study
     rounds = [_draw(domain.train, config.n, seed) for domain in study.domains]
 
+    steps = config.pretrain + len(rounds)
     weights = None
     if isinstance(backbone, Tiny) and inputs.background:
         weights = warm_up(backbone, inputs.background)
@@ -41,6 +42,7 @@ def run(config: CommonGenConfig, seed: int, inputs: Inputs) -> dict[str, float |
         weights = pretrain(
             backbone, weights, texts, corruption, config.pretraining, config.engine, seed
         )
+        log_progress(1 / steps)
 
     def write(model: Selected, sets: Sets) -> list[str]:
         prompts, limit = _prompts(sets, config.masks, seed), config.finetuning.source_tokens
@@ -71,6 +73,7 @@ def run(config: CommonGenConfig, seed: int, inputs: Inputs) -> dict[str, float |
                 for known, outputs in zip(learnt, written, strict=True)
             }
         weights = model.weights
+        log_progress((config.pretrain + index + 1) / steps)
         prefix = f"{domain.name}/" if config.data.continual else ""
         metrics[f"valid/{prefix}rouge_l"] = model.rouge_l
         metrics[f"{prefix}selected_epoch"] = model.epoch
