@@ -1,12 +1,13 @@
 """Trials and stages through the real store, in this process."""
 
 import random
+import re
 import sys
 
 import pytest
 import torch
 
-from tests.harness import inline
+from tests.harness import ROOT, inline
 from trialtree import Blob, Config, log_artifact, stage
 from trialtree.machine import Machine
 from trialtree.sweepfile import Resources
@@ -114,6 +115,17 @@ def test_misuse_fails_the_trial_by_name_and_stores_no_stage(go, tmp_path, do, ca
     [record] = go(f"config.do={do}").records.values()
     assert record.status == "failed" and cause in record.error
     assert not list(tmp_path.glob("store/stages/*/*"))
+
+
+def test_the_manual_s_example_shares_as_it_says(go, tmp_path):
+    blocks = re.findall(
+        r"```\w+\n# (line\.\w+)\n(.*?)```", (ROOT / "docs/stages.md").read_text(), re.S
+    )
+    for name, text in blocks:
+        (tmp_path / name).write_text(text)
+    ran = inline(tmp_path / "line.yaml", tmp_path)
+    assert [record.metrics["close"] for record in ran.records.values()] == [1, 1, 0, 0, 0, 0]
+    assert sum(request.stage == "line:fit" for request in ran.requests.values()) == 4
 
 
 def test_outside_a_sweep_a_stage_is_its_function():
