@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from tests.harness import ROOT, command
-from trialtree import InputError
+from trainables.data import tasks
+from trialtree import InputError, Setup
 from trialtree.textfile import read_lines
 
 
@@ -65,9 +66,12 @@ def test_list_names_the_shipped_sweeps():
 def test_data_and_score(tmp_path, data_dir):
     options = ["--home", tmp_path, "--data-dir", data_dir, "--json"]
     assert json.loads(command("data", "woz", *options).stdout)["woz"]["counts"]["valid"] == 830
-    (tmp_path / "out.txt").write_text("none\n" * 830)
+    woz = tasks.load(
+        "woz", Setup(tmp_path, data_dir), train_rows=1, eval_rows=None, allow_partial=False
+    )
+    (tmp_path / "out.txt").write_text("".join(row["answers"][0] + "\n" for row in woz.valid))
     score = ["score", "woz", "--predictions", tmp_path / "out.txt", *options]
-    assert 0 < json.loads(command(*score, "--split", "valid").stdout)["score"] < 10
+    assert json.loads(command(*score, "--split", "valid").stdout) == {"score": 100}
     wrong = command(*score, "--split", "test")
     assert wrong.returncode == 2 and "830" in wrong.stderr and "1646" in wrong.stderr
 
