@@ -1,4 +1,5 @@
 import importlib
+import inspect
 import sys
 
 import pytest
@@ -59,5 +60,7 @@ def test_library_versions_count_where_they_are_imported(study, monkeypatch):
 def test_an_installed_copy_runs_the_text_that_was_hashed(study):
     fixed = Sources("study")
     (study / "deep/constants.py").write_text("X = 2\n")
+    (study / "work.py").write_text("")
     fixed.install()
-    assert importlib.import_module("study.work").f() == 1
+    function = importlib.import_module("study.work").f
+    assert function() == 1 and "return loss.g()" in inspect.getsource(function)
