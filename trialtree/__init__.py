@@ -6,11 +6,13 @@ The names below are the whole public API; docs/stages.md describes them.
 from trialtree.blob import Blob
 from trialtree.config import Config, Prepared, Setup
 from trialtree.errors import InputError
+from trialtree.function import Function
 from trialtree.stages import device, log_artifact, log_metrics, log_progress, scope, stage
 
 __all__ = [
     "Blob",
     "Config",
+    "Function",
     "InputError",
     "Prepared",
     "Setup",

@@ -16,9 +16,9 @@ import typer
 from trialtree import sweepfile
 from trialtree.config import Setup
 from trialtree.errors import InputError, TrialtreeError
+from trialtree.function import find
 from trialtree.machine import Machine
 from trialtree.plan import Plan, make_plan
-from trialtree.trainable import find
 
 if TYPE_CHECKING:
     from trialtree.runner import Outcome

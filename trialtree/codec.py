@@ -12,8 +12,10 @@ from typing import Any, TypeVar, cast
 from pydantic import BaseModel, TypeAdapter
 
 from trialtree.blob import Blob
+from trialtree.function import Function
 
 BLOB = "$blob"
+FUNCTION = "$function"
 
 T = TypeVar("T")
 
@@ -35,14 +37,18 @@ def encode(value: Any, blobs: dict[str, Blob[Any]] | None = None) -> Any:
         if blobs is not None:
             blobs[value.name] = value
         return {BLOB: value.name}
+    if isinstance(value, Function):
+        return {FUNCTION: value.path}
     if isinstance(value, BaseModel):
         return encode(dict(value), blobs)
     if dataclasses.is_dataclass(value):
         return encode({f.name: getattr(value, f.name) for f in dataclasses.fields(value)}, blobs)
     if isinstance(value, Mapping):
         for key in value:
-            if not isinstance(key, str) or key == BLOB:
-                raise TypeError(f"dict keys must be strings other than {BLOB!r}, not {key!r}")
+            if not isinstance(key, str) or key in (BLOB, FUNCTION):
+                raise TypeError(
+                    f"dict keys must be strings other than {BLOB!r} and {FUNCTION!r}, not {key!r}"
+                )
         return {key: encode(item, blobs) for key, item in value.items()}
     if isinstance(value, Set):
         return sorted((encode(item, blobs) for item in value), key=json.dumps)
@@ -61,6 +67,8 @@ def decode(data: Any, annotation: Any, open_blob: Callable[[str], Blob[Any]]) ->
         if isinstance(item, dict):
             if BLOB in item:
                 return open_blob(item[BLOB])
+            if FUNCTION in item:
+                return Function(item[FUNCTION])
             return {key: attach(child) for key, child in item.items()}
         return [attach(child) for child in item] if isinstance(item, list) else item
 

@@ -16,6 +16,8 @@ class Setup:
     data_dir: Path | None = None
     """The user's data folder, which is only read. Without one, data is downloaded into `home`."""
     profile: str | None = None
+    sweep_dir: Path | None = None
+    """The sweep file's folder, where its relative paths start."""
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,14 @@ from typing import Any
 from trialtree import codec, events
 from trialtree.blob import Blob
 from trialtree.errors import StageError, StoreError
+from trialtree.function import find, modules_in
 from trialtree.machine import Slot
 from trialtree.plan import Trial
 from trialtree.records import Point, StageRecord, TrialRecord, Use
 from trialtree.sources import Sources
 from trialtree.stages import Context, Placement, Stage, scoped
 from trialtree.store import Store
-from trialtree.trainable import Trainable, find
+from trialtree.trainable import Trainable
 
 Emit = Callable[[events.Event], None]
 
@@ -93,7 +94,10 @@ class _TrialContext(Context):
         job, blobs = self.job, dict[str, Blob[Any]]()
         encoded = codec.encode(arguments.arguments, blobs)
         name = f"{stage.module}:{stage.name}"
-        code, numerics = job.sources.fingerprint(stage.module), job.slot.numerics(stage.on)
+        code = [
+            job.sources.fingerprint(m) for m in (stage.module, *modules_in(arguments.arguments))
+        ]
+        numerics = job.slot.numerics(stage.on)
         key = codec.digest([name, code, numerics, encoded, None if job.share else self.trial.id])
         label = self._label(scoped(stage.name))
         if (stored := job.store.stage(key)) is None:

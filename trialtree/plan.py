@@ -5,7 +5,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from trialtree import codec
 from trialtree.blob import Blob
 from trialtree.config import Config, Prepared, Setup
 from trialtree.errors import InputError, suggest
+from trialtree.function import modules_in
 from trialtree.machine import Machine, Slot
 from trialtree.sources import Sources
 from trialtree.sweepfile import Loaded, assign, merge
@@ -68,9 +69,6 @@ def make_plan(
 ) -> Plan:
     """Check the sweep, prepare its inputs and list its trials. Nothing is written."""
     spec = sweep.spec
-    for folder in (Path.cwd(), sweep.path.resolve().parent):
-        if str(folder) not in sys.path:
-            sys.path.append(str(folder))
     try:
         trainable = Trainable.load(spec.trainable)
         module = spec.trainable.partition(":")[0]
@@ -83,7 +81,7 @@ def make_plan(
         [({**axes, "seed": seed}, config) for axes, config in points for seed in spec.seeds], only
     )
     distinct = {config.model_dump_json(): config for _, config in chosen}
-    prepared = _prepare(distinct, setup)
+    prepared = _prepare(distinct, replace(setup, sweep_dir=sweep.folder))
 
     base = json.dumps(spec.config, sort_keys=True, default=str)
     sweep_id = codec.digest([sweep.name, sweep.profile, spec.trainable, base, share])[:16]
@@ -96,7 +94,8 @@ def make_plan(
     for axes, config in chosen:
         ready = prepared[config.model_dump_json()]
         settings, inputs = config.model_dump(mode="json"), codec.encode(ready.inputs, blobs)
-        version = [settings, inputs, sources.fingerprint(module), slot.numerics("group")]
+        code = [sources.add(name) for name in (module, *modules_in([config, ready.inputs]))]
+        version = [settings, inputs, code, slot.numerics("group")]
         trials.append(
             Trial(
                 id=codec.digest([sweep_id, sorted(axes.items())])[:16],

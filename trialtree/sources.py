@@ -47,10 +47,16 @@ class Sources:
         self._modules: dict[str, _Module | None] = {}
         self._versions: dict[str, dict[str, str]] = {}
         self._fingerprints: dict[str, str] = {}
-        self.fingerprint(root)
-        for name in list(self._modules):
-            while name := name.rpartition(".")[0]:
-                self._module(name)
+        self.add(root)
+
+    def add(self, root: str) -> str:
+        """Fix the text of all that importing the module runs, and return its fingerprint."""
+        if root not in self._fingerprints:
+            self.fingerprint(root)
+            for name in list(self._modules):
+                while name := name.rpartition(".")[0]:
+                    self._module(name)
+        return self._fingerprints[root]
 
     def fingerprint(self, name: str) -> str:
         """A hash of the module's syntax, that of the project modules it imports, and libraries.

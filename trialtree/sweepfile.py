@@ -1,5 +1,6 @@
 """Reading a sweep file: its schema, its profiles, and `--set`."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -11,6 +12,7 @@ from pydantic import Field, PositiveInt, StrictInt, field_validator, model_valid
 
 from trialtree.config import Config
 from trialtree.errors import InputError, suggest
+from trialtree.function import PATH
 from trialtree.validation import checked
 
 Profile = Literal["demo", "small", "paper"]
@@ -52,7 +54,7 @@ class SweepFile(Config):
     """A sweep file with one profile applied."""
 
     description: str = ""
-    trainable: Annotated[str, Field(pattern=r"^\w+(\.\w+)*:\w+$")]
+    trainable: Annotated[str, Field(pattern=PATH)]
     config: dict[str, Any] = Field(default_factory=dict)
     variants: dict[str, dict[str, Any] | None] = Field({"default": None}, min_length=1)
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
@@ -79,6 +81,10 @@ class Loaded:
     def name(self) -> str:
         return self.path.stem
 
+    @property
+    def folder(self) -> Path:
+        return self.path.resolve().parent
+
 
 def shipped() -> dict[str, Path]:
     """The sweeps that come with trialtree."""
@@ -87,7 +93,10 @@ def shipped() -> dict[str, Path]:
 
 
 def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loaded:
-    """Read a sweep, then apply its profile, then each `dotted.key=YAML` of `settings`."""
+    """Read a sweep, then apply its profile, then each `dotted.key=YAML` of `settings`.
+
+    Afterwards, modules in the working folder and beside the file can be imported.
+    """
     if profile not in PROFILES:
         raise InputError(f"unknown profile '{profile}'. {suggest(profile, PROFILES)}")
     path = _find(name_or_file)
@@ -106,7 +115,11 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
                 f"--set config.{axis} would do nothing, as the grid of {path} sets {axis}. "
                 f"Use --set 'grid.{axis}=[...]' or --only {axis}=..."
             )
-    return Loaded(path, profile, spec)
+    loaded = Loaded(path, profile, spec)
+    sys.path += [
+        f for f in dict.fromkeys((str(Path.cwd()), str(loaded.folder))) if f not in sys.path
+    ]
+    return loaded
 
 
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

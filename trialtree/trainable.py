@@ -1,8 +1,6 @@
 """Finding a trainable by its import path, and calling it."""
 
-import importlib
 import inspect
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -10,22 +8,9 @@ from typing import Any, get_type_hints
 
 from trialtree.config import Config
 from trialtree.errors import InputError
+from trialtree.function import find
 
 _FORM = "def run(config: YourConfig, seed: int) -> dict[str, float], with YourConfig a Config"
-
-
-def find(path: str) -> Any:
-    """The object that `package.module:name` names."""
-    module, _, name = path.partition(":")
-    try:
-        found = importlib.import_module(module)
-    except Exception as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
-        place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-        raise InputError(f"can't import {path}: {type(error).__name__}: {error}{place}") from error
-    if name and not hasattr(found, name):
-        raise InputError(f"can't import {path}: {module} has no '{name}'.")
-    return getattr(found, name) if name else found
 
 
 @dataclass(frozen=True)
