@@ -7,18 +7,20 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trialtree import sweepfile
-from trialtree.config import Setup
+from trialtree import declared, sweepfile
+from trialtree.config import Config, Setup
 from trialtree.errors import InputError, TrialtreeError
 from trialtree.function import find
 from trialtree.machine import Machine
 from trialtree.plan import Plan, make_plan
+from trialtree.report import show
 
 if TYPE_CHECKING:
     from trialtree.runner import Outcome
@@ -58,6 +60,9 @@ TrackingUri = Annotated[
     typer.Option(envvar="MLFLOW_TRACKING_URI", help="Default: an SQLite database in the home."),
 ]
 Catalog = Annotated[str, typer.Option(help="The module that knows the tasks.")]
+Sweep = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -73,7 +78,10 @@ def sweep(
         bool, typer.Option("--no-share", help="Each trial computes all its stages itself.")
     ] = False,
     tracking_uri: TrackingUri = None,
-    as_json: Json = False,
+    as_json: Sweep = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
+]
+Json = False,
 ) -> None:
     """Run what is missing, then print the table. Run again, it resumes."""
     machine = Machine.detect()
@@ -98,13 +106,16 @@ def sweep(
 
 
 @app.command("list")
-def list_sweeps(as_json: Json = False) -> None:
+def list_sweeps(as_json: Sweep = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
+]
+Json = False) -> None:
     """Show the shipped sweeps."""
     about = {name: sweepfile.load(name, "demo").spec.description for name in sweepfile.shipped()}
     if as_json:
         print(json.dumps({"sweeps": [{"name": n, "description": d} for n, d in about.items()]}))
     else:
-        _show(about, as_json)
+        show(about, as_json)
 
 
 @app.command()
@@ -112,10 +123,16 @@ def score(
     task: str,
     predictions: Annotated[Path, typer.Option(help="One output a line, in the data's order.")],
     split: Annotated[str, typer.Option(help="valid or test.")] = "test",
+    sweep: Sweep = None,
+    profile: Profile = None,
+    settings: Set = None,
     home: Home = HOME,
     data_dir: DataDir = None,
     catalog: Catalog = CATALOG,
-    as_json: Json = False,
+    as_json: Sweep = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
+]
+Json = False,
 ) -> None:
     """Score any system's outputs."""
     from trialtree.textfile import read_lines
@@ -124,23 +141,35 @@ def score(
         raise InputError(f"--split is '{split}', but should be valid or test.")
     setup, lines = _setup(home, data_dir), read_lines(predictions)
     with redirect_stdout(sys.stderr):
-        scores = find(catalog).score(task, lines, split, setup)
-    _show(scores, as_json)
+        setup, own = _own_tasks(sweep, profile, settings, setup, catalog)
+        scores = find(catalog).score(task, lines, split, setup, own)
+    show(scores, as_json)
 
 
 @app.command()
 def data(
-    tasks: Annotated[list[str] | None, typer.Argument(help="Default: list the tasks.")] = None,
+    tasks: Annotated[
+        list[str] | None, typer.Argument(help="Default: the sweep's own, or else a list of all.")
+    ] = None,
+    sweep: Sweep = None,
+    profile: Profile = None,
+    settings: Set = None,
     home: Home = HOME,
     data_dir: DataDir = None,
     catalog: Catalog = CATALOG,
-    as_json: Json = False,
+    as_json: Sweep = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
+]
+Json = False,
 ) -> None:
-    """Fetch and check tasks' data, and show their sizes and a first example."""
-    setup, known = _setup(home, data_dir), find(catalog)
+    """Fetch and check tasks' data, and show their sizes and first examples."""
     with redirect_stdout(sys.stderr):
-        about = known.describe(tasks, setup) if tasks else {"tasks": list(known.NAMES)}
-    _show(about, as_json)
+        setup, own = _own_tasks(sweep, profile, settings, _setup(home, data_dir), catalog)
+        names, known = tasks or list(own), find(catalog)
+        if sweep and not names:
+            raise InputError(f"{sweep} declares no tasks under config.tasks. Name those to show.")
+        about = known.describe(names, setup, own) if names else {"tasks": list(known.NAMES)}
+    show(about, as_json)
 
 
 @app.command()
@@ -201,6 +230,27 @@ def _plan(
     machine: Machine,
     share: bool,
 ) -> tuple[Setup, Plan]:
+    loaded = _load(name, profile, settings, machine)
+    setup = _setup(home, data_dir, loaded.profile)
+    with redirect_stdout(sys.stderr):
+        return setup, make_plan(loaded, setup, machine, only=only or (), share=share)
+
+
+def _own_tasks(
+    sweep: str | None, profile: str | None, settings: list[str] | None, setup: Setup, catalog: str
+) -> tuple[Setup, dict[str, Config]]:
+    if sweep is None:
+        if profile or settings:
+            raise InputError("--profile and --set apply to a sweep file. Name it with --sweep.")
+        return setup, {}
+    loaded = _load(sweep, profile, settings, Machine.detect())
+    own = declared.tasks(loaded, find(f"{catalog}:OwnTask"))
+    return replace(setup, sweep_dir=loaded.folder), own
+
+
+def _load(
+    name: str, profile: str | None, settings: list[str] | None, machine: Machine
+) -> sweepfile.Loaded:
     if profile:
         why = "as asked"
     elif machine.gpus:
@@ -209,9 +259,7 @@ def _plan(
         profile, why = "demo", "because this machine has no GPU (choose another with --profile)"
     loaded = sweepfile.load(name, profile, settings or ())
     _tell(f"{loaded.name}: profile {profile}, {why}.")
-    setup = _setup(home, data_dir, profile)
-    with redirect_stdout(sys.stderr):
-        return setup, make_plan(loaded, setup, machine, only=only or (), share=share)
+    return loaded
 
 
 def _setup(home: Path, data_dir: Path | None, profile: str | None = None) -> Setup:
@@ -253,23 +301,6 @@ def _command() -> str:
     python = Path(sys.executable)
     shown = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
     return f"{shlex.quote(str(shown))} -m trialtree"
-
-
-def _show(values: dict[str, Any], as_json: bool, indent: str = "") -> None:
-    if as_json:
-        print(json.dumps(values))
-        return
-    width = max(map(len, values), default=0)
-    for key, value in values.items():
-        if isinstance(value, dict):
-            print(f"{indent}{key}")
-            _show(value, False, indent + "  ")
-            continue
-        if isinstance(value, list | tuple):
-            value = "; ".join(map(str, value))
-        elif isinstance(value, float):
-            value = f"{value:.2f}"
-        print(f"{indent}{key:{width}}  {'missing' if value is None else value}".rstrip())
 
 
 def _tell(text: str) -> None:

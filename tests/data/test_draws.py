@@ -23,8 +23,9 @@ def test_groups_are_drawn_whole_and_in_order(sizes, count, seed):
     assert set(drawn) <= set(draws.groups(owners, count + 3, seed))
 
 
-@given(st.integers(3, 60), SMALL)
-def test_dealing_gives_every_row_to_one_split(total, seed):
-    shares = [draws.deal(total, split, seed) for split in ("train", "valid", "test")]
+@given(st.lists(SMALL).filter(lambda owners: len(set(owners)) > 2), st.floats(0.01, 0.49), SMALL)
+def test_dealing_gives_every_group_to_one_split(owners, share, seed):
+    shares = draws.deal(owners, ("test", "valid"), seed, share).values()
     assert all(shares)
-    assert sorted(index for share in shares for index in share) == list(range(total))
+    assert sorted(index for share in shares for index in share) == list(range(len(owners)))
+    assert sum(len({owners[index] for index in share}) for share in shares) == len(set(owners))

@@ -28,7 +28,10 @@ def test_half_right_scores_50_and_touches_no_cache(metric, tmp_path, monkeypatch
 
 @pytest.mark.parametrize(
     ("metric", "predictions", "rows", "cause"),
-    [("a_rg", ["a"], [], "1 predictions on 0"), ("bleu", ["a"], [{}], "Unknown metric")],
+    [
+        ("a_rg", ["a"], [], "1 predictions on 0"),
+        ("bleu", ["a"], [{"answers": ["a"]}], "Unknown metric"),
+    ],
 )
 def test_misuse_is_refused(metric, predictions, rows, cause):
     with pytest.raises(ValueError, match=cause):

@@ -90,5 +90,5 @@ PARTIAL = Corpus(
     read_csv,
     note="cnn uses partial data: a subset of CNN/DailyMail's validation articles, split 8:1:1 "
     "into training, validation and test. Its scores are not comparable with published ones.",
-    dealt=True,
+    held_out=("test", "valid"),
 )

@@ -1,7 +1,8 @@
 """What a task's data is made of: files for each split, and the function that reads them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Literal
 
@@ -20,6 +21,8 @@ class Corpus:
     read: Reader
     """Turns a split's files into its examples, in file order."""
     note: str | None = None
-    """Labels a corpus that is only a part of the task's data."""
-    dealt: bool = False
-    """Whether the splits name the same rows, which are dealt out 8:1:1."""
+    """What a reader of the scores must know, such as that this is only a part of the data."""
+    held_out: tuple[Split, ...] = ()
+    """The splits that name the training files too. Each gets a tenth of the groups in them."""
+    group: Callable[[Example], Hashable] = itemgetter("context")
+    """Rows of one group stay in one split."""

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from trainables.data.corpus import Split
 from trainables.seeds import derive
+
+Key = TypeVar("Key", int, str)
 
 
 def rows(indices: Sequence[int], count: int, seed: int) -> list[int]:
@@ -24,17 +27,19 @@ def groups(group_of_row: Sequence[int], count: int, seed: int) -> list[int]:
     return [index for index, group in enumerate(group_of_row) if group in chosen]
 
 
-def deal(total: int, split: Split, seed: int) -> list[int]:
-    """One split's share of rows that are dealt 8:1:1, in ascending order."""
-    order, tenth = _ranked(range(total), seed), max(1, total // 10)
-    shares = {
-        "test": order[:tenth],
-        "valid": order[tenth : 2 * tenth],
-        "train": order[2 * tenth :],
-    }
-    return sorted(shares[split])
+def deal(
+    group_of_row: Sequence[Key], held_out: Sequence[Split], seed: int, share: float = 0.1
+) -> dict[Split, list[int]]:
+    """Each held-out split gets `share` of the groups, and at least one. Training gets the rest."""
+    order = _ranked(set(group_of_row), seed)
+    count = max(1, int(round(len(order) * share, 6)))
+    owner = {group: held_out[i // count] for i, group in enumerate(order[: count * len(held_out)])}
+    dealt: dict[Split, list[int]] = {"train": [], **{split: [] for split in held_out}}
+    for index, group in enumerate(group_of_row):
+        dealt[owner.get(group, "train")].append(index)
+    return dealt
 
 
-def _ranked(items: Iterable[int], seed: int) -> list[int]:
+def _ranked(items: Iterable[Key], seed: int) -> list[Key]:
     # By hash, which unlike a library's shuffle is the same in every version.
     return sorted(items, key=lambda item: derive(seed, item))

@@ -1,8 +1,6 @@
 """Text, CSV and JSON files as people save them, with errors that name the file and the place."""
 
 import codecs
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -11,49 +9,62 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from trainables.data import delimited
 from trainables.data.files import open_bytes
 from trialtree import InputError
 
 T = TypeVar("T")
 
 
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+
+
 def text(path: Path) -> str:
-    """The file's text, without a byte-order mark and with every line ending in `\\n`."""
     with open_bytes(path) as stream:
-        data = stream.read()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        decoded = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from None
-    return decoded.replace("\r\n", "\n").replace("\r", "\n")
+        return decoded(stream.read(), path)
+
+
+def decoded(data: bytes, path: Path, fallback: str | None = None, advice: str = "") -> str:
+    """The text, without a byte-order mark and with every line ending in `\\n`.
+
+    `fallback` is the encoding of data that has no such mark and isn't UTF-8. None is guessed:
+    nearly any bytes are valid in each of Windows' encodings.
+    """
+    marked = [name for mark, name in _MARKS.items() if data.startswith(mark)]
+    for encoding in marked[:1] or filter(None, ["utf-8", fallback]):
+        try:
+            content = data.decode(encoding)
+        except UnicodeDecodeError as error:
+            before = error.object[: error.start].decode(error.encoding, "replace")
+        else:
+            if "\0" not in content:
+                return content.replace("\r\n", "\n").replace("\r", "\n")
+            before = content.partition("\0")[0]
+    line, name = len(re.split(r"\r\n?|\n", before)), encoding.removesuffix("-sig").upper()
+    raise InputError(f"{path}, line {line}: not {name} text. Save the file as UTF-8{advice}.")
 
 
 def csv_rows(path: Path, columns: Sequence[str]) -> Iterator[list[str]]:
-    """The named columns of each row that isn't blank. Every cell stays text."""
-    content = text(path)
-    first = content.lstrip().partition("\n")[0]
-    mark = max(",;\t", key=first.count)
-    reader = csv.reader(io.StringIO(content), delimiter=mark, skipinitialspace=True, strict=True)
-    rows = (row for row in reader if any(cell.strip() for cell in row))
-    try:
-        header = [name.strip().lower() for name in next(rows, [])]
-        if any(header.count(name) != 1 for name in columns):
-            raise InputError(
-                f"{path}: the header must name the columns {', '.join(columns)} once each, "
-                f"but is {first[:80]!r}."
-            )
-        for row in rows:
-            if len(row) != len(header):
-                raise csv.Error(f"{len(row)} fields, where the header has {len(header)}")
-            cells = [row[header.index(name)] for name in columns]
-            for name, cell in zip(columns, cells, strict=True):
-                if not cell.strip():
-                    raise csv.Error(f"{name} is empty")
-            yield cells
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}.") from None
+    """The named columns of each row that isn't blank. None of them may be empty."""
+    for line, cells in delimited.rows(path, text(path), columns, remarks=[]):
+        for name, cell in zip(columns, cells, strict=True):
+            if not cell.strip():
+                raise InputError(f"{path}, line {line}: {name} is empty.")
+        yield cells
+
+
+def json_value(path: Path) -> Any:
+    return _parsed(text(path), path, 1)
+
+
+def shaped(value: Any, shape: type[T], place: str) -> T:
+    return _checked(TypeAdapter(shape), value, place)
 
 
 def json_lines(path: Path, shape: type[T]) -> Iterator[tuple[str, T]]:
@@ -63,7 +74,7 @@ def json_lines(path: Path, shape: type[T]) -> Iterator[tuple[str, T]]:
     for number, line in enumerate(text(path).split("\n"), 1):
         if line.strip():
             place = f"{path}, line {number}"
-            yield place, _checked(adapter, _decoded(line, path, number), place)
+            yield place, _checked(adapter, _parsed(line, path, number), place)
 
 
 def json_list(path: Path, shape: type[T]) -> Iterator[T]:
@@ -71,7 +82,7 @@ def json_list(path: Path, shape: type[T]) -> Iterator[T]:
     content = text(path)
     banner = re.match(r"(?:\s*#.*)*", content)
     start = banner.end() if banner else 0
-    items = _decoded(content[start:], path, content.count("\n", 0, start) + 1)
+    items = _parsed(content[start:], path, content.count("\n", 0, start) + 1)
     if not isinstance(items, list):
         raise InputError(f"{path}: expected a JSON list.")
     adapter = TypeAdapter(shape)
@@ -79,7 +90,7 @@ def json_list(path: Path, shape: type[T]) -> Iterator[T]:
         yield _checked(adapter, item, f"{path}, item {number}")
 
 
-def _decoded(content: str, path: Path, first_line: int) -> Any:
+def _parsed(content: str, path: Path, first_line: int) -> Any:
     try:
         return json.loads(content)
     except json.JSONDecodeError as error:

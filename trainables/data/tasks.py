@@ -1,21 +1,23 @@
-"""The eight lifelong tasks: check that their data is there, load it, describe it, score on it."""
+"""The shipped lifelong tasks: check that their data is there, load it, describe it, score."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
-from trainables.data import arrow, cnn, draws, files, nlg, wikisql, woz
+from trainables.data import arrow, cnn, draws, files, lamol, nlg, squad, srl, sst, wikisql, woz
 from trainables.data.corpus import SPLITS, Corpus, Split
 from trainables.data.examples import Example
 from trainables.metrics import lifelong
 from trainables.seeds import derive
-from trialtree import InputError, Setup
+from trialtree import Function, InputError, Setup
 
 if TYPE_CHECKING:
     from datasets import Dataset
+
+EXAMPLES_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ _SPECS = {
     "sql": _Spec("lfem", (6525, 8421, 15878), wikisql.WIKISQL, wikisql.PARTIAL),
     "woz": _Spec("dsem", (2536, 830, 1646), woz.WOZ),
     "cnn": _Spec("a_rg", (6604, 2250, 2250), cnn.CNN, cnn.PARTIAL),
+    "sst": _Spec("em", (6920, 872, 1821), sst.SST),
+    "srl": _Spec("nf1", (6414, 2183, 2201), srl.SRL),
+    # No paper gives the size of its SQuAD subset. This one is close to the other tasks'.
+    "squad": _Spec("nf1", (6500, 2000, 10570), squad.SQUAD, squad.PARTIAL),
 }
 
 NAMES: tuple[str, ...] = tuple(_SPECS)
@@ -45,14 +51,14 @@ METRICS: dict[str, str] = {name: spec.metric for name, spec in _SPECS.items()}
 @dataclass(frozen=True)
 class Task:
     name: str
-    metric: str
+    metric: Function | str
     train: list[Example]
     valid: list[Example]
     test: list[Example]
     notes: tuple[str, ...]
     """What a reader of this task's scores must know."""
     sources: dict[str, str]
-    """The sha256 of each file's uncompressed bytes, by its place in the data folder."""
+    """The sha256 of each file's uncompressed bytes, by its place in the data folder or task."""
 
 
 def check(names: Sequence[str], setup: Setup, *, allow_partial: bool) -> None:
@@ -73,10 +79,14 @@ def load(
 
     Equal calls return the same object, so don't change its rows.
     """
+    check_sizes(train_rows, eval_rows)
+    return _load(name, setup, (train_rows, eval_rows, eval_rows), allow_partial, seed)
+
+
+def check_sizes(train_rows: int | None, eval_rows: int | None) -> None:
     for key, size in (("train_rows", train_rows), ("eval_rows", eval_rows)):
         if size is not None and size < 1:
             raise InputError(f"{key} must be at least 1, but is {size}.")
-    return _load(name, setup, (train_rows, eval_rows, eval_rows), allow_partial, seed)
 
 
 def describe(name: str, setup: Setup) -> dict[str, Any]:
@@ -91,10 +101,10 @@ def describe(name: str, setup: Setup) -> dict[str, Any]:
         "metric": METRICS[name],
         "counts": counts,
         "default_rows": {split: min(counts[split], defaults[split]) for split in SPLITS},
-        "partial": corpus.note is not None,
+        "partial": corpus is _SPECS[name].partial,
         "notes": [corpus.note] if corpus.note else [],
         "sources": _sources(corpus, setup),
-        "example": arrow.examples(data, indices[:1])[0],
+        "examples": arrow.examples(data, indices[:EXAMPLES_SHOWN]),
     }
 
 
@@ -112,12 +122,18 @@ def score(
     data, indices = _split(name, corpus, split, setup, seed=0)
     if corpus.note:
         print(f"Note: {corpus.note}", file=sys.stderr)
-    if len(predictions) != len(indices):
+    return score_rows(name, METRICS[name], predictions, split, arrow.examples(data, indices))
+
+
+def score_rows(
+    name: str, metric: Function | str, predictions: list[str], split: str, rows: list[Example]
+) -> dict[str, float]:
+    if len(predictions) != len(rows):
         raise InputError(
             f"Got {len(predictions)} predictions, but the {split} split of {name} has "
-            f"{len(indices)} rows. Give one for each row, in the order of the data file."
+            f"{len(rows)} rows. Give one for each row, in the order of the data file."
         )
-    return lifelong.compute(METRICS[name], predictions, arrow.examples(data, indices))
+    return lifelong.compute(metric, predictions, rows)
 
 
 @cache
@@ -131,11 +147,12 @@ def _load(
         data, indices = _split(name, corpus, split, setup, seed)
         count, stream = size or default, derive(seed, "draw", name, split)
         # The label of partial data already says that it is small.
-        if count > len(indices) and (size or not corpus.note):
+        if count > len(indices) and (size or corpus is not _SPECS[name].partial):
             notes.append(f"{name} has only {len(indices):,} {split} rows, not {count:,}.")
         if METRICS[name] == "dsem" and split != "train":
             dialogues = [row["meta"]["dialogue"] for row in arrow.examples(data, indices)]
-            drawn[split] = arrow.examples(data, draws.groups(dialogues, count, stream))
+            chosen = [indices[row] for row in draws.groups(dialogues, count, stream)]
+            drawn[split] = arrow.examples(data, chosen)
         else:
             drawn[split] = arrow.examples(data, draws.rows(indices, count, stream))
     train, valid, test = (drawn[split] for split in SPLITS)
@@ -147,29 +164,30 @@ def _split(
 ) -> tuple["Dataset", Sequence[int]]:
     """The dataset that holds a split, and which of its rows belong to the split."""
     paths = files.locate(corpus.files[split], setup)
-    if not corpus.dealt:
-        data = arrow.dataset(corpus.read, paths, split, setup)
+    data = arrow.dataset(corpus.read, paths, split, setup)
+    if not corpus.held_out or split not in ("train", *corpus.held_out):
         return data, range(len(data))
-    data = arrow.dataset(corpus.read, paths, "train", setup)
-    if len(data) < len(SPLITS):
-        raise InputError(f"{paths[0]} has too few rows to split three ways.")
-    return data, draws.deal(len(data), split, derive(seed, "deal", name))
+    numbers: dict[Hashable, int] = {}
+    rows = arrow.examples(data, range(len(data)))
+    groups = [numbers.setdefault(corpus.group(row), len(numbers)) for row in rows]
+    if len(numbers) <= len(corpus.held_out):
+        raise InputError(f"{paths[0]} has too few distinct inputs to hold any out.")
+    return data, draws.deal(groups, corpus.held_out, derive(seed, "deal", name))[split]
 
 
 def _corpora(
     names: Sequence[str], splits: Sequence[Split], setup: Setup, allow_partial: bool
 ) -> dict[str, Corpus]:
-    """Each task's full data, or else its part, with every file in place."""
+    """Each task's original data, else LAMOL's copy, else its part, with every file in place."""
     chosen, refused = {}, []
     for name in dict.fromkeys(names):
         spec = _spec(name)
         chosen[name] = spec.full
-        if (
-            setup.data_dir is not None
-            and spec.partial
-            and files.missing(_files(spec.full, splits), setup)
-            and not files.missing(_files(spec.partial, splits), setup)
-        ):
+        if setup.data_dir is None or not files.missing(_files(spec.full, splits), setup):
+            continue
+        if copy := lamol.corpus(name, setup):
+            chosen[name] = copy
+        elif spec.partial and not files.missing(_files(spec.partial, splits), setup):
             if allow_partial:
                 chosen[name] = spec.partial
             else:

@@ -36,7 +36,7 @@ class _Table(BaseModel):
     header: list[str]
 
 
-class _Query(BaseModel):
+class Query(BaseModel):
     sel: int
     agg: int
     conds: list[tuple[int, int, str | int | float]]
@@ -45,7 +45,7 @@ class _Query(BaseModel):
 class _Question(BaseModel):
     table_id: str
     question: str
-    sql: _Query
+    sql: Query
 
 
 class _Record(BaseModel):
@@ -55,18 +55,21 @@ class _Record(BaseModel):
 def read(paths: list[Path], split: Split) -> Iterator[Example]:
     """The official release: questions whose columns are indices into a file of tables."""
     questions, tables = paths
-    headers = {table.id: table.header for _, table in formats.json_lines(tables, _Table)}
+    known = {table.id: table.header for _, table in formats.json_lines(tables, _Table)}
     for place, row in formats.json_lines(questions, _Question):
-        if row.table_id not in headers:
+        if row.table_id not in known:
             raise InputError(f"{place}: the table {row.table_id} is not in {tables}.")
-        columns = headers[row.table_id]
-        conditions = [
-            (_at(columns, c, "column", place), _at(OPERATORS, o, "operator", place), str(value))
-            for c, o, value in row.sql.conds
-        ]
-        aggregate = _at(AGGREGATES, row.sql.agg, "aggregate", place)
-        column = _at(columns, row.sql.sel, "column", place)
-        yield _example(row.question, columns, aggregate, column, conditions)
+        yield from_query(row.question, known[row.table_id], row.sql, place)
+
+
+def from_query(question: str, columns: list[str], query: Query, place: str) -> Example:
+    conditions = [
+        (_at(columns, c, "column", place), _at(OPERATORS, o, "operator", place), str(value))
+        for c, o, value in query.conds
+    ]
+    aggregate = _at(AGGREGATES, query.agg, "aggregate", place)
+    column = _at(columns, query.sel, "column", place)
+    return _example(question, columns, aggregate, column, conditions)
 
 
 def read_with_columns(paths: list[Path], split: Split) -> Iterator[Example]:
@@ -84,16 +87,16 @@ def read_with_columns(paths: list[Path], split: Split) -> Iterator[Example]:
         if aggregate not in AGGREGATES or f", {parts['select']}, " in f", {parts['columns']}, ":
             aggregate, column = "", parts["select"]
         used = [column, *(name for name, _, _ in conditions)]
-        columns = _headers(parts["columns"], used)
+        columns = headers(parts["columns"], used)
         if unknown := [name for name in used if name not in columns]:
             raise InputError(f"{place}: the table has no column {unknown[0]!r}.")
         yield _example(parts["question"], columns, aggregate, column, conditions)
 
 
-def _headers(joined: str, used: list[str]) -> list[str]:
+def headers(joined: str, used: list[str]) -> list[str]:
     """Headers may hold the `, ` that joins them. Those that the query names are kept whole."""
-    whole = "|".join(re.escape(name) for name in sorted(used, key=len, reverse=True))
-    return re.findall(f"({whole}|.*?), ", f"{joined}, ")
+    whole = [re.escape(name) for name in sorted(used, key=len, reverse=True)]
+    return re.findall(f"({'|'.join([*whole, '.*?'])}), ", f"{joined}, ")
 
 
 def _at(choices: Sequence[T], index: int, what: str, place: str) -> T:

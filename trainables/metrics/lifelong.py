@@ -1,21 +1,32 @@
 """The metrics of the lifelong tasks, on a scale of 0 to 100."""
 
 import json
+import math
+from numbers import Real
 
 from trainables.data.examples import Example
+from trialtree import Function, InputError
 
 
-def compute(metric: str, predictions: list[str], rows: list[Example]) -> dict[str, float]:
+def compute(
+    metric: Function | str, predictions: list[str], rows: list[Example]
+) -> dict[str, float]:
     """The task's score under `score`. A-RG adds `rouge_1`, `rouge_2` and `rouge_l`."""
     if len(predictions) != len(rows) or not rows:
         raise ValueError(f"Cannot score {len(predictions)} predictions on {len(rows)} rows.")
+    references = [list(row["answers"]) for row in rows]
+    if isinstance(metric, Function):
+        return {"score": _own(metric, list(predictions), references)}
     # The modules are imported here because importing evaluate takes seconds.
     if metric == "a_rg":
         from trainables.metrics.arg import AverageRouge
 
-        return AverageRouge().compute(
-            predictions=predictions, references=[row["answers"] for row in rows]
-        )
+        return AverageRouge().compute(predictions=predictions, references=references)
+    if metric in ("em", "nem", "nf1"):
+        from trainables.metrics.answers import ExactMatch, NormalisedF1, NormalisedMatch
+
+        module = {"em": ExactMatch, "nem": NormalisedMatch, "nf1": NormalisedF1}[metric]
+        return module().compute(predictions=predictions, references=references)
     if metric == "lfem":
         from trainables.metrics.lfem import LogicalFormMatch
 
@@ -33,4 +44,11 @@ def compute(metric: str, predictions: list[str], rows: list[Example]) -> dict[st
             references=[row["answers"][0] for row in rows],
             dialogues=[str(row["meta"]["dialogue"]) for row in rows],
         )
-    raise ValueError(f"Unknown metric {metric!r}. Choose from: a_rg, lfem, dsem.")
+    raise ValueError(f"Unknown metric {metric!r}. Choose from: a_rg, em, nem, nf1, lfem, dsem.")
+
+
+def _own(metric: Function, predictions: list[str], references: list[list[str]]) -> float:
+    score = metric(predictions, references)
+    if isinstance(score, bool) or not isinstance(score, Real) or not math.isfinite(score):
+        raise InputError(f"The metric {metric} must return one finite number, not {score!r:.80}.")
+    return float(score)

@@ -1,0 +1,169 @@
+"""A user's own task: from its declaration to examples in three splits, with what was noticed."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from trainables.data import draws, hub, records, tasks
+from trainables.data.cells import Cells
+from trainables.data.corpus import SPLITS, Split
+from trainables.data.declaration import OwnTask
+from trainables.data.examples import Example
+from trainables.seeds import derive
+from trialtree import InputError, Setup
+
+
+@dataclass
+class _Found:
+    rows: dict[Split, list[Example]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    sources: dict[str, str] = field(default_factory=dict)
+
+
+def load(
+    name: str, declared: OwnTask, setup: Setup, *, train_rows: int | None, eval_rows: int | None
+) -> tasks.Task:
+    """Seeded draws from each split, in file order. A size of `None` takes all rows."""
+    tasks.check_sizes(train_rows, eval_rows)
+    try:
+        found = _read(declared, setup)
+        _hold_out(found, declared)
+    except InputError as error:
+        raise InputError(f"task {name}: {error}") from None
+    found.notes += _overlaps(found.rows)
+    found.rows["train"] = [
+        {**row, "answers": [answer]} for row in found.rows["train"] for answer in row["answers"]
+    ]
+    drawn = {}
+    for split, size in zip(SPLITS, (train_rows, eval_rows, eval_rows), strict=True):
+        rows, seed = found.rows[split], derive(declared.split_seed, "draw", split)
+        drawn[split] = (
+            [rows[i] for i in draws.rows(range(len(rows)), size, seed)] if size else rows
+        )
+        if size and size > len(rows):
+            found.notes.append(f"there are only {len(rows):,} {split} rows, not {size:,}.")
+    train, valid, test = drawn.values()
+    notes = tuple(f"{name}: {note}" for note in found.notes)
+    sources = {f"{name}/{key}": value for key, value in found.sources.items()}
+    return tasks.Task(name, declared.metric, train, valid, test, notes, sources)
+
+
+def describe(name: str, declared: OwnTask, setup: Setup) -> dict[str, Any]:
+    task = load(name, declared, setup, train_rows=None, eval_rows=None)
+    return {
+        "name": name,
+        "metric": str(task.metric),
+        "counts": {split: len(getattr(task, split)) for split in SPLITS},
+        "notes": list(task.notes),
+        "sources": task.sources,
+        "examples": task.train[: tasks.EXAMPLES_SHOWN],
+    }
+
+
+def score(
+    name: str,
+    declared: OwnTask,
+    predictions: list[str],
+    split: Literal["valid", "test"],
+    setup: Setup,
+) -> dict[str, float]:
+    """Score one prediction for each row of the whole split, in file order."""
+    task = load(name, declared, setup, train_rows=None, eval_rows=None)
+    return tasks.score_rows(name, task.metric, predictions, split, getattr(task, split))
+
+
+def _read(declared: OwnTask, setup: Setup) -> _Found:
+    found, cells = _Found(), Cells(declared)
+    given: dict[Split, str] = {s: place for s in SPLITS if (place := getattr(declared, s))}
+    if declared.hub:
+        folder = next((p for p in _candidates(declared.hub, setup) if p.is_dir()), None)
+        name, splits = str(folder or declared.hub), list(given.values())
+        fetched = hub.fetch(name, declared.subset, declared.revision, splits, setup)
+        files, cells = fetched.files, replace(cells, labels=fetched.labels)
+        if fetched.commit:
+            found.sources["revision"] = fetched.commit
+    else:
+        files = {place: [_locate(place, setup)] for place in given.values()}
+    for split, place in given.items():
+        found.rows[split] = []
+        for number, path in enumerate(files[place]):
+            digest = _add(path, cells, found.rows[split], found.notes)
+            found.sources[f"{split}/{number}" if len(files[place]) > 1 else split] = digest
+        if not found.rows[split]:
+            raise InputError(f"{files[place][0]} holds no complete rows.")
+    return found
+
+
+def _add(path: Path, cells: Cells, rows: list[Example], notes: list[str]) -> str:
+    """Append a file's examples to `rows`, and return its checksum."""
+    declared, incomplete = cells.declared, []
+    remarks: list[str] = []
+    digest, read = records.read(
+        path, [*declared.input, declared.target], declared.encoding, remarks
+    )
+    for record in read:
+        if (example := cells.example(record, f"{path}, {record.place}")) is None:
+            incomplete.append(record.place)
+        else:
+            rows.append(example)
+        records.check_size(path, rows=len(rows) + len(incomplete))
+    if incomplete:
+        remarks.append(f"incomplete rows skipped: {len(incomplete):,}, first {incomplete[0]}")
+    if remarks:
+        notes.append(f"in {path.name}, {'; '.join(remarks)}.")
+    return digest
+
+
+def _candidates(place: str, setup: Setup) -> list[Path]:
+    """Beside the sweep file, or else in the data folder."""
+    folders = filter(None, [setup.sweep_dir or Path.cwd(), setup.data_dir])
+    path = Path(place.replace("\\", "/"))
+    path = Path.home().joinpath(*path.parts[1:]) if path.parts[:1] == ("~",) else path
+    return list(dict.fromkeys(folder / path for folder in folders))
+
+
+def _locate(place: str, setup: Setup) -> Path:
+    tried = _candidates(place, setup)
+    for path in tried:
+        for candidate in (path, Path(f"{path}.gz")):
+            if candidate.is_file():
+                return candidate
+    raise InputError(f"there is no file {' or '.join(map(str, tried))}.")
+
+
+def _hold_out(found: _Found, declared: OwnTask) -> None:
+    """Deal the splits that weren't given out of the training rows. Equal inputs stay together."""
+    held = tuple(split for split in reversed(SPLITS) if split not in found.rows)
+    if not held:
+        return
+    rows = found.rows["train"]
+    inputs = [_folded(row["context"]) for row in rows]
+    if len(set(inputs)) <= len(held):
+        raise InputError(
+            f"{declared.train} has too few distinct inputs to hold out {' and '.join(held)} rows."
+        )
+    dealt = draws.deal(inputs, held, derive(declared.split_seed, "deal"), declared.held_out)
+    found.rows |= {split: [rows[i] for i in indices] for split, indices in dealt.items()}
+    counts = " and ".join(f"{len(dealt[split]):,} {split}" for split in reversed(held))
+    found.notes.append(
+        f"{counts} rows are held out of the {len(rows):,} in {declared.train}, with seed "
+        f"{declared.split_seed}."
+    )
+
+
+def _overlaps(rows: dict[Split, list[Example]]) -> list[str]:
+    asked = {s: [(_folded(r["context"]), _folded(r["question"])) for r in rows[s]] for s in rows}
+    pairs: list[tuple[Split, Split]] = [("test", "train"), ("valid", "train"), ("test", "valid")]
+    notes = []
+    for split, other in pairs:
+        seen = set(asked[other])
+        if count := sum(row in seen for row in asked[split]):
+            notes.append(
+                f"{count:,} of {len(rows[split]):,} {split} rows have an input that is also in "
+                f"{other}."
+            )
+    return notes
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split())

@@ -1,0 +1,32 @@
+"""A command's result on standard output: as aligned lines for people, or as JSON."""
+
+import json
+from typing import Any
+
+LONGEST = 400
+"""Characters of one value, beyond which only JSON shows it whole."""
+
+
+def show(values: dict[str, Any], as_json: bool) -> None:
+    print(json.dumps(values) if as_json else "\n".join(_lines(values, "")))
+
+
+def _lines(values: dict[str, Any], indent: str) -> list[str]:
+    lines, width = [], max(map(len, values), default=0)
+    for key, value in values.items():
+        if isinstance(value, list | tuple) and value and isinstance(value[0], dict):
+            value = {str(number): item for number, item in enumerate(value, 1)}
+        if isinstance(value, dict):
+            lines += [f"{indent}{key}", *_lines(value, indent + "  ")] if value else []
+            continue
+        texts = [_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
+        for number, text in enumerate(texts):
+            lines.append(f"{indent}{'' if number else key:{width}}  {text}".rstrip())
+    return lines
+
+
+def _text(value: Any) -> str:
+    if value is None:
+        return "missing"
+    text = f"{value:.2f}" if isinstance(value, float) else str(value).replace("\n", "\\n")
+    return text if len(text) <= LONGEST else f"{text[:LONGEST]}... ({len(text):,} characters)"
