@@ -78,10 +78,7 @@ def sweep(
         bool, typer.Option("--no-share", help="Each trial computes all its stages itself.")
     ] = False,
     tracking_uri: TrackingUri = None,
-    as_json: Sweep = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
-]
-Json = False,
+    as_json: Json = False,
 ) -> None:
     """Run what is missing, then print the table. Run again, it resumes."""
     machine = Machine.detect()
@@ -106,10 +103,7 @@ Json = False,
 
 
 @app.command("list")
-def list_sweeps(as_json: Sweep = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
-]
-Json = False) -> None:
+def list_sweeps(as_json: Json = False) -> None:
     """Show the shipped sweeps."""
     about = {name: sweepfile.load(name, "demo").spec.description for name in sweepfile.shipped()}
     if as_json:
@@ -129,10 +123,7 @@ def score(
     home: Home = HOME,
     data_dir: DataDir = None,
     catalog: Catalog = CATALOG,
-    as_json: Sweep = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
-]
-Json = False,
+    as_json: Json = False,
 ) -> None:
     """Score any system's outputs."""
     from trialtree.textfile import read_lines
@@ -157,10 +148,7 @@ def data(
     home: Home = HOME,
     data_dir: DataDir = None,
     catalog: Catalog = CATALOG,
-    as_json: Sweep = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
-]
-Json = False,
+    as_json: Json = False,
 ) -> None:
     """Fetch and check tasks' data, and show their sizes and first examples."""
     with redirect_stdout(sys.stderr):
