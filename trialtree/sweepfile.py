@@ -47,6 +47,10 @@ class Published(Config):
 class Table(Config):
     metrics: tuple[str, ...] = ()
     """What the table shows. Left out, it shows every metric that the trials return."""
+    groups: dict[str, Annotated[list[str], Field(min_length=1)]] = Field(default_factory=dict)
+    """Points of the grid to average the first metric over, and to test the variants on."""
+    details: dict[str, list[str]] = Field(default_factory=dict)
+    """More tables, by title. Each shows those of its metrics that any trial has; `*` matches."""
     published: Published | None = None
 
 
