@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -46,8 +46,9 @@ class Step:
     whole batch's token count."""
     rate: float = 1.0
     """The schedule's factor on the learning rate."""
-    hold: bool = False
-    """Leave the parameters given to `train` as `held` where they are."""
+    hold: Collection[str] = ()
+    """The `parts` given to `train` that stay where they are. DeepSpeed fills a missing gradient
+    with zeros, so momentum and weight decay would move even a part that the loss never reaches."""
 
 
 def autocast(device: torch.device | str, precision: Precision) -> AbstractContextManager[Any]:
@@ -62,7 +63,7 @@ def train(
     optimiser: AdamW,
     engine: Engine,
     seed: int,
-    held: Sequence[nn.Parameter] = (),
+    parts: Mapping[str, Iterable[nn.Parameter]] | None = None,
 ) -> None:
     """Update the parameters of `model` that require a gradient, in place, and log the loss.
 
@@ -70,7 +71,7 @@ def train(
     Every worker must be given the same `steps`. A generator of steps may evaluate the model
     between them. `seed` drives dropout.
     """
-    groups = _parameter_groups(model, optimiser, held)
+    groups = _parameter_groups(model, optimiser, parts or {})
     runner = _start(_Objective(model, engine.precision), groups, optimiser, engine)
     rank, workers, pieces = dist.get_rank(), dist.get_world_size(), engine.gradient_accumulation
     torch.manual_seed(derive(seed, "dropout", rank))
@@ -80,7 +81,7 @@ def train(
             if not model.training:
                 model.train()
             for group in runner.optimizer.param_groups:
-                group["lr"] = 0.0 if step.hold and group["held"] else optimiser.lr * step.rate
+                group["lr"] = 0.0 if group["part"] in step.hold else optimiser.lr * step.rate
             for piece in range(pieces):
                 share = runner(step, Shard(rank * pieces + piece, workers * pieces))
                 losses.add(share)
@@ -140,18 +141,18 @@ class _LossLog:
 
 
 def _parameter_groups(
-    model: nn.Module, optimiser: AdamW, held: Sequence[nn.Parameter]
+    model: nn.Module, optimiser: AdamW, parts: Mapping[str, Iterable[nn.Parameter]]
 ) -> list[dict[str, Any]]:
-    held_ids = {id(p) for p in held}
-    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+    part_of = {id(p): name for name, part in parts.items() for p in part}
+    groups: dict[tuple[bool, str | None], list[nn.Parameter]] = {}
     for p in model.parameters():
         if p.requires_grad:
-            groups.setdefault((p.ndim > 1, id(p) in held_ids), []).append(p)
+            groups.setdefault((p.ndim > 1, part_of.get(id(p))), []).append(p)
     if not groups:
         raise ValueError("nothing to train: every parameter is frozen")
     return [
-        {"params": params, "weight_decay": optimiser.weight_decay * decays, "held": is_held}
-        for (decays, is_held), params in groups.items()
+        {"params": params, "weight_decay": optimiser.weight_decay * decays, "part": part}
+        for (decays, part), params in groups.items()
     ]
 
 

@@ -37,8 +37,8 @@ class Demo:
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    demo = Demo(tmp_path_factory.mktemp("demo"))
+def demo(warm_home):
+    demo = Demo(warm_home())
     assert [record.error for record in demo.records.values()] == [None] * 5
     return demo
 
@@ -98,7 +98,7 @@ def test_no_scaling_only_sets_eta_to_one_and_no_replay_only_drops_the_old_tasks(
     assert full["tuned"] == ["cnn@0", "cnn@1"] and full["ratios"]["cnn"] != 1
     assert [replay["route"]["task"] for replay in full["replays"]] == ["cnn"]
     assert unscaled == full | {"ratios": {"cnn": 1.0}}
-    assert alone == full | {"ratios": {}, "replays": []}
+    assert alone == full | {"ratios": None, "replays": []}
 
 
 def test_replay_is_a_fifth_of_the_new_data_split_among_the_old_tasks(reusing):

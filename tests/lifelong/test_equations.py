@@ -12,17 +12,17 @@ from torch.nn.functional import cross_entropy
 
 from tests.lifelong.tiny import routed, rows
 from trainables.lifelong import batches
-from trainables.lifelong.dmea import fused, strongest
+from trainables.lifelong.learner import fused, strongest
 from trainables.lifelong.losses import data_loss, task_loss, train_loss
 from trainables.lifelong.model import fuse
 from trainables.lifelong.network import Format
 from trainables.lifelong.scaling import eta, gradient_ratios, norm_ratio, total_loss
 from trainables.lifelong.stages.frequencies import count_words
 from trainables.lifelong.stages.initialise import fixed_coefficients, initialise
-from trainables.lifelong.stages.select import select, subspace_similarity
+from trainables.lifelong.stages.select import Kept, select, subspace_similarity
 from trainables.lifelong.stages.subspace import find_subspace, leading_basis
+from trainables.lifelong.summaries import backward_transfer, forgetting, forward_transfer
 from trainables.lifelong.tokens import Sample
-from trainables.lifelong.trial import forgetting
 from trainables.loop import Shard
 from trialtree import Blob
 
@@ -115,8 +115,9 @@ def test_eq_4_by_hand():
     tilted = torch.tensor([[0.6], [0.0], [0.8]]).double()
     assert subspace_similarity(tilted, axes[:, :2]) == approx(0.6)
     assert subspace_similarity(axes[:, :2], tilted) == approx(0.6 / math.sqrt(2))
-    old = {name: Blob({"basis": axes[:, [i]]}) for i, name in enumerate("xyz")}
-    chosen = [select(Blob({"basis": tilted}), old, k).tasks for k in (1, 2, 9)]
+    kept = {name: Kept(basis=Blob({"basis": axes[:, [i]]})) for i, name in enumerate("xyz")}
+    kept["new"] = Kept(basis=Blob({"basis": tilted}))
+    chosen = [select("subspace", "new", kept, k).tasks for k in (1, 2, 9)]
     assert chosen == [{"z"}, {"x", "z"}, {"x", "y", "z"}]
 
 
@@ -180,3 +181,26 @@ def test_forgetting_is_measured_from_each_task_s_best_earlier_score():
     history = [{"a": 50}, {"a": 60, "b": 40}, {"a": 30, "b": 44, "c": 9}]
     assert forgetting(history) == (30 - 4) / 2
     assert forgetting(history[:1]) == 0
+
+
+def test_eq_10_and_backward_transfer_by_hand():
+    matrix = [{"a": 50}, {"a": 60, "b": 40}, {"a": 30, "b": 44, "c": 9}]
+    assert backward_transfer(matrix) == (-20 + 4) / 2
+    assert forward_transfer(matrix, {"b": 37, "c": 10}) == (3 - 1) / 2
+    assert forward_transfer(matrix[:2], {"b": 37}) == 3
+    assert backward_transfer(matrix[:1]) == forward_transfer(matrix[:1], {}) == 0
+
+
+def test_the_other_similarity_measures_by_hand():
+    def kept(counts, *states):
+        return Kept(Blob(counts), Blob({"representations": torch.tensor(states)}), n=2)
+
+    tasks = {
+        "new": kept({"a": 3, "b": 4}, [2.0, 0], [0, 5.0], [-9.0, -9.0]),
+        "x": kept({"a": 1}, [3.0, 4.0], [1.0, 0]),
+        "y": kept({"b": 2, "c": 0}, [-1.0, 0], [0, 1.0]),
+    }
+    by_words, by_states = (select(m, "new", tasks, 1) for m in ("frequency", "representation"))
+    assert by_words.similarities == approx({"x": 0.6, "y": 0.8}) and by_words.tasks == {"y"}
+    assert by_states.similarities == approx({"x": (0.6 + 1 + 0.8 + 0) / 4, "y": 0})
+    assert by_states.tasks == {"x"}

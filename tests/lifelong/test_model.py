@@ -105,7 +105,7 @@ def test_a_representation_is_the_last_token_of_the_context_whatever_the_padding(
 
 @given(st.integers(0, 30), st.integers(0, 30), st.integers(0, 30), st.none() | st.integers(1, 9))
 def test_a_long_example_loses_its_context_first(context, question, answer, cut):
-    tokeniser = Tokeniser(NETWORK.backbone, Format(20, cut, False))
+    tokeniser = Tokeniser(NETWORK.words, Format(20, cut, False))
     row = {"context": "name " * context, "question": "food " * question}
     prompt, kept = tokeniser.sample(row | {"answers": ["area " * answer]})
     context = min(context, cut or context)

@@ -1,5 +1,6 @@
-"""Lifelong sequence generation on GPT-2 with DMEA (Qin, Chen and Joty, EMNLP 2023)."""
+"""Lifelong sequence generation on GPT-2: DMEA (Qin, Chen and Joty, EMNLP 2023) and baselines."""
 
+from trainables.lifelong.stages.select import Traits
 from trainables.lifelong.trial import run
 
-__all__ = ["run"]
+__all__ = ["Traits", "run"]

@@ -1,17 +1,47 @@
 """The order of training examples, and the learning rate along it."""
 
 import random
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Generic, TypeVar
 
 from trainables.seeds import derive
 
 T = TypeVar("T")
 
+WARMUP_EPOCHS = 0.005
+
 
 def epoch_batches(rows: Sequence[T], size: int, seed: int, epoch: int) -> list[list[T]]:
     shuffled = draw(rows, len(rows), derive(seed, "epoch", epoch))
     return [shuffled[start : start + size] for start in range(0, len(shuffled), size)]
+
+
+def decaying_epochs(
+    rows: Sequence[T], size: int, seed: int, epochs: int
+) -> Iterator[list[tuple[list[T], float]]]:
+    """Each epoch's batches, with the factor on the learning rate. It advances by example."""
+    seen, total, warmup = 0, epochs * len(rows), WARMUP_EPOCHS * len(rows)
+    for epoch in range(epochs):
+        batches = []
+        for batch in epoch_batches(rows, size, seed, epoch):
+            batches.append(
+                (batch, warm_up(seen + len(batch), warmup) * decay(seen, warmup, total))
+            )
+            seen += len(batch)
+        yield batches
+
+
+class Rehearsal(Generic[T]):
+    """Old tasks take turns in reshuffled rounds, and their samples are recycled."""
+
+    def __init__(self, samples: Mapping[str, Sequence[T]], seed: int) -> None:
+        self._pools = {t: recycled(rows, derive(seed, "pool", t)) for t, rows in samples.items()}
+        self._turns = recycled(sorted(samples), derive(seed, "turns"))
+
+    def take(self, size: int) -> tuple[str, list[T]]:
+        task = next(self._turns)
+        return task, list(islice(self._pools[task], size))
 
 
 def draw(rows: Sequence[T], count: int, seed: int) -> list[T]:

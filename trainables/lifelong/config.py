@@ -1,46 +1,75 @@
 """The settings of a lifelong trial. Defaults are the paper's, or ACM's where it is silent."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
+    ValidationInfo,
+    field_serializer,
     field_validator,
     model_validator,
 )
 
+from trainables.choices import named_or_function
+from trainables.data.declaration import OwnTask
 from trainables.data.tasks import NAMES
-from trainables.lifelong.network import Training
+from trainables.lifelong.learning import Learning
+from trainables.lifelong.network import Format, Training
 from trainables.lifelong.orders import ORDERS, SIMILAR
 from trainables.settings import AdamW, Engine
-from trialtree import Config, Prepared, Setup
+from trialtree import Config, Function, Prepared, Setup
 
-Share = Annotated[float, Field(gt=0, le=1)]
+Method = Literal[
+    "dmea",
+    "acm",
+    "adapter_cl",
+    "adapter_lamol",
+    "finetune",
+    "ewc",
+    "lamol",
+    "multitask",
+    "real_replay",
+    "untrained",
+    "copy_input",
+]
+Switch = Annotated[Function | bool, named_or_function(True, False)]
+Similarity = Annotated[
+    Function | str, named_or_function("subspace", "frequency", "representation")
+]
 
+SCENARIOS = ("similar", "random")
+SUMMARIES = ("score", "forgetting", "bwt", "fkt")
+"""These stand beside the tasks' names among a trial's metrics."""
 TINY = "tiny"
 
 
 class Data(Config):
     train_rows: PositiveInt | None = None
-    """Of each task. Null takes the paper's sizes."""
+    """Of each task. Null takes the paper's sizes, and all of an own task."""
     eval_rows: PositiveInt | None = None
     """Of each task's validation set, and of its test set."""
     allow_partial: bool = False
-    """Accept excerpts of WikiSQL and CNN/DailyMail where the whole is missing."""
+    """Accept excerpts of WikiSQL, CNN/DailyMail and SQuAD where the whole is missing."""
     max_tokens: Annotated[int, Field(ge=16)] = 1014
     """Of a whole sequence. A longer one loses the end of its context."""
     context_tokens: PositiveInt | None = None
     """Cut every context to this length."""
 
 
-class Lifelong(Config):
-    method: Literal["dmea", "untrained", "copy_input"] = "dmea"
-    """The last two are floors: GPT-2 as it comes, and answering with the input."""
+class Lifelong(Learning):
+    method: Method = "dmea"
+    """See methods.py."""
+    tasks: dict[str, OwnTask] = Field(default_factory=dict)
+    """The user's own tasks, by name."""
     order: str | tuple[str, ...] = "similar-1"
-    """One of the paper's orders, or a list of tasks."""
+    """The name of an order, or a list of tasks."""
+    by_order: dict[str, Learning] = Field(default_factory=dict)
+    """Changes for the scenario `similar` or `random`, then for an order: its name, or `a+b+c`."""
+    by_task: dict[str, Learning] = Field(default_factory=dict)
+    """Changes for a task. They apply last."""
     first_tasks: PositiveInt | None = None
     """Stop after this many tasks."""
     model: str = "openai-community/gpt2"
@@ -49,50 +78,26 @@ class Lifelong(Config):
     """The model's commit on the Hub. Null takes the cached or else the latest one."""
     data: Data = Data()
     engine: Engine = Engine()
+    fkt: bool = False
+    """Also learn each task alone, to report forward transfer (eq. 10)."""
 
     transfer: bool = True
-    """Fuse the modules of the most similar old tasks (eq. 4, 5)."""
-    scaling: bool = True
-    """Scale the replayed loss by eta (eq. 8)."""
-    initialization: bool = True
-    """Start the coefficients from word frequencies (eq. 3), and not from ±c."""
+    """DMEA fuses the modules of the most similar old tasks (eq. 4, 5)."""
+    similarity: Similarity = "subspace"
+    """A function takes the new and an old task's `Traits`, and returns a number."""
+    scaling: Switch = True
+    """DMEA scales the replayed loss by eta (eq. 8). A function stands in for `scaling.eta`."""
+    initialization: Switch = True
+    """DMEA starts the coefficients from word frequencies (eq. 3), and not from ±c. A function
+    stands in for `initialise.initial_coefficients`."""
     replay: bool = True
-    """Replay pseudo samples of the old tasks that pass through a tuned module."""
-
-    expansion_epochs: PositiveInt = 6
-    expansion_lr: PositiveFloat = 1.75e-4
-    expansion_warmup: NonNegativeInt = 1000
-    """In examples. The rate is constant afterwards."""
-    held_share: Annotated[float, Field(ge=0, lt=1)] = 0.5
-    """The share of the expansion epochs, rounded down, before the coefficients start to train."""
-    c: NonNegativeFloat | None = None
-    """Without `initialization`. Null is 0.15 for similar tasks and 0.05 otherwise."""
-
-    n: PositiveInt = 100
-    """Examples behind a task's subspace."""
+    """False takes replay out of any method that has it."""
     representations: PositiveInt = 500
     """Examples to represent. Every `n` up to this takes the first n, and so shares the stage."""
-    epsilon: Share = 0.95
-    """The share of the representations' energy that the subspace keeps."""
     centre: bool = False
-    """Subtract the mean representation first, which the paper doesn't."""
-    K: PositiveInt = 1
-    """Similar tasks to fuse."""
-
-    epochs: PositiveInt | None = None
-    """Of adaptation. Null is 9 for similar tasks and for cnn, and 12 otherwise."""
-    lr: PositiveFloat | None = None
-    """Of adaptation. Null is 1.75e-4, and 3e-4 for sql."""
-    batch_size: PositiveInt = 4
-    """New examples in a step, over all workers."""
-    mu: NonNegativeFloat = 0.25
-    """The weight of the data generation loss (eq. 7)."""
-    replay_ratio: PositiveFloat = 0.2
-    """Pseudo samples for each new example, split equally among the replayed tasks."""
-    q: PositiveInt = 100
-    """Examples behind each gradient norm of eq. 8."""
+    """Subtract the mean representation before taking the subspace, which the paper doesn't."""
     remeasure: bool = False
-    """Measure those norms in every epoch, and not just before the first."""
+    """Measure the norms of eq. 8 in every epoch, and not just before the first."""
     top_k: PositiveInt = 20
     """For sampling."""
     decoding: Literal["greedy", "top_k"] = "greedy"
@@ -105,14 +110,25 @@ class Lifelong(Config):
     single_pass: bool = False
     """Always prefix the task token, and take both losses from one pass. Only for `small`."""
 
+    @field_validator("tasks")
+    @classmethod
+    def _free_names(cls, tasks: dict[str, OwnTask]) -> dict[str, OwnTask]:
+        for name in tasks:
+            if not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
+                raise ValueError(
+                    f"the name {name!r} must start with a letter, and hold only letters, digits, "
+                    "_ and -"
+                )
+            if name in (*NAMES, *SUMMARIES, *SCENARIOS, *ORDERS):
+                raise ValueError(f"the name {name!r} is taken. Choose another")
+        return tasks
+
     @field_validator("order", mode="before")
     @classmethod
-    def _known(cls, order: Any) -> Any:
+    def _known_order(cls, order: Any, info: ValidationInfo) -> Any:
         if isinstance(order, list | tuple) and order:
-            for task in order:
-                if task not in NAMES:
-                    raise ValueError(f"unknown task {task!r}. Choose from: {', '.join(NAMES)}")
-            if len(set(order)) < len(order):
+            _check_tasks(order, info)
+            if len(set(map(str, order))) < len(order):
                 raise ValueError("a task is listed twice")
         elif not isinstance(order, str) or order not in ORDERS:
             raise ValueError(
@@ -120,28 +136,77 @@ class Lifelong(Config):
             )
         return order
 
+    @field_validator("by_order")
+    @classmethod
+    def _known_orders(cls, changes: dict[str, Learning], info: ValidationInfo) -> Any:
+        for name in changes:
+            if "+" in name or name in NAMES or name in info.data.get("tasks", [name]):
+                _check_tasks(name.split("+"), info)
+            elif name not in (*SCENARIOS, *ORDERS):
+                raise ValueError(
+                    f"unknown order {name!r}. Give tasks as a+b+c, or one of: "
+                    + ", ".join((*SCENARIOS, *ORDERS))
+                )
+        return changes
+
+    @field_validator("by_task")
+    @classmethod
+    def _known_tasks(cls, changes: dict[str, Learning], info: ValidationInfo) -> Any:
+        _check_tasks(changes, info)
+        return changes
+
+    @field_serializer("by_order", "by_task")
+    def _just_the_changes(self, changes: dict[str, Learning]) -> dict[str, dict[str, Any]]:
+        return {name: change.model_dump(exclude_unset=True) for name, change in changes.items()}
+
     @model_validator(mode="after")
     def _enough_representations(self) -> Self:
-        if self.n > self.representations:
-            raise ValueError(
-                f"n is {self.n}, so raise representations from {self.representations}"
-            )
+        if (n := max(self.for_task(task).n for task in self.sequence)) > self.representations:
+            raise ValueError(f"n is {n}, so raise representations from {self.representations}")
         return self
 
     @property
-    def tasks(self) -> tuple[str, ...]:
+    def sequence(self) -> tuple[str, ...]:
+        """The tasks to learn."""
         return self._whole_order[: self.first_tasks]
 
     @property
+    def similar(self) -> bool:
+        """The scenario. Any order with other tasks than the five NLG ones counts as random."""
+        return SIMILAR.issuperset(self._whole_order)
+
+    @property
+    def generates(self) -> bool:
+        """Whether the method has the data generation loss, and so reads task tokens."""
+        return self.method not in ("finetune", "ewc", "multitask")
+
+    @property
+    def format(self) -> Format:
+        data = self.data
+        return Format(data.max_tokens, data.context_tokens, self.single_pass and self.generates)
+
+    @property
     def fixed_start(self) -> float:
-        return self.c if self.c is not None else 0.15 if self._similar else 0.05
+        return self.c if self.c is not None else 0.15 if self.similar else 0.05
+
+    def for_task(self, task: str | None) -> Self:
+        """With the changes for this order, and for `task` if there is one."""
+        order = self.order if isinstance(self.order, str) else "+".join(self.order)
+        names = ("similar" if self.similar else "random", order)
+        layers = [*map(self.by_order.get, names), self.by_task.get(task or "")]
+        changes = [layer.model_dump(exclude_unset=True) for layer in layers if layer]
+        return self.model_copy(update={k: v for change in changes for k, v in change.items()})
 
     def expansion(self) -> Training:
-        return self._training(self.expansion_lr, self.expansion_epochs)
+        return self._training(self.expansion_lr, self.expansion_epochs, eps=1e-6)
 
     def adaptation(self, task: str) -> Training:
         lr = self.lr or (3e-4 if task == "sql" else 1.75e-4)
-        return self._training(lr, self.epochs or (9 if self._similar or task == "cnn" else 12))
+        epochs = self.epochs or (9 if self.similar or task == "cnn" else 12)
+        return self._training(lr, epochs, eps=1e-6)
+
+    def finetuning(self) -> Training:
+        return self._training(self.whole_lr, self.epochs or 9, eps=1e-4)
 
     def prepare(self, setup: Setup) -> Prepared:
         from trainables.lifelong.inputs import prepare
@@ -152,10 +217,16 @@ class Lifelong(Config):
     def _whole_order(self) -> tuple[str, ...]:
         return ORDERS[self.order] if isinstance(self.order, str) else self.order
 
-    @property
-    def _similar(self) -> bool:
-        return SIMILAR.issuperset(self._whole_order)
+    def _training(self, lr: float, epochs: int, eps: float) -> Training:
+        optimiser = AdamW(lr=lr, eps=eps, weight_decay=0.01, clip=1.0)
+        mu = self.mu if self.generates else 0.0
+        return Training(optimiser, self.engine, epochs, self.batch_size, mu)
 
-    def _training(self, lr: float, epochs: int) -> Training:
-        optimiser = AdamW(lr=lr, eps=1e-6, weight_decay=0.01, clip=1.0)
-        return Training(optimiser, self.engine, epochs, self.batch_size, self.mu)
+
+def _check_tasks(names: Iterable[Any], info: ValidationInfo) -> None:
+    if "tasks" not in info.data:  # The fault in `tasks` is the one to report.
+        return
+    known = (*NAMES, *info.data["tasks"])
+    for name in names:
+        if name not in known:
+            raise ValueError(f"unknown task {name!r}. Choose from: {', '.join(known)}")

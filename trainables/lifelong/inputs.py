@@ -1,25 +1,29 @@
 """Checking and loading a trial's data and model, before any training."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from trainables import pretrained
-from trainables.data import tasks
+from trainables.data import own, tasks
+from trainables.data.declaration import OwnTask
 from trainables.data.examples import Example
-from trainables.lifelong import synthetic
+from trainables.lifelong import notes, synthetic
 from trainables.lifelong.config import TINY, Data, Lifelong
 from trainables.lifelong.stages import warm_up
-from trialtree import Blob, InputError, Prepared, Setup
+from trainables.lifelong.tokens import UNKNOWN
+from trialtree import Blob, Function, InputError, Prepared, Setup
 
 SYNTHETIC_ROWS = 64
+MOST_NEW_WORDS = 2000
 
 
 @dataclass(frozen=True)
 class Task:
     name: str
-    metric: str
+    metric: Function | str
     size: int
     """Of the training set."""
     train: Blob[list[Example]]
@@ -33,6 +37,8 @@ class Inputs:
     backbone: pretrained.Pretrained | Blob[list[str]]
     """A model, or the text to warm up the tiny one on."""
     layers: int
+    new_words: tuple[str, ...] = ()
+    """Those of the user's own tasks, for the tiny model."""
 
 
 def prepare(config: Lifelong, setup: Setup) -> Prepared:
@@ -40,32 +46,32 @@ def prepare(config: Lifelong, setup: Setup) -> Prepared:
         raise InputError(
             "config.single_pass is not the paper's recipe, so only --profile small may use it."
         )
-    ready = _synthetic(config) if config.model == TINY else _real(config, setup)
-    notes = list(ready.notes)
-    if config.first_tasks:
-        notes.append(f"Only the first {config.first_tasks} tasks of each order.")
-    if config.single_pass:
-        notes.append(
-            "single_pass is on: both losses come from one pass, unlike the paper's recipe."
+    data, tiny = config.data, config.model == TINY
+    if not tiny:
+        shipped = [name for name in config.sequence if name not in config.tasks]
+        tasks.check(shipped, setup, allow_partial=data.allow_partial)
+    loaded = [_load(name, config.tasks.get(name), tiny, data, setup) for name in config.sequence]
+    ready = tuple(task for task, _ in loaded)
+    users = [task for task in ready if task.name in config.tasks]
+    sources = {name: digest for _, source in loaded for name, digest in source.sources.items()}
+    words: pretrained.Pretrained | tuple[str, ...]
+    if tiny:
+        _check_length(config, warm_up.POSITIONS)
+        inputs = Inputs(ready, _corpus(), warm_up.LAYERS, _new_words(users))
+        words = synthetic.VOCABULARY + inputs.new_words
+    else:
+        words, layers = _model(config)
+        inputs = Inputs(ready, words, layers)
+        sources["model"] = f"{words.name}@{words.revision}"
+    told = [note for _, source in loaded for note in source.notes]
+    for task in users:
+        told += notes.cuts(
+            task.name, (task.train, *task.evaluation.values()), words, config.format
         )
-    return Prepared(ready.inputs, tuple(notes), ready.sources)
+    return Prepared(inputs, (*told, *notes.caveats(config)), sources)
 
 
-def _synthetic(config: Lifelong) -> Prepared:
-    _check_length(config, warm_up.POSITIONS)
-    loaded = tuple(_synthetic_task(name, config.data) for name in config.tasks)
-    note = "Synthetic tasks and a tiny model: these scores say nothing about the paper's."
-    sources = {
-        f"synthetic/{task.name}/{split}": blob.name.partition(".")[0]
-        for task in loaded
-        for split, blob in {"train": task.train, **task.evaluation}.items()
-    }
-    return Prepared(Inputs(loaded, _corpus(), warm_up.LAYERS), (note,), sources)
-
-
-def _real(config: Lifelong, setup: Setup) -> Prepared:
-    data = config.data
-    tasks.check(config.tasks, setup, allow_partial=data.allow_partial)
+def _model(config: Lifelong) -> tuple[pretrained.Pretrained, int]:
     model = pretrained.resolve(config.model, config.revision)
     shape = json.loads(Path(model.folder(), "config.json").read_text())
     if shape.get("model_type") != "gpt2":
@@ -73,20 +79,7 @@ def _real(config: Lifelong, setup: Setup) -> Prepared:
             f"config.model: {config.model} is a {shape.get('model_type')}, not GPT-2."
         )
     _check_length(config, shape["n_positions"])
-    loaded = [_real_task(name, data, setup) for name in config.tasks]
-    notes = [note for _, source in loaded for note in source.notes]
-    if data.train_rows or data.eval_rows:
-        notes.append(
-            f"A small run of {config.model}, not comparable with the paper: at most "
-            f"{data.train_rows or 'all'} training and {data.eval_rows or 'all'} test rows a task."
-        )
-    if data.context_tokens:
-        notes.append(f"Inputs are cut to {data.context_tokens} tokens.")
-    if "woz" in config.tasks:
-        notes.append("woz is WOZ 2.0, which ACM uses; the paper calls its dialogue task MultiWOZ.")
-    sources = {name: digest for _, source in loaded for name, digest in source.sources.items()}
-    inputs = Inputs(tuple(task for task, _ in loaded), model, shape["n_layer"])
-    return Prepared(inputs, tuple(notes), sources | {"model": f"{model.name}@{model.revision}"})
+    return model, shape["n_layer"]
 
 
 def _check_length(config: Lifelong, positions: int) -> None:
@@ -97,28 +90,45 @@ def _check_length(config: Lifelong, positions: int) -> None:
         )
 
 
-@cache
-def _real_task(name: str, data: Data, setup: Setup) -> tuple[Task, tasks.Task]:
-    task = tasks.load(
-        name,
-        setup,
-        train_rows=data.train_rows,
-        eval_rows=data.eval_rows,
-        allow_partial=data.allow_partial,
+def _new_words(users: list[Task]) -> tuple[str, ...]:
+    """The commonest in their training sets that the tiny model lacks."""
+    counts = Counter(
+        word
+        for task in sorted(users, key=lambda task: task.name)
+        for row in task.train.load()
+        for word in " ".join([row["context"], row["question"], *row["answers"]]).split()
+        if word not in (UNKNOWN, *synthetic.VOCABULARY)
     )
-    return _task(name, task.train, task.valid, task.test), task
+    return (UNKNOWN, *(word for word, _ in counts.most_common(MOST_NEW_WORDS))) if users else ()
 
 
 @cache
-def _synthetic_task(name: str, data: Data) -> Task:
-    train = synthetic.examples(name, "train", data.train_rows or SYNTHETIC_ROWS)
-    count = data.eval_rows or SYNTHETIC_ROWS
-    return _task(name, train, *(synthetic.examples(name, s, count) for s in ("valid", "test")))
+def _load(
+    name: str, declared: OwnTask | None, tiny: bool, data: Data, setup: Setup
+) -> tuple[Task, tasks.Task]:
+    rows = {"train_rows": data.train_rows, "eval_rows": data.eval_rows}
+    if declared:
+        source = own.load(name, declared, setup, **rows)
+    elif tiny:
+        source = _synthetic(name, data)
+    else:
+        source = tasks.load(
+            name,
+            setup,
+            train_rows=data.train_rows,
+            eval_rows=data.eval_rows,
+            allow_partial=data.allow_partial,
+        )
+    evaluation = {"valid": Blob(source.valid), "test": Blob(source.test)}
+    return Task(name, source.metric, len(source.train), Blob(source.train), evaluation), source
 
 
-def _task(name: str, train: list[Example], valid: list[Example], test: list[Example]) -> Task:
-    evaluation = {"valid": Blob(valid), "test": Blob(test)}
-    return Task(name, tasks.METRICS[name], len(train), Blob(train), evaluation)
+def _synthetic(name: str, data: Data) -> tasks.Task:
+    sizes = {"train": data.train_rows, "valid": data.eval_rows, "test": data.eval_rows}
+    splits = {s: synthetic.examples(name, s, size or SYNTHETIC_ROWS) for s, size in sizes.items()}
+    sources = {f"synthetic/{name}/{s}": Blob(r).name.partition(".")[0] for s, r in splits.items()}
+    train, valid, test = splits.values()
+    return tasks.Task(name, tasks.METRICS[name], train, valid, test, (), sources)
 
 
 @cache

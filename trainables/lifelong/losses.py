@@ -35,6 +35,9 @@ def train_loss(
     inputs = [[model.task_token[task], *text] for text in texts]
     targets = [[*text, end] for text in texts]
     answers = [[IGNORED] * len(row.prompt) + [*row.answer, end] for row in rows]
+    if not mu and not model.network.format.single_pass:
+        nll, labels = _token_losses(model, task, texts, answers)
+        return factor * task_loss(nll, labels != IGNORED, batch)
     if model.network.format.single_pass:
         nll, labels = _token_losses(model, task, inputs, targets)
         in_answer = model.padded([[IGNORED, *answer] for answer in answers], IGNORED) != IGNORED

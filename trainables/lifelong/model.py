@@ -1,4 +1,4 @@
-"""A frozen GPT-2 whose layers mix Houlsby modules along a task's route."""
+"""A GPT-2 whose layers mix Houlsby modules along a task's route."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,13 +10,15 @@ from torch import Tensor, nn
 from transformers import GPT2Config, GPT2Model
 from transformers.pytorch_utils import Conv1D
 
-from trainables.lifelong.network import Modules, Network, Route, Tiny, Trained
+from trainables.lifelong.network import Modules, Network, Route, Tiny, Trained, Weights
 from trainables.lifelong.tokens import Tokeniser
 from trainables.seeds import derive
 from trialtree import Blob, device
 
 INITIAL_STD = 0.02
 SITES = ("attn", "mlp")
+TOKEN = "token."
+"""Before the name of an added token, among fine-tuned weights."""
 
 
 def fuse(outputs: Sequence[Tensor], coefficients: Tensor) -> Tensor:
@@ -28,24 +30,33 @@ def fuse(outputs: Sequence[Tensor], coefficients: Tensor) -> Tensor:
 
 
 class RoutedGPT2(nn.Module):
-    """Everything starts frozen. A module on a route but not in `modules` is made new.
+    """A module on a route but not in `modules` is made new. All starts frozen, except that with
+    `whole` the backbone and the added tokens train.
 
-    The added tokens have frozen random embeddings. `__ans__` can be generated, but a task's token
+    The added tokens start with random embeddings. `__ans__` can be generated, but a task's token
     is only ever read. So it has no logit, and no task depends on which others exist.
     """
 
-    def __init__(self, network: Network, modules: Modules, routes: Sequence[Route]) -> None:
+    def __init__(
+        self, network: Network, modules: Modules, routes: Sequence[Route], *, whole: bool = False
+    ) -> None:
         super().__init__()
         self.network = network
         self.routes = {route.task: route for route in routes}
-        self.tokeniser = Tokeniser(network.backbone, network.format)
+        self.tokeniser = Tokeniser(network.words, network.format)
         self.gpt2 = _backbone(network)
 
         table = self.gpt2.wte.weight.detach()
         self.ans = len(table)
         self.task_token = {task: self.ans + 1 + i for i, task in enumerate(self.routes)}
-        added = [_new_token(name, table, network) for name in ("__ans__", *self.routes)]
-        self.gpt2.wte = nn.Embedding.from_pretrained(torch.cat([table, torch.stack(added)]))
+        self._added = [TOKEN + name for name in ("__ans__", *self.routes)]
+        self._tokens = {n: _new_token(n.removeprefix(TOKEN), table, network) for n in self._added}
+        if network.finetuned:
+            weights = network.finetuned.load()
+            self._tokens |= {n: weights.pop(n) for n in list(weights) if n.startswith(TOKEN)}
+            self.gpt2.load_state_dict(weights)
+        added = torch.stack([self._tokens[name] for name in self._added])
+        self.gpt2.wte = nn.Embedding.from_pretrained(torch.cat([table, added]))
 
         names = sorted({name for route in routes for name in route.modules})
         self.pool = nn.ModuleDict(
@@ -66,11 +77,12 @@ class RoutedGPT2(nn.Module):
         self._task: str | None = None
         self.device = torch.device(device())
         self.requires_grad_(False).to(self.device).eval()
+        self.gpt2.requires_grad_(whole)
 
-        self._head = self.gpt2.wte.weight.detach()[: self.ans + 1]
-        if network.precision == "bf16":
+        self._head: Tensor | None = None
+        if network.precision == "bf16" and not whole:
             # Autocast would convert these frozen matrices again in every forward pass.
-            self._head = self._head.bfloat16()
+            self._head = self.gpt2.wte.weight.detach()[: self.ans + 1].bfloat16()
             for layer in self.gpt2.modules():
                 if isinstance(layer, Conv1D):
                     layer.bfloat16()
@@ -85,7 +97,8 @@ class RoutedGPT2(nn.Module):
         return hidden
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return nn.functional.linear(hidden, self._head).float()
+        head = self.gpt2.wte.weight[: self.ans + 1] if self._head is None else self._head
+        return nn.functional.linear(hidden, head).float()
 
     def prefix(self, task: str) -> list[int]:
         """What precedes a prompt when the task is to be solved."""
@@ -116,6 +129,13 @@ class RoutedGPT2(nn.Module):
         ]
         weights = {name: Blob(self.pool[name].state_dict()) for name in sorted(modules)}
         return Trained(Route(task, tuple(layers)), weights)
+
+    def finetuned(self) -> Weights:
+        """The backbone and every added token, also those of tasks that this model left out."""
+        weights = self.gpt2.state_dict()
+        table = weights["wte.weight"]
+        tokens = self._tokens | dict(zip(self._added, table[self.ans :], strict=True))
+        return Blob(weights | {"wte.weight": table[: self.ans]} | tokens)
 
     def _follow(self, route: Route) -> None:
         for index, (layer, mixers) in enumerate(zip(route.layers, self._mixers, strict=True)):

@@ -34,7 +34,7 @@ class Format:
 
 @dataclass(frozen=True)
 class Network:
-    """What stays fixed through a trial: the frozen GPT-2, and how it is extended and fed."""
+    """The GPT-2 that modules sit in, and how it is extended and fed."""
 
     backbone: Pretrained | Tiny
     layers: int
@@ -43,6 +43,17 @@ class Network:
     format: Format
     precision: Precision
     seed: int
+    finetuned: Weights | None = None
+    """What whole-model training has made of the backbone and the added tokens."""
+
+    @property
+    def words(self) -> Pretrained | tuple[str, ...]:
+        """What the tokeniser is made from."""
+        return self.backbone.vocabulary if isinstance(self.backbone, Tiny) else self.backbone
+
+    def bare(self, task: str) -> "Route":
+        """The route through no module."""
+        return Route(task, ({},) * self.layers)
 
 
 @dataclass(frozen=True)
@@ -73,7 +84,7 @@ class Replay:
 
     route: Route
     samples: Blob[list[tuple[list[int], list[int]]]]
-    """Pseudo samples: the token ids of each prompt and answer."""
+    """The token ids of each prompt and answer."""
 
 
 @dataclass(frozen=True)

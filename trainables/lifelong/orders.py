@@ -1,4 +1,8 @@
-"""The paper's task orders (Table 5)."""
+"""Task orders: the paper's (Table 5), and those drawn here where it gives none."""
+
+from collections.abc import Iterable
+
+from trainables.seeds import derive
 
 ORDERS: dict[str, tuple[str, ...]] = {
     "similar-1": ("e2e", "res", "hotel", "tv", "laptop"),
@@ -13,3 +17,19 @@ ORDERS: dict[str, tuple[str, ...]] = {
 
 SIMILAR = frozenset(ORDERS["similar-1"])
 """An order of these tasks alone belongs to the paper's "similar" scenario."""
+
+SEED = 0
+_EIGHT = sorted({task for order in ORDERS.values() for task in order})
+_OTHER_TYPES = ("sst", "srl", "squad")
+
+
+def _shuffled(tasks: Iterable[str], purpose: str) -> tuple[str, ...]:
+    return tuple(sorted(tasks, key=lambda task: derive(SEED, purpose, task)))
+
+
+DRAWN = {f"long-{i}": _shuffled(_EIGHT, f"long-{i}") for i in (1, 2, 3)} | {
+    f"types-{i}": _shuffled([*_OTHER_TYPES, *_shuffled(_EIGHT, f"others-{i}")[:2]], f"types-{i}")
+    for i in (1, 2, 3)
+}
+"""For Figure 3 and Table 8."""
+ORDERS |= DRAWN

@@ -1,7 +1,8 @@
 """Dynamic gradient scaling, eq. 8 and 9."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from numbers import Real
 
 import torch
 from torch import Tensor
@@ -17,6 +18,16 @@ from trainables.seeds import derive
 def eta(ratio: float, completed_epochs: int) -> float:
     """Eq. 8, with `ratio` = |g_new| / |g_old|."""
     return (ratio - 1) * math.exp(-completed_epochs) + 1
+
+
+def checked_scale(
+    rule: Callable[[float, int], float], ratio: float, completed_epochs: int
+) -> float:
+    """Eta by `rule`, which may be the user's."""
+    scale = rule(ratio, completed_epochs)
+    if not isinstance(scale, Real) or not 0 <= float(scale) < math.inf:
+        raise ValueError(f"the gradient scale {rule} returned {scale!r}, not a finite number ≥ 0")
+    return float(scale)
 
 
 def total_loss(new: Tensor, replayed: Tensor, scale: float) -> Tensor:

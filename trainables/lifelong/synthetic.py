@@ -1,4 +1,4 @@
-"""The demo's stand-ins for the eight tasks, and the text that its model is warmed up on.
+"""The demo's stand-ins for the tasks, and the text that its model is warmed up on.
 
 A record gives values for some slots, and a text puts a cue word before each value that it
 mentions. The warm-up text uses every cue in any order, so the model learns to look values up. A
@@ -15,6 +15,8 @@ END = "<|endoftext|>"
 SLOTS = ("name", "food", "area", "price", "size", "colour")
 QUESTIONS = {"cnn": "summary ?", "sql": "query ?", "woz": "state ?"}
 QUESTION = "sentence ?"
+MENTIONS = {"cnn": 2, "srl": 1, "squad": 1}
+"""How many of a record's four slots the answer has, where not all."""
 CORPUS_TEXTS = 6000
 
 _WORDS = ["".join(letters) for letters in product("bdgklmnprstv", "aeiou", "klmnrs", "aio")]
@@ -47,9 +49,12 @@ def examples(task: str, split: str, count: int) -> list[Example]:
             if task == "sql":
                 answer = f"select name from table where {slot} = {record[slot]}"
                 meta = {"columns": list(SLOTS)}
+        elif task == "sst":
+            slot = generator.choice(list(cues)[:2])
+            record, answer = _record(generator, [slot]), cues[slot]
         else:
             record = _record(generator, generator.sample(list(cues), len(cues)))
-            mentioned = list(cues)[: 2 if task == "cnn" else None]
+            mentioned = list(cues)[: MENTIONS.get(task)]
             answer = " ".join(f"{cues[slot]} {record[slot]}" for slot in mentioned)
         question = QUESTIONS.get(task, QUESTION)
         rows.append(

@@ -8,10 +8,12 @@ from typing import NamedTuple
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from trainables.data.examples import Example
-from trainables.lifelong.network import Format, Tiny
+from trainables.lifelong.network import Format
 from trainables.pretrained import Pretrained
 
 END = "<|endoftext|>"
+UNKNOWN = "<unk>"
+"""In the tiny model's vocabulary once a user's task has added words to it."""
 SPECIAL_TOKENS = 3
 """The task token, `__ans__` and the end token."""
 
@@ -23,12 +25,9 @@ class Sample(NamedTuple):
 
 
 class Tokeniser:
-    def __init__(self, backbone: Pretrained | Tiny, form: Format) -> None:
+    def __init__(self, words: Pretrained | Sequence[str], form: Format) -> None:
         self.format = form
-        if isinstance(backbone, Tiny):
-            self._inner = word_level(backbone.vocabulary)
-        else:
-            self._inner = _pretrained(backbone)
+        self._inner = _pretrained(words) if isinstance(words, Pretrained) else word_level(words)
         self.end: int = self._inner.token_to_id(END)
 
     def encode(self, text: str) -> list[int]:
@@ -53,10 +52,30 @@ class Tokeniser:
         prompt = self.prompt(row, len(answer))
         return Sample(prompt, answer[: self.format.max_tokens - SPECIAL_TOKENS - len(prompt)])
 
+    def answer_lengths(self, rows: Sequence[Example]) -> tuple[int, int]:
+        """At test time: the longest answer allowed, and the room kept free for it.
+
+        As in ACM, no answer is longer than the longest row's references together. But one very
+        long summary must not take the room of every article.
+        """
+        longest = max(len(self.encode(" ".join(row["answers"]))) for row in rows)
+        return longest, min(longest, self.format.max_tokens // 4)
+
+    def count_cut(self, rows: Sequence[Example], *, training: bool) -> int:
+        """The rows that lose tokens."""
+        _, reserve = self.answer_lengths(rows)
+
+        def is_cut(row: Example) -> bool:
+            texts = [row["context"], row["question"], *row["answers"][:training]]
+            kept = self.sample(row) if training else [self.prompt(row, reserve)]
+            return sum(map(len, kept)) < sum(len(self.encode(text)) for text in texts)
+
+        return sum(map(is_cut, rows))
+
 
 def word_level(vocabulary: Sequence[str]) -> Tokenizer:
     ids = {word: index for index, word in enumerate(vocabulary)}
-    tokeniser = Tokenizer(models.WordLevel(ids))
+    tokeniser = Tokenizer(models.WordLevel(ids, unk_token=UNKNOWN))
     tokeniser.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     return tokeniser
 

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 
 from trainables.data.examples import Example
-from trainables.lifelong.batches import decay, epoch_batches, recycled, warm_up
+from trainables.lifelong.batches import Rehearsal, decaying_epochs
 from trainables.lifelong.network import Modules, Network, Replay, Route, Trained, Training
 from trainables.seeds import derive
-from trialtree import Blob, log_metrics, stage
-
-WARMUP_EPOCHS = 0.005
+from trialtree import Blob, Function, log_metrics, stage
 
 
 @stage(on="group")
@@ -22,21 +19,23 @@ def adapt(
     train: Blob[list[Example]],
     training: Training,
     replays: list[Replay],
-    ratios: dict[str, float],
+    ratios: dict[str, float] | None,
     remeasure_with: int | None = None,
+    own_eta: Function | None = None,
 ) -> Trained:
     """Train the `tuned` modules and the coefficients of `route`, and nothing else.
 
-    Each step adds one batch of an old task to the new batch (eq. 9), the old tasks taking turns.
-    In a step of its own, clipping and Adam would largely undo eta. `ratios` are those of eq. 8;
-    given `remeasure_with` as q, they are measured again after each epoch.
+    Each new batch is followed by one of an old task. Given the `ratios` of eq. 8, the two make one
+    step (eq. 9), since in a step of its own, clipping and Adam would largely undo eta. Given
+    `remeasure_with` as q, the ratios are measured again after each epoch. Without ratios, each
+    batch has its own step, as in ACM, which moves only the modules that the batch passes through.
     """
     from torch import Tensor
 
     from trainables import loop
     from trainables.lifelong.losses import train_loss
     from trainables.lifelong.model import RoutedGPT2
-    from trainables.lifelong.scaling import eta, gradient_ratios, total_loss
+    from trainables.lifelong.scaling import checked_scale, eta, gradient_ratios, total_loss
     from trainables.lifelong.tokens import Sample
 
     task, mu, size = route.task, training.mu, training.batch_size
@@ -45,8 +44,7 @@ def adapt(
     model.unfreeze(task, tuned)
     samples = [model.tokeniser.sample(row) for row in train.load()]
     pseudo = {r.route.task: [Sample(*ids) for ids in r.samples.load()] for r in replays}
-    pools = {old: recycled(rows, derive(seed, "pool", old)) for old, rows in pseudo.items()}
-    turns = recycled(sorted(pools), derive(seed, "turns"))
+    rehearsal = Rehearsal(pseudo, seed)
 
     def joint_loss(
         batch: list[Sample], old: str, replayed: list[Sample], scale: float, shard: loop.Shard
@@ -54,25 +52,33 @@ def adapt(
         new_loss = train_loss(model, task, batch, mu, shard)
         return total_loss(new_loss, train_loss(model, old, replayed, mu, shard), scale)
 
-    def steps(ratios: dict[str, float]) -> Iterator[loop.Step]:
-        seen, total, warmup = 0, training.epochs * len(samples), WARMUP_EPOCHS * len(samples)
-        for epoch in range(training.epochs):
-            if epoch and pseudo and remeasure_with:
+    def summed_steps(ratios: dict[str, float]) -> Iterator[loop.Step]:
+        for epoch, batches in enumerate(decaying_epochs(samples, size, seed, training.epochs)):
+            if epoch and remeasure_with:
                 ratios = gradient_ratios(
                     model, task, samples, pseudo, tuned, q=remeasure_with, mu=mu, batch_size=size
                 )
-            scales = {old: eta(ratios[old], epoch) for old in pseudo}
+            scales = {old: checked_scale(own_eta or eta, ratios[old], epoch) for old in pseudo}
             log_metrics({f"eta/{old}": scale for old, scale in scales.items()}, step=epoch)
-            for batch in epoch_batches(samples, size, seed, epoch):
-                rate = warm_up(seen + len(batch), warmup) * decay(seen, warmup, total)
-                seen += len(batch)
-                if (old := next(turns, None)) is None:
-                    yield loop.Step(partial(train_loss, model, task, batch, mu), rate)
-                else:
-                    replayed = list(islice(pools[old], len(batch)))
-                    yield loop.Step(partial(joint_loss, batch, old, replayed, scales[old]), rate)
+            for batch, rate in batches:
+                old, replayed = rehearsal.take(len(batch))
+                yield loop.Step(partial(joint_loss, batch, old, replayed, scales[old]), rate)
 
+    def separate_steps() -> Iterator[loop.Step]:
+        for batches in decaying_epochs(samples, size, seed, training.epochs):
+            for batch, rate in batches:
+                turns = [(task, batch), *([rehearsal.take(len(batch))] if pseudo else [])]
+                for name, rows in turns:
+                    idle = tuned - model.routes[name].modules
+                    yield loop.Step(partial(train_loss, model, name, rows, mu), rate, hold=idle)
+
+    everywhere = frozenset.intersection(*(route.modules for route in model.routes.values()))
     loop.train(
-        model, steps(ratios), optimiser=training.optimiser, engine=training.engine, seed=seed
+        model,
+        summed_steps(ratios) if ratios else separate_steps(),
+        optimiser=training.optimiser,
+        engine=training.engine,
+        seed=seed,
+        parts={} if ratios else {n: model.pool[n].parameters() for n in tuned - everywhere},
     )
     return model.trained(task, tuned)

@@ -19,28 +19,43 @@ def expand(
     training: Training,
     warmup_examples: int,
     held_epochs: int,
+    entropy_weight: float = 0.0,
 ) -> Trained:
     """Train the coefficients of `route` and its new modules. The old `modules` stay frozen.
 
-    The coefficients wait for `held_epochs`, or the untrained module would lose at once.
+    The coefficients wait for `held_epochs`, or the untrained module would lose at once. ACM's
+    decision stage is this with an `entropy_weight`.
     """
+    from torch import Tensor
+
     from trainables import loop
     from trainables.lifelong.losses import train_loss
     from trainables.lifelong.model import RoutedGPT2
+    from trainables.lifelong.penalties import entropy
+    from trainables.lifelong.tokens import Sample
 
     task, new = route.task, route.modules - set(modules)
     seed = derive(network.seed, "expand", task)
     model = RoutedGPT2(network, modules, [route])
     model.unfreeze(task, new)
     samples = [model.tokeniser.sample(row) for row in train.load()]
+    coefficients = model.coefficients_of(task)
+
+    def loss(batch: list[Sample], shard: loop.Shard) -> Tensor:
+        share = train_loss(model, task, batch, training.mu, shard)
+        return (
+            share + entropy_weight * entropy(coefficients) / shard.count
+            if entropy_weight
+            else share
+        )
 
     def steps() -> Iterator[loop.Step]:
         seen = 0
         for epoch in range(training.epochs):
             for batch in epoch_batches(samples, training.batch_size, seed, epoch):
                 seen += len(batch)
-                loss = partial(train_loss, model, task, batch, training.mu)
-                yield loop.Step(loss, warm_up(seen, warmup_examples), hold=epoch < held_epochs)
+                hold = ["coefficients"] if epoch < held_epochs else []
+                yield loop.Step(partial(loss, batch), warm_up(seen, warmup_examples), hold)
 
     loop.train(
         model,
@@ -48,6 +63,6 @@ def expand(
         optimiser=training.optimiser,
         engine=training.engine,
         seed=seed,
-        held=model.coefficients_of(task),
+        parts={"coefficients": coefficients},
     )
     return model.trained(task, new)

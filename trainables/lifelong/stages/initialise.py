@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from numbers import Real
+from typing import Any
 
 from trainables.lifelong.network import Route, module_name
-from trialtree import Blob, stage
+from trialtree import Blob, Function, stage
 
 Counts = Blob[dict[str, int]]
 
@@ -31,22 +33,38 @@ def initial_coefficients(
 
 @stage
 def initialise(
-    task: str, counts: Counts, old_counts: dict[str, Counts], selected: dict[str, tuple[str, ...]]
+    task: str,
+    counts: Counts,
+    old_counts: dict[str, Counts],
+    selected: dict[str, tuple[str, ...]],
+    own_rule: Function | None = None,
 ) -> Route:
     """Every old module and a new one, in each layer."""
     words = counts.load()
     similarity = {old: cosine(words, theirs.load()) for old, theirs in old_counts.items()}
-    layers = [
-        initial_coefficients(
-            dict(zip(selected, modules, strict=True)), similarity, module_name(task, index)
-        )
-        for index, modules in enumerate(zip(*selected.values(), strict=True))
-    ]
+    rule, layers = own_rule or initial_coefficients, []
+    for index, modules in enumerate(zip(*selected.values(), strict=True)):
+        new = module_name(task, index)
+        start = rule(dict(zip(selected, modules, strict=True)), dict(similarity), new)
+        layers.append(_checked(start, [*sorted(set(modules)), new], rule))
     return Route(task, tuple(layers))
 
 
+def _checked(start: Any, modules: list[str], rule: object) -> dict[str, float]:
+    if not (
+        isinstance(start, Mapping)
+        and set(start) == set(modules)
+        and all(isinstance(value, Real) and math.isfinite(value) for value in start.values())
+    ):
+        raise ValueError(
+            f"the initialisation {rule} returned {start!r}, not a dict with a finite number for "
+            f"each of {', '.join(modules)}"
+        )
+    return {module: float(start[module]) for module in modules}
+
+
 def fixed_coefficients(task: str, selected: Mapping[str, tuple[str, ...]], c: float) -> Route:
-    """ACM's start, for the ablation: +c for old modules and -c for the new one."""
+    """ACM's start: +c for old modules and -c for the new one."""
     layers = [
         dict.fromkeys(sorted(set(modules)), c) | {module_name(task, index): -c}
         for index, modules in enumerate(zip(*selected.values(), strict=True))

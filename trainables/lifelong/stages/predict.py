@@ -10,15 +10,13 @@ from trialtree import Blob, stage
 def predict(
     network: Network, modules: Modules, route: Route, rows: Blob[list[Example]], top_k: int
 ) -> Blob[str]:
-    """One answer a line. As in ACM, none is longer than the longest row's references together."""
+    """One answer a line."""
     from trainables.lifelong.decoding import generate
     from trainables.lifelong.model import RoutedGPT2
 
     model = RoutedGPT2(network, modules, [route])
     tokeniser, examples = model.tokeniser, rows.load()
-    longest = max(len(tokeniser.encode(" ".join(row["answers"]))) for row in examples)
-    # One very long summary must not take the room of every article.
-    reserve = min(longest, network.format.max_tokens // 4)
+    longest, reserve = tokeniser.answer_lengths(examples)
     prefix = model.prefix(route.task)
     answers = generate(
         model,

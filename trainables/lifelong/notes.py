@@ -1,0 +1,62 @@
+"""What a reader of a lifelong trial's scores must know."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from trainables.data.examples import Example
+from trainables.lifelong import orders
+from trainables.lifelong.config import TINY, Lifelong
+from trainables.lifelong.network import Format
+from trainables.lifelong.tokens import Tokeniser
+from trainables.pretrained import Pretrained
+from trialtree import Blob
+
+
+def caveats(config: Lifelong) -> Iterator[str]:
+    data = config.data
+    if config.model == TINY:
+        if set(config.sequence) - set(config.tasks):
+            yield "Synthetic tasks and a tiny model: these scores say nothing about the paper's."
+        if set(config.sequence) & set(config.tasks):
+            yield "The tiny model knows no language, so its scores on your tasks mean nothing."
+    else:
+        if data.train_rows or data.eval_rows:
+            yield (
+                f"A small run of {config.model}, not comparable with the paper: at most "
+                f"{data.train_rows or 'all'} training and {data.eval_rows or 'all'} test rows a "
+                "task."
+            )
+        if data.context_tokens:
+            yield f"Inputs are cut to {data.context_tokens} tokens."
+        if "woz" in config.sequence:
+            yield "woz is WOZ 2.0, which ACM uses; the paper calls its dialogue task MultiWOZ."
+    if config.order in orders.DRAWN:
+        yield (
+            f"{config.order} is {', '.join(orders.ORDERS[str(config.order)])}: drawn from seed "
+            f"{orders.SEED}, as the paper doesn't give its orders."
+        )
+    if config.first_tasks:
+        yield f"Only the first {config.first_tasks} tasks of each order."
+    if config.format.single_pass:
+        yield "single_pass is on: both losses come from one pass, unlike the paper's recipe."
+
+
+@cache
+def cuts(
+    task: str,
+    splits: tuple[Blob[list[Example]], ...],
+    words: Pretrained | tuple[str, ...],
+    form: Format,
+) -> tuple[str, ...]:
+    """A note if any training, validation or test example is too long."""
+    tokeniser, loaded = Tokeniser(words, form), [split.load() for split in splits]
+    counts = [tokeniser.count_cut(rows, training=rows is loaded[0]) for rows in loaded]
+    train, valid, test = (
+        f"{n:,} of {len(rows):,}" for n, rows in zip(counts, loaded, strict=True)
+    )
+    context = f" and context_tokens {form.context_tokens}" if form.context_tokens else ""
+    note = (
+        f"{task}: {train} training, {valid} validation and {test} test examples are cut to fit "
+        f"max_tokens {form.max_tokens}{context}."
+    )
+    return (note,) if any(counts) else ()

@@ -1,0 +1,70 @@
+"""Training the whole model, as Finetune, EWC and LAMOL do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from trainables.data.examples import Example
+from trainables.lifelong.batches import Rehearsal, decaying_epochs
+from trainables.lifelong.network import Network, Replay, Training, Weights
+from trainables.seeds import derive
+from trialtree import Blob, stage
+
+
+@dataclass(frozen=True)
+class Elastic:
+    """EWC's pull towards the weights that training starts from."""
+
+    importance: Weights
+    strength: float
+
+
+@stage(on="group")
+def finetune(
+    network: Network,
+    train: dict[str, Blob[list[Example]]],
+    training: Training,
+    replays: list[Replay],
+    pull: Elastic | None = None,
+) -> Weights:
+    """Train on the tasks of `train`, shuffled together.
+
+    With `replays`, half of each batch comes from one old task, as in ACM's version of LAMOL.
+    """
+    from torch import Tensor
+
+    from trainables import loop
+    from trainables.lifelong.losses import train_loss
+    from trainables.lifelong.model import RoutedGPT2
+    from trainables.lifelong.penalties import elastic
+    from trainables.lifelong.tokens import Sample
+
+    (task, *others), mu = train, training.mu
+    if others and (mu or network.format.single_pass):
+        raise ValueError("tasks can share a batch only if no task token is read")
+    seed = derive(network.seed, "finetune", *train)
+    model = RoutedGPT2(network, {}, [network.bare(task), *(r.route for r in replays)], whole=True)
+    samples = [model.tokeniser.sample(row) for rows in train.values() for row in rows.load()]
+    old_samples = {r.route.task: [Sample(*ids) for ids in r.samples.load()] for r in replays}
+    rehearsal = Rehearsal(old_samples, seed)
+    weights = dict(model.gpt2.named_parameters())
+    if pull:
+        anchor = {name: weight.detach().clone() for name, weight in weights.items()}
+        importance = {name: i.to(model.device) for name, i in pull.importance.load().items()}
+
+    def loss(batches: list[tuple[str, list[Sample]]], shard: loop.Shard) -> Tensor:
+        first, *rest = (train_loss(model, name, rows, mu, shard) for name, rows in batches)
+        share = sum(rest, first) / len(batches)
+        if pull:
+            return share + pull.strength * elastic(weights, anchor, importance) / shard.count
+        return share
+
+    def steps() -> Iterator[loop.Step]:
+        size = max(training.batch_size // 2, 1) if replays else training.batch_size
+        for batches in decaying_epochs(samples, size, seed, training.epochs):
+            for batch, rate in batches:
+                replayed = [rehearsal.take(len(batch))] if replays else []
+                yield loop.Step(partial(loss, [(task, batch), *replayed]), rate)
+
+    loop.train(model, steps(), optimiser=training.optimiser, engine=training.engine, seed=seed)
+    return model.finetuned()

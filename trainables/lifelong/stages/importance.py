@@ -1,0 +1,39 @@
+"""How much each weight matters to the tasks so far, for EWC."""
+
+from trainables.data.examples import Example
+from trainables.lifelong.network import Network, Weights
+from trialtree import Blob, stage
+
+
+@stage(on="device")
+def weigh(
+    network: Network,
+    task: str,
+    train: Blob[list[Example]],
+    batch_size: int,
+    earlier: Weights | None,
+) -> Weights:
+    """The `earlier` importance plus that for `task`, on the scale of ACM's code.
+
+    That code divides each batch's mean loss by the batch's size again, and the summed squares of
+    its gradients by the number of examples. Its lambda of 1e6 makes sense only on this scale.
+    """
+    import torch
+
+    from trainables.lifelong.losses import train_loss
+    from trainables.lifelong.model import RoutedGPT2
+    from trainables.loop import Shard, autocast
+
+    model = RoutedGPT2(network, {}, [network.bare(task)], whole=True)
+    samples = [model.tokeniser.sample(row) for row in train.load()]
+    weights = dict(model.gpt2.named_parameters())
+    totals = {name: torch.zeros_like(weight) for name, weight in weights.items()}
+    for start in range(0, len(samples), batch_size):
+        batch = samples[start : start + batch_size]
+        with autocast(model.device, network.precision):
+            loss = train_loss(model, task, batch, 0.0, Shard()) / len(batch)
+        gradients = torch.autograd.grad(loss, list(weights.values()))
+        for total, gradient in zip(totals.values(), gradients, strict=True):
+            total.addcmul_(gradient, gradient)
+    before = earlier.load() if earlier else dict.fromkeys(totals, 0.0)
+    return Blob({name: t.cpu() / len(samples) + before[name] for name, t in totals.items()})

@@ -1,0 +1,18 @@
+"""Real samples of an old task, for the one reference method that may keep them."""
+
+from trainables.data.examples import Example
+from trainables.lifelong.batches import draw
+from trainables.lifelong.network import Network
+from trainables.seeds import derive
+from trialtree import Blob, stage
+
+
+@stage
+def recall(
+    network: Network, task: str, train: Blob[list[Example]], count: int
+) -> Blob[list[tuple[list[int], list[int]]]]:
+    from trainables.lifelong.tokens import Tokeniser
+
+    tokeniser = Tokeniser(network.words, network.format)
+    rows = draw(train.load(), count, derive(network.seed, "recall", task))
+    return Blob([tokeniser.sample(row) for row in rows])
