@@ -46,11 +46,12 @@ profiles:
 
   small:
     seeds: [1]
-    grid: {order: [similar-1]}
+    grid: {order: [similar-3]}
     config:
       model: distilbert/distilgpt2
       first_tasks: 3
-      data: {train_rows: 128, eval_rows: 64, allow_partial: true, max_tokens: 256, context_tokens: 128}
+      # Fewer rows than the other sweeps take, as five methods train the whole model.
+      data: {train_rows: 96, eval_rows: 48, allow_partial: true, max_tokens: 256, context_tokens: 128}
       single_pass: true
       expansion_epochs: 2
       expansion_lr: 2.0e-3
