@@ -18,7 +18,7 @@ ORDERS: dict[str, tuple[str, ...]] = {
 SIMILAR = frozenset(ORDERS["similar-1"])
 """An order of these tasks alone belongs to the paper's "similar" scenario."""
 
-SEED = 0
+SEED = 1
 _EIGHT = sorted({task for order in ORDERS.values() for task in order})
 _OTHER_TYPES = ("sst", "srl", "squad")
 
