@@ -1,6 +1,7 @@
 """A command's result on standard output: as aligned lines for people, or as JSON."""
 
 import json
+import sys
 from typing import Any
 
 LONGEST = 400
@@ -8,7 +9,9 @@ LONGEST = 400
 
 
 def show(values: dict[str, Any], as_json: bool) -> None:
-    print(json.dumps(values) if as_json else "\n".join(_lines(values, "")))
+    text = json.dumps(values) if as_json else "\n".join(_lines(values, ""))
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _lines(values: dict[str, Any], indent: str) -> list[str]:

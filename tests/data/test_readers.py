@@ -20,6 +20,9 @@ WOZ = [f"woz/woz_{split}_en.json" for split in ("train", "validate", "test")]
 SQL = [f"wikisql/{split}.jsonl" for split in ("train", "dev", "test")]
 TABLES = [name.replace(".jsonl", ".tables.jsonl") for name in SQL]
 SQL_PARTS = [f"wikisql/with_columns/{split}.jsonl" for split in ("train", "valid", "test")]
+SST = [f"sst/{split}_binary_sent.csv" for split in ("train", "dev", "test")]
+SRL = [f"qa_srl/wiki1.{split}.qa" for split in ("train", "dev", "test")]
+SQUAD = ["squad/train-v1.1.json", "squad/dev-v1.1.json"]
 SHARDS = [file.path for split in cnn.CNN.files.values() for file in split]
 
 CSV = 'mr,ref\nNA,007\nNone,"Café, £5\nor less"\n'
@@ -130,6 +133,37 @@ def test_woz_answers_are_changes_of_state(load):
     assert [row["meta"]["dialogue"] for row in task.test] == [0, 0, 0, 0, 1]
 
 
+def test_sst_labels_become_words(load):
+    task = load("sst", dict.fromkeys(SST, 'label,sentence\n0,Dull  Stuff.\n1,"Fun, really"\n'))
+    assert pairs(task.test) == [("dull stuff.", ["negative"]), ("fun, really", ["positive"])]
+    assert task.test[0]["question"] == "is this review negative or positive?"
+
+
+def test_srl_is_detokenised_and_trains_on_the_first_answer(load):
+    block = (
+        "WIKI1_1\t1\nAnn 's `` team '' did n't hit .308 , but won $ 5 - 6 % .\n9\twon\t1\n"
+        "who\t_\t_\twon\tsomething\t_\t_\t?\tAnn 's `` team '' ### team\n\n"
+    )
+    task = load("srl", dict.fromkeys(SRL, block * 2))
+    context = "ann's team didn't hit .308, but won $5-6%."
+    assert pairs(task.train) == [(context, ["ann's team"])] * 2
+    assert pairs(task.test) == [(context, ["ann's team", "team"])] * 2
+    assert task.test[0]["question"] == "who won something?"
+
+
+def test_squad_validates_on_training_articles_and_tests_on_dev(load):
+    def articles(names):
+        qas = [{"id": "a", "question": "Who?", "answers": [{"text": "Ann"}, {"text": "she"}]}]
+        paragraphs = [[{"context": f"{n} {part}", "qas": qas} for part in "AB"] for n in names]
+        return json.dumps({"data": [{"paragraphs": own} for own in paragraphs]})
+
+    task = load("squad", {SQUAD[0]: articles(range(20)), SQUAD[1]: articles(["Dev"])})
+    assert pairs(task.test) == [("dev a", ["ann", "she"]), ("dev b", ["ann", "she"])]
+    train, valid = ({r["context"].split()[0] for r in rows} for rows in (task.train, task.valid))
+    assert (len(task.train), len(task.valid), len(train | valid)) == (36, 4, 20)
+    assert not train & valid and task.train[0]["answers"] == ["ann"]
+
+
 @pytest.mark.parametrize("full", [True, False])
 def test_both_wikisql_formats_give_one_example_and_the_full_data_wins(load, full):
     contents = dict.fromkeys(SQL_PARTS, RECORD)
@@ -198,6 +232,10 @@ def test_cnn_is_downloaded_in_full_and_read_from_its_shards(tmp_path, mirror, mo
         ("e2e", E2E, "mr,ref\na,é\n".encode("latin-1"), "line 2: not UTF-8"),
         ("tv", TV, '#\n#\n[\n["a" "b"]]', "line 4: not valid JSON"),
         ("tv", TV, '[["a", "b", "c"], ["a", "b", null]]', "item 2, field 2"),
+        ("sst", SST, "label,sentence\n2,a\n", "row 1: the label is '2'"),
+        ("srl", SRL, "W\t1\na b\n0\ta\t1\nwho\t?\tb\tc\n", "line 4: expected a verb"),
+        ("srl", SRL, "<html>\n<body>\n", "line 2: expected a verb"),
+        ("squad", SQUAD, '{"data": [{"title": "a"}]}', "field data.0.paragraphs"),
         ("tv", TV, "{}", "expected a JSON list"),
         ("woz", WOZ, '[{"dialogue": [{}]}]', "item 1, field dialogue.0.transcript"),
         ("sql", SQL, question(table="u"), "line 1: the table u is not in"),

@@ -1,10 +1,11 @@
 import json
 from collections import Counter
+from itertools import groupby
 from urllib.parse import urlsplit
 
 import pytest
 
-from trainables.data import files, tasks, woz
+from trainables.data import files, formats, squad, tasks, woz
 from trainables.metrics import lifelong, sql
 from trialtree import Setup
 
@@ -18,6 +19,8 @@ SIZES = {
     "woz": ([2536, 830, 1646], [2536, 830, 1646]),
     "sql": ([56355, 8421, 15878], [6525, 8421, 15878]),
     "cnn": ([287113, 13368, 11490], [6604, 2250, 2250]),
+    "sst": ([6920, 872, 1821], [6920, 872, 1821]),
+    "srl": ([6414, 2183, 2201], [6414, 2183, 2201]),
 }
 PARTIAL = {"sql": [1000, 100, 100], "cnn": [800, 100, 100]}
 
@@ -31,7 +34,7 @@ def load(name, setup, rows=None, seed=0):
     return tasks.load(name, setup, train_rows=rows, eval_rows=rows, allow_partial=True, seed=seed)
 
 
-@pytest.mark.parametrize("name", tasks.NAMES)
+@pytest.mark.parametrize("name", [name for name in tasks.NAMES if name != "squad"])
 def test_sizes_and_checksums_are_the_published_ones(real, name):
     task, facts = load(name, real), json.loads(json.dumps(tasks.describe(name, real)))
     whole, drawn = (PARTIAL[name],) * 2 if facts["partial"] else SIZES[name]
@@ -44,7 +47,32 @@ def test_sizes_and_checksums_are_the_published_ones(real, name):
             assert file.member or file.sha256 in (None, task.sources[file.path])
 
 
-@pytest.mark.parametrize("name", ["e2e", "sql", "woz", "cnn"])
+def test_squad_has_the_published_sizes_and_no_article_in_two_splits(real):
+    (file,) = squad.SQUAD.files["test"]
+    path = files.find(file, real)
+    dev = list(squad.read([path], "test"))
+    assert files.sha256(path) == file.sha256
+    assert len(dev) == 10570 and sum(len(row["answers"]) for row in dev) == 34726
+    assert len({row["context"] for row in dev}) == 2067
+    assert len(formats.json_value(path)["data"]) == len(set(map(squad.article, dev))) == 48
+
+    task, facts = load("squad", real, rows=10**6), tasks.describe("squad", real)
+    assert sum(facts["counts"].values()) == 10570 + (0 if facts["partial"] else 87599)
+    contexts = [{row["context"] for row in rows} for rows in (task.train, task.valid, task.test)]
+    assert sum(map(len, contexts)) == len(set.union(*contexts))
+    assert not set(map(squad.article, task.train)) & set(map(squad.article, task.valid))
+    assert {len(row["answers"]) for row in task.train} == {1}
+    assert max(len(row["answers"]) for row in task.test) > 1
+
+
+def test_srl_has_the_published_sentences_and_its_answers_are_their_spans(real):
+    task = load("srl", real)
+    for rows, sentences in [(task.train, 1174), (task.valid, 392), (task.test, 393)]:
+        assert len(list(groupby(row["context"] for row in rows))) == sentences
+        assert sum(row["answers"][0] in row["context"] for row in rows) > 0.995 * len(rows)
+
+
+@pytest.mark.parametrize("name", ["e2e", "sql", "woz", "cnn", "sst"])
 def test_gold_answers_score_100_where_there_is_one_reference(real, name):
     task = load(name, real, rows=500)
     gold = [row["answers"][0] for row in task.test]

@@ -76,6 +76,72 @@ def test_data_and_score(tmp_path, data_dir):
     assert wrong.returncode == 2 and "830" in wrong.stderr and "1646" in wrong.stderr
 
 
+SWEEP = """\
+trainable: trainables.lifelong:run
+config:
+  tasks:
+    pets: {train: pets.csv, test: new.jsonl, instruction: "Which pet?", metric: em}
+variants:
+  plain: {}
+  same: {transfer: false}
+  other:
+    tasks:
+      pets: {instruction: Name it.}
+      sized: {train: pets.csv, test: new.jsonl, instruction: "How long?", metric: "mine:length"}
+"""
+
+
+@pytest.fixture
+def own_sweep(tmp_path):
+    rows = "".join(f"café {number},cat\n" for number in range(10))
+    (tmp_path / "pets.csv").write_text(f"input,target\n{rows}", encoding="utf-8")
+    (tmp_path / "new.jsonl").write_text(
+        '{"input": "barks", "target": "dog"}\n{"input": "purrs", "target": "cat"}\n'
+    )
+    (tmp_path / "mine.py").write_text("def length(given, _):\n    return len(given[0])\n")
+    (tmp_path / "pets.yaml").write_text(SWEEP)
+    return tmp_path / "pets.yaml"
+
+
+def test_data_shows_the_tasks_of_a_sweep_and_its_variants(own_sweep):
+    about = json.loads(command("data", "--sweep", own_sweep, "--json").stdout)
+    assert {name: task["examples"][0]["question"] for name, task in about.items()} == {
+        "pets": "Which pet?",
+        "pets@other": "Name it.",
+        "sized": "How long?",
+    }
+    assert about["pets"]["counts"] == {"train": 9, "valid": 1, "test": 2}
+    assert len(about["pets"]["examples"]) == 3 and about["sized"]["metric"] == "mine:length"
+
+
+def test_data_prints_examples_even_where_only_ascii_can_be_shown(own_sweep):
+    done = command("data", "pets", "--sweep", own_sweep, env={"PYTHONIOENCODING": "ascii"})
+    assert done.stdout.count("context   caf\\xe9 ") == 3 and "sized" not in done.stdout
+
+
+def test_score_uses_the_metric_beside_the_sweep(own_sweep):
+    (own_sweep.parent / "out.txt").write_text("hound\ncat\n")
+    options = ["--sweep", own_sweep, "--predictions", own_sweep.parent / "out.txt", "--json"]
+    assert json.loads(command("score", "sized", *options).stdout) == {"score": 5}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["pest"], "pets, pets@other, sized"),
+        (["--set", "config.tasks.pets.taget=a"], "pets.taget. Did you mean 'target'"),
+        (["--set", "config.tasks.pets.metric=bleu"], "pets.metric: unknown choice 'bleu'"),
+        (["--set", "config.tasks.pets.train=no.csv"], "task pets: there is no file"),
+        (["--set", "config.tasks=[pets]"], "config.tasks should map"),
+        (["--set", "config.tasks.sst={train: a, metric: em}"], "a shipped task has this name"),
+        (["--set", "config.tasks=null", "--set", "variants={a: {}}"], "declares no tasks"),
+    ],
+)
+def test_a_bad_declaration_exits_2_with_its_cause(own_sweep, arguments, cause):
+    done = command("data", "--sweep", own_sweep, *arguments)
+    assert (done.returncode, done.stdout) == (2, "") and cause in done.stderr, done.stderr
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("text", ["é\u2028a\n\nb\n", "é\u2028a\r\n\r\nb", "é\u2028a\r\rb\r"])
 def test_predictions_read_the_same_however_they_were_saved(tmp_path, text, encoding):

@@ -7,9 +7,13 @@ import evaluate
 import pytest
 
 from trainables.metrics import lifelong
+from trialtree import Function, InputError
 
 CASES = {
     "a_rg": ("a b c", {}),
+    "em": ("a b c", {}),
+    "nem": ("a b c", {}),
+    "nf1": ("a b c", {}),
     "lfem": ("select food from table where area = north", {"columns": ["food", "area"]}),
     "dsem": ("food: thai;", {"dialogue": 7}),
 }
@@ -36,6 +40,49 @@ def test_half_right_scores_50_and_touches_no_cache(metric, tmp_path, monkeypatch
 def test_misuse_is_refused(metric, predictions, rows, cause):
     with pytest.raises(ValueError, match=cause):
         lifelong.compute(metric, predictions, rows)
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answers", "em", "nem", "nf1"),
+    [
+        ("red fox", ["a dog", "red fox"], 100, 100, 100),
+        ("The  Red fox!", ["red fox"], 0, 100, 100),
+        ("fox red", ["red fox"], 0, 0, 100),
+        # Against the second: precision 2/3 and recall 2/5, as `go` counts only once.
+        ("go go home", ["stay", "we go home early today"], 0, 0, 50),
+        ("theatre", ["atre"], 0, 0, 0),
+        ("well-known", ["wellknown"], 0, 100, 100),
+        ("", ["the"], 0, 100, 0),
+    ],
+)
+def test_short_answers_count_their_best_reference(prediction, answers, em, nem, nf1):
+    rows = [{"answers": answers}]
+    scores = [lifelong.compute(m, [prediction], rows)["score"] for m in ("em", "nem", "nf1")]
+    assert scores == pytest.approx([em, nem, nf1])
+
+
+@pytest.fixture
+def metric(tmp_path, monkeypatch):
+    def metric(result):
+        module = f"metric_{abs(hash(result))}"
+        source = f"import numpy\ndef score(predictions, references):\n    return {result}\n"
+        (tmp_path / f"{module}.py").write_text(source)
+        monkeypatch.syspath_prepend(tmp_path)
+        return Function(f"{module}:score")
+
+    return metric
+
+
+def test_a_function_is_given_the_predictions_and_all_references(metric):
+    own = metric("numpy.float32(len(predictions[1]) + 10 * len(references[1]))")
+    scores = lifelong.compute(own, ["a", "bcd"], [{"answers": ["a"]}, {"answers": ["b", "c"]}])
+    assert json.dumps(scores) == '{"score": 23.0}'
+
+
+@pytest.mark.parametrize("result", ["None", "float('nan')", "{'bleu': 1}", "'7'", "True"])
+def test_a_function_must_return_a_finite_number(metric, result):
+    with pytest.raises(InputError, match=":score must return one finite number"):
+        lifelong.compute(metric(result), ["a"], [{"answers": ["a"]}])
 
 
 def test_importing_loads_no_heavy_library_and_the_metrics_load_no_reader():

@@ -10,7 +10,7 @@ from typing import Any
 from trainables.data import delimited
 from trainables.data.declaration import OwnTask
 from trainables.data.examples import Example
-from trainables.data.records import Record
+from trainables.data.records import Absent, Record
 from trialtree import InputError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -39,7 +39,7 @@ class Cells:
                 f"{where}: {columns[-1] if any(inputs) else columns[0]} is empty. Fill it in, or "
                 "give the task `skip_incomplete: true` to have such rows skipped and counted."
             )
-        question = f"{declared.instruction.strip()} {_text(record.question, where)}".strip()
+        question = _text(f"{declared.instruction.strip()} {record.question or ''}", where)
         if not question:
             raise InputError(f"{where} holds no question, so the task needs an `instruction`.")
         parts = [" ".join(texts) for texts in inputs]
@@ -49,12 +49,16 @@ class Cells:
 
     def _texts(self, value: Any, column: str, where: str) -> list[str]:
         """A cell's text, or each one of a list, but for those that are empty."""
+        if isinstance(value, Absent):
+            if self.declared.skip_incomplete:
+                return []
+            raise InputError(value.message)
         items = value if isinstance(value, list) else [value]
         texts = [_text(item, f"{where}, {column}") for item in items]
         if self.labels and (names := self.labels.get(delimited.key(column))):
             # The Hub's data sets give -1 for a label that they withhold.
             named = {"-1": ""} | {str(number): name for number, name in enumerate(names)}
-            texts = [text if text in names else named.get(text, text) for text in texts]
+            texts = [named.get(text, text) for text in texts]
         return [text for text in texts if text]
 
 
@@ -69,4 +73,4 @@ def _text(value: Any, where: str) -> str:
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if _SURROGATE.search(text):
         raise InputError(f"{where}: holds half of a surrogate pair, which is no character.")
-    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip()
+    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\xa0", " ").strip()

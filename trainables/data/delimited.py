@@ -89,13 +89,15 @@ def _cells(
     path: Path, lines: io.StringIO, start: int, mark: str, width: int
 ) -> Iterator[tuple[int, int, list[str]]]:
     """The rows after the header, each with its first and its last line."""
-    rest = lines.readlines()
+    body = lines.tell()
     # Scripts write TSV without quoting, and a stray quote in one must not swallow later rows.
-    if mark == "\t" and all(line.count(mark) == width - 1 for line in rest if line.strip()):
-        for number, line in enumerate(rest, start + 1):
+    plain = mark == "\t" and all(line.count(mark) == width - 1 for line in lines if line.strip())
+    lines.seek(body)
+    if plain:
+        for number, line in enumerate(lines, start + 1):
             yield number, number, [_unquoted(cell) for cell in line.rstrip("\n").split(mark)]
         return
-    reader = csv.reader(rest, delimiter=mark, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=True)
     first = start + 1
     try:
         for row in reader:

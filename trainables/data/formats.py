@@ -42,12 +42,13 @@ def decoded(data: bytes, path: Path, fallback: str | None = None, advice: str = 
             content = data.decode(encoding)
         except UnicodeDecodeError as error:
             before = error.object[: error.start].decode(error.encoding, "replace")
+            cause = f"not {encoding.removesuffix('-sig').upper()} text"
         else:
             if "\0" not in content:
                 return content.replace("\r\n", "\n").replace("\r", "\n")
-            before = content.partition("\0")[0]
-    line, name = len(re.split(r"\r\n?|\n", before)), encoding.removesuffix("-sig").upper()
-    raise InputError(f"{path}, line {line}: not {name} text. Save the file as UTF-8{advice}.")
+            before, cause = content.partition("\0")[0], "a NUL character, as in UTF-16 or binary"
+    line = len(re.split(r"\r\n?|\n", before))
+    raise InputError(f"{path}, line {line}: {cause}. Save the file as UTF-8{advice}.")
 
 
 def csv_rows(path: Path, columns: Sequence[str]) -> Iterator[list[str]]:

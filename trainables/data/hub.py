@@ -24,6 +24,8 @@ def fetch(
     name: str, subset: str | None, revision: str | None, splits: list[str], setup: Setup
 ) -> Fetched:
     """Download the splits' files, unless they are cached or too large. `name` may be a folder."""
+    if re.search(r"[*?[]", name):
+        raise InputError(f"{name} holds *, ? or [, which `datasets` takes for a pattern.")
     import datasets
     from datasets.utils.file_utils import xgetsize
 

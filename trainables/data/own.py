@@ -1,6 +1,7 @@
 """A user's own task: from its declaration to examples in three splits, with what was noticed."""
 
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -101,12 +102,14 @@ def _add(path: Path, cells: Cells, rows: list[Example], notes: list[str]) -> str
     digest, read = records.read(
         path, [*declared.input, declared.target], declared.encoding, remarks
     )
-    for record in read:
+    # Counted first, so that too many are refused before the slower work on their text.
+    taken = list(islice(read, records.MOST_ROWS + 1))
+    records.check_size(path, rows=len(rows) + len(taken))
+    for record in taken:
         if (example := cells.example(record, f"{path}, {record.place}")) is None:
             incomplete.append(record.place)
         else:
             rows.append(example)
-        records.check_size(path, rows=len(rows) + len(incomplete))
     if incomplete:
         remarks.append(f"incomplete rows skipped: {len(incomplete):,}, first {incomplete[0]}")
     if remarks:

@@ -14,7 +14,7 @@ from trainables.data import delimited, formats, squad
 from trialtree import InputError
 
 MOST_BYTES = 128 << 20
-"""Of a split's files, uncompressed."""
+"""Of a file, uncompressed, and of the files of a Hub data set's split, as they are stored."""
 MOST_ROWS = 500_000
 """Of a split."""
 
@@ -40,6 +40,12 @@ class Record(NamedTuple):
     """Only in SQuAD-style files, whose values are the context and the answers."""
 
 
+class Absent(NamedTuple):
+    """Stands for the value of a key that a row lacks."""
+
+    message: str
+
+
 class _Object(dict[str, Any]):
     """A JSON object that remembers its keys as they were written, repeats included."""
 
@@ -62,7 +68,8 @@ def read(
     start = _skip(text, 0)
     if start == len(text):
         raise InputError(f"{path} is empty.")
-    if _JSON.match(text, start) or {".json", ".jsonl", ".ndjson"} & set(path.suffixes[-2:]):
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    if _JSON.match(text, start) or {".json", ".jsonl", ".ndjson"} & suffixes:
         return digest, _json(path, text, columns, remarks)
     rows = delimited.rows(path, text, columns, remarks)
     return digest, (Record(f"line {line}", list(cells)) for line, cells in rows)
@@ -71,7 +78,7 @@ def read(
 def check_size(what: object, size: int = 0, rows: int = 0) -> None:
     if size > MOST_BYTES or rows > MOST_ROWS:
         raise InputError(
-            f"{what} is too large: a split may have {MOST_BYTES >> 20} MiB, uncompressed, and "
+            f"{what} is too large: the limit is {MOST_BYTES >> 20} MiB, uncompressed, and "
             f"{MOST_ROWS:,} rows. Give a sample of it."
         )
 
@@ -149,7 +156,10 @@ def _parquet(path: Path, data: bytes, columns: Sequence[str]) -> Iterator[Record
         table = pyarrow.parquet.ParquetFile(io.BytesIO(data))
         check_size(path, rows=table.metadata.num_rows)
         names, size, number = table.schema_arrow.names, 0, 0
-        wanted = list(dict.fromkeys(_field(name, names, str(path))[0] for name in columns))
+        fields = [_field(name, names, str(path)) for name in columns]
+        if absent := [field for field in fields if isinstance(field, Absent)]:
+            raise InputError(absent[0].message)
+        wanted = list(dict.fromkeys(field[0] for field in fields))
         for batch in table.iter_batches(batch_size=256, columns=wanted):
             size += batch.nbytes
             check_size(path, size)
@@ -161,22 +171,23 @@ def _parquet(path: Path, data: bytes, columns: Sequence[str]) -> Iterator[Record
 
 
 def _record(path: Path, place: str, row: Any, columns: Sequence[str]) -> Record:
-    values, where = [], f"{path}, {place}"
-    for column in columns:
-        value, rest = row, column
-        while rest:
-            if not isinstance(value, dict):
-                raise InputError(f"{where}: expected an object with the key {rest!r}.")
-            name, rest = _field(rest, getattr(value, "written", list(value)), where)
-            value = value[name]
-        values.append(value)
-    return Record(place, values)
+    return Record(place, [_value(row, column, f"{path}, {place}") for column in columns])
 
 
-def _field(column: str, names: Sequence[str], where: str) -> tuple[str, str]:
+def _value(row: Any, column: str, where: str) -> Any:
+    if not isinstance(row, dict):
+        raise InputError(f"{where}: expected an object with the key {column!r}.")
+    field = _field(column, row.written if isinstance(row, _Object) else list(row), where)
+    if isinstance(field, Absent):
+        return field
+    name, rest = field
+    return _value(row[name], rest, where) if rest and row[name] is not None else row[name]
+
+
+def _field(column: str, names: Sequence[str], where: str) -> tuple[str, str] | Absent:
     """The name that `column` stands for, and what is left of it if it is like `answers.text`."""
     outer, _, inner = column.partition(".")
     for name, rest in ((column, ""), (outer, inner)):
         if (found := delimited.position(name, names, where)) is not None:
             return names[found], rest
-    raise InputError(f"{where}: no column {column!r}. There are: {', '.join(names[:20])}.")
+    return Absent(f"{where}: no column {column!r}. There are: {', '.join(names[:20])}.")
