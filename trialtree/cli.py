@@ -20,7 +20,7 @@ from trialtree.errors import InputError, TrialtreeError
 from trialtree.function import find
 from trialtree.machine import Machine
 from trialtree.plan import Plan, make_plan
-from trialtree.report import show
+from trialtree.printing import show
 
 if TYPE_CHECKING:
     from trialtree.runner import Outcome

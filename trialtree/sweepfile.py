@@ -7,13 +7,13 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-import yaml
 from pydantic import Field, PositiveInt, StrictInt, field_validator, model_validator
 
 from trialtree.config import Config
 from trialtree.errors import InputError, suggest
 from trialtree.function import PATH
 from trialtree.validation import checked
+from trialtree.yamltext import parse
 
 Profile = Literal["demo", "small", "paper"]
 PROFILES: tuple[str, ...] = get_args(Profile)
@@ -67,6 +67,11 @@ class SweepFile(Config):
     table: Table = Table()
     profiles: dict[Profile, dict[str, Any] | None] = Field(default_factory=dict)
 
+    @field_validator("description", mode="before")
+    @classmethod
+    def _may_be_blank(cls, description: Any) -> Any:
+        return "" if description is None else description
+
     @field_validator("seeds")
     @classmethod
     def _distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
@@ -104,7 +109,7 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
     if profile not in PROFILES:
         raise InputError(f"unknown profile '{profile}'. {suggest(profile, PROFILES)}")
     path = _find(name_or_file)
-    base = _parse(_read(path), str(path))
+    base = parse(_read(path), str(path))
     if not isinstance(base, dict):
         raise InputError(f"{path}: expected keys such as `trainable:` and `variants:`.")
     profiles = _profiles(base, path)
@@ -163,7 +168,7 @@ def _apply(data: dict[str, Any], setting: str) -> str:
         raise InputError(f"--set {setting}: --set is applied after the profile; leave that out.")
     if keys[0] == "grid" and len(keys) > 2:  # An axis's own name may be dotted.
         keys = ["grid", ".".join(keys[1:])]
-    assign(data, keys, _parse(text, f"--set {key}"))
+    assign(data, keys, parse(text, f"--set {key}"))
     return key
 
 
@@ -183,28 +188,3 @@ def _read(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}.") from error
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last. Keys stay text."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    problem = f"the key '{key.value}' appears twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-                key.tag = "tag:yaml.org,2002:str"
-        return super().construct_mapping(node, deep)
-
-
-def _parse(text: str | bytes, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line}: not valid YAML: {error.problem}.") from error
-    except yaml.YAMLError as error:
-        raise InputError(f"{where} is not UTF-8 text. Save it as UTF-8.") from error

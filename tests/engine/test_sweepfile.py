@@ -50,6 +50,10 @@ def test_the_profile_is_merged_and_settings_come_last(tmp_path, saved):
         (TEXT.replace("a:b", "a.py").encode(), "package.module:function"),
         (TEXT.replace("paper:", "papre:").encode(), "papre"),
         (TEXT.replace("demo:", "small:").encode(), "no profile 'demo'"),
+        (TEXT.replace(": Café", ":\xa0Café").encode(), "Line 1 has a no-break space"),
+        (TEXT.replace("x: 1", "x: why ?").encode(), "line 3.*needs quotes"),
+        (TEXT.replace("Café", "DMEA: all").encode(), "line 1.*needs quotes"),
+        (TEXT.replace("Café", "Is it #1?").encode(), "line 1.*'Is it' would be a comment"),
         (TEXT.replace("[3]", "[3, 3]").encode(), "listed twice"),
     ],
 )
@@ -57,6 +61,12 @@ def test_a_bad_file_is_refused_by_name(tmp_path, saved, cause):
     (tmp_path / "s.yaml").write_bytes(saved)
     with pytest.raises(InputError, match=f"s.yaml.*{cause}"):
         sweepfile.load(str(tmp_path / "s.yaml"), "demo")
+
+
+def test_a_blank_description_and_a_comment_are_fine(tmp_path):
+    (tmp_path / "s.yaml").write_text("description:\ntrainable: a:b # 1st try\n")
+    spec = sweepfile.load(str(tmp_path / "s.yaml"), "demo").spec
+    assert (spec.description, spec.trainable) == ("", "a:b")
 
 
 @pytest.mark.parametrize("profile", PROFILES)

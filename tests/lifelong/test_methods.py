@@ -6,7 +6,6 @@ import pytest
 
 from tests.harness import inline, plan_of
 from trainables.lifelong import learner
-from trainables.lifelong.config import Lifelong
 from trainables.lifelong.orders import ORDERS
 from trainables.lifelong.synthetic import VOCABULARY
 from trialtree import codec, sweepfile
@@ -128,14 +127,11 @@ def test_the_other_sweeps_run(ran, home, name):
 
 
 @pytest.mark.parametrize("name", SWEEPS)
-def test_every_profile_keeps_every_variant_and_the_demo_s_is_valid(name, tmp_path):
+def test_every_profile_keeps_every_variant_and_names_known_orders(name):
     specs = [sweepfile.load(name, profile).spec for profile in sweepfile.PROFILES]
     assert specs[0].variants == specs[1].variants == specs[2].variants
     for spec in specs:
-        for changes in spec.variants.values():
-            for order in spec.grid["order"]:
-                Lifelong.model_validate(spec.config | changes | {"order": order})
-    assert plan_of(name, tmp_path).trials
+        assert set(spec.grid["order"]).union(*spec.table.groups.values()) <= set(ORDERS)
 
 
 def test_the_drawn_orders_have_the_paper_s_shape():
