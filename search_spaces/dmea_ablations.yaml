@@ -25,6 +25,7 @@ profiles:
       expansion_epochs: 2
       expansion_lr: 1.0e-2
       expansion_warmup: 0
+      c: 0.02  # Scaled to so short a search, which could never overcome the default.
       epochs: 4
       lr: 1.0e-2
       n: 32
@@ -40,6 +41,7 @@ profiles:
       expansion_epochs: 2
       expansion_lr: 2.0e-3
       expansion_warmup: 32
+      c: 0.01
       epochs: 3
       lr: 2.0e-3
       q: 20

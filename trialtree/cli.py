@@ -246,7 +246,8 @@ def _load(
     else:
         profile, why = "demo", "because this machine has no GPU (choose another with --profile)"
     loaded = sweepfile.load(name, profile, settings or ())
-    _tell(f"{loaded.name}: profile {profile}, {why}.")
+    unchanged = "" if loaded.spec.profiles else " The file has no profiles, so it runs as written."
+    _tell(f"{loaded.name}: profile {profile}, {why}.{unchanged}")
     return loaded
 
 

@@ -124,6 +124,13 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
                 f"--set config.{axis} would do nothing, as the grid of {path} sets {axis}. "
                 f"Use --set 'grid.{axis}=[...]' or --only {axis}=..."
             )
+    for key in keys:
+        top, *rest = key.split(".")
+        if top == "config" and rest and all(_replaces(v, rest) for v in spec.variants.values()):
+            raise InputError(
+                f"--set {key} would do nothing, as every variant of {path} sets it. "
+                f"Use --set variants.NAME.{'.'.join(rest)}=..."
+            )
     loaded = Loaded(path, profile, spec)
     sys.path += [
         f for f in dict.fromkeys((str(Path.cwd()), str(loaded.folder))) if f not in sys.path
@@ -151,6 +158,12 @@ def assign(data: dict[str, Any], keys: Sequence[str], value: Any) -> None:
         if not isinstance(data, dict):
             raise InputError(f"can't set {'.'.join(keys)}: {key} is {data!r} and has no keys.")
     data[keys[-1]] = value
+
+
+def _replaces(changes: Any, keys: Sequence[str]) -> bool:
+    if not keys or not isinstance(changes, dict):
+        return not keys and not isinstance(changes, dict)
+    return keys[0] in changes and _replaces(changes[keys[0]], keys[1:])
 
 
 def _profiles(base: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]:

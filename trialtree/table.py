@@ -84,6 +84,7 @@ def _group(
             if (value := record.metrics.get(metric)) is not None:
                 theirs[pair] = value
     if not values:
+        yield f"{name}: no column of the table is one of {', '.join(points)}."
         return
     reference, whole = next(iter(values)), [v for v in values if len(values[v]) == len(pairs)]
     differences = {

@@ -63,6 +63,13 @@ def test_a_bad_file_is_refused_by_name(tmp_path, saved, cause):
         sweepfile.load(str(tmp_path / "s.yaml"), "demo")
 
 
+def test_a_setting_that_every_variant_overrides_is_refused():
+    with pytest.raises(InputError, match=r"every variant of .* sets it"):
+        sweepfile.load("dmea_transfer", "demo", ["config.method=lamol"])
+    spec = sweepfile.load("dmea_ablations", "demo", ["config.replay=false"]).spec
+    assert spec.config["replay"] is False
+
+
 def test_a_blank_description_and_a_comment_are_fine(tmp_path):
     (tmp_path / "s.yaml").write_text("description:\ntrainable: a:b # 1st try\n")
     spec = sweepfile.load(str(tmp_path / "s.yaml"), "demo").spec

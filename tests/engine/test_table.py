@@ -69,7 +69,7 @@ def test_a_group_pairs_by_point_and_seed_and_averages_no_failure_away():
     records += [record("d", "y", 2), record("ref", "other", 1, s=99)]
     spec = Table(groups={"g": ["x", "y", "z"], "absent": ["w"]})
     text = render("T", records, spec, [])
-    assert "absent" not in text
+    assert text.endswith("absent: no column of the table is one of w.")
     _, group = text.split("g: s over x, y (2 of its 3 points). p: paired t-test on 4 pairs.")
     # b: differences 1, 2, 3, 6, so t = 3 / (2.160 / 2) = 2.777 on 3 degrees of freedom.
     assert cells(group) == [

@@ -74,7 +74,7 @@ def test_no_transfer_only_stops_the_fusion(demo):
 def test_no_initialization_only_changes_where_the_coefficients_start(demo):
     assert demo.differences("no_initialization") == ("2-hotel/expand", {"route"})
     start = demo.arguments("no_initialization", "2-hotel/expand")["route"]["layers"]
-    assert start[0] == {"cnn@0": 0.05, "hotel@0": -0.05}
+    assert start[0] == {"cnn@0": 0.02, "hotel@0": -0.02}
 
 
 REUSING = (*ONE_ORDER, "config.expansion_lr=1e-12", "config.epochs=3")

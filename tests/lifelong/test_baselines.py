@@ -99,8 +99,8 @@ def test_importance_is_that_of_a_plain_gpt2_on_acm_s_scale_and_adds_up():
             (plain(ids, labels=labels).loss * weight).backward()
         for name, p in plain.transformer.named_parameters():
             expected[name] += p.grad.square() / 6
-    once = weigh(network, "a", TRAIN, 4, None)
-    found, twice = once.load(), weigh(network, "a", TRAIN, 4, once).load()
+    once = weigh(network, "a", TRAIN, None)
+    found, twice = once.load(), weigh(network, "a", TRAIN, once).load()
     for name, values in expected.items():
         assert values.max() > 0
         torch.testing.assert_close(found[name][: len(values)], values, rtol=1e-3, atol=1e-9)

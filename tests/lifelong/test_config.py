@@ -3,6 +3,7 @@
 import pytest
 
 from trainables.lifelong.config import Lifelong
+from trainables.lifelong.notes import caveats
 from trialtree import InputError
 from trialtree.validation import checked
 
@@ -65,3 +66,20 @@ def test_the_scenario_then_the_order_then_the_task_change_just_what_they_name():
 def test_bad_settings_are_refused_by_name(settings, message):
     with pytest.raises(InputError, match=message):
         config(**settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "note"),
+    [
+        ({"method": "ewc", "lr": 0.1}, "ewc ignores lr"),
+        ({"method": "ewc", "lr": 0.1, "whole_lr": 0.1}, None),
+        ({"entropy": 0.1}, "dmea ignores entropy"),
+        ({"centre": True, "similarity": "frequency"}, "centre does nothing"),
+        ({"method": "acm", "scaling": "math:pow"}, "never calls math:pow"),
+        ({"transfer": False, "similarity": "math:pow"}, "never calls math:pow"),
+        ({"similarity": "math:pow"}, None),
+    ],
+)
+def test_a_setting_that_the_method_never_reads_is_noted(settings, note):
+    found = list(caveats(Lifelong.model_validate(settings)))
+    assert [note in text for text in found] == [True] if note else not found

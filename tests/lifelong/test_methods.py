@@ -6,6 +6,7 @@ import pytest
 
 from tests.harness import inline, plan_of
 from trainables.lifelong import learner
+from trainables.lifelong.config import Lifelong
 from trainables.lifelong.orders import ORDERS
 from trainables.lifelong.synthetic import VOCABULARY
 from trialtree import codec, sweepfile
@@ -56,6 +57,23 @@ def test_methods_share_what_is_the_same(ran):
     assert distinct("3-sql/alone/finetune", "finetune", "ewc", "multitask") == 1
     alone = key(ran.records["dmea"], "3-sql/alone/adapt")
     assert alone == key(ran.records["adapter_cl"], "3-sql/adapt")
+
+
+def test_the_regularisers_reach_their_own_methods_only(ran):
+    def argument(method, label, name):
+        return ran.requests[key(ran.records[method], label)].arguments[name]
+
+    assert [argument(m, "2-hotel/expand", "entropy_weight") for m in ("acm", "dmea")] == [0.01, 0]
+    assert argument("ewc", "2-hotel/finetune", "pull")["strength"] == 1e6
+    assert argument("finetune", "2-hotel/finetune", "pull") is None
+
+
+@pytest.mark.parametrize("profile", sweepfile.PROFILES)
+@pytest.mark.parametrize("name", ["dmea_ablations", *(s for s in SWEEPS if "similarity" not in s)])
+def test_every_profile_s_search_is_long_enough_to_prefer_a_new_module(name, profile):
+    config = Lifelong.model_validate(sweepfile.load(name, profile).spec.config)
+    steps = config.expansion_epochs * (config.data.train_rows or 2536) / config.batch_size
+    assert config.fixed_start < steps * (1 - config.held_share) * config.expansion_lr / 2
 
 
 def test_only_the_two_references_read_another_task_s_examples(ran, home):

@@ -93,3 +93,8 @@ def test_importing_loads_no_heavy_library_and_the_metrics_load_no_reader():
         "assert not {'datasets', 'evaluate', 'nltk', 'pyarrow', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
+
+
+def test_a_reference_of_several_lines_can_be_matched_by_one_line():
+    rows = [{"context": "", "question": "", "answers": ["a.  b\nc"], "meta": {}}] * 2
+    assert lifelong.compute("em", ["a. b c", "a. bc"], rows) == {"score": 50}

@@ -40,6 +40,7 @@ Similarity = Annotated[
     Function | str, named_or_function("subspace", "frequency", "representation")
 ]
 
+WHOLE_MODEL = ("finetune", "ewc", "lamol", "multitask", "real_replay")
 SCENARIOS = ("similar", "random")
 SUMMARIES = ("score", "forgetting", "bwt", "fkt")
 """These stand beside the tasks' names among a trial's metrics."""

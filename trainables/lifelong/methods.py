@@ -49,8 +49,7 @@ def ewc(learner: Learner, task: Task) -> None:
     config, importance = learner.config.for_task(task.name), learner.importance
     learner.finetune(task, pull=Elastic(importance, config.ewc_lambda) if importance else None)
     if task != learner.order[-1]:
-        network = learner.network
-        learner.importance = weigh(network, task.name, task.train, config.batch_size, importance)
+        learner.importance = weigh(learner.network, task.name, task.train, importance)
 
 
 def lamol(learner: Learner, task: Task) -> None:

@@ -5,11 +5,11 @@ from functools import cache
 
 from trainables.data.examples import Example
 from trainables.lifelong import orders
-from trainables.lifelong.config import TINY, Lifelong
+from trainables.lifelong.config import TINY, WHOLE_MODEL, Lifelong
 from trainables.lifelong.network import Format
 from trainables.lifelong.tokens import Tokeniser
 from trainables.pretrained import Pretrained
-from trialtree import Blob
+from trialtree import Blob, Function
 
 
 def caveats(config: Lifelong) -> Iterator[str]:
@@ -35,10 +35,26 @@ def caveats(config: Lifelong) -> Iterator[str]:
             f"{config.order} is {', '.join(orders.ORDERS[str(config.order)])}: drawn from seed "
             f"{orders.SEED}, as the paper doesn't give its orders."
         )
+    yield from _unread(config)
     if config.first_tasks:
         yield f"Only the first {config.first_tasks} tasks of each order."
     if config.format.single_pass:
         yield "single_pass is on: both losses come from one pass, unlike the paper's recipe."
+
+
+def _unread(config: Lifelong) -> Iterator[str]:
+    """Settings that look as if they mattered. Variants share a config, so these are no faults."""
+    method, given = config.method, config.model_fields_set
+    if method in WHOLE_MODEL and "lr" in given and "whole_lr" not in given:
+        yield f"{method} ignores lr, and trains at a whole_lr of {config.whole_lr:g}."
+    if method == "dmea" and "entropy" in given:
+        yield "dmea ignores entropy, which is ACM's."
+    if method == "dmea" and config.centre and config.similarity in ("frequency", "representation"):
+        yield f"centre does nothing to the similarity {config.similarity}."
+    reached = {"similarity": config.transfer, "initialization": True, "scaling": config.replay}
+    for step, used in reached.items():
+        if isinstance(own := getattr(config, step), Function) and not (used and method == "dmea"):
+            yield f"A variant of {method} has no {step} step, and never calls {own}."
 
 
 @cache

@@ -14,9 +14,11 @@ def compute(
     """The task's score under `score`. A-RG adds `rouge_1`, `rouge_2` and `rouge_l`."""
     if len(predictions) != len(rows) or not rows:
         raise ValueError(f"Cannot score {len(predictions)} predictions on {len(rows)} rows.")
-    references = [list(row["answers"]) for row in rows]
+    # A prediction is one line with single spaces, which could never equal any other reference.
+    predictions = [" ".join(text.split()) for text in predictions]
+    references = [[" ".join(text.split()) for text in row["answers"]] for row in rows]
     if isinstance(metric, Function):
-        return {"score": _own(metric, list(predictions), references)}
+        return {"score": _own(metric, predictions, references)}
     # The modules are imported here because importing evaluate takes seconds.
     if metric == "a_rg":
         from trainables.metrics.arg import AverageRouge

@@ -4,14 +4,13 @@ from trainables.data.examples import Example
 from trainables.lifelong.network import Network, Weights
 from trialtree import Blob, stage
 
+BATCH_SIZE = 4
+"""ACM's. The scale goes with its cube, so it must not follow the batch size of training."""
+
 
 @stage(on="device")
 def weigh(
-    network: Network,
-    task: str,
-    train: Blob[list[Example]],
-    batch_size: int,
-    earlier: Weights | None,
+    network: Network, task: str, train: Blob[list[Example]], earlier: Weights | None
 ) -> Weights:
     """The `earlier` importance plus that for `task`, on the scale of ACM's code.
 
@@ -28,8 +27,8 @@ def weigh(
     samples = [model.tokeniser.sample(row) for row in train.load()]
     weights = dict(model.gpt2.named_parameters())
     totals = {name: torch.zeros_like(weight) for name, weight in weights.items()}
-    for start in range(0, len(samples), batch_size):
-        batch = samples[start : start + batch_size]
+    for start in range(0, len(samples), BATCH_SIZE):
+        batch = samples[start : start + BATCH_SIZE]
         with autocast(model.device, network.precision):
             loss = train_loss(model, task, batch, 0.0, Shard()) / len(batch)
         gradients = torch.autograd.grad(loss, list(weights.values()))
