@@ -51,14 +51,14 @@ profiles:
     config:
       model: distilbert/distilgpt2
       first_tasks: 3
-      # Fewer rows than the other sweeps take, as five methods train the whole model.
-      data: {train_rows: 96, eval_rows: 48, allow_partial: true, max_tokens: 256, context_tokens: 128}
+      # Fewer rows and epochs than the other sweeps take, as five methods train the whole model.
+      data: {train_rows: 96, eval_rows: 32, allow_partial: true, max_tokens: 256, context_tokens: 128}
       single_pass: true
       expansion_epochs: 2
       expansion_lr: 2.0e-3
       expansion_warmup: 32
       c: 0.01
-      epochs: 3
+      epochs: 2
       lr: 2.0e-3
       whole_lr: 3.0e-4
       q: 20
