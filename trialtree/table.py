@@ -122,7 +122,7 @@ def _group(
 
 def _mean(values: list[float], sign: str = "") -> str:
     mean = statistics.fmean(values)
-    form = ",.0f" if abs(mean) >= 10_000 else ".2f" if abs(mean) >= 1 or mean == 0 else ".3g"
+    form = ",.0f" if abs(mean) >= 1000 else ".2f" if abs(mean) >= 1 or mean == 0 else ".3g"
     spread = f" ± {statistics.stdev(values):{form}}" if len(values) > 1 else ""
     return f"{mean:{sign}{form}}{spread}"
 
