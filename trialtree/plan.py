@@ -17,9 +17,11 @@ from trialtree.errors import InputError, suggest
 from trialtree.function import modules_in
 from trialtree.machine import Machine, Slot
 from trialtree.sources import Sources
-from trialtree.sweepfile import Loaded, assign, merge
+from trialtree.sweepfile import Loaded, assign, lookup, merge
 from trialtree.trainable import Trainable
 from trialtree.validation import checked
+
+_UNSET = object()
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ def _points(sweep: Loaded, trainable: Trainable) -> Iterator[tuple[dict[str, Any
             raise InputError(f"{sweep.path}: grid.{axis} lists a value twice.")
     for variant, changes in spec.variants.items():
         for axis in spec.grid:
-            if _sets(changes, axis.split(".")):
+            if lookup(changes, axis.split("."), _UNSET) is not _UNSET:
                 raise InputError(
                     f"{sweep.path}: variants.{variant} and the grid both set {axis}. Keep one."
                 )
@@ -140,12 +142,6 @@ def _points(sweep: Loaded, trainable: Trainable) -> Iterator[tuple[dict[str, Any
                 {"variant": variant, **axes},
                 checked(trainable.config_type, data, where, "config"),
             )
-
-
-def _sets(changes: Any, keys: list[str]) -> bool:
-    if not keys:
-        return True
-    return isinstance(changes, dict) and keys[0] in changes and _sets(changes[keys[0]], keys[1:])
 
 
 def _restrict(

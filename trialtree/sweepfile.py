@@ -126,7 +126,9 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
             )
     for key in keys:
         top, *rest = key.split(".")
-        if top == "config" and rest and all(_replaces(v, rest) for v in spec.variants.values()):
+        # A variant's mapping is merged into the config, so only other values override.
+        theirs = [lookup(changes, rest, {}) for changes in spec.variants.values()]
+        if top == "config" and rest and not any(isinstance(value, dict) for value in theirs):
             raise InputError(
                 f"--set {key} would do nothing, as every variant of {path} sets it. "
                 f"Use --set variants.NAME.{'.'.join(rest)}=..."
@@ -160,10 +162,13 @@ def assign(data: dict[str, Any], keys: Sequence[str], value: Any) -> None:
     data[keys[-1]] = value
 
 
-def _replaces(changes: Any, keys: Sequence[str]) -> bool:
-    if not keys or not isinstance(changes, dict):
-        return not keys and not isinstance(changes, dict)
-    return keys[0] in changes and _replaces(changes[keys[0]], keys[1:])
+def lookup(data: Any, keys: Sequence[str], default: Any) -> Any:
+    """`data[keys[0]][keys[1]]...`, or `default` where the way there ends early."""
+    for key in keys:
+        if not isinstance(data, dict) or key not in data:
+            return default
+        data = data[key]
+    return data
 
 
 def _profiles(base: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]:
