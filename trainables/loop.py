@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from trainables.seeds import derive
 from trainables.settings import AdamW, Engine, Precision
-from trialtree import log_metrics
+from trialtree import log_metrics, log_progress
 
 T = TypeVar("T")
 
@@ -76,6 +76,7 @@ def train(
     rank, workers, pieces = dist.get_rank(), dist.get_world_size(), engine.gradient_accumulation
     torch.manual_seed(derive(seed, "dropout", rank))
     losses = _LossLog(runner.device)
+    log_progress(0)
     try:
         for step in steps:
             if not model.training:

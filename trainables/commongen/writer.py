@@ -12,7 +12,7 @@ from trainables.commongen.backbone import Backbone, Tiny
 from trainables.commongen.settings import Decoding
 from trainables.loop import autocast
 from trainables.settings import Precision
-from trialtree import Blob, device
+from trialtree import Blob, device, log_progress
 
 IGNORE = -100
 
@@ -75,6 +75,7 @@ class Writer:
         texts: list[str] = []
         with autocast(self.model.device, precision):
             for start in range(0, len(sources), decoding.batch_size):
+                log_progress(start / len(sources))
                 inputs = self._inputs(sources[start : start + decoding.batch_size], self.causal)
                 output = self.model.generate(**inputs)
                 texts += self.tokenizer.batch_decode(

@@ -10,6 +10,7 @@ from transformers import DynamicCache
 from trainables.lifelong.model import RoutedGPT2
 from trainables.loop import autocast
 from trainables.seeds import derive
+from trialtree import log_progress
 
 BATCH_SIZE = 64
 
@@ -34,6 +35,7 @@ def generate(
     outputs: dict[int, list[int]] = {}
     with torch.no_grad(), autocast(model.device, model.network.precision):
         for start in range(0, len(order), batch_size):
+            log_progress(start / len(order))
             batch = order[start : start + batch_size]
             streams = [random.Random(derive(seed, "row", i)) for i in batch]
             texts = _decode(

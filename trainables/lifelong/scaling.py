@@ -13,6 +13,7 @@ from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.tokens import Sample
 from trainables.loop import Shard, autocast
 from trainables.seeds import derive
+from trialtree import log_progress
 
 
 def eta(ratio: float, completed_epochs: int) -> float:
@@ -83,6 +84,7 @@ def _squared_norms(
     totals = [torch.zeros_like(p) for p in parameters]
     pieces = math.ceil(len(samples) / batch_size)
     for piece in range(pieces):
+        log_progress(piece / pieces)
         with autocast(model.device, model.network.precision):
             loss = train_loss(model, task, samples, mu, Shard(piece, pieces))
         for total, gradient in zip(totals, torch.autograd.grad(loss, parameters), strict=True):

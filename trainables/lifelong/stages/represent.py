@@ -4,7 +4,7 @@ from trainables.data.examples import Example
 from trainables.lifelong.batches import draw
 from trainables.lifelong.network import Modules, Network, Route, Weights
 from trainables.seeds import derive
-from trialtree import Blob, stage
+from trialtree import Blob, log_progress, stage
 
 BATCH_SIZE = 16
 
@@ -26,6 +26,7 @@ def represent(
     states = []
     with torch.no_grad(), autocast(model.device, network.precision):
         for start in range(0, len(inputs), BATCH_SIZE):
+            log_progress(start / len(inputs))
             batch = inputs[start : start + BATCH_SIZE]
             hidden = model(route.task, model.padded(batch, tokeniser.end))
             states += [
