@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trialtree import Setup, sweepfile
-from trialtree.execution import Job, run_stage, run_trial
+from trialtree.driving import run_trial
+from trialtree.execution import run_stage
+from trialtree.job import Job
 from trialtree.machine import Machine
-from trialtree.plan import make_plan
+from trialtree.plan import Plan
 from trialtree.store import Store
 
 ROOT = Path(__file__).parent.parent
@@ -49,15 +51,15 @@ class Ran:
 def plan_of(name, home, *settings, only=(), share=True, profile="demo", data_dir=None):
     loaded = sweepfile.load(str(name), profile, settings)
     setup = Setup(Path(home), data_dir, profile)
-    return make_plan(loaded, setup, Machine(2, ()), only=only, share=share)
+    return Plan(loaded, setup, Machine(2, ()), only=only, share=share)
 
 
 def inline(name, home, *settings, **options):
     """Runs the trials one after another through the real store, without Ray or MLflow."""
     plan = plan_of(name, home, *settings, **options)
     store, ran = Store(Path(home) / "store"), Ran()
-    store.put_blobs(plan.blobs)
-    job = Job(plan.sweep.spec.trainable, store, plan.sources, plan.slot, plan.share, [], "")
+    store.put_blobs(plan.blobs.values())
+    job = Job.of(plan, store)
 
     def compute(request):
         ran.requests[request.key] = request

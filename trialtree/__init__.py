@@ -7,6 +7,7 @@ from trialtree.blob import Blob
 from trialtree.config import Config, Prepared, Setup
 from trialtree.errors import InputError
 from trialtree.function import Function
+from trialtree.sketches import Sketch, sketch
 from trialtree.stages import device, log_artifact, log_metrics, log_progress, scope, stage
 
 __all__ = [
@@ -16,10 +17,12 @@ __all__ = [
     "InputError",
     "Prepared",
     "Setup",
+    "Sketch",
     "device",
     "log_artifact",
     "log_metrics",
     "log_progress",
     "scope",
+    "sketch",
     "stage",
 ]

@@ -17,43 +17,52 @@ from trialtree.function import Function
 BLOB = "$blob"
 FUNCTION = "$function"
 
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
 T = TypeVar("T")
 
 
-def encode(value: Any, blobs: dict[str, Blob[Any]] | None = None) -> Any:
-    """`value` as plain JSON data, with the blobs it mentions collected in `blobs`.
+def encode(
+    value: Any, blobs: dict[str, Blob[Any]] | None = None, modules: set[str] | None = None
+) -> Any:
+    """`value` as plain JSON data. Collects its `blobs`, and the `modules` of its functions.
 
     Dicts keep their order, since a stage can see it. Sets are sorted.
     """
-    if isinstance(value, Enum):
-        return encode(value.value, blobs)
-    if value is None or isinstance(value, bool | str):
+    if type(value) in _PLAIN:
         return value
-    if isinstance(value, Integral):
-        return int(value)
-    if isinstance(value, Real):
-        return float(value)
     if isinstance(value, Blob):
         if blobs is not None:
             blobs[value.name] = value
         return {BLOB: value.name}
-    if isinstance(value, Function):
-        return {FUNCTION: value.path}
-    if isinstance(value, BaseModel):
-        return encode(dict(value), blobs)
-    if dataclasses.is_dataclass(value):
-        return encode({f.name: getattr(value, f.name) for f in dataclasses.fields(value)}, blobs)
+    if isinstance(value, list | tuple) and not isinstance(value, Enum):
+        return [item if type(item) in _PLAIN else encode(item, blobs, modules) for item in value]
+    if isinstance(value, Enum):
+        return encode(value.value, blobs, modules)
     if isinstance(value, Mapping):
         for key in value:
             if not isinstance(key, str) or key in (BLOB, FUNCTION):
                 raise TypeError(
                     f"dict keys must be strings other than {BLOB!r} and {FUNCTION!r}, not {key!r}"
                 )
-        return {key: encode(item, blobs) for key, item in value.items()}
+        return {key: encode(item, blobs, modules) for key, item in value.items()}
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value)]
+        return {name: encode(getattr(value, name), blobs, modules) for name in names}
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        return float(value)
+    if isinstance(value, Function):
+        if modules is not None:
+            modules.add(value.module)
+        return {FUNCTION: value.path}
+    if isinstance(value, BaseModel):
+        return encode(dict(value), blobs, modules)
     if isinstance(value, Set):
-        return sorted((encode(item, blobs) for item in value), key=json.dumps)
-    if isinstance(value, list | tuple):
-        return [encode(item, blobs) for item in value]
+        return sorted((encode(item, blobs, modules) for item in value), key=json.dumps)
     raise TypeError(
         f"a {type(value).__name__} can't pass between stages. Use numbers, strings, lists, dicts, "
         "dataclasses or configs, and put tensors in a Blob({name: tensor})."

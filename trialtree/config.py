@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -18,6 +18,8 @@ class Setup:
     profile: str | None = None
     sweep_dir: Path | None = None
     """The sweep file's folder, where its relative paths start."""
+    purpose: Literal["results", "search", "smoke"] = "results"
+    """For a search, leave out the test data. For a smoke run, keep a few of the longest rows."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Prepared:
     """What a reader of the numbers must know. Shown before training and under the table."""
     sources: dict[str, str] = field(default_factory=dict)
     """Checksums of data files and revisions of models, by name. Logged with each trial."""
+    metrics: tuple[str, ...] = ()
+    """Those that a search may optimise. If given, a misspelt objective is refused at once."""
 
 
 class Config(BaseModel):
@@ -45,3 +49,7 @@ class Config(BaseModel):
         Called in the sweep's own process, once per distinct config, before any trial starts.
         """
         return Prepared()
+
+    def shortened(self) -> Self | None:
+        """For `--smoke`: this config with an epoch or two, and the same model and batch size."""
+        return None

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -18,6 +19,10 @@ from trialtree.state import SweepState
 
 QUIET_SECONDS = 20
 """Without a terminal, the time between lines while no trial ends."""
+
+
+def log_file(home: Path, name: str) -> Path:
+    return home / "logs" / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
 
 
 @contextmanager
@@ -56,7 +61,7 @@ class Display:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._told = set(state.records)
+        self._told = 0
         self._last_line = time.monotonic()
 
     def __enter__(self) -> "Display":
@@ -74,13 +79,14 @@ class Display:
 
     def update(self) -> None:
         state = self._state
-        for trial_id, record in state.records.items():
-            if trial_id not in self._told:
-                self._told.add(trial_id)
-                count = f"[{len(self._told)}/{len(state.trials)}]"
-                self.say(f"{count} {state.trials[trial_id].name}: {record.status}")
+        for trial_id, record in islice(state.records.items(), self._told, None):
+            self._told += 1
+            if trial_id not in state.stored:
+                name = state.trials[trial_id].name
+                self.say(f"[{self._told}/{state.total}] {name}: {record.status}")
         if self._console.is_terminal:
-            bar = ProgressBar(max(len(state.to_run), 1), sum(state.progress.values()), width=60)
+            to_run = state.total - len(state.stored)
+            bar = ProgressBar(max(to_run, 1), sum(state.progress.values()), width=60)
             lines = [Text(line, no_wrap=True) for line in ["", self._summary(), *self._stages()]]
             self._live.update(Group(bar, *lines), refresh=True)
         elif time.monotonic() - self._last_line > QUIET_SECONDS:
@@ -90,7 +96,7 @@ class Display:
         state = self._state
         stages, left = state.stages, state.seconds_left
         return (
-            f"{duration(state.elapsed)} | {len(state.records)}/{len(state.trials)} trials | "
+            f"{duration(state.elapsed)} | {len(state.records)}/{state.total} trials | "
             f"{stages['executed']} stages executed, "
             f"{max(stages['requested'] - stages['executed'], 0)} shared | "
             + ("time left not known yet" if left is None else f"about {duration(left)} left")

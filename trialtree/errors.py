@@ -20,6 +20,10 @@ class StageError(TrialtreeError):
     """A stage raised. The message holds the worker's traceback."""
 
 
+class Pruned(BaseException):
+    """A trial or stage is no longer wanted. Not an `Exception`, which users' code may catch."""
+
+
 def suggest(word: object, choices: Iterable[object]) -> str:
     """The likely mend for an unknown name: its closest match, and what there is to choose."""
     names = [str(choice) for choice in choices]

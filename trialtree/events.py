@@ -1,5 +1,6 @@
 """What drivers and workers tell the sweep's own process while it runs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from trialtree.records import Point, Use
@@ -45,6 +46,13 @@ class TrialEnded:
 
 
 @dataclass(frozen=True)
+class TrialLost:
+    """Its driver kept dying, and stored nothing."""
+
+    trial: str
+
+
+@dataclass(frozen=True)
 class StageStarted:
     key: str
 
@@ -69,7 +77,9 @@ Event = (
     | TrialLogged
     | TrialAdvanced
     | TrialEnded
+    | TrialLost
     | StageStarted
     | StageLogged
     | StageEnded
 )
+Emit = Callable[[Event], object]

@@ -1,13 +1,10 @@
 """A user's function as a setting, so that one step of a method can be swapped."""
 
-import dataclasses
 import importlib
 import re
 import traceback
-from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic_core import core_schema
 
 from trialtree.errors import InputError
@@ -72,22 +69,3 @@ class Function:
         return core_schema.no_info_plain_validator_function(
             cls.checked, serialization=core_schema.to_string_ser_schema(when_used="json")
         )
-
-
-def modules_in(value: Any) -> list[str]:
-    """The modules of the `Function`s anywhere within `value`."""
-    return sorted({function.module for function in _functions(value)})
-
-
-def _functions(value: Any) -> Iterator[Function]:
-    if isinstance(value, Function):
-        yield value
-    elif isinstance(value, BaseModel):
-        yield from _functions(dict(value))
-    elif dataclasses.is_dataclass(value):
-        yield from _functions([getattr(value, f.name) for f in dataclasses.fields(value)])
-    elif isinstance(value, Mapping):
-        yield from _functions(list(value.values()))
-    elif isinstance(value, list | tuple | Set):
-        for item in value:
-            yield from _functions(item)

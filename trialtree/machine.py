@@ -22,6 +22,11 @@ class Slot:
     """"cpu", or the GPU's model."""
     capacity: int
 
+    @property
+    def drivers(self) -> int:
+        """Trials at once. More than the groups, since trials often wait for the same stage."""
+        return 2 * self.capacity + 1
+
     def numerics(self, on: Placement) -> dict[str, Any]:
         """What of this can change a stage's numbers, and so enters its key."""
         return {

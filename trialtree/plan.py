@@ -4,17 +4,17 @@ import itertools
 import json
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from trialtree import codec
+from trialtree import codec, splits
 from trialtree.blob import Blob
 from trialtree.config import Config, Prepared, Setup
 from trialtree.errors import InputError, suggest
-from trialtree.function import modules_in
+from trialtree.function import Function
 from trialtree.machine import Machine, Slot
 from trialtree.sources import Sources
 from trialtree.sweepfile import Loaded, assign, lookup, merge
@@ -34,24 +34,17 @@ class Trial:
     config: dict[str, Any]
     inputs: Any
     provenance: dict[str, str]
+    setting: str = ""
+    """The sweep's id. Timings of stages without a sketch compare only within it."""
+    validation_only: bool = False
+    """In a search, where any test metric that the trainable computes is dropped."""
 
     @property
     def name(self) -> str:
         return " ".join(labelled(axis, value) for axis, value in self.axes.items())
 
-
-@dataclass(frozen=True)
-class Plan:
-    id: str
-    """Fixed by the sweep's name, profile and base config, but not by its axes."""
-    sweep: Loaded
-    share: bool
-    slot: Slot
-    sources: Sources
-    trials: list[Trial]
-    blobs: list[Blob[Any]]
-    """The trials' inputs."""
-    notes: list[str]
+    def shows(self, metric: str) -> bool:
+        return not (self.validation_only and splits.is_test(metric))
 
 
 def label(value: Any) -> str:
@@ -66,113 +59,164 @@ def labelled(axis: str, value: Any) -> str:
     return label(value) if isinstance(value, str | list) else f"{axis}={label(value)}"
 
 
-def make_plan(
-    sweep: Loaded, setup: Setup, machine: Machine, *, only: Sequence[str] = (), share: bool = True
-) -> Plan:
-    """Check the sweep, prepare its inputs and list its trials. Nothing is written."""
-    spec = sweep.spec
-    try:
-        trainable = Trainable.load(spec.trainable)
-        module = spec.trainable.partition(":")[0]
-        sources = Sources(module)
-    except (InputError, SyntaxError) as error:
-        raise InputError(f"{sweep.path}: trainable: {error}") from error
-    slot = machine.slot(spec.resources)
-    points = list(_points(sweep, trainable))
-    chosen = _restrict(
-        [({**axes, "seed": seed}, config) for axes, config in points for seed in spec.seeds], only
-    )
-    distinct = {config.model_dump_json(): config for _, config in chosen}
-    prepared = _prepare(distinct, replace(setup, sweep_dir=sweep.folder))
+class Plan:
+    """A checked sweep, with its inputs prepared. Making one writes nothing to the store."""
 
-    base = json.dumps(spec.config, sort_keys=True, default=str)
-    sweep_id = codec.digest([sweep.name, sweep.profile, spec.trainable, base, share])[:16]
-    common = _commit(Path(sys.modules[module].__file__ or ".").parent)
-    libraries = {"python": sys.version.split()[0], "ray": metadata.version("ray")}
-    libraries |= sources.libraries(module)
-    common |= {f"library.{name}": version for name, version in libraries.items()}
-    blobs: dict[str, Blob[Any]] = {}
-    trials = []
-    for axes, config in chosen:
-        ready = prepared[config.model_dump_json()]
-        settings, inputs = config.model_dump(mode="json"), codec.encode(ready.inputs, blobs)
-        code = [sources.add(name) for name in (module, *modules_in([config, ready.inputs]))]
-        version = [settings, inputs, code, slot.numerics("group")]
-        trials.append(
-            Trial(
-                id=codec.digest([sweep_id, sorted(axes.items())])[:16],
-                version=codec.digest(version)[:16],
-                axes=axes,
-                config=settings,
-                inputs=inputs,
-                provenance=common | {f"data.{name}": v for name, v in ready.sources.items()},
-            )
+    def __init__(
+        self,
+        sweep: Loaded,
+        setup: Setup,
+        machine: Machine,
+        *,
+        only: Sequence[str] = (),
+        share: bool = True,
+        sources: Sources | None = None,
+    ) -> None:
+        spec = sweep.spec
+        if spec.search and setup.purpose == "results":
+            setup = replace(setup, purpose="search")
+        self.sweep, self.machine, self.share, self.only = sweep, machine, share, only
+        self.setup = replace(setup, sweep_dir=sweep.folder)
+        self._module = spec.trainable.partition(":")[0]
+        try:
+            self._trainable = Trainable.load(spec.trainable)
+            self.sources = sources or Sources(self._module)
+        except (InputError, SyntaxError) as error:
+            raise InputError(f"{sweep.path}: trainable: {error}") from error
+        self.slot: Slot = machine.slot(spec.resources)
+        base = json.dumps(spec.config, sort_keys=True, default=str)
+        identity = [sweep.name, sweep.profile, spec.trainable, base, share]
+        self.id = codec.digest(identity + (["search"] if spec.search else []))[:16]
+        """Fixed by the sweep's name, profile and base config, but not by its axes."""
+        libraries = {"python": sys.version.split()[0], "ray": metadata.version("ray")}
+        libraries |= self.sources.libraries(self._module)
+        self._provenance = _commit(Path(sys.modules[self._module].__file__ or ".").parent)
+        self._provenance |= {f"library.{name}": version for name, version in libraries.items()}
+        self.blobs: dict[str, Blob[Any]] = {}
+        """The inputs of the trials made so far."""
+        self._prepared: dict[str, Prepared] = {}
+        every = list(_axes(sweep))
+        for axes in every:
+            self.config_at(axes)
+        self.axes = _restrict(every, only, spec.search.space if spec.search else ())
+        """Each variant, at each point of the grid, with each seed."""
+        self.trials = self.trials_at(self.axes)
+        """At the config's own values. Those of a search are made as its points are proposed."""
+        prepared = self._prepared.values()
+        self.notes = list(dict.fromkeys(note for ready in prepared for note in ready.notes))
+        self.metrics = [ready.metrics for ready in prepared if ready.metrics]
+        """For each config that tells them, the metrics that a search may optimise."""
+
+    def config_at(self, axes: Mapping[str, Any]) -> Config:
+        """The base config, with the variant's changes and then each other axis's value."""
+        spec, path, variant = self.sweep.spec, self.sweep.path, axes["variant"]
+        data = merge(spec.config, spec.variants[variant] or {})
+        for axis, value in axes.items():
+            if axis not in ("variant", "seed"):
+                copy = merge(value, {}) if isinstance(value, dict) else value
+                assign(data, axis.split("."), copy)
+        where = f"{path} (variant {variant})" if spec.variants[variant] else str(path)
+        return checked(self._trainable.config_type, data, where, "config")
+
+    def trials_at(self, all_axes: Iterable[dict[str, Any]]) -> list[Trial]:
+        """Prepares each config once, and reports all that is missing together."""
+        trials, problems = [], {}
+        for axes in all_axes:
+            config = self.config_at(axes)
+            if self.setup.purpose == "smoke":
+                config = _shortened(config)
+            key = config.model_dump_json()
+            try:
+                if key not in self._prepared and key not in problems:
+                    self._prepared[key] = config.prepare(self.setup)
+            except InputError as error:
+                problems[key] = str(error)
+            if not problems:
+                trials.append(self._trial(axes, config, self._prepared[key]))
+        if problems:
+            raise InputError("\n".join(dict.fromkeys(problems.values())))
+        return trials
+
+    def _trial(self, axes: dict[str, Any], config: Config, ready: Prepared) -> Trial:
+        settings, modules = config.model_dump(mode="json"), set(_modules_in(config))
+        inputs = codec.encode(ready.inputs, self.blobs, modules)
+        code = [self.sources.add(name) for name in (self._module, *sorted(modules))]
+        return Trial(
+            id=codec.digest([self.id, sorted(axes.items())])[:16],
+            version=codec.digest([settings, inputs, code, self.slot.numerics("group")])[:16],
+            axes=axes,
+            config=settings,
+            inputs=inputs,
+            provenance=self._provenance | {f"data.{n}": v for n, v in ready.sources.items()},
+            setting=self.id,
+            validation_only=self.setup.purpose == "search",
         )
-    notes = list(dict.fromkeys(note for ready in prepared.values() for note in ready.notes))
-    return Plan(sweep_id, sweep, share, slot, sources, trials, list(blobs.values()), notes)
 
 
-def _points(sweep: Loaded, trainable: Trainable) -> Iterator[tuple[dict[str, Any], Config]]:
-    """Each variant at each point of the grid.
+def _modules_in(config: Config) -> Iterator[str]:
+    """Of the `Function`s among the settings, which may also hold what no stage accepts."""
+    queue: list[Any] = [config.model_dump()]
+    while queue:
+        value = queue.pop()
+        if isinstance(value, Function):
+            yield value.module
+        elif isinstance(value, dict | list | tuple | set | frozenset):
+            queue += value.values() if isinstance(value, dict) else value
 
-    The variant changes slowest, so that trials that start together have least in common, and
-    keep the workers busy instead of waiting for one stage.
-    """
+
+def _shortened(config: Config) -> Config:
+    if (short := config.shortened()) is None:
+        raise InputError(
+            f"--smoke would run whole trials, as {type(config).__name__} has no `shortened` "
+            "method. Give it one, or run one trial with --only: its timings serve the plan too."
+        )
+    return short
+
+
+def _axes(sweep: Loaded) -> Iterator[dict[str, Any]]:
+    """The variant changes slowest, so that trials that start together have least in common, and
+    keep the workers busy instead of waiting for one stage."""
     spec = sweep.spec
-    for axis, values in spec.grid.items():
+    varied = [("grid", axis) for axis in spec.grid]
+    varied += [("search.space", axis) for axis in (spec.search.space if spec.search else ())]
+    for section, axis in varied:
         if axis in ("variant", "seed"):
-            raise InputError(f"{sweep.path}: grid.{axis}: list these under `{axis}s:`.")
-        if len({label(value) for value in values}) < len(values):
-            raise InputError(f"{sweep.path}: grid.{axis} lists a value twice.")
-    for variant, changes in spec.variants.items():
-        for axis in spec.grid:
+            raise InputError(f"{sweep.path}: {section}.{axis}: list these under `{axis}s:`.")
+        if section != "grid" and axis in spec.grid:
+            raise InputError(f"{sweep.path}: the grid and the search both set {axis}. Keep one.")
+        for variant, changes in spec.variants.items():
             if lookup(changes, axis.split("."), _UNSET) is not _UNSET:
                 raise InputError(
-                    f"{sweep.path}: variants.{variant} and the grid both set {axis}. Keep one."
+                    f"{sweep.path}: variants.{variant} and the {section.partition('.')[0]} both "
+                    f"set {axis}. Keep one."
                 )
-        for point in itertools.product(*spec.grid.values()):
-            data = merge(spec.config, changes or {})
-            axes = dict(zip(spec.grid, point, strict=True))
-            for axis, value in axes.items():
-                assign(
-                    data, axis.split("."), merge(value, {}) if isinstance(value, dict) else value
-                )
-            where = f"{sweep.path} (variant {variant})" if changes else str(sweep.path)
-            yield (
-                {"variant": variant, **axes},
-                checked(trainable.config_type, data, where, "config"),
-            )
+    for axis, values in spec.grid.items():
+        if len({label(value) for value in values}) < len(values):
+            raise InputError(f"{sweep.path}: grid.{axis} lists a value twice.")
+    for point in itertools.product(spec.variants, *spec.grid.values(), spec.seeds):
+        yield dict(zip(["variant", *spec.grid, "seed"], point, strict=True))
 
 
 def _restrict(
-    trials: list[tuple[dict[str, Any], Config]], only: Sequence[str]
-) -> list[tuple[dict[str, Any], Config]]:
+    trials: list[dict[str, Any]], only: Sequence[str], searched: Iterable[str]
+) -> list[dict[str, Any]]:
     wanted: dict[str, set[str]] = {}
     for option in only:
         axis, equals, text = (part.strip() for part in option.partition("="))
         if not equals:
             raise InputError(f"--only {option}: expected AXIS=A,B, as in --only seed=1,2.")
-        if axis not in trials[0][0]:
-            raise InputError(f"--only {option}: no axis '{axis}'. {suggest(axis, trials[0][0])}")
-        known = list(dict.fromkeys(label(axes[axis]) for axes, _ in trials))
+        if axis in searched:
+            raise InputError(
+                f"--only {option}: {axis} is searched. Use --set 'search.space.{axis}=[{text}]'."
+            )
+        if axis not in trials[0]:
+            raise InputError(f"--only {option}: no axis '{axis}'. {suggest(axis, trials[0])}")
+        known = list(dict.fromkeys(label(axes[axis]) for axes in trials))
         for value in (part.strip() for part in text.split(",")):
             if value not in known:
                 raise InputError(f"--only {option}: no {axis} '{value}'. {suggest(value, known)}")
             wanted.setdefault(axis, set()).add(value)
-    return [t for t in trials if all(label(t[0][axis]) in wanted[axis] for axis in wanted)]
-
-
-def _prepare(configs: dict[str, Config], setup: Setup) -> dict[str, Prepared]:
-    """Prepare each config, and report all that is missing at once."""
-    prepared, problems = {}, []
-    for key, config in configs.items():
-        try:
-            prepared[key] = config.prepare(setup)
-        except InputError as error:
-            problems.append(str(error))
-    if problems:
-        raise InputError("\n".join(dict.fromkeys(problems)))
-    return prepared
+    return [t for t in trials if all(label(t[axis]) in wanted[axis] for axis in wanted)]
 
 
 def _commit(folder: Path) -> dict[str, str]:

@@ -17,6 +17,14 @@ class Point(NamedTuple):
         return self._replace(name=f"{label}/{self.name}")
 
 
+class Load(NamedTuple):
+    """How much a call of a stage asks for."""
+
+    kind: str
+    """Calls of one kind take the same time for each unit of work."""
+    work: float
+
+
 @dataclass(frozen=True)
 class StageRecord:
     stage: str
@@ -26,6 +34,24 @@ class StageRecord:
     """The size of each blob in the result."""
     points: list[Point]
     seconds: float
+    setup_seconds: float = 0.0
+    """The part of `seconds` that doesn't grow with the work."""
+    load: Load | None = None
+    recipe: dict[str, str] = field(default_factory=dict)
+    """What the key was made from, in brief."""
+
+
+class Timing(NamedTuple):
+    """What one stage cost."""
+
+    key: str
+    kind: str
+    work: float
+    seconds: float
+    setup_seconds: float
+    size: int
+    """In bytes."""
+    smoke: bool
 
 
 class Use(NamedTuple):
@@ -42,10 +68,13 @@ class TrialRecord:
     config: dict[str, Any]
     provenance: dict[str, str]
     """The commit, data hashes and library versions that the trial ran with."""
-    status: Literal["finished", "failed"] = "failed"
+    status: Literal["finished", "failed", "pruned", "stopped"] = "failed"
+    """A trial that a limit stopped has no record in the store."""
     error: str | None = None
     metrics: dict[str, float | None] = field(default_factory=dict)
     points: list[Point] = field(default_factory=list)
     stages: list[Use] = field(default_factory=list)
     artifacts: dict[str, str] = field(default_factory=dict)
     """Blob names by file name."""
+    trained: str = ""
+    """A hash of all that the trial's `group` stages returned."""

@@ -65,9 +65,13 @@ class Sources:
         exports the trainable would tie every stage to every other.
         """
         if name not in self._fingerprints:
-            own = [(n, m.syntax) for n, m in self._reach(name).items() if m]
+            own = list(self.syntax(name).items())
             self._fingerprints[name] = codec.digest([own, self.libraries(name)])
         return self._fingerprints[name]
+
+    def syntax(self, name: str) -> dict[str, str]:
+        """The hash of each project module that the module reaches."""
+        return {n: module.syntax for n, module in self._reach(name).items() if module}
 
     def libraries(self, name: str) -> dict[str, str]:
         """The version of each library that the module reaches."""

@@ -56,6 +56,7 @@ class Stage(Generic[P, R]):
     def __init__(self, function: Callable[P, R], on: Placement) -> None:
         self.function, self.on = function, on
         self.module, self.name = function.__module__, function.__qualname__
+        self.path = f"{self.module}:{self.name}"
         self.signature = inspect.signature(function)
         if not self.name.isidentifier():
             raise TypeError(f"stage {self.name} must be defined at the top level of a module")
@@ -121,7 +122,10 @@ def log_artifact(name: str, value: Any) -> None:
 
 
 def log_progress(fraction: float) -> None:
-    """Say how much of the trial is done, from 0 to 1. The estimate of the time left uses it."""
+    """Say how much of the trial or stage is done, from 0 to 1. Estimates of time use it.
+
+    A stage's first call ends its set-up, which takes the same time however much work follows.
+    """
     _context.get().log_progress(fraction)
 
 

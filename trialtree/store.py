@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from trialtree import codec
 from trialtree.blob import Blob
 from trialtree.errors import InputError, StoreError
-from trialtree.records import StageRecord, TrialRecord
+from trialtree.records import StageRecord, Timing, TrialRecord
 
 FORMAT = 1
 
@@ -83,6 +83,15 @@ class Store:
     def commit_trial(self, trial_id: str, version: str, record: TrialRecord) -> None:
         _write(self._trial_path(trial_id, version), _sealed(record), replace=True)
 
+    def timings(self, stage: str) -> list[Timing]:
+        return self._read_record(self._timings_path(stage), list[Timing]) or []
+
+    def put_timings(self, stage: str, timings: list[Timing]) -> None:
+        _write(self._timings_path(stage), _sealed(timings), replace=True)
+
+    def _timings_path(self, stage: str) -> Path:
+        return self.root / "timings" / f"{stage.replace(':', '.')}.json"
+
     def _blob_path(self, name: str) -> Path:
         return self.root / "blobs" / name[:2] / name
 
@@ -120,8 +129,8 @@ class Store:
         return None
 
 
-def _sealed(record: StageRecord | TrialRecord) -> bytes:
-    data = vars(record)
+def _sealed(record: StageRecord | TrialRecord | list[Timing]) -> bytes:
+    data = record if isinstance(record, list) else vars(record)
     return json.dumps({"sha256": codec.digest(data), "record": data}).encode()
 
 

@@ -12,6 +12,7 @@ from pydantic import Field, PositiveInt, StrictInt, field_validator, model_valid
 from trialtree.config import Config
 from trialtree.errors import InputError, suggest
 from trialtree.function import PATH
+from trialtree.search.spec import Range, Search
 from trialtree.validation import checked
 from trialtree.yamltext import parse
 
@@ -59,10 +60,13 @@ class SweepFile(Config):
 
     description: str = ""
     trainable: Annotated[str, Field(pattern=PATH)]
+    folder: str = "."
+    """Where relative paths start and modules are looked for, from the file's own folder."""
     config: dict[str, Any] = Field(default_factory=dict)
     variants: dict[str, dict[str, Any] | None] = Field({"default": None}, min_length=1)
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     seeds: Annotated[tuple[StrictInt, ...], Field(min_length=1)] = (1,)
+    search: Search | None = None
     resources: Resources = Resources()
     table: Table = Table()
     profiles: dict[Profile, dict[str, Any] | None] = Field(default_factory=dict)
@@ -92,13 +96,18 @@ class Loaded:
 
     @property
     def folder(self) -> Path:
-        return self.path.resolve().parent
+        return (self.path.resolve().parent / Path(self.spec.folder).expanduser()).resolve()
 
 
 def shipped() -> dict[str, Path]:
     """The sweeps that come with trialtree."""
     folder = Path(str(resources.files("search_spaces")))
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def profiles_of(name_or_file: str) -> list[str]:
+    path = _find(name_or_file)
+    return list(_profiles(_parse(path), path))
 
 
 def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loaded:
@@ -109,9 +118,7 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
     if profile not in PROFILES:
         raise InputError(f"unknown profile '{profile}'. {suggest(profile, PROFILES)}")
     path = _find(name_or_file)
-    base = parse(_read(path), str(path))
-    if not isinstance(base, dict):
-        raise InputError(f"{path}: expected keys such as `trainable:` and `variants:`.")
+    base = _parse(path)
     profiles = _profiles(base, path)
     if profiles and profile not in profiles:
         raise InputError(f"{path} has no profile '{profile}'. {suggest(profile, profiles)}")
@@ -134,6 +141,8 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
                 f"Use --set variants.NAME.{'.'.join(rest)}=..."
             )
     loaded = Loaded(path, profile, spec)
+    if not loaded.folder.is_dir():
+        raise InputError(f"{path}: folder: {loaded.folder} does not exist.")
     sys.path += [
         f for f in dict.fromkeys((str(Path.cwd()), str(loaded.folder))) if f not in sys.path
     ]
@@ -186,6 +195,10 @@ def _apply(data: dict[str, Any], setting: str) -> str:
         raise InputError(f"--set {setting}: --set is applied after the profile; leave that out.")
     if keys[0] == "grid" and len(keys) > 2:  # An axis's own name may be dotted.
         keys = ["grid", ".".join(keys[1:])]
+    if keys[:2] == ["search", "space"] and len(keys) > 3:
+        space, inner = lookup(data, keys[:2], None) or {}, ".".join(keys[2:-1])
+        of_range = keys[-1] in Range.model_fields and isinstance(lookup(space, [inner], 0), dict)
+        keys[2:] = [inner, keys[-1]] if of_range else [".".join(keys[2:])]
     assign(data, keys, parse(text, f"--set {key}"))
     return key
 
@@ -201,8 +214,11 @@ def _find(name_or_file: str) -> Path:
     )
 
 
-def _read(path: Path) -> bytes:
+def _parse(path: Path) -> dict[str, Any]:
     try:
-        return path.read_bytes()
+        data = parse(path.read_bytes(), str(path))
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}.") from error
+    if not isinstance(data, dict):
+        raise InputError(f"{path}: expected keys such as `trainable:` and `variants:`.")
+    return data

@@ -35,7 +35,7 @@ def render(title: str, records: Sequence[TrialRecord], spec: Table, notes: Seque
         ]
         parts += [
             f"Published, not measured here: {published.source}",
-            _markdown(["published", *headings], figures, 1),
+            markdown(["published", *headings], figures, 1),
         ]
     if notes:
         parts.append("\n".join(f"- {note}" for note in notes))
@@ -65,7 +65,7 @@ def _table(
         [*key, *(_cell(cells[key].get(column, []), lacking) for column in columns)]
         for key in sorted(cells, key=lambda key: points.index(key[:-1]))
     ]
-    return _markdown([*row_axes, *columns], rows, len(row_axes))
+    return markdown([*row_axes, *columns], rows, len(row_axes))
 
 
 def _group(
@@ -98,14 +98,14 @@ def _group(
         row = [variant, f"{len(pairs) - len(theirs)} of {len(pairs)} lacking", "-", "-", "-"]
         if variant in whole:
             seeds = {seed for _, seed in pairs}
-            row[1] = _mean(
+            row[1] = mean(
                 [
                     statistics.fmean(v for (_, s), v in theirs.items() if s == seed)
                     for seed in seeds
                 ]
             )
         if variant in differences:
-            row[2] = _mean([statistics.fmean(differences[variant])], sign="+")
+            row[2] = mean([statistics.fmean(differences[variant])], sign="+")
         if variant in tested:
             row[3:] = f"{tested[variant]:.2g}", f"{corrected[variant]:.2g}"
         rows.append(row)
@@ -117,10 +117,10 @@ def _group(
         f"p: paired t-test on {len(pairs)} pairs" if len(pairs) > 1 else "One pair allows no test"
     )
     yield f"{name}: {metric} over {', '.join(ran)}{share}. {test}."
-    yield _markdown(["variant", "mean", f"less {reference}", "p", "p (Holm)"], rows, 1)
+    yield markdown(["variant", "mean", f"less {reference}", "p", "p (Holm)"], rows, 1)
 
 
-def _mean(values: list[float], sign: str = "") -> str:
+def mean(values: list[float], sign: str = "") -> str:
     mean = statistics.fmean(values)
     form = ",.0f" if abs(mean) >= 1000 else ".2f" if abs(mean) >= 1 or mean == 0 else ".3g"
     spread = f" ± {statistics.stdev(values):{form}}" if len(values) > 1 else ""
@@ -133,14 +133,15 @@ def _cell(trials: list[tuple[TrialRecord, str]], absent: str) -> str:
     failed = sum(record.status == "failed" for record, _ in trials)
     if not values:
         tried = any(metric in record.metrics for record, metric in trials)
-        return "failed" if failed else "missing" if tried else absent
-    text = _mean(values)
+        stopped = any(record.status == "stopped" for record, _ in trials)
+        return "failed" if failed else "missing" if tried else "not run" if stopped else absent
+    text = mean(values)
     if lacking := len(trials) - len(values):
         text += f" ({lacking} of {len(trials)} {'failed' if failed == lacking else 'missing'})"
     return text
 
 
-def _markdown(header: list[str], rows: list[list[str]], labels: int) -> str:
+def markdown(header: list[str], rows: list[list[str]], labels: int) -> str:
     lines = [[cell.replace("|", "\\|") for cell in line] for line in [header, *rows]]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * w if i < labels else "-" * (w - 1) + ":" for i, w in enumerate(widths)])

@@ -20,6 +20,7 @@ from trialtree.records import Point, TrialRecord
 from trialtree.store import Store
 
 SWEEP, TRIAL, VERSION = "trialtree.sweep", "trialtree.trial", "trialtree.version"
+STATUS = "trialtree.status"
 LONGEST_VALUE = 5000
 
 
@@ -64,6 +65,8 @@ class Tracker:
             run_id = self._create(trial)
         elif trial.id not in self._sent:
             self._client.update_run(run_id, "RUNNING")
+            if STATUS in self._runs[trial.id].data.tags:
+                self._client.delete_tag(run_id, STATUS)
             self._runs[trial.id] = self._client.get_run(run_id)
             self._log_settings(run_id, trial)
             self._sent[trial.id] = {
@@ -90,8 +93,11 @@ class Tracker:
 
     def end(self, trial: Trial, record: TrialRecord) -> None:
         """Bring the run up to the record. The status comes last, so FINISHED means complete."""
-        if self.run_id(trial) and self._runs[trial.id].info.status == "FINISHED":
-            return
+        if self.run_id(trial):
+            run = self._runs[trial.id]
+            pruned = (run.info.status, run.data.tags.get(STATUS)) == ("KILLED", "pruned")
+            if run.info.status == "FINISHED" or (pruned and record.status == "pruned"):
+                return
         last = {point.name: point.step for point in sorted(record.points, key=lambda p: p.step)}
         results = [
             Point(name, last.get(name, 0), value, time.time())
@@ -109,13 +115,16 @@ class Tracker:
             self._client.set_tag(run_id, "error", record.error[-LONGEST_VALUE:])
         elif "error" in self._client.get_run(run_id).data.tags:
             self._client.delete_tag(run_id, "error")
-        self._client.set_terminated(run_id, record.status.upper())
+        self._client.set_tag(run_id, STATUS, record.status)
+        # MLflow has no status for a pruned run, so the tag tells it from an interrupted one.
+        status = "KILLED" if record.status == "pruned" else record.status.upper()
+        self._client.set_terminated(run_id, status)
         self._runs[trial.id] = self._client.get_run(run_id)
 
-    def close(self, table: str, succeeded: bool) -> None:
-        self._upload(self._parent, {"table.md": table.encode()})
+    def close(self, table: str, files: dict[str, bytes], status: str) -> None:
+        self._upload(self._parent, files | {"table.md": table.encode()})
         self._client.set_tag(self._parent, "mlflow.note.content", table[:LONGEST_VALUE])
-        self._client.set_terminated(self._parent, "FINISHED" if succeeded else "FAILED")
+        self._client.set_terminated(self._parent, status)
 
     def abandon(self) -> None:
         """The sweep was interrupted: leave none of its runs RUNNING."""

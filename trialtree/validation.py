@@ -11,6 +11,8 @@ from trialtree.errors import InputError, suggest
 M = TypeVar("M", bound=BaseModel)
 
 MOST_SHOWN = 5
+_MARKERS = ("[key]", "[range]", "[list]")
+"""What pydantic puts into a location that is no key of the user's."""
 
 
 def checked(model: type[M], data: Any, where: str, prefix: str = "") -> M:
@@ -25,7 +27,7 @@ def checked(model: type[M], data: Any, where: str, prefix: str = "") -> M:
 
 
 def _explain(model: type[BaseModel], finding: ErrorDetails, prefix: str) -> str:
-    location = [str(part) for part in finding["loc"] if part != "[key]"]
+    location = [str(part) for part in finding["loc"] if part not in _MARKERS]
     key = ".".join(filter(None, [prefix, *location]))
     match finding["type"]:
         case "extra_forbidden":

@@ -2,6 +2,7 @@
 Fine-Tuning for Commonsense Generation"). `trial.py` has the method; docs/bart.md is the manual.
 """
 
+from trainables.commongen import sketches as sketches  # Importing it declares them.
 from trainables.commongen.trial import run
 
 __all__ = ["run"]

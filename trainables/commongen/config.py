@@ -1,6 +1,6 @@
 """The settings of a trial. The defaults are the paper's method."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -53,3 +53,11 @@ class CommonGenConfig(Config):
 
     def prepare(self, setup: Setup) -> Prepared:
         return preparation.prepare(self, setup)
+
+    def shortened(self) -> Self:
+        """Without `n`, since a smoke run keeps few rows anyway, and without a warm-up, in which
+        the rate would never reach a value that diverges."""
+        short = {"epochs": 1, "warmup_steps": 0}
+        stages = {name: getattr(self, name) for name in ("pretraining", "finetuning")}
+        changes = {name: stage.model_copy(update=short) for name, stage in stages.items()}
+        return self.model_copy(update=changes | {"n": None})

@@ -13,6 +13,7 @@ from trainables.commongen import corpus, ratings, study, synthetic
 from trainables.commongen.backbone import Backbone, Family, Tiny
 from trainables.commongen.masking import MASK
 from trainables.commongen.metrics import toolkit
+from trainables.commongen.metrics.official import SCORES
 from trialtree import Blob, InputError, Prepared, Setup
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 TINY: dict[str, Family] = {f"tiny-{family}": family for family in get_args(Family)}
 WARM_UP_SENTENCES = 12_800
+SMOKE_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,10 @@ def prepare(config: "CommonGenConfig", setup: Setup) -> Prepared:
     is_synthetic = config.data.source == "synthetic"
     given = ratings.read_sheets(config.ratings or ())
     splits = synthetic.splits() if is_synthetic else corpus.load(setup)
-    data, data_notes = study.build(config.data, *splits.values())
+    data, data_notes = study.build(config.data, *splits.values(), setup.purpose == "search")
+    if setup.purpose == "smoke":
+        batch = max(config.pretraining.batch_size, config.finetuning.batch_size)
+        data = study.longest(data, SMOKE_STEPS * batch, config.decoding.batch_size)
     rows = min(domain.train_rows for domain in data.domains)
     if config.n is not None and config.n > rows:
         raise InputError(f"n is {config.n}, but there are only {rows} rows to draw from.")
@@ -51,7 +56,12 @@ def prepare(config: "CommonGenConfig", setup: Setup) -> Prepared:
         Inputs(backbone, background, data, tools.ready, Blob(given)),
         (*_notes(config, data), *data_notes, *tools.notes),
         sources,
+        () if config.data.continual else _objectives(tools.ready),
     )
+
+
+def _objectives(ready: dict[str, str]) -> tuple[str, ...]:
+    return tuple(f"valid/{name}" for name in SCORES if name.partition("_")[0] in ready)
 
 
 def _backbone(config: "CommonGenConfig") -> Backbone:

@@ -51,9 +51,11 @@ class Study:
 
 
 @cache
-def build(data: Data, train: Split, valid: Split, test: Split) -> tuple[Study, tuple[str, ...]]:
-    """The study, and notes on how it differs from the paper's."""
-    scored = test if test.has_references else valid
+def build(
+    data: Data, train: Split, valid: Split, test: Split, searching: bool = False
+) -> tuple[Study, tuple[str, ...]]:
+    """The study, and notes on how it differs from the paper's. A search gets no test data."""
+    scored = test if test.has_references and not searching else valid
     texts = sentences(train.sets)
     parts = {"all": (train.sets, valid.sets, scored.sets)}
     if data.continual:
@@ -76,7 +78,7 @@ def build(data: Data, train: Split, valid: Split, test: Split) -> tuple[Study, t
         if not (valid_sets and scored_sets):
             raise InputError(f"The validation or test split has no concept set of {name}.")
         validated = subsets.draw_sets(valid_sets, data.valid_sets)
-        tested = subsets.draw_sets(scored_sets, data.test_sets)
+        tested = subsets.draw_sets(scored_sets, data.valid_sets if searching else data.test_sets)
         rows = len(sentences(train_sets))
         domains.append(Domain(name, Blob(train_sets), rows, Blob(validated), Blob(tested)))
         if len(validated) < len(valid_sets) or len(tested) < len(scored_sets):
@@ -85,7 +87,7 @@ def build(data: Data, train: Split, valid: Split, test: Split) -> tuple[Study, t
                 f"{len(validated)} of {len(valid_sets)} concept sets, and the scores "
                 f"{len(tested)} of {len(scored_sets)}. They don't compare with published ones."
             )
-    if scored is valid:
+    if not test.has_references:
         notes.append(
             "These are validation scores, from the split that also selects the weights: the data "
             "has no test references. Each trial keeps test_predictions.txt."
@@ -94,6 +96,25 @@ def build(data: Data, train: Split, valid: Split, test: Split) -> tuple[Study, t
         tuple(domains),
         Blob(texts),
         "test" if scored is test else "valid",
-        None if scored is test else Blob(test.sets),
+        None if scored is test or searching else Blob(test.sets),
     )
     return study, tuple(notes)
+
+
+@cache
+def longest(study: Study, rows: int, sets: int) -> Study:
+    """For a smoke run: the longest `rows` to train on, and the longest `sets` to decode."""
+
+    def decoded(among: Blob[list[ConceptSet]]) -> Blob[list[ConceptSet]]:
+        return Blob(sorted(among.load(), key=lambda s: -len(" ".join(s["concepts"])))[:sets])
+
+    domains = []
+    for domain in study.domains:
+        pairs = [(s["concepts"], text) for s in domain.train.load() for text in s["references"]]
+        kept = sorted(pairs, key=lambda pair: -len(pair[1]))[:rows]
+        train = Blob([ConceptSet(concepts=concepts, references=[text]) for concepts, text in kept])
+        domains.append(
+            Domain(domain.name, train, len(kept), decoded(domain.valid), decoded(domain.scored))
+        )
+    texts = sorted(study.sentences.load(), key=len, reverse=True)[:rows]
+    return Study(tuple(domains), Blob(texts), study.scored_split, None)

@@ -214,6 +214,15 @@ class Lifelong(Learning):
 
         return prepare(self, setup)
 
+    def shortened(self) -> Self:
+        short = {"epochs": 1, "expansion_epochs": 1}
+
+        def cut(changes: dict[str, Learning]) -> dict[str, Learning]:
+            return {name: change.model_copy(update=short) for name, change in changes.items()}
+
+        by_name = {"by_order": cut(self.by_order), "by_task": cut(self.by_task)}
+        return self.model_copy(update=short | by_name)
+
     @property
     def _whole_order(self) -> tuple[str, ...]:
         return ORDERS[self.order] if isinstance(self.order, str) else self.order

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from trialtree import Blob, Function, InputError, Prepared, Setup
 
 SYNTHETIC_ROWS = 64
 MOST_NEW_WORDS = 2000
+SMOKE_STEPS = 3
+DECODING_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Task:
     """Of the training set."""
     train: Blob[list[Example]]
     evaluation: dict[str, Blob[list[Example]]]
-    """The validation and test sets."""
+    """The validation set and, except in a search, the test set."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Inputs:
     layers: int
     new_words: tuple[str, ...] = ()
     """Those of the user's own tasks, for the tiny model."""
+    smoke: bool = False
 
 
 def prepare(config: Lifelong, setup: Setup) -> Prepared:
@@ -68,7 +71,28 @@ def prepare(config: Lifelong, setup: Setup) -> Prepared:
         told += notes.cuts(
             task.name, (task.train, *task.evaluation.values()), words, config.format
         )
-    return Prepared(inputs, (*told, *notes.caveats(config)), sources)
+    if setup.purpose == "smoke":
+        rows = {name: SMOKE_STEPS * config.for_task(name).batch_size for name in config.sequence}
+        short = tuple(_longest_rows(task, rows[task.name]) for task in ready)
+        inputs = replace(inputs, tasks=short, smoke=True)
+    objectives = ["score", "forgetting", "bwt", *["fkt"] * config.fkt, *config.sequence]
+    metrics = tuple(f"valid/{name}" for name in objectives)
+    return Prepared(inputs, (*told, *notes.caveats(config)), sources, metrics)
+
+
+@cache
+def _longest(rows: Blob[list[Example]], count: int) -> list[Example]:
+    def length(row: Example) -> int:
+        return len(row["context"]) + len(row["question"]) + max(map(len, row["answers"]))
+
+    return sorted(rows.load(), key=length, reverse=True)[:count]
+
+
+def _longest_rows(task: Task, count: int) -> Task:
+    """To decode, a whole batch of them, since that takes the most memory."""
+    train = _longest(task.train, count)
+    valid = _longest(task.evaluation["valid"], DECODING_BATCH)
+    return Task(task.name, task.metric, len(train), Blob(train), {"valid": Blob(valid)})
 
 
 def _model(config: Lifelong) -> tuple[pretrained.Pretrained, int]:
@@ -119,7 +143,9 @@ def _load(
             eval_rows=data.eval_rows,
             allow_partial=data.allow_partial,
         )
-    evaluation = {"valid": Blob(source.valid), "test": Blob(source.test)}
+    evaluation = {"valid": Blob(source.valid)}
+    if setup.purpose != "search":
+        evaluation["test"] = Blob(source.test)
     return Task(name, source.metric, len(source.train), Blob(source.train), evaluation), source
 
 

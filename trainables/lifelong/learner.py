@@ -18,6 +18,7 @@ from trainables.lifelong.stages.adapt import adapt
 from trainables.lifelong.stages.expand import expand
 from trainables.lifelong.stages.finetune import Elastic, finetune
 from trainables.lifelong.stages.initialise import Counts
+from trainables.lifelong.stages.recall import recall
 from trainables.lifelong.stages.replay import imitate
 from trainables.lifelong.stages.select import Kept
 from trainables.lifelong.stages.sizes import Sizes
@@ -47,6 +48,8 @@ class Learner:
     sizes: Sizes
     order: tuple[Task, ...]
     """Only `multitask` and `real_replay` read the examples of a task other than the current."""
+    smoke: bool = False
+    """Take the costliest way, which a few steps of training wouldn't find: reuse, and replay."""
     modules: Modules = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)
     selected: dict[str, Own] = field(default_factory=dict)
@@ -69,7 +72,7 @@ class Learner:
             task.train,
             config.expansion(),
             config.expansion_warmup,
-            int(config.held_share * config.expansion_epochs),
+            int((1 if self.smoke else config.held_share) * config.expansion_epochs),
             entropy,
         )
         own = tuple(map(strongest, searched.route.layers, self.new_modules(task)))
@@ -100,6 +103,9 @@ class Learner:
             log_artifact(f"pseudo/{task.name}/{old}.txt", pseudo.texts)
             if pseudo.kept:
                 replays.append(Replay(route, pseudo.samples))
+            elif self.smoke:
+                [rows] = (known.train for known in self.order if known.name == old)
+                replays.append(Replay(route, recall(self.network, old, rows, count)))
         return replays
 
     def adapt(

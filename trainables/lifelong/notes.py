@@ -67,12 +67,13 @@ def cuts(
     """A note if any training, validation or test example is too long."""
     tokeniser, loaded = Tokeniser(words, form), [split.load() for split in splits]
     counts = [tokeniser.count_cut(rows, training=rows is loaded[0]) for rows in loaded]
-    train, valid, test = (
-        f"{n:,} of {len(rows):,}" for n, rows in zip(counts, loaded, strict=True)
+    *first, last = (
+        f"{n:,} of {len(rows):,} {split}"
+        for n, rows, split in zip(counts, loaded, ("training", "validation", "test"), strict=False)
     )
     context = f" and context_tokens {form.context_tokens}" if form.context_tokens else ""
     note = (
-        f"{task}: {train} training, {valid} validation and {test} test examples are cut to fit "
+        f"{task}: {', '.join(first)} and {last} examples are cut to fit "
         f"max_tokens {form.max_tokens}{context}."
     )
     return (note,) if any(counts) else ()

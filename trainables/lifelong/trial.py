@@ -17,15 +17,18 @@ from trainables.lifelong.summaries import backward_transfer, forgetting, forward
 from trainables.lifelong.synthetic import VOCABULARY
 from trialtree import Blob, log_artifact, log_metrics, log_progress, scope
 
-SPLITS = ("valid", "test")
-
 
 def run(config: Lifelong, seed: int, inputs: Inputs) -> dict[str, float]:
-    """`test/score` is the mean of the tasks' scores after the last task; so is `valid/score`."""
+    """`test/score` is the mean of the tasks' scores after the last task; so is `valid/score`.
+
+    A search's inputs hold no test data, and its forward transfer is on the validation data.
+    """
+    splits = list(inputs.tasks[0].evaluation)
+    reported = splits[-1]
     method, network = METHODS[config.method], _network(config, seed, inputs)
     sizes = count_parameters(network)
-    learner = Learner(config, network, sizes, inputs.tasks)
-    matrices: dict[str, list[dict[str, float]]] = {split: [] for split in SPLITS}
+    learner = Learner(config, network, sizes, inputs.tasks, inputs.smoke)
+    matrices: dict[str, list[dict[str, float]]] = {split: [] for split in splits}
     alone: dict[str, float] = {}
     metrics: dict[str, float] = {}
     by_step: dict[str, float] = {}
@@ -42,11 +45,11 @@ def run(config: Lifelong, seed: int, inputs: Inputs) -> dict[str, float]:
                 with scope("alone"):
                     reference = Learner(config, network, sizes, (task,))
                     method.alone(reference, task)
-                    alone[task.name] = _evaluate(reference, task, "test", "alone")
-        by_step[f"steps/score/{step}"] = metrics["test/score"]
+                    alone[task.name] = _evaluate(reference, task, reported, "alone")
+        by_step[f"steps/score/{step}"] = metrics[f"{reported}/score"]
         if config.fkt:
-            metrics["test/fkt"] = forward_transfer(matrices["test"], alone)
-            by_step |= {f"steps/fkt/{step}": metrics["test/fkt"]} if alone else {}
+            fkt = metrics[f"{reported}/fkt"] = forward_transfer(matrices[reported], alone)
+            by_step |= {f"steps/fkt/{step}": fkt} if alone else {}
         metrics |= {f"parameters/{kind}": count for kind, count in learner.parameters().items()}
         log_metrics(metrics, step=step)
         log_progress(step / len(inputs.tasks))

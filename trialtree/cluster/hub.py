@@ -2,50 +2,79 @@
 
 import asyncio
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trialtree import events
 from trialtree.execution import Request
+from trialtree.plan import Trial
 
 ATTEMPTS = 3
 """How often a stage is tried when its workers die. One that raises is not tried again."""
+PRUNED = "pruned"
+"""In place of a stage's error."""
 
 
 @dataclass
 class _Work:
     request: Request
-    outcome: "asyncio.Future[str | None]"
+    waiters: dict[str, "asyncio.Future[str | None]"] = field(default_factory=dict)
+    """By trial."""
     attempts: int = 0
 
 
 class Hub:
-    """Queues each stage once, however many trials ask for it."""
+    """Queues each stage once, however many trials ask for it, and while any of them does."""
 
     def __init__(self, workers: int, idle_seconds: float) -> None:
         self._workers, self._idle_seconds = workers, idle_seconds
+        self._trials: dict[str, Trial] = {}
+        self._pruned: set[str] = set()
         self._work: dict[str, _Work] = {}
+        self._outcomes: dict[str, str | None] = {}
         self._queue: asyncio.Queue[_Work] = asyncio.Queue()
         self._running: dict[str, _Work] = {}
         self._waiting: dict[str, asyncio.Task[Request | None] | None] = {}
         self._followers: dict[tuple[str, int], asyncio.Queue[Request | None]]
         self._followers = defaultdict(asyncio.Queue)
         self._events: list[events.Event] = []
+        self._unread, self._unanswered = asyncio.Event(), asyncio.Event()
 
-    async def compute(self, request: Request) -> str | None:
-        """For drivers: wait until the stage is committed, or return its error."""
+    async def trial(self, trial_id: str) -> Trial:
+        """For drivers."""
+        return self._trials[trial_id]
+
+    async def emit(self, *news: events.Event) -> None:
+        self._events += news
+        for event in news:
+            if isinstance(event, events.TrialEnded):
+                self._trials.pop(event.trial, None)
+
+    async def heard(self) -> None:
+        """For drivers: wait until the sweep has answered all news so far."""
+        await self._unread.wait()
+
+    async def compute(self, trial_id: str, request: Request) -> str | None:
+        """For drivers: wait until the stage is committed, or return its error or `PRUNED`."""
+        if trial_id in self._pruned:
+            return PRUNED
+        if request.key in self._outcomes:
+            return self._outcomes[request.key]
         if request.key not in self._work:
-            work = self._work[request.key] = _Work(request, asyncio.Future())
-            self._queue.put_nowait(work)
-        return await asyncio.shield(self._work[request.key].outcome)
+            self._work[request.key] = _Work(request)
+            self._queue.put_nowait(self._work[request.key])
+        waiters = self._work[request.key].waiters
+        return await asyncio.shield(waiters.setdefault(trial_id, asyncio.Future()))
 
     async def take(self, group: str, rank: int) -> Request | None:
         """For workers: the next stage, or None when the group should end."""
         if rank:
             return await self._followers[group, rank].get()
         self._waiting[group] = asyncio.current_task()
+        work: _Work | None
         try:
             async with asyncio.timeout(self._idle_seconds):
-                work = await self._queue.get()
+                while not (work := await self._queue.get()).waiters:
+                    del self._work[work.request.key]
         except TimeoutError:
             work = None
         if work:
@@ -58,13 +87,21 @@ class Hub:
                 self._followers[group, follower].put_nowait(request)
         return request
 
+    async def wanted(self, key: str) -> bool:
+        """For workers: whether any trial still waits for the stage."""
+        return key in self._work and bool(self._work[key].waiters)
+
     async def finish(self, group: str, key: str, seconds: float | None, error: str | None) -> None:
         """For workers. Of several ranks' reports, the first counts."""
         work = self._running.get(group)
         if work and work.request.key == key:
             del self._running[group]
             self._events.append(events.StageEnded(key, seconds))
-            work.outcome.set_result(error)
+            if error == PRUNED:  # Another trial may have asked since.
+                work.attempts -= 1
+                self._queue.put_nowait(work)
+            else:
+                self._settle(work, error)
 
     async def lose(self, group: str, error: str) -> bool:
         """The group died: give its stage to another. Returns whether it had ever started."""
@@ -82,12 +119,26 @@ class Hub:
 
     async def fail_queued(self, error: str) -> None:
         while not self._queue.empty():
-            self._queue.get_nowait().outcome.set_result(error)
-
-    async def emit(self, event: events.Event) -> None:
-        self._events.append(event)
+            self._settle(self._queue.get_nowait(), error)
 
     async def poll(self) -> tuple[list[events.Event], int]:
         """For the sweep: the events since it last asked, and how many stages wait."""
         news, self._events = self._events, []
-        return news, self._queue.qsize()
+        self._unanswered, self._unread = self._unread, asyncio.Event()
+        wanted = sum(bool(work.waiters) for work in self._work.values())
+        return news, wanted - sum(bool(work.waiters) for work in self._running.values())
+
+    async def answer(self, trials: list[Trial], pruned: list[str]) -> None:
+        """For the sweep, after each poll: the trials to come, and those to end."""
+        self._trials |= {trial.id: trial for trial in trials}
+        self._pruned.update(pruned)
+        for work in self._work.values():
+            for trial_id in self._pruned.intersection(work.waiters) if pruned else ():
+                work.waiters.pop(trial_id).set_result(PRUNED)
+        self._unanswered.set()
+
+    def _settle(self, work: _Work, error: str | None) -> None:
+        del self._work[work.request.key]
+        self._outcomes[work.request.key] = error
+        for waiter in work.waiters.values():
+            waiter.set_result(error)

@@ -6,7 +6,7 @@ from typing import Any
 
 import ray
 
-from trialtree.execution import Job
+from trialtree.job import Job
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +21,10 @@ class Pool:
         self._groups: dict[Any, str] = {}
         self._started = 0
         self._failures: list[str] = []
+
+    def __len__(self) -> int:
+        """The groups that hold their resources now: starting, busy or idle."""
+        return len(self._groups)
 
     def tend(self, wanted: int) -> None:
         """Notice the groups that have ended, and start more until there are `wanted`."""

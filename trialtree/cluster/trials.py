@@ -1,82 +1,160 @@
 """Runs a sweep's trials as Ray Tune trials, each a light driver beside the shared workers."""
 
+import _thread
+import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
+from ray.tune.search import Searcher
 
 from trialtree import events
-from trialtree.cluster.hub import Hub
+from trialtree.cluster.hub import PRUNED, Hub
 from trialtree.cluster.local import DRIVER
 from trialtree.cluster.pool import Pool
-from trialtree.execution import Job, run_trial
-from trialtree.plan import Trial
+from trialtree.driving import run_trial
+from trialtree.errors import Pruned
+from trialtree.execution import Request
+from trialtree.feed import Orders
+from trialtree.job import Job
 
-DRIVERS_PER_GROUP = 2
-"""More than one, since drivers often wait for the same stage."""
 IDLE_SECONDS = 120.0
 POLL_SECONDS = 0.25
 
 
-def run_trials(
-    job: Job,
-    trials: Sequence[Trial],
-    scratch: Path,
-    observe: Callable[[list[events.Event]], None],
-) -> None:
-    """Return when every trial has ended. `observe` gets the news, from another thread."""
-    hub = ray.remote(num_cpus=0, max_concurrency=100_000)(Hub).remote(
-        job.slot.workers, IDLE_SECONDS
-    )
-    pool = Pool(job, hub, scratch)
-    done = threading.Event()
+class Cluster:
+    """The hub and the worker groups, which stay warm from one `run` to the next."""
 
-    def watch() -> None:
-        left, last = {trial.id for trial in trials}, False
-        while not last:
-            last = done.wait(POLL_SECONDS)
-            news, waiting = ray.get(hub.poll.remote())
-            left -= {event.trial for event in news if isinstance(event, events.TrialEnded)}
-            # Groups are slow to start, so all that may be needed start at once.
-            pool.tend(min(job.slot.capacity, len(left)) if waiting and not last else 0)
-            observe(news)
+    def __init__(self, job: Job, scratch: Path) -> None:
+        self._job, self._scratch, self._runs = job, scratch, 0
+        self._hub = ray.remote(num_cpus=0, max_concurrency=100_000)(Hub).remote(
+            job.slot.workers, IDLE_SECONDS
+        )
+        self._pool = Pool(job, self._hub, scratch)
 
-    tuner = tune.Tuner(
-        tune.with_resources(
-            tune.with_parameters(_drive, job=job, trials={t.id: t for t in trials}, hub=hub),
-            tune.PlacementGroupFactory([{DRIVER: 1}]),
-        ),
-        param_space={"trial": tune.grid_search([trial.id for trial in trials])},
-        tune_config=tune.TuneConfig(
-            max_concurrent_trials=DRIVERS_PER_GROUP * job.slot.capacity + 1, reuse_actors=True
-        ),
-        run_config=tune.RunConfig(
-            name="sweep",
-            storage_path=str(scratch / "tune"),
-            failure_config=tune.FailureConfig(max_failures=1),
-            verbose=0,
-        ),
-    )
-    with ThreadPoolExecutor(1) as thread:
-        watcher = thread.submit(watch)
-        # Without the watcher no worker would start, and the drivers would wait for ever.
-        watcher.add_done_callback(lambda future: future.exception() and ray.kill(hub))
-        try:
-            tuner.fit()
-        finally:
-            done.set()
-        watcher.result()
+    def run(
+        self, first: Orders, observe: Callable[[list[events.Event], int], Orders], judged: bool
+    ) -> None:
+        """Return when every trial has ended.
+
+        From another thread, `observe` gets the news and the number of worker groups. What it
+        raises ends the trials, and is raised here. Trials that are `judged` start no stage until
+        it has answered their scores so far.
+        """
+        hub, capacity = self._hub, self._job.slot.capacity
+        searcher, done = _Proposals(), threading.Event()
+
+        def pass_on(orders: Orders) -> None:
+            ray.get(hub.answer.remote(orders.start, orders.prune))
+            searcher.ready.extend(trial.id for trial in orders.start)
+            searcher.exhausted = orders.last
+
+        def watch() -> None:
+            orders, last = first, False
+            while not last:
+                last = done.wait(POLL_SECONDS)
+                lost = [searcher.lost.popleft() for _ in range(len(searcher.lost))]
+                news, waiting = ray.get(hub.poll.remote())
+                # Groups are slow to start, so all that may be needed start at once.
+                self._pool.tend(min(capacity, orders.open) if waiting and not last else 0)
+                orders = observe([*news, *map(events.TrialLost, lost)], len(self._pool))
+                pass_on(orders)
+
+        def guarded() -> None:
+            try:
+                watch()
+            except BaseException:
+                if not done.is_set():
+                    _thread.interrupt_main(signal.SIGTERM)  # Tune then ends as after Ctrl-C.
+                raise
+
+        pass_on(first)
+        tuner = self._tuner(searcher, judged)
+        with ThreadPoolExecutor(1) as thread:
+            watcher = thread.submit(guarded)
+            try:
+                tuner.fit()
+                done.set()
+                watcher.result()
+            except BaseException as interruption:
+                done.set()
+                raise watcher.exception() or interruption from None
+
+    def _tuner(self, searcher: Searcher, judged: bool) -> tune.Tuner:
+        self._runs += 1
+        return tune.Tuner(
+            tune.with_resources(
+                tune.with_parameters(_drive, job=self._job, hub=self._hub, judged=judged),
+                tune.PlacementGroupFactory([{DRIVER: 1}]),
+            ),
+            tune_config=tune.TuneConfig(
+                search_alg=searcher,
+                num_samples=-1,
+                max_concurrent_trials=self._job.slot.drivers,
+                reuse_actors=True,
+            ),
+            run_config=tune.RunConfig(
+                name=f"sweep-{self._runs}",
+                storage_path=str(self._scratch / "tune"),
+                failure_config=tune.FailureConfig(max_failures=1),
+                verbose=0,
+            ),
+        )
 
 
-def _drive(config: dict[str, str], job: Job, trials: dict[str, Trial], hub: Any) -> None:
+class _Proposals(Searcher):
+    """Hands Tune the trials that the sweep has ready. Their state is Optuna's and the store's."""
+
+    def __init__(self) -> None:
+        super().__init__(metric="done", mode="max")
+        self.ready: deque[str] = deque()
+        self.lost: deque[str] = deque()
+        self.exhausted = False
+        self._ours: dict[str, str] = {}
+
+    def suggest(self, trial_id: str) -> Any:
+        exhausted = self.exhausted  # Read first: it is set after the last trials are added.
+        if not self.ready:
+            return Searcher.FINISHED if exhausted else None
+        self._ours[trial_id] = self.ready.popleft()
+        return {"trial": self._ours[trial_id]}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        if (ours := self._ours.pop(trial_id, None)) and error:
+            self.lost.append(ours)
+
+    def save_to_dir(self, checkpoint_dir: str, session_str: str = "") -> None:
+        pass
+
+
+def _drive(config: dict[str, str], job: Job, hub: Any, judged: bool) -> None:
     job.enter()
-    run_trial(
-        job,
-        trials[config["trial"]],
-        compute=lambda request: ray.get(hub.compute.remote(request)),
-        emit=lambda event: ray.get(hub.emit.remote(event)),
-    )
+    trial = ray.get(hub.trial.remote(config["trial"]))
+    unsent: list[events.Event] = []
+    scored = False
+
+    def emit(event: events.Event) -> None:
+        # Most stages are found in the store, and a call for each would take longer than that.
+        nonlocal scored
+        unsent.append(event)
+        scored |= isinstance(event, events.TrialLogged)
+        if not isinstance(event, events.TrialUsed):
+            ray.get(hub.emit.remote(*unsent))
+            unsent.clear()
+
+    def compute(request: Request) -> str | None:
+        nonlocal scored
+        if judged and scored:
+            ray.get(hub.heard.remote())
+        scored = False
+        error: str | None = ray.get(hub.compute.remote(trial.id, request))
+        if error == PRUNED:
+            raise Pruned
+        return error
+
+    run_trial(job, trial, compute, emit)

@@ -12,7 +12,10 @@ import torch.distributed
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
-from trialtree.execution import Job, run_stage
+from trialtree.cluster.hub import PRUNED
+from trialtree.errors import Pruned
+from trialtree.execution import run_stage
+from trialtree.job import Job
 
 
 def run_group(job: Job, hub: Any, scratch: Path, name: str) -> None:
@@ -38,12 +41,23 @@ def _serve(config: dict[str, Any]) -> None:
     job.enter()
     rank = ray.train.get_context().get_world_rank()
     device = str(get_device()) if job.slot.gpus else "cpu"
+
+    def wanted() -> bool:
+        return rank > 0 or bool(ray.get(hub.wanted.remote(request.key)))
+
     while request := ray.get(hub.take.remote(group, rank)):
+        together = request.on == "group" and job.slot.workers > 1
         try:
-            seconds = run_stage(job, request, hub.emit.remote, device=device, leads=rank == 0)
+            seconds = run_stage(
+                job, request, hub.emit.remote, device=device, leads=rank == 0, wanted=wanted
+            )
+        except Pruned:
+            ray.get(hub.finish.remote(group, request.key, None, PRUNED))
+            if together:  # The other ranks wait in a collective.
+                raise RuntimeError("The group ends, as no trial needs its stage.") from None
         except Exception:
             ray.get(hub.finish.remote(group, request.key, None, traceback.format_exc()))
-            if job.slot.gpus or (request.on == "group" and job.slot.workers > 1):
+            if job.slot.gpus or together:
                 raise  # The other ranks may be stuck in a collective, or the GPU in a bad state.
         else:
             if rank == 0:

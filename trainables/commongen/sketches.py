@@ -1,0 +1,75 @@
+"""What each stage's result will be like, and how much work it takes, for `trialtree plan`."""
+
+import math
+from functools import cache
+from typing import Any
+
+from trainables.commongen.backbone import Backbone, Tiny
+from trainables.commongen.concepts import ConceptSet, sentences
+from trainables.commongen.settings import Decoding, Training
+from trainables.commongen.stages.finetune import Selected, Validation, finetune
+from trainables.commongen.stages.predict import predict
+from trainables.commongen.stages.pretrain import pretrain
+from trainables.commongen.stages.score import score
+from trainables.commongen.stages.warm_up import warm_up
+from trainables.settings import Engine, Precision
+from trialtree import Blob, Sketch, sketch
+
+SOMETHING: Blob[Any] = Blob("")
+ROWS_A_BEAM = 2
+"""About how many training rows cost as much as decoding one beam."""
+
+
+@cache
+def _count(items: Blob[list[str]]) -> int:
+    return len(items.load())
+
+
+@cache
+def _rows(sets: Blob[list[ConceptSet]]) -> int:
+    return len(sentences(sets.load()))
+
+
+def _model(backbone: Backbone) -> str:
+    return f"tiny-{backbone.family}" if isinstance(backbone, Tiny) else backbone.name
+
+
+@sketch(warm_up)
+def _warm_up(tiny: Tiny) -> Sketch:
+    return Sketch(SOMETHING, speed=_model(tiny))
+
+
+@sketch(pretrain)
+def _pretrain(
+    backbone: Backbone, sentences: Blob[list[str]], training: Training, engine: Engine
+) -> Sketch:
+    speed = [_model(backbone), training.batch_size, engine]
+    return Sketch(SOMETHING, work=training.epochs * _count(sentences), speed=speed)
+
+
+@sketch(finetune)
+def _finetune(
+    backbone: Backbone,
+    train: Blob[list[ConceptSet]],
+    training: Training,
+    validation: Validation,
+    engine: Engine,
+) -> Sketch:
+    beams = _count(validation.prompts) * validation.decoding.beams
+    validating = math.ceil(training.epochs / validation.every) * beams * ROWS_A_BEAM
+    work = training.epochs * _rows(train) + validating
+    speed = [_model(backbone), training.batch_size, engine]
+    return Sketch(Selected(SOMETHING, 1, 0.0), work=work, speed=speed)
+
+
+@sketch(predict)
+def _predict(
+    backbone: Backbone, prompts: Blob[list[str]], decoding: Decoding, precision: Precision
+) -> Sketch:
+    count = _count(prompts)
+    return Sketch(Blob([""] * count), work=count, speed=[_model(backbone), decoding, precision])
+
+
+@sketch(score)
+def _score(metric: str, sets: Blob[list[ConceptSet]]) -> Sketch:
+    return Sketch({}, work=_rows(sets), speed=metric)

@@ -1,0 +1,98 @@
+"""The options that commands have in common, and what they come to."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trialtree import sweepfile
+from trialtree.config import Setup
+from trialtree.errors import InputError
+from trialtree.machine import Machine
+from trialtree.plan import Plan
+
+HOME = Path(".trialtree")
+CATALOG = "trainables.catalog"
+
+Name = Annotated[str, typer.Argument(metavar="NAME_OR_FILE", help="A shipped sweep, or a file.")]
+Home = Annotated[
+    Path,
+    typer.Option(envvar="TRIALTREE_HOME", help="Holds the store, MLflow's database and logs."),
+]
+DataDir = Annotated[
+    Path | None,
+    typer.Option(envvar="TRIALTREE_DATA_DIR", help="Read data here instead of downloading it."),
+]
+Profile = Annotated[
+    str | None, typer.Option(help="demo, small or paper. Default: paper with a GPU, else demo.")
+]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=YAML", help="Change a dotted key, after the profile."),
+]
+Only = Annotated[
+    list[str] | None, typer.Option(metavar="AXIS=A,B", help="Take only these values of an axis.")
+]
+TrackingUri = Annotated[
+    str | None,
+    typer.Option(envvar="MLFLOW_TRACKING_URI", help="Default: an SQLite database in the home."),
+]
+Catalog = Annotated[str, typer.Option(help="The module that knows the tasks.")]
+Sweep = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def plan_of(
+    name: str,
+    profile: str | None,
+    home: Path,
+    data_dir: Path | None,
+    settings: Sequence[str] | None,
+    only: Sequence[str] | None,
+    share: bool = True,
+) -> Plan:
+    machine = Machine.detect()
+    loaded = load(name, profile, settings, machine)
+    setup = setup_of(home, data_dir, loaded.profile)
+    with redirect_stdout(sys.stderr):
+        return Plan(loaded, setup, machine, only=only or (), share=share)
+
+
+def load(
+    name: str, profile: str | None, settings: Sequence[str] | None, machine: Machine
+) -> sweepfile.Loaded:
+    if profile:
+        why = "as asked"
+    elif len(profiles := sweepfile.profiles_of(name)) == 1:
+        profile, why = profiles[0], "because the file has no other"
+    elif machine.gpus:
+        profile, why = "paper", f"because this machine has a GPU ({machine.gpus[0]})"
+    else:
+        profile, why = "demo", "because this machine has no GPU (choose another with --profile)"
+    loaded = sweepfile.load(name, profile, settings or ())
+    unchanged = "" if loaded.spec.profiles else " The file has no profiles, so it runs as written."
+    tell(f"{loaded.name}: profile {profile}, {why}.{unchanged}")
+    return loaded
+
+
+def setup_of(home: Path, data_dir: Path | None, profile: str | None = None) -> Setup:
+    home = home.expanduser().resolve()
+    if home.exists() and not home.is_dir():
+        raise InputError(f"--home {home} is a file, not a folder.")
+    if data_dir is not None:
+        data_dir = data_dir.expanduser().resolve()
+        if not data_dir.is_dir():
+            raise InputError(
+                f"the data folder {data_dir} does not exist. Correct --data-dir (or "
+                "TRIALTREE_DATA_DIR), or leave it out to download the data."
+            )
+    return Setup(home, data_dir, profile)
+
+
+def tell(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,219 @@
+"""`sweep` and `plan`."""
+
+import json
+import math
+import os
+import shlex
+import sys
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from trialtree.cli.options import (
+    HOME,
+    DataDir,
+    Home,
+    Json,
+    Name,
+    Only,
+    Profile,
+    Set,
+    TrackingUri,
+    plan_of,
+    tell,
+)
+from trialtree.errors import InputError
+from trialtree.limits import Limits
+from trialtree.plan import Plan
+from trialtree.store import Store
+
+if TYPE_CHECKING:
+    from trialtree.search.points import SearchFeed
+
+STOPPED = 3
+
+NoShare = Annotated[
+    bool, typer.Option("--no-share", help="Each trial computes all its stages itself.")
+]
+Smoke = Annotated[
+    bool,
+    typer.Option("--smoke", help="First run each kind of stage for a few steps, and time it."),
+]
+Price = Annotated[
+    float | None,
+    typer.Option(envvar="TRIALTREE_PRICE", help="Of a GPU-hour, or else an hour of the machine."),
+]
+MaxTime = Annotated[
+    str | None, typer.Option(metavar="1h30m", help="Stop after this long. Run again, it resumes.")
+]
+MaxGpuHours = Annotated[float | None, typer.Option(help="Stop when workers have held so many.")]
+
+
+def sweep(
+    name: Name,
+    profile: Profile = None,
+    home: Home = HOME,
+    data_dir: DataDir = None,
+    settings: Set = None,
+    only: Only = None,
+    no_share: NoShare = False,
+    smoke: Smoke = False,
+    price: Price = None,
+    max_time: MaxTime = None,
+    max_gpu_hours: MaxGpuHours = None,
+    tracking_uri: TrackingUri = None,
+    as_json: Json = False,
+) -> None:
+    """Show the plan, run what is missing, then print the table. Run again, it resumes."""
+    limits = Limits.parse(max_time, max_gpu_hours)
+    _check(price)
+    checked = plan_of(name, profile, home, data_dir, settings, only, not no_share)
+    for note in checked.notes:
+        tell(f"Note: {note}")
+    if max_gpu_hours and not checked.slot.gpus:
+        tell("Note: this sweep uses no GPU, so --max-gpu-hours won't stop it. --max-time would.")
+
+    from trialtree import display, runner, tracking
+    from trialtree.forecast.outlook import outlook
+    from trialtree.session import Session
+    from trialtree.timings import Timings
+
+    store = Store(checked.setup.home / "store")
+    uri = tracking_uri or tracking.embedded_uri(checked.setup.home)
+    with ExitStack() as stack:
+        if checked.sweep.spec.search:
+            from trialtree.search import runner as searching
+
+            stack.enter_context(searching.sole_searcher(checked))
+        with redirect_stdout(sys.stderr):
+            search = _search(checked, store)
+            ahead = outlook(checked, search, store, price)
+        if smoke:
+            tell(ahead.text())
+            _smoke(checked, search, store, limits)
+            with redirect_stdout(sys.stderr):
+                ahead = outlook(checked, search, store, price)
+        tell(ahead.text())
+        if ahead.cost.seconds.low > limits.seconds or ahead.cost.gpu_hours.low > limits.gpu_hours:
+            tell("The limit is below the plan's low end, so expect this run to stop early.")
+        log = display.log_file(checked.setup.home, checked.sweep.name)
+        tell(f"Log: {log}")
+        screen = stack.enter_context(display.noise_to(log))
+        session = stack.enter_context(Session(store, Timings(store), limits, screen, log))
+        outcome = (
+            searching.run(search, session, uri) if search else runner.run(checked, session, uri)
+        )
+    if as_json:
+        tell(f"\n{outcome.text}")
+        print(json.dumps(outcome.summary | {"plan": ahead.as_json()}))
+    else:
+        print(f"\n{outcome.text}", flush=True)
+    _conclude(outcome.summary, outcome.errors)
+    options = "" if home == HOME else f" --home {shlex.quote(str(home))}"
+    if tracking_uri:
+        options += f" --tracking-uri {shlex.quote(tracking.without_password(uri))}"
+    tell(f"Open the runs in MLflow: {_command()} ui{options}")
+    raise typer.Exit(STOPPED if session.stopped_by else 1 if outcome.errors else 0)
+
+
+def plan(
+    name: Name,
+    profile: Profile = None,
+    home: Home = HOME,
+    data_dir: DataDir = None,
+    settings: Set = None,
+    only: Only = None,
+    no_share: NoShare = False,
+    smoke: Smoke = False,
+    price: Price = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a sweep would run and cost. Without --smoke, nothing runs."""
+    _check(price)
+    checked = plan_of(name, profile, home, data_dir, settings, only, not no_share)
+
+    from trialtree.forecast.outlook import outlook
+
+    store = Store(checked.setup.home / "store")
+    with redirect_stdout(sys.stderr):
+        search = _search(checked, store)
+        if smoke:
+            _smoke(checked, search, store, Limits())
+        ahead = outlook(checked, search, store, price)
+    about = {"sweep": checked.sweep.name, "profile": checked.sweep.profile}
+    print(
+        json.dumps(about | ahead.as_json() | {"notes": checked.notes}) if as_json else ahead.text()
+    )
+
+
+def _check(price: float | None) -> None:
+    if price is not None and not 0 <= price < math.inf:
+        raise InputError(f"--price is {price:g}, but should be 0 or more.")
+
+
+def _search(checked: Plan, store: Store) -> "SearchFeed | None":
+    if not checked.sweep.spec.search:
+        return None
+    from trialtree.search.points import SearchFeed
+    from trialtree.search.study import open_storage
+
+    return SearchFeed(checked, store, open_storage(checked.setup.home))
+
+
+def _smoke(checked: Plan, search: "SearchFeed | None", store: Store, limits: Limits) -> None:
+    """Ends the command unless every shortened trial finishes."""
+    from trialtree import display
+    from trialtree.forecast import smoke
+
+    with redirect_stdout(sys.stderr):
+        short, trials = smoke.trials_of(checked, search)
+    log = display.log_file(checked.setup.home, f"{checked.sweep.name}-smoke")
+    with display.noise_to(log) as screen:
+        errors, stopped_by = smoke.run(short, trials, store, limits, screen, log)
+    for name, error in errors.items():
+        tell(f"\nFailed in the smoke run: {name}: {error.strip()}")
+    if stopped_by:
+        tell(f"Stopped by {stopped_by}, in the smoke run.")
+    if errors or stopped_by:
+        raise typer.Exit(STOPPED if stopped_by else 1)
+
+
+def _conclude(summary: dict[str, Any], errors: dict[str, str]) -> None:
+    from trialtree.display import duration
+
+    tell("")
+    for lead, part in (
+        ("Executed", summary),
+        ("To confirm, executed", summary.get("confirmation")),
+    ):
+        if part:
+            stages, seconds = part["stages"], part["stage_seconds"]
+            tell(
+                f"{lead} {stages['executed']} of the {stages['requested']} stages requested, in "
+                f"{duration(seconds['executed'])} of worker time; unshared they take "
+                f"{duration(seconds['unshared'])}."
+            )
+    for name, error in errors.items():
+        lines = error.strip().splitlines()
+        stage = f"{lines[0]} " if lines[0].startswith("stage ") and len(lines) > 1 else ""
+        tell(f"Failed: {name}: {stage}{lines[-1]}")
+    if errors:
+        tell("Each failed run's `error` tag in MLflow has the traceback, and so has --json.")
+    if summary["stopped_by"]:
+        tell(f"Stopped by {summary['stopped_by']}. Finished stages are kept: run again to go on.")
+    if search := summary.get("search"):
+        tell(f"The report and plots are in {search['folder']}")
+        if search["sweep_file"]:
+            tell(f"Run the winner: {_command()} sweep {shlex.quote(search['sweep_file'])}")
+        tell(f"Browse the study: optuna-dashboard {shlex.quote(search['storage'])}")
+
+
+def _command() -> str:
+    """How to start this program again, whether or not its environment is activated."""
+    if os.path.dirname(sys.executable) in os.get_exec_path():
+        return "trialtree"
+    python = Path(sys.executable)
+    shown = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
+    return f"{shlex.quote(str(shown))} -m trialtree"

@@ -1,0 +1,121 @@
+"""The commands that look at tasks' data and outputs, and train nothing."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Annotated
+
+import typer
+
+from trialtree import declared
+from trialtree.cli.options import (
+    CATALOG,
+    HOME,
+    Catalog,
+    DataDir,
+    Home,
+    Json,
+    Name,
+    Only,
+    Profile,
+    Set,
+    Sweep,
+    load,
+    plan_of,
+    setup_of,
+    tell,
+)
+from trialtree.config import Config, Setup
+from trialtree.errors import InputError
+from trialtree.function import find
+from trialtree.machine import Machine
+from trialtree.printing import show
+
+
+def score(
+    task: str,
+    predictions: Annotated[Path, typer.Option(help="One output a line, in the data's order.")],
+    split: Annotated[str, typer.Option(help="valid or test.")] = "test",
+    sweep: Sweep = None,
+    profile: Profile = None,
+    settings: Set = None,
+    home: Home = HOME,
+    data_dir: DataDir = None,
+    catalog: Catalog = CATALOG,
+    as_json: Json = False,
+) -> None:
+    """Score any system's outputs."""
+    from trialtree.textfile import read_lines
+
+    if split not in ("valid", "test"):
+        raise InputError(f"--split is '{split}', but should be valid or test.")
+    setup, lines = setup_of(home, data_dir), read_lines(predictions)
+    with redirect_stdout(sys.stderr):
+        setup, own = _own_tasks(sweep, profile, settings, setup, catalog)
+        scores = find(catalog).score(task, lines, split, setup, own)
+    show(scores, as_json)
+
+
+def data(
+    tasks: Annotated[
+        list[str] | None, typer.Argument(help="Default: the sweep's own, or else a list of all.")
+    ] = None,
+    sweep: Sweep = None,
+    profile: Profile = None,
+    settings: Set = None,
+    home: Home = HOME,
+    data_dir: DataDir = None,
+    catalog: Catalog = CATALOG,
+    as_json: Json = False,
+) -> None:
+    """Fetch and check tasks' data, and show their sizes and first examples."""
+    with redirect_stdout(sys.stderr):
+        setup, own = _own_tasks(sweep, profile, settings, setup_of(home, data_dir), catalog)
+        names, known = tasks or list(own), find(catalog)
+        if sweep and not names:
+            raise InputError(f"{sweep} declares no tasks under config.tasks. Name those to show.")
+        about = known.describe(names, setup, own) if names else {"tasks": list(known.NAMES)}
+    show(about, as_json)
+
+
+def sheet(
+    name: Name,
+    output: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    profile: Profile = None,
+    home: Home = HOME,
+    data_dir: DataDir = None,
+    settings: Set = None,
+    only: Only = None,
+    catalog: Catalog = CATALOG,
+) -> None:
+    """Write a finished sweep's sentences as a blind sheet, for people to rate."""
+    from trialtree.store import Store
+
+    plan = plan_of(name, profile, home, data_dir, settings, only)
+    if plan.sweep.spec.search:
+        raise InputError(f"{name} is a search. Name the sweep file that it wrote for its winner.")
+    setup = plan.setup
+    store, trials = Store(setup.home / "store"), []
+    for trial in plan.trials:
+        if (record := store.finished_trial(trial.id, trial.version)) is None:
+            raise InputError(
+                f"the trial '{trial.name}' has no result in {setup.home}. Run the sweep first, "
+                "with the same options."
+            )
+        artifacts = {file: store.blob(blob) for file, blob in record.artifacts.items()}
+        trials.append(SimpleNamespace(axes=trial.axes, artifacts=artifacts))
+    tell(f"Wrote {find(catalog).export_sheet(trials, output)} sentences to {output}")
+
+
+def _own_tasks(
+    sweep: str | None, profile: str | None, settings: list[str] | None, setup: Setup, catalog: str
+) -> tuple[Setup, dict[str, Config]]:
+    if sweep is None:
+        if profile or settings:
+            raise InputError("--profile and --set apply to a sweep file. Name it with --sweep.")
+        return setup, {}
+    loaded = load(sweep, profile, settings, Machine.detect())
+    own = declared.tasks(loaded, find(f"{catalog}:OwnTask"))
+    return replace(setup, sweep_dir=loaded.folder), own

@@ -1,0 +1,123 @@
+"""Running one trial: the trainable, with each of its stages found in the store or requested."""
+
+import logging
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from inspect import BoundArguments
+from pathlib import PurePosixPath
+from typing import Any
+
+from trialtree import codec, events
+from trialtree.blob import Blob
+from trialtree.errors import Pruned, StageError, StoreError
+from trialtree.execution import Request
+from trialtree.job import Call, Job
+from trialtree.plan import Trial
+from trialtree.records import Point, StageRecord, TrialRecord, Use
+from trialtree.sketches import sketch_of
+from trialtree.stages import Context, Stage, scoped
+from trialtree.trainable import Trainable
+
+Compute = Callable[[Request], str | None]
+"""Returns once the stage is committed, or returns its error. May raise `Pruned`."""
+
+logger = logging.getLogger(__name__)
+
+
+def run_trial(job: Job, trial: Trial, compute: Compute, emit: events.Emit) -> None:
+    """Run the trainable and commit the trial's record, also if it fails."""
+    emit(events.TrialStarted(trial.id))
+    context = _TrialContext(job, trial, compute, emit)
+    record = context.record
+    try:
+        metrics = call_trainable(job, trial, context, job.store.blob)
+        record.metrics = {name: value for name, value in metrics.items() if trial.shows(name)}
+        record.status = "finished"
+    except Pruned:
+        record.status = "pruned"
+    except StageError as error:
+        record.error = str(error)
+    except Exception:
+        record.error = traceback.format_exc()
+    job.store.commit_trial(trial.id, trial.version, record)
+    emit(events.TrialEnded(trial.id))
+
+
+def call_trainable(
+    job: Job, trial: Trial, context: Context, open_blob: Callable[[str], Blob[Any]]
+) -> dict[str, float | None]:
+    trainable = Trainable.load(job.trainable)
+    config = trainable.config_type.model_validate(trial.config)
+    inputs = codec.decode(trial.inputs, trainable.inputs_type or Any, open_blob)
+    with context.installed():
+        return trainable(config, trial.axes["seed"], inputs)
+
+
+class Labels:
+    """Names a trial's calls: the scopes, the stage, and a number from the second such call on."""
+
+    def __init__(self) -> None:
+        self._calls: Counter[str] = Counter()
+
+    def next(self, stage: Stage[..., Any]) -> str:
+        name = scoped(stage.name)
+        self._calls[name] += 1
+        return name if self._calls[name] == 1 else f"{name}-{self._calls[name]}"
+
+
+class _TrialContext(Context):
+    def __init__(self, job: Job, trial: Trial, compute: Compute, emit: events.Emit) -> None:
+        self.job, self.trial, self.compute, self.emit = job, trial, compute, emit
+        self.record = TrialRecord(trial.axes, trial.config, trial.provenance)
+        self.labels = Labels()
+        self.used: set[str] = set()
+
+    def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
+        job, record = self.job, self.record
+        call, label = job.call(stage, arguments, self.trial.id), self.labels.next(stage)
+        stored = job.store.stage(call.key) or self._request(call, arguments, label)
+        if call.key not in self.used:
+            self.used.add(call.key)
+            record.stages.append(Use(label, call.key, stored.seconds))
+            self.emit(events.TrialUsed(self.trial.id, record.stages[-1]))
+        if stage.on == "group":
+            record.trained = codec.digest([record.trained, stored.result])
+        self._log([point.under(label) for point in stored.points])
+        return codec.decode(stored.result, stage.hints.get("return", Any), job.store.blob)
+
+    def log_metrics(self, metrics: dict[str, float], step: int) -> None:
+        self._log([Point(name, int(step), value, time.time()) for name, value in metrics.items()])
+
+    def log_artifact(self, name: str, blob: Blob[Any]) -> None:
+        path = PurePosixPath(name)
+        if path.is_absolute() or ".." in path.parts or not path.name:
+            raise ValueError(f"an artifact's name must be a relative path, not {name!r}")
+        self.job.store.put_blobs([blob])
+        self.record.artifacts[name] = blob.name
+
+    def log_progress(self, fraction: float) -> None:
+        self.emit(events.TrialAdvanced(self.trial.id, fraction))
+
+    def _request(self, call: Call, arguments: BoundArguments, label: str) -> StageRecord:
+        job, stage = self.job, call.stage
+        try:
+            sketch = sketch_of(stage, arguments)
+        except Exception:  # It only serves estimates, so it may not cost a result.
+            logger.exception("The sketch of %s raised", stage.path)
+            sketch = None
+        load, recipe = job.load(call, sketch, self.trial.setting), job.recipe(call)
+        job.store.put_blobs(call.blobs.values())
+        self.emit(events.TrialWaits(self.trial.id, label, call.key))
+        request = Request(call.key, stage.path, stage.on, call.arguments, load, recipe)
+        if error := self.compute(request):
+            raise StageError(f"stage {label} failed:\n{error}")
+        if (stored := job.store.stage(call.key)) is None:
+            raise StoreError(f"stage {label} was computed, but is not in {job.store.root}")
+        return stored
+
+    def _log(self, points: list[Point]) -> None:
+        if points := [point for point in points if self.trial.shows(point.name)]:
+            self.record.points += points
+            self.emit(events.TrialLogged(self.trial.id, points))

@@ -1,0 +1,51 @@
+"""`--smoke`: shortened trials on the real model and workers, in a store that is thrown away."""
+
+import itertools
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from trialtree.feed import Feed
+from trialtree.limits import Limits
+from trialtree.plan import Plan, Trial, label
+from trialtree.session import Session
+from trialtree.store import Store
+from trialtree.timings import Timings
+
+if TYPE_CHECKING:
+    from trialtree.search.points import SearchFeed
+
+
+def trials_of(plan: Plan, search: "SearchFeed | None") -> tuple[Plan, list[Trial]]:
+    """Few trials, in which each variant, value of the grid, choice and range's end occurs."""
+    setup = replace(plan.setup, purpose="smoke")
+    short = Plan(plan.sweep, setup, plan.machine, only=plan.only, sources=plan.sources)
+    values: dict[str, list[Any]] = {
+        axis: list({label(axes[axis]): axes[axis] for axes in plan.axes}.values())
+        for axis in plan.axes[0]
+        if axis != "seed"
+    }
+    for probe in search.space.probes() if search else ():
+        for name, value in probe.items():
+            values.setdefault(name, []).append(value)
+    rows = zip(*map(itertools.cycle, values.values()), strict=True)
+    trials = short.trials_at(
+        dict(zip(values, row, strict=True)) | {"seed": plan.axes[0]["seed"]}
+        for row in itertools.islice(rows, max(map(len, values.values())))
+    )
+    return short, list({trial.version: trial for trial in trials}.values())
+
+
+def run(
+    plan: Plan, trials: list[Trial], store: Store, limits: Limits, screen: TextIO, log: Path
+) -> tuple[dict[str, str], str | None]:
+    """Keeps the timings in `store`. Returns the errors by trial, and any limit reached."""
+    print(f"Smoke run: {len(trials)} shortened trials. Log: {log}", file=screen)
+    with (
+        tempfile.TemporaryDirectory(prefix="smoke-", dir=plan.setup.home) as folder,
+        Session(Store(Path(folder)), Timings(store), limits, screen, log) as session,
+    ):
+        state = session.run(plan, Feed(trials), None)
+    errors = {state.trials[id_].name: r.error for id_, r in state.records.items() if r.error}
+    return errors, session.stopped_by

@@ -1,0 +1,1 @@
+"""Hyperparameter search: Optuna proposes points, and the winner is confirmed."""

@@ -1,0 +1,120 @@
+"""A search's figures, as PNG files."""
+
+import io
+import math
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from trialtree.plan import label
+from trialtree.search.effects import Effect
+from trialtree.search.points import Candidate
+from trialtree.search.space import Dimension, Space, param
+
+BLUE, RED = "#3b6ea5", "#c0392b"
+
+
+def figures(
+    title: str, metric: str, best: Sequence[Candidate], space: Space, effects: dict[str, Effect]
+) -> dict[str, bytes]:
+    """By file name. `best` holds the complete points, best first."""
+    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
+        drawn = {
+            "importance.png": _importance(effects),
+            "slices.png": _slices(metric, best, space),
+            "parallel.png": _parallel(metric, best, space),
+        }
+        files = {}
+        for name, figure in drawn.items():
+            figure.suptitle(title)
+            figure.savefig(data := io.BytesIO(), format="png", dpi=130)
+            files[name] = data.getvalue()
+    return files
+
+
+def _importance(effects: dict[str, Effect]) -> Figure:
+    figure = Figure((7, 1.4 + 0.35 * len(effects)), layout="constrained")
+    axes = figure.subplots()
+    names = sorted(effects, key=lambda name: effects[name].importance or 0.0)
+    bars = axes.barh(names, [effects[name].importance or 0.0 for name in names], color=BLUE)
+    axes.bar_label(bars, [_share(effects[name]) for name in names], padding=3)
+    axes.set(xlabel="importance", xlim=(0, 1.1))
+    return figure
+
+
+def _share(effect: Effect) -> str:
+    if effect.changed_nothing:
+        return "changed nothing"
+    return "not defined" if effect.importance is None else f"{effect.importance:.0%}"
+
+
+def _slices(metric: str, best: Sequence[Candidate], space: Space) -> Figure:
+    figure = Figure((max(1 + 2.2 * len(space.dimensions), 6), 3.4), layout="constrained")
+    panels = figure.subplots(1, len(space.dimensions), sharey=True, squeeze=False)[0]
+    jitter, values = random.Random(0), [point.value or 0.0 for point in best]
+    for axes, (name, dimension) in zip(panels, space.dimensions.items(), strict=True):
+        spread = 0.05 if dimension.categorical else 0.0
+        places = [
+            _place(dimension, point.params[name]) + jitter.uniform(-spread, spread)
+            for point in best
+        ]
+        axes.scatter(places, values, s=12, alpha=0.5, color=BLUE, linewidths=0)
+        axes.scatter(places[:1], values[:1], s=70, marker="*", color=RED, label="winner")
+        ticks = _ticks(dimension)
+        axes.set_xticks(list(ticks), list(ticks.values()))
+        axes.set(xlabel=name, xlim=(-0.15, 1.15))
+    panels[0].set_ylabel(metric)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", frameon=False)
+    return figure
+
+
+def _parallel(metric: str, best: Sequence[Candidate], space: Space) -> Figure:
+    dimensions, values = space.dimensions, [point.value or 0.0 for point in best]
+    figure = Figure((max(2 + 1.6 * len(dimensions), 6), 4), layout="constrained")
+    axes, jitter = figure.subplots(), random.Random(0)
+    low, high = min(values), max(values)
+    low, high = (low - 1, high + 1) if low == high else (low, high)
+    colours = ScalarMappable(Normalize(low, high), "viridis")
+    for point, value in reversed(list(zip(best, values, strict=True))):
+        heights = [
+            _place(d, point.params[name]) + jitter.uniform(-0.02, 0.02) * d.categorical
+            for name, d in dimensions.items()
+        ]
+        heights.append((value - low) / (high - low))
+        style: dict[str, Any] = {"color": colours.cmap(heights[-1]), "lw": 1, "alpha": 0.6}
+        if point is best[0]:
+            style = {"color": RED, "lw": 2, "label": "winner"}
+        axes.plot(heights, **style)
+    for index, dimension in enumerate(dimensions.values()):
+        axes.axvline(index, color="black", lw=0.8)
+        for height, text in _ticks(dimension).items():
+            box = {"fc": "white", "ec": "none", "pad": 1, "alpha": 0.85}
+            axes.text(index - 0.04, height, text, ha="right", va="center", bbox=box)
+    axes.set_xticks(range(len(dimensions) + 1), [*dimensions, metric])
+    axes.set(yticks=[], xlim=(-0.5, len(dimensions)), ylim=(-0.08, 1.08), frame_on=False)
+    figure.colorbar(
+        colours, cax=axes.inset_axes((len(dimensions), 0, 0.1, 1), transform=axes.transData)
+    )
+    figure.legend(loc="outside upper right", frameon=False)
+    return figure
+
+
+def _place(dimension: Dimension, value: Any) -> float:
+    """From 0 to 1."""
+    if dimension.categorical:
+        labels = [label(choice) for choice in dimension.values or ()]
+        return labels.index(label(value)) / (len(labels) - 1) if len(labels) > 1 else 0.5
+    scale = math.log if dimension.log else float
+    low, high = map(scale, dimension.ends)
+    return float((scale(value) - low) / (high - low))
+
+
+def _ticks(dimension: Dimension) -> dict[float, str]:
+    few = dimension.values is not None and (dimension.categorical or len(dimension.values) <= 8)
+    shown = map(param, (dimension.values or ()) if few else dimension.ends)
+    return {_place(dimension, value): label(value)[:16] for value in shown}

@@ -1,0 +1,85 @@
+"""A search from start to end: its points, its findings, and the winner's confirmation."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from trialtree import runner, sweepfile
+from trialtree.errors import InputError
+from trialtree.plan import Plan, labelled
+from trialtree.search import winner
+from trialtree.search.findings import findings
+from trialtree.search.points import SearchFeed
+from trialtree.search.study import storage_url
+from trialtree.session import Session
+
+
+@contextmanager
+def sole_searcher(plan: Plan) -> Iterator[None]:
+    """A second process would take the first one's running points for abandoned ones."""
+    lock = FileLock(plan.setup.home / "searches" / f".{plan.id}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"{plan.sweep.name} is already being searched in {plan.setup.home}. Let that end, "
+            "then run this again."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def run(search: SearchFeed, session: Session, tracking_uri: str) -> runner.Outcome:
+    plan, folder = search.plan, winner.folder(search)
+    outcome = runner.run_feed(plan, search, session, tracking_uri)
+    for branch in search.branches.values():
+        for point in branch.points.values():
+            if point.error:
+                values = (labelled(name, value) for name, value in point.params.items())
+                outcome.errors[" ".join([point.variant, *values])] = point.error
+    found = findings(search)
+    outcome.files = found.files
+    about = outcome.summary["search"] = {
+        "sampler": search.spec.sampler,
+        "metric": search.spec.metric,
+        "storage": storage_url(plan.setup.home),
+        "folder": str(folder),
+        "variants": found.variants,
+        "sweep_file": None,
+    }
+    outcome.summary["confirmation"] = None
+    notes = "\n".join(f"- {note}" for note in plan.notes)
+
+    def publish(*paragraphs: str) -> None:
+        outcome.text = "\n\n".join(filter(None, [*found.paragraphs, *paragraphs]))
+        for name, data in (outcome.files | {"report.md": f"{outcome.text}\n".encode()}).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+        outcome.publish(session.say)
+
+    winners = {v: best[0].params for v, b in search.branches.items() if (best := search.best(b))}
+    if session.stopped_by or not winners:
+        publish("No winner yet: the search is not at its end." if winners else "", notes)
+        return outcome
+    sweep = winner.sweep_of(search, winners)
+    outcome.files[sweep.path.name] = winner.text_of(sweep, search).encode()
+    about["sweep_file"] = str(sweep.path)
+    publish("The winner has not been confirmed on the test data.", notes)
+    if search.spec.confirm_seeds:
+        session.say(f"Confirming on the test data: {sweep.path}")
+        # From the file, so that what is confirmed is what its user will run.
+        written = sweepfile.load(str(sweep.path), sweep.profile)
+        confirmed = runner.run(winner.plan_of(written, search), session, tracking_uri)
+        outcome.summary["confirmation"] = confirmed.summary
+        outcome.summary["stopped_by"] = session.stopped_by
+        outcome.errors |= confirmed.errors
+        seeds = ", ".join(map(str, sweep.spec.seeds))
+        publish(
+            f"Confirmation on fresh seeds ({seeds}):",
+            "\n".join(winner.verdicts(search, confirmed.records)),
+            confirmed.text,
+        )
+    return outcome

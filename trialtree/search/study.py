@@ -1,0 +1,128 @@
+"""One variant's Optuna study. Only the sweep's own process writes to it."""
+
+import itertools
+import warnings
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from trialtree import codec
+from trialtree.errors import InputError
+from trialtree.search.space import Params, Space, identity
+from trialtree.search.spec import Search
+
+DRAWS = 20
+"""Of the sampler, and then at random, before a point is taken from the grid's order."""
+
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+
+def storage_url(home: Path) -> str:
+    return f"sqlite:///{home / 'optuna.db'}"
+
+
+def open_storage(home: Path) -> optuna.storages.RDBStorage:
+    try:
+        options = {"connect_args": {"timeout": 60}}
+        return optuna.storages.RDBStorage(storage_url(home), engine_kwargs=options)
+    except Exception as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise InputError(
+            f"can't use the studies in {home / 'optuna.db'}: {cause}. Move that file away, and "
+            "the search starts anew, with every stored trial reused."
+        ) from error
+
+
+class Study:
+    """A point enters in one transaction, with all its parameters, and only if it is new.
+
+    So samplers draw on a copy: in the study itself, each repeat would be another trial, and a
+    killed search could leave half a point.
+    """
+
+    def __init__(
+        self, storage: optuna.storages.BaseStorage, name: str, spec: Search, space: Space
+    ) -> None:
+        self.name, self._storage, self._spec, self._space = name, storage, spec, space
+        self._study: optuna.Study | None = None
+        if name in optuna.get_all_study_names(storage):
+            self._study = optuna.load_study(study_name=name, storage=storage)
+
+    def trials(self) -> list[FrozenTrial]:
+        return self._study.get_trials(deepcopy=False) if self._study else []
+
+    def add(self, params: Params, attributes: dict[str, Any]) -> int:
+        """Returns the number of the point's new, running trial."""
+        if self._study is None:
+            self._study = optuna.create_study(
+                storage=self._storage,
+                study_name=self.name,
+                direction=self._spec.direction,
+                load_if_exists=True,
+            )
+            self._study.set_user_attr("metric", self._spec.metric)
+        trial = create_trial(
+            state=TrialState.RUNNING,
+            params=params,
+            distributions=self._space.distributions,
+            user_attrs=attributes,
+        )
+        trial.datetime_start = datetime.now()
+        study_id = self._storage.get_study_id_from_name(self.name)
+        return self._storage.get_trial(self._storage.create_new_trial(study_id, trial)).number
+
+    def tell(self, number: int, state: TrialState, value: float | None = None) -> None:
+        assert self._study
+        self._study.tell(number, value, state, skip_if_finished=True)
+
+    def report(self, number: int, step: int, value: float) -> None:
+        study_id = self._storage.get_study_id_from_name(self.name)
+        trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
+        self._storage.set_trial_intermediate_value(trial_id, step, value)
+
+    def should_prune(self, step: int, value: float) -> bool:
+        """By this step's value alone. Optuna would take the best so far, but a lifelong score
+        may well be highest after the first task, where all points are alike."""
+        rule = self._spec.pruning
+        assert self._study and rule
+        pruner = optuna.pruners.PercentilePruner(
+            rule.keep, n_startup_trials=rule.after_points, n_warmup_steps=rule.from_step
+        )
+        now = create_trial(state=TrialState.RUNNING, intermediate_values={step: value})
+        return bool(pruner.prune(self._study, now))
+
+    def proposals(self, taken: Collection[str], *, blind: bool = False) -> Iterator[Params]:
+        """Points whose identity isn't in `taken`, which the caller keeps up to date.
+
+        Ends when the space is used up. `blind` draws at random what TPE would choose.
+        """
+        finite = self._space.size < float("inf")
+        rest = (p for p in self._space.grid() if identity(p) not in taken) if finite else iter(())
+        while self._spec.sampler != "grid" and len(taken) < self._space.size:
+            draws = self._draws(len(taken), self._spec.sampler == "tpe" and not blind)
+            new = next((p for p in itertools.chain(draws, rest) if identity(p) not in taken), None)
+            if new is None:
+                return
+            yield new
+        yield from rest
+
+    def _draws(self, index: int, informed: bool) -> Iterator[Params]:
+        # Seeded by the point's place, so that a resumed search goes on as it would have.
+        seed = int(codec.digest([self._spec.seed, index])[:8], 16)
+        samplers: list[optuna.samplers.BaseSampler] = [optuna.samplers.RandomSampler(seed)]
+        if informed:
+            startup = self._spec.random_points
+            samplers.insert(0, optuna.samplers.TPESampler(seed=seed, n_startup_trials=startup))
+        for sampler in samplers:
+            copy = optuna.create_study(sampler=sampler, direction=self._spec.direction)
+            if isinstance(sampler, optuna.samplers.TPESampler):
+                copy.add_trials(self.trials())
+            for _ in range(DRAWS):
+                with warnings.catch_warnings(action="ignore"):
+                    trial = copy.ask(self._space.distributions)
+                copy.tell(trial, state=TrialState.FAIL)
+                yield self._space.rounded(trial.params)

@@ -1,0 +1,146 @@
+"""One command's use of Ray: it starts when the first trial must run, and lasts to the end."""
+
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from trialtree import events
+from trialtree.cluster.local import private_ray
+from trialtree.display import Display
+from trialtree.feed import Feed, Orders
+from trialtree.job import Job
+from trialtree.limits import LimitReached, Limits
+from trialtree.mirror import Mirror
+from trialtree.plan import Plan, Trial
+from trialtree.records import Point, TrialRecord
+from trialtree.state import SweepState
+from trialtree.store import Store
+from trialtree.timings import Timings
+
+if TYPE_CHECKING:
+    from trialtree.cluster.trials import Cluster
+
+SAVE_TIMINGS_SECONDS = 30
+
+
+class Session(ExitStack):
+    """Runs plans that have the same trainable and resources, one after another."""
+
+    def __init__(
+        self, store: Store, timings: Timings, limits: Limits, screen: TextIO, log: Path
+    ) -> None:
+        super().__init__()
+        self.store, self.timings, self.limits = store, timings, limits
+        self.screen, self.log = screen, log
+        self.stopped_by: str | None = None
+        self._cluster: Cluster | None = None
+
+    def run(self, plan: Plan, feed: Feed, mirror: Mirror | None) -> SweepState:
+        """Until the feed is used up or a limit is reached."""
+        state = SweepState(feed.total, self.store)
+        with Display(state, self.screen) as display:
+            watch = _Watch(self, plan, feed, state, display, mirror)
+            try:
+                if (orders := watch.orders([])).start:
+                    self.limits.check()
+                    self._started(plan).run(orders, watch.observe, feed.prunes)
+            except LimitReached as limit:
+                self.stopped_by = str(limit)
+            finally:
+                watch.save_timings()
+        return state
+
+    def say(self, text: str) -> None:
+        print(text, file=self.screen, flush=True)
+
+    def _started(self, plan: Plan) -> "Cluster":
+        if self._cluster is None:
+            scratch = self.enter_context(private_ray(plan.machine, plan.slot))
+            from trialtree.cluster.trials import Cluster
+
+            self._cluster = Cluster(Job.of(plan, self.store), scratch)
+        return self._cluster
+
+
+class _Watch:
+    """Passes the news on to the feed, the display and MLflow, and decides what runs next."""
+
+    def __init__(
+        self,
+        session: Session,
+        plan: Plan,
+        feed: Feed,
+        state: SweepState,
+        display: Display,
+        mirror: Mirror | None,
+    ) -> None:
+        self.session, self.plan, self.feed, self.state = session, plan, feed, state
+        self.display, self.mirror, self.store = display, mirror, session.store
+        self.exhausted = False
+        self.written: set[str] = set()
+        self.untimed: list[str] = []
+        self.saved = time.monotonic()
+
+    def orders(self, prune: list[str]) -> Orders:
+        state, slot = self.state, self.plan.slot
+        window = slot.capacity + 1 if self.feed.adaptive else 2 * slot.drivers
+        start: list[Trial] = []
+        while not self.exhausted and len(state.trials) - len(state.records) < window:
+            batch = self.feed.take()
+            self.exhausted = not batch
+            for trial in batch:
+                record = self.store.finished_trial(trial.id, trial.version)
+                state.add(trial, record := record or self.feed.settled(trial))
+                if record:
+                    prune += self.feed.logged(trial, record.points)
+                    self.feed.ended(trial, record)
+                else:
+                    start.append(trial)
+        if start:
+            self.store.put_blobs(b for n, b in self.plan.blobs.items() if n not in self.written)
+            self.written.update(self.plan.blobs)
+        state.total = self.feed.total
+        return Orders(start, prune, len(state.trials) - len(state.records), self.exhausted)
+
+    def observe(self, news: list[events.Event], groups: int) -> Orders:
+        state, slot, limits = self.state, self.plan.slot, self.session.limits
+        points: dict[str, list[Point]] = defaultdict(list)
+        ended, prune = [], []
+        for event in news:
+            if isinstance(event, events.TrialLost | events.TrialEnded):
+                if event.trial in state.records:
+                    continue
+                if isinstance(event, events.TrialLost):
+                    event = self._lose(state.trials[event.trial])
+            for trial_id, new in state.apply(event).items():
+                points[trial_id] += new
+                prune += self.feed.logged(state.trials[trial_id], new)
+            if isinstance(event, events.TrialEnded):
+                ended.append(event.trial)
+                self.feed.ended(state.trials[event.trial], state.records[event.trial])
+            elif isinstance(event, events.StageEnded) and event.seconds is not None:
+                self.untimed.append(event.key)
+        self.display.update()
+        if self.mirror:
+            self.mirror.update(state, points, ended, self.display.say)
+        if time.monotonic() - self.saved > SAVE_TIMINGS_SECONDS:
+            self.save_timings()
+        limits.count(groups * slot.workers * slot.gpus)
+        if len(state.records) < state.total:
+            limits.check()
+        return self.orders(prune)
+
+    def save_timings(self) -> None:
+        records = {key: record for key in self.untimed if (record := self.store.stage(key))}
+        self.state.executed_by_stage.update(record.stage for record in records.values())
+        self.session.timings.add(records, smoke=self.plan.setup.purpose == "smoke")
+        self.untimed, self.saved = [], time.monotonic()
+
+    def _lose(self, trial: Trial) -> events.TrialEnded:
+        error = f"The trial's driver died before it could store a result. See {self.session.log}"
+        if not self.store.finished_trial(trial.id, trial.version):
+            record = TrialRecord(trial.axes, trial.config, trial.provenance, error=error)
+            self.store.commit_trial(trial.id, trial.version, record)
+        return events.TrialEnded(trial.id)
