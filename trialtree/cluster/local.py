@@ -13,6 +13,8 @@ from trialtree.machine import Machine, Slot
 
 DRIVER = "trialtree_driver"
 """A resource of the head, which trial drivers take instead of a CPU."""
+_TOKEN = secrets.token_hex(32)
+"""One for the whole command: Ray's client keeps the first that it sees."""
 
 
 @contextmanager
@@ -58,7 +60,7 @@ def _environment(threads: int) -> dict[str, str]:
         "RAY_USAGE_STATS_REPORT_URL": "disabled:",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this binds Ray to loopback.
         "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": _TOKEN,
         "RAY_CHDIR_TO_TRIAL_DIR": "0",
         "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",  # It breaks libraries that capture what they print.
         "RAY_TRAIN_METRICS_ENABLED": "0",
