@@ -1,19 +1,28 @@
 """Two ways to run a sweep in tests: the real command, and its trials in this process."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trialtree import Setup, sweepfile
+import psutil
+
+from trialtree import Setup, events, sweepfile
 from trialtree.driving import run_trial
+from trialtree.errors import Pruned
 from trialtree.execution import run_stage
 from trialtree.job import Job
+from trialtree.limits import Limits
 from trialtree.machine import Machine
 from trialtree.plan import Plan
+from trialtree.session import Session
 from trialtree.store import Store
+from trialtree.timings import Timings
 
 ROOT = Path(__file__).parent.parent
 
@@ -34,6 +43,34 @@ def sweep(name, home, *arguments, status=0, **options):
     done = command(name, "--home", home, "--json", *arguments, module="platform.sweep", **options)
     assert done.returncode == status, done.stderr
     return json.loads(done.stdout) | {"stderr": done.stderr}
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 300
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.5)
+    return value
+
+
+@contextmanager
+def started(*arguments):
+    command = [sys.executable, "-m", "trialtree", *map(str, arguments)]
+    process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(process.pid)
+            for own in [*parent.children(recursive=True), parent]:
+                with suppress(psutil.NoSuchProcess):
+                    own.kill()
+        process.wait()
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
 
 
 @dataclass
@@ -69,3 +106,43 @@ def inline(name, home, *settings, **options):
         run_trial(job, trial, compute, lambda event: None)
         ran.records[trial.name] = store.trial(trial.id, trial.version)
     return ran
+
+
+class InlineSession(Session):
+    """A sweep's own logic, with its trials run one after another in this process."""
+
+    def __init__(self, home, limits=None, timings=None):
+        store = Store(Path(home) / "store")
+        super().__init__(store, timings or Timings(store), limits or Limits(), io.StringIO(), home)
+
+    def _started(self, plan):
+        return _InlineCluster(Job.of(plan, self.store))
+
+
+class _InlineCluster:
+    def __init__(self, job):
+        self.job, self.news, self.pruned = job, [], set()
+
+    def run(self, orders, observe, judged):
+        self.observe, self.queue = observe, list(orders.start)
+        while self.queue:
+            self.trial = self.queue.pop(0)
+            run_trial(self.job, self.trial, self.compute, self.news.append)
+            self.report()
+
+    def compute(self, request):
+        self.report()
+        if self.trial.id in self.pruned:
+            raise Pruned
+        try:
+            seconds = run_stage(self.job, request, self.news.append, device="cpu", leads=True)
+        except Exception as error:
+            return repr(error)
+        self.news.append(events.StageEnded(request.key, seconds))
+
+    def report(self):
+        news = self.news.copy()
+        self.news.clear()
+        orders = self.observe(news, 1)
+        self.queue += orders.start
+        self.pruned.update(orders.prune)

@@ -21,7 +21,9 @@ def test_progress_shows_trials_stages_sharing_and_time_left(tmp_path, monkeypatc
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "120")
     trials = [Trial(name, "v", {"variant": name, "seed": 1}, {}, None, {}) for name in "ab"]
-    state, point = SweepState(trials, Store(tmp_path)), Point("loss", 10, 0.25, 0.0)
+    state, point = SweepState(2, Store(tmp_path)), Point("loss", 10, 0.25, 0.0)
+    for trial in trials:
+        state.add(trial, None)
     for event in [
         events.StageEnded("k1", 2.0),
         *(events.TrialUsed(name, Use("first", "k1", 2.0)) for name in "ab"),

@@ -5,19 +5,16 @@ import re
 import shutil
 import signal
 import socket
-import subprocess
-import sys
-import time
 import urllib.request
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 from mlflow import MlflowClient
 
-from tests.harness import ROOT, sweep
+from tests.harness import alive, eventually, started, sweep
 
 pytestmark = pytest.mark.slow
 
@@ -36,29 +33,6 @@ def runs(uri):
 
 def scores(result):
     return {tuple(t["axes"].values()): t["metrics"].get("test/score") for t in result["trials"]}
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 300
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.5)
-    return value
-
-
-@contextmanager
-def started(*arguments):
-    command = [sys.executable, "-m", "trialtree", *map(str, arguments)]
-    process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
-    try:
-        yield process
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            parent = psutil.Process(process.pid)
-            for own in [*parent.children(recursive=True), parent]:
-                with suppress(psutil.NoSuchProcess):
-                    own.kill()
-        process.wait()
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +56,8 @@ def test_standard_error_has_the_profile_the_table_and_no_library_noise(first):
     assert re.fullmatch(r"toy: profile (demo|paper), because this machine has .*", lines[0])
     assert "4.50 ± 2.12" in result["stderr"] and " ui --home " in lines[-1]
     assert "Ray instance" not in result["stderr"]
-    assert "Ray instance" in Path(lines[2].partition("Log: ")[2]).read_text()
+    assert "Ray instance" in Path(re.search("Log: (.*)", result["stderr"])[1]).read_text()
+    assert lines[2:4] == ["Plan", "  Trials      4: 0 stored, 4 to run"]
 
 
 def test_mlflow_has_a_parent_with_the_table_and_a_full_run_for_each_trial(first):
@@ -200,8 +175,3 @@ def test_curves_are_live_and_an_interrupted_sweep_resumes_in_its_runs(toy):
     client, _, after = runs(uri)
     assert {run.info.run_id for run in after} == {run.info.run_id for run in before}
     assert len(client.get_metric_history(after[0].info.run_id, "first/base/loss")) == 3
-
-
-def alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE

@@ -1,0 +1,62 @@
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.harness import InlineSession, plan_of
+from trialtree.search.points import SearchFeed
+from trialtree.search.study import open_storage
+
+
+@pytest.fixture(scope="session")
+def empty_studies(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("optuna")
+    open_storage(folder)
+    return folder / "optuna.db"
+
+
+@pytest.fixture
+def hill(tmp_path, empty_studies, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "hill", raising=False)
+    shutil.copy(Path(__file__).with_name("hill.py"), tmp_path)
+    shutil.copy(empty_studies, tmp_path)
+    (tmp_path / "hill.yaml").write_text(
+        "trainable: hill:run\n"
+        f"config: {{notes: '{tmp_path}'}}\n"
+        "resources: {gpus: 0}\n"
+        "search:\n"
+        "  sampler: grid\n"
+        "  metric: valid/score\n"
+        "  space: {x: [1, 2, 3, 4], colour: [red, blue]}\n"
+    )
+    yield tmp_path / "hill.yaml"
+    sys.modules.pop("hill", None)
+
+
+@pytest.fixture
+def feed(hill):
+    def make(*settings, **options):
+        session = InlineSession(hill.parent)
+        plan = plan_of(hill, hill.parent, *settings, **options)
+        return SearchFeed(plan, session.store, open_storage(hill.parent))
+
+    return make
+
+
+@pytest.fixture
+def search(hill, feed):
+    """Runs the search, without Ray, MLflow or a confirmation."""
+
+    def run(*settings, limits=None, **options):
+        found = feed(*settings, **options)
+        found.state = InlineSession(hill.parent, limits).run(found.plan, found, None)
+        return found
+
+    return run
+
+
+@pytest.fixture
+def calls(hill):
+    return lambda: (hill.parent / "calls").read_text().splitlines()
