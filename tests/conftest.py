@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 # Taken out of the environment, so that only the tests that ask for the data see it.
 DATA = os.environ.pop("TRIALTREE_DATA_DIR", None)
-for name in ("TRIALTREE_HOME", "MLFLOW_TRACKING_URI"):
+for name in ("TRIALTREE_HOME", "TRIALTREE_STORE", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
 
 

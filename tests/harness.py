@@ -100,7 +100,7 @@ def inline(name, home, *settings, **options):
 
     def compute(request):
         ran.requests[request.key] = request
-        run_stage(job, request, lambda event: None, device="cpu", leads=True)
+        run_stage(job, request, lambda event: None, device="cpu")
 
     for trial in plan.trials:
         run_trial(job, trial, compute, lambda event: None)
@@ -116,7 +116,7 @@ class InlineSession(Session):
         super().__init__(store, timings or Timings(store), limits or Limits(), io.StringIO(), home)
 
     def _started(self, plan):
-        return _InlineCluster(Job.of(plan, self.store))
+        return _InlineCluster(self.job(plan))
 
 
 class _InlineCluster:
@@ -135,7 +135,7 @@ class _InlineCluster:
         if self.trial.id in self.pruned:
             raise Pruned
         try:
-            seconds = run_stage(self.job, request, self.news.append, device="cpu", leads=True)
+            seconds = run_stage(self.job, request, self.news.append, device="cpu")
         except Exception as error:
             return repr(error)
         self.news.append(events.StageEnded(request.key, seconds))

@@ -8,7 +8,16 @@ from trialtree.config import Config, Prepared, Setup
 from trialtree.errors import InputError
 from trialtree.function import Function
 from trialtree.sketches import Sketch, sketch
-from trialtree.stages import device, log_artifact, log_metrics, log_progress, scope, stage
+from trialtree.stages import (
+    checkpoint,
+    device,
+    keep_model,
+    log_artifact,
+    log_metrics,
+    log_progress,
+    scope,
+    stage,
+)
 
 __all__ = [
     "Blob",
@@ -18,7 +27,9 @@ __all__ = [
     "Prepared",
     "Setup",
     "Sketch",
+    "checkpoint",
     "device",
+    "keep_model",
     "log_artifact",
     "log_metrics",
     "log_progress",

@@ -20,7 +20,7 @@ class Blob(Generic[T]):
     """
 
     name: str
-    """The SHA-256 of the bytes, then `.txt`, `.json` or `.safetensors`."""
+    """The SHA-256 of the bytes, then `.txt`, `.json`, `.safetensors` or `.bin`."""
 
     def __init__(self, value: T) -> None:
         data, kind = _serialise(value)
@@ -33,6 +33,11 @@ class Blob(Generic[T]):
         blob = cls.__new__(cls)
         blob.name, blob._read = name, read
         return blob
+
+    @classmethod
+    def of_bytes(cls, data: bytes) -> "Blob[Any]":
+        """A file that the engine keeps as it is, such as a figure."""
+        return cls.stored(f"{hashlib.sha256(data).hexdigest()}.bin", lambda: data)
 
     def read(self) -> bytes:
         """The serialised value."""

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -40,7 +40,8 @@ def noise_to(log: Path) -> Iterator[TextIO]:
             yield screen
         finally:
             for stream in streams:
-                stream.flush()
+                with suppress(OSError):  # The log's disk may be full.
+                    stream.flush()
             for fd, original in saved.items():
                 os.dup2(original, fd)
                 os.close(original)
@@ -87,10 +88,13 @@ class Display:
         if self._console.is_terminal:
             to_run = state.total - len(state.stored)
             bar = ProgressBar(max(to_run, 1), sum(state.progress.values()), width=60)
-            lines = [Text(line, no_wrap=True) for line in ["", self._summary(), *self._stages()]]
+            lines = [Text(line, no_wrap=True) for line in ["", *self.lines()]]
             self._live.update(Group(bar, *lines), refresh=True)
         elif time.monotonic() - self._last_line > QUIET_SECONDS:
-            self.say("\n".join([self._summary(), *self._stages()]))
+            self.say("\n".join(self.lines()))
+
+    def lines(self) -> list[str]:
+        return [self._summary(), *self._stages()]
 
     def _summary(self) -> str:
         state = self._state

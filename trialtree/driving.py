@@ -11,7 +11,7 @@ from typing import Any
 
 from trialtree import codec, events
 from trialtree.blob import Blob
-from trialtree.errors import Pruned, StageError, StoreError
+from trialtree.errors import DamageError, Pruned, StageError, StorageError
 from trialtree.execution import Request
 from trialtree.job import Call, Job
 from trialtree.plan import Trial
@@ -21,7 +21,11 @@ from trialtree.stages import Context, Stage, scoped
 from trialtree.trainable import Trainable
 
 Compute = Callable[[Request], str | None]
-"""Returns once the stage is committed, or returns its error. May raise `Pruned`."""
+"""Returns once the stage is committed, or returns its error. May raise `Pruned` or
+`DamageError`."""
+
+MOST_RESTARTS = 20
+"""Of a trial. Each one mends a damaged blob."""
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +33,23 @@ logger = logging.getLogger(__name__)
 def run_trial(job: Job, trial: Trial, compute: Compute, emit: events.Emit) -> None:
     """Run the trainable and commit the trial's record, also if it fails."""
     emit(events.TrialStarted(trial.id))
+    try:
+        for restarts_left in reversed(range(MOST_RESTARTS)):
+            record, damaged = _attempt(job, trial, compute, emit)
+            if not (damaged and restarts_left):
+                break
+            emit(events.TrialRestarted(trial.id))
+        job.store.commit_trial(trial.id, trial.version, record)
+    except StorageError as error:
+        emit(events.Halted(str(error)))
+    else:
+        emit(events.TrialEnded(trial.id))
+
+
+def _attempt(
+    job: Job, trial: Trial, compute: Compute, emit: events.Emit
+) -> tuple[TrialRecord, bool]:
+    """Also tells whether the trial failed on a damaged blob."""
     context = _TrialContext(job, trial, compute, emit)
     record = context.record
     try:
@@ -37,12 +58,14 @@ def run_trial(job: Job, trial: Trial, compute: Compute, emit: events.Emit) -> No
         record.status = "finished"
     except Pruned:
         record.status = "pruned"
-    except StageError as error:
+    except (StageError, DamageError) as error:
         record.error = str(error)
+        return record, isinstance(error, DamageError)
+    except StorageError:
+        raise
     except Exception:
         record.error = traceback.format_exc()
-    job.store.commit_trial(trial.id, trial.version, record)
-    emit(events.TrialEnded(trial.id))
+    return record, False
 
 
 def call_trainable(
@@ -77,7 +100,7 @@ class _TrialContext(Context):
     def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
         job, record = self.job, self.record
         call, label = job.call(stage, arguments, self.trial.id), self.labels.next(stage)
-        stored = job.store.stage(call.key) or self._request(call, arguments, label)
+        stored = job.store.stage(call.key) or self._claimed(call, arguments, label)
         if call.key not in self.used:
             self.used.add(call.key)
             record.stages.append(Use(label, call.key, stored.seconds))
@@ -100,6 +123,20 @@ class _TrialContext(Context):
     def log_progress(self, fraction: float) -> None:
         self.emit(events.TrialAdvanced(self.trial.id, fraction))
 
+    def keep_model(self, handler: str, model: Any) -> None:
+        blobs: dict[str, Blob[Any]] = {}
+        value = codec.encode(model, blobs)
+        self.job.store.put_blobs(blobs.values())
+        self.record.model = {"handler": handler, "value": value, "blobs": list(blobs)}
+
+    def _claimed(self, call: Call, arguments: BoundArguments, label: str) -> StageRecord:
+        """Leaves a stage to another sweep that is at it, for as long as that one lives."""
+        self.emit(events.TrialWaits(self.trial.id, label, call.key))
+        if (claims := self.job.claims) is None:
+            return self._request(call, arguments, label)
+        with claims.held(call.key):
+            return self.job.store.stage(call.key) or self._request(call, arguments, label)
+
     def _request(self, call: Call, arguments: BoundArguments, label: str) -> StageRecord:
         job, stage = self.job, call.stage
         try:
@@ -109,12 +146,11 @@ class _TrialContext(Context):
             sketch = None
         load, recipe = job.load(call, sketch, self.trial.setting), job.recipe(call)
         job.store.put_blobs(call.blobs.values())
-        self.emit(events.TrialWaits(self.trial.id, label, call.key))
         request = Request(call.key, stage.path, stage.on, call.arguments, load, recipe)
         if error := self.compute(request):
             raise StageError(f"stage {label} failed:\n{error}")
         if (stored := job.store.stage(call.key)) is None:
-            raise StoreError(f"stage {label} was computed, but is not in {job.store.root}")
+            raise DamageError(f"stage {label} was computed, but is not whole in {job.store.uri}")
         return stored
 
     def _log(self, points: list[Point]) -> None:

@@ -12,8 +12,12 @@ class InputError(TrialtreeError):
     """Bad input, found before any work starts. The command exits with status 2."""
 
 
-class StoreError(TrialtreeError):
-    """A stored result is missing, altered or of a newer format."""
+class StorageError(TrialtreeError):
+    """The store can't be read or written, as on a full disk. The sweep stops."""
+
+
+class DamageError(TrialtreeError):
+    """A stored blob is missing or was altered. Its trial starts over, and so recomputes it."""
 
 
 class StageError(TrialtreeError):
@@ -22,6 +26,14 @@ class StageError(TrialtreeError):
 
 class Pruned(BaseException):
     """A trial or stage is no longer wanted. Not an `Exception`, which users' code may catch."""
+
+
+def cause_of(error: str) -> str:
+    """A trial's error in one line: the stage, if one failed, and the end of its traceback."""
+    lines = error.strip().splitlines()
+    stage = lines[:1] if lines[0].startswith("stage ") and len(lines) > 1 else []
+    retried = len(lines) > 2 and lines[-1].startswith("It ") and lines[-1].endswith(" times.")
+    return " ".join(stage + lines[-2 if retried else -1 :])
 
 
 def suggest(word: object, choices: Iterable[object]) -> str:

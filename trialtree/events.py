@@ -39,6 +39,13 @@ class TrialAdvanced:
 
 
 @dataclass(frozen=True)
+class TrialRestarted:
+    """It met a damaged blob, which may be one of the sweep's inputs."""
+
+    trial: str
+
+
+@dataclass(frozen=True)
 class TrialEnded:
     """The trial's record is in the store."""
 
@@ -64,10 +71,30 @@ class StageLogged:
 
 
 @dataclass(frozen=True)
+class StageSaved:
+    """It wrote a checkpoint."""
+
+    key: str
+
+
+@dataclass(frozen=True)
+class StageRetried:
+    key: str
+    cause: str
+
+
+@dataclass(frozen=True)
 class StageEnded:
     key: str
     seconds: float | None
     """None if it gave no result."""
+
+
+@dataclass(frozen=True)
+class Halted:
+    """The store failed, so that nothing can go on."""
+
+    cause: str
 
 
 Event = (
@@ -76,10 +103,14 @@ Event = (
     | TrialUsed
     | TrialLogged
     | TrialAdvanced
+    | TrialRestarted
     | TrialEnded
     | TrialLost
     | StageStarted
     | StageLogged
+    | StageSaved
+    | StageRetried
     | StageEnded
+    | Halted
 )
 Emit = Callable[[Event], object]

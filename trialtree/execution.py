@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from inspect import BoundArguments
 from typing import Any
 
-from trialtree import codec, events
+from trialtree import checkpoints, codec, events
 from trialtree.blob import Blob
 from trialtree.errors import Pruned
 from trialtree.function import find
 from trialtree.job import Job
 from trialtree.records import Load, Point, StageRecord
-from trialtree.stages import Context, Placement, Stage
+from trialtree.stages import Checkpoint, Context, Placement, Stage
 
 ASK_EVERY_SECONDS = 0.5
 
@@ -37,19 +37,19 @@ def run_stage(
     emit: events.Emit,
     *,
     device: str,
-    leads: bool,
+    rank: int = 0,
     wanted: Callable[[], bool] = lambda: True,
 ) -> float:
-    """Compute a stage, commit it if this process `leads` its group, and return the seconds.
+    """Compute a stage, commit it if this is rank 0, and return the seconds of this attempt.
 
     When a stage logs and is no longer `wanted`, it ends with `Pruned`.
     """
     stage: Stage[..., Any] = find(request.stage)
-    context = _StageContext(request.key, emit if leads else lambda _: None, wanted)
+    context = _StageContext(job, request, rank, emit if rank == 0 else lambda _: None, wanted)
     context.device = "cpu" if request.on == "cpu" else device
     job.sources.preload(stage.module)
     _reset_process(job.slot.cpus)
-    start = time.perf_counter()
+    start = context.start = time.perf_counter()
     arguments = {
         name: codec.decode(value, stage.hints.get(name, Any), job.store.blob)
         for name, value in request.arguments.items()
@@ -57,7 +57,7 @@ def run_stage(
     with context.installed():
         result = stage.function(**arguments)
     seconds = time.perf_counter() - start
-    if leads:
+    if rank == 0:
         blobs: dict[str, Blob[Any]] = {}
         encoded = codec.encode(result, blobs)
         # A result that its own annotation refuses would fail every later trial from the store.
@@ -68,12 +68,14 @@ def run_stage(
             encoded,
             sizes,
             context.points,
-            seconds,
+            seconds + context.earlier,
             setup_seconds=(context.set_up or start) - start,
             load=request.load,
             recipe=request.recipe,
         )
         job.store.commit_stage(request.key, record)
+        if context.checkpoints:
+            checkpoints.discard(job.store, request.key)
     # Models sit in reference cycles. A collection takes longer than a short stage does.
     if seconds > 5 or context.device != "cpu":
         gc.collect()
@@ -81,11 +83,17 @@ def run_stage(
 
 
 class _StageContext(Context):
-    def __init__(self, key: str, emit: events.Emit, wanted: Callable[[], bool]) -> None:
-        self.key, self.emit, self.wanted = key, emit, wanted
+    def __init__(
+        self, job: Job, request: Request, rank: int, emit: events.Emit, wanted: Callable[[], bool]
+    ) -> None:
+        self.job, self.key, self.emit, self.wanted = job, request.key, emit, wanted
+        self.rank, self.ranks = rank, job.slot.workers if request.on == "group" else 1
+        self.checkpoints = 0
+        self.earlier = 0.0
+        """The seconds of earlier attempts that a checkpoint saves this one."""
         self.points: list[Point] = []
         self.set_up: float | None = None
-        self.asked = time.perf_counter()
+        self.start = self.asked = time.perf_counter()
 
     def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
         raise TypeError(f"stages can't call stages: call {stage.name} from the trainable")
@@ -103,11 +111,45 @@ class _StageContext(Context):
     def log_artifact(self, name: str, blob: Blob[Any]) -> None:
         raise TypeError(f"a stage can't log the artifact {name}: return it to the trainable")
 
+    def keep_model(self, handler: str, model: Any) -> None:
+        raise TypeError("a stage can't keep a model: return it to the trainable")
+
+    def checkpoint(self) -> Checkpoint:
+        self.checkpoints += 1
+        return checkpoints.StoredCheckpoint(
+            self.job.store,
+            self.key,
+            self.checkpoints,
+            self.rank,
+            self.ranks,
+            self.job.checkpoint_seconds,
+            progress=lambda: checkpoints.Progress(self.points, self._seconds() + self.earlier),
+            resumed=self._resume,
+            saved=self._tell_saved,
+        )
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self.start
+
+    def _resume(self, progress: checkpoints.Progress) -> None:
+        self.points, self.earlier = progress.points, max(progress.seconds - self._seconds(), 0.0)
+
+    def _tell_saved(self) -> None:
+        self.emit(events.StageSaved(self.key))
+
     def _end_if_unwanted(self) -> None:
         if time.perf_counter() - self.asked >= ASK_EVERY_SECONDS:
             if not self.wanted():
                 raise Pruned
             self.asked = time.perf_counter()
+
+
+def ran_out_of_memory(error: BaseException) -> bool:
+    """Another try may succeed, as a neighbour on the GPU or machine may have been at fault."""
+    signs = ("out of memory", "can't allocate memory")
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
+    )
 
 
 def _reset_process(threads: int) -> None:

@@ -44,3 +44,6 @@ class Feed:
 
     def ended(self, trial: Trial, record: TrialRecord) -> None:
         pass
+
+    def save(self) -> None:
+        """Write to the store what the feed alone knows."""

@@ -9,8 +9,9 @@ from inspect import BoundArguments
 from pathlib import Path
 from typing import Any
 
-from trialtree import codec
+from trialtree import checkpoints, codec
 from trialtree.blob import Blob
+from trialtree.claims import Claims
 from trialtree.machine import Slot
 from trialtree.plan import Plan
 from trialtree.records import Load
@@ -47,6 +48,8 @@ class Job:
     share: bool
     path: list[str]
     home: str
+    claims: Claims | None = None
+    checkpoint_seconds: float = checkpoints.EVERY_SECONDS
 
     @classmethod
     def of(cls, plan: Plan, store: Store) -> "Job":

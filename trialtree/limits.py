@@ -29,7 +29,10 @@ class Limits:
     def parse(cls, max_time: str | None, max_gpu_hours: float | None) -> "Limits":
         if max_gpu_hours is not None and not max_gpu_hours > 0:
             raise InputError(f"--max-gpu-hours is {max_gpu_hours:g}, but should be above 0.")
-        return cls(math.inf if max_time is None else _seconds(max_time), max_gpu_hours or math.inf)
+        return cls(
+            math.inf if max_time is None else parse_time("--max-time", max_time),
+            max_gpu_hours or math.inf,
+        )
 
     def count(self, gpus: float) -> None:
         """From now on, workers hold so many GPUs."""
@@ -44,10 +47,10 @@ class Limits:
             raise LimitReached("--max-gpu-hours")
 
 
-def _seconds(text: str) -> float:
+def parse_time(option: str, text: str) -> float:
     part, plain = r"(\d+(?:\.\d+)?)([dhms])", text.lower().replace(" ", "")
     if re.fullmatch(f"(?:{part})+", plain):
         seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, plain))
         if seconds:
             return seconds
-    raise InputError(f"--max-time is '{text}', but should read like 90s, 45m, 1h30m or 2d.")
+    raise InputError(f"{option} is '{text}', but should read like 90s, 45m, 1h30m or 2d.")

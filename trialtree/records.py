@@ -1,4 +1,4 @@
-"""What the store keeps about a stage and about a trial."""
+"""What the store keeps about a stage, a trial and a sweep."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -78,3 +78,50 @@ class TrialRecord:
     """Blob names by file name."""
     trained: str = ""
     """A hash of all that the trial's `group` stages returned."""
+    model: dict[str, Any] | None = None
+    """From `keep_model`: the `handler`, the encoded `value`, and the names of its `blobs`."""
+
+
+class Listed(NamedTuple):
+    """A trial of a sweep. The store has its record once it has ended."""
+
+    id: str
+    version: str
+    axes: dict[str, Any]
+    run_id: str | None = None
+    """In MLflow."""
+
+
+@dataclass
+class SweepRecord:
+    """All that is needed to read a sweep without its file or its code."""
+
+    id: str
+    name: str
+    profile: str
+    share: bool
+    spec: dict[str, Any]
+    """The sweep file, with its profile and each `--set` applied."""
+    folder: str
+    """Where its relative paths started."""
+    command: list[str]
+    """The arguments of the command that ran it last."""
+    notes: list[str]
+    provenance: dict[str, str]
+    resources: dict[str, Any]
+    code: str
+    """The trainable's fingerprint."""
+    source: str
+    """A JSON blob: the `path` and `text` of each project module, by name."""
+    libraries: dict[str, str]
+    """All that were installed."""
+    trials: list[Listed]
+    total: int
+    """More than are listed while a search still has points to propose."""
+    time: float
+    text: str = ""
+    """What the sweep printed at its end."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The parent run's artifacts: blob names by file name."""
+    mlflow: dict[str, str] = field(default_factory=dict)
+    """`uri`, without a password, and the ids of the `experiment` and the `parent` run."""

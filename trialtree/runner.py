@@ -1,37 +1,43 @@
 """Runs what a plan still lacks, and gathers its tables."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from trialtree import table
+from trialtree.credentials import without_password
 from trialtree.feed import Feed
+from trialtree.manifest import Manifest
 from trialtree.mirror import Mirror
-from trialtree.plan import Plan
+from trialtree.plan import Plan, Trial
 from trialtree.records import TrialRecord
 from trialtree.session import Session
-from trialtree.state import SweepState
-from trialtree.tracking import Tracker, without_password
+from trialtree.stored import StoredSweep
+from trialtree.tracking import Tracker
 
 
 @dataclass
 class Outcome:
     summary: dict[str, Any]
     """What `--json` prints."""
-    text: str
     errors: dict[str, str]
     """By the name of the trial."""
     records: list[TrialRecord]
-    mirror: Mirror
-    state: SweepState
+    """Of this command's trials."""
+    stored: StoredSweep
+    """The whole sweep, with the trials of earlier commands."""
+    _manifest: Manifest
+    _mirror: Mirror
+    _trials: list[Trial]
+    _total: int
+    text: str = ""
     files: dict[str, bytes] = field(default_factory=dict)
     """For the parent run, beside the text."""
 
-    def publish(self, say: Callable[[str], None]) -> None:
-        self.mirror.close(self.state, self.text, self.files, say)
-        for trial in self.summary["trials"]:
-            if known := self.state.trials.get(trial["id"]):
-                trial["mlflow_run_id"] = self.mirror.tracker.run_id(known)
+    def publish(self) -> None:
+        """Keep the text and the files in the store, and show them on the parent run."""
+        self._manifest.conclude(self.text, self.files)
+        self._manifest.save(self._trials, self._total)
+        self._mirror.close(self.stored)
 
 
 def run(plan: Plan, session: Session, tracking_uri: str) -> Outcome:
@@ -39,19 +45,27 @@ def run(plan: Plan, session: Session, tracking_uri: str) -> Outcome:
     outcome = run_feed(plan, Feed(plan.trials), session, tracking_uri)
     title = f"{plan.sweep.name} ({plan.sweep.profile})"
     outcome.text = table.render(title, outcome.records, plan.sweep.spec.table, plan.notes)
-    outcome.publish(session.say)
+    outcome.publish()
     return outcome
 
 
 def run_feed(plan: Plan, feed: Feed, session: Session, tracking_uri: str) -> Outcome:
     """The outcome still lacks its text, and is not published."""
-    mirror = Mirror(Tracker(tracking_uri, plan.setup.home, plan, session.store))
+    manifest = Manifest(plan, session.claims)
+    tracker = Tracker(tracking_uri, plan.setup.home, manifest.record, session.store)
+    mirror = Mirror(tracker, session.claims, plan.id, session.say)
+    session.lease.sweep = plan.id
     try:
-        state = session.run(plan, feed, mirror)
+        mirror.start()
+        state = session.run(plan, feed, mirror, manifest)
+        mirror.settle((state.trials[id_], record) for id_, record in state.records.items())
     except BaseException:
-        mirror.abandon(session.say)
+        mirror.abandon()
         raise
     trials = list(state.trials.values()) if plan.sweep.spec.search else plan.trials
+    run_ids = {trial.id: tracker.run_id(trial) for trial in trials}
+    manifest.record.mlflow = tracker.place
+    manifest.save(trials, state.total, run_ids)
     records = [
         state.records.get(trial.id)
         or TrialRecord(trial.axes, trial.config, trial.provenance, "stopped")
@@ -68,7 +82,7 @@ def run_feed(plan: Plan, feed: Feed, session: Session, tracking_uri: str) -> Out
                 "axes": trial.axes,
                 "status": record.status,
                 "metrics": record.metrics,
-                "mlflow_run_id": None,
+                "mlflow_run_id": run_ids[trial.id],
                 "error": record.error,
             }
             for trial, record in pairs
@@ -80,4 +94,5 @@ def run_feed(plan: Plan, feed: Feed, session: Session, tracking_uri: str) -> Out
         "notes": plan.notes,
     }
     errors = {trial.name: record.error for trial, record in pairs if record.error}
-    return Outcome(summary, "", errors, records, mirror, state)
+    stored = StoredSweep(session.store, manifest.record)
+    return Outcome(summary, errors, records, stored, manifest, mirror, trials, state.total)

@@ -2,16 +2,20 @@
 
 import time
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from trialtree import events
+from trialtree import checkpoints, events
+from trialtree.claims import Claims, leased
 from trialtree.cluster.local import private_ray
 from trialtree.display import Display
+from trialtree.errors import StorageError
 from trialtree.feed import Feed, Orders
 from trialtree.job import Job
 from trialtree.limits import LimitReached, Limits
+from trialtree.manifest import Manifest
 from trialtree.mirror import Mirror
 from trialtree.plan import Plan, Trial
 from trialtree.records import Point, TrialRecord
@@ -22,45 +26,72 @@ from trialtree.timings import Timings
 if TYPE_CHECKING:
     from trialtree.cluster.trials import Cluster
 
-SAVE_TIMINGS_SECONDS = 30
+SAVE_SECONDS = 30
+"""Between writes of the timings, the list of trials and the studies."""
 
 
 class Session(ExitStack):
     """Runs plans that have the same trainable and resources, one after another."""
 
     def __init__(
-        self, store: Store, timings: Timings, limits: Limits, screen: TextIO, log: Path
+        self,
+        store: Store,
+        timings: Timings,
+        limits: Limits,
+        screen: TextIO,
+        log: Path,
+        checkpoint_seconds: float = checkpoints.EVERY_SECONDS,
     ) -> None:
         super().__init__()
         self.store, self.timings, self.limits = store, timings, limits
-        self.screen, self.log = screen, log
+        self.screen, self.log, self.checkpoint_seconds = screen, log, checkpoint_seconds
+        self.lease = self.enter_context(leased(store))
+        self.claims = Claims(store, self.lease.owner)
+        self._display: Display | None = None
         self.stopped_by: str | None = None
         self._cluster: Cluster | None = None
 
-    def run(self, plan: Plan, feed: Feed, mirror: Mirror | None) -> SweepState:
+    def run(
+        self,
+        plan: Plan,
+        feed: Feed,
+        mirror: Mirror | None = None,
+        manifest: Manifest | None = None,
+    ) -> SweepState:
         """Until the feed is used up or a limit is reached."""
         state = SweepState(feed.total, self.store)
         with Display(state, self.screen) as display:
-            watch = _Watch(self, plan, feed, state, display, mirror)
+            self._display = display
+            watch = _Watch(self, plan, feed, state, display, mirror, manifest)
             try:
                 if (orders := watch.orders([])).start:
+                    watch.save()
                     self.limits.check()
                     self._started(plan).run(orders, watch.observe, feed.prunes)
             except LimitReached as limit:
                 self.stopped_by = str(limit)
             finally:
-                watch.save_timings()
+                self._display = None
+                with suppress(StorageError):  # It would hide the first fault.
+                    watch.save()
         return state
 
     def say(self, text: str) -> None:
-        print(text, file=self.screen, flush=True)
+        if display := self._display:
+            display.say(text)
+        else:
+            print(text, file=self.screen, flush=True)
+
+    def job(self, plan: Plan) -> Job:
+        job = Job.of(plan, self.store)
+        return replace(job, claims=self.claims, checkpoint_seconds=self.checkpoint_seconds)
 
     def _started(self, plan: Plan) -> "Cluster":
         if self._cluster is None:
             scratch = self.enter_context(private_ray(plan.machine, plan.slot))
             from trialtree.cluster.trials import Cluster
 
-            self._cluster = Cluster(Job.of(plan, self.store), scratch)
+            self._cluster = Cluster(self.job(plan), scratch)
         return self._cluster
 
 
@@ -75,10 +106,11 @@ class _Watch:
         state: SweepState,
         display: Display,
         mirror: Mirror | None,
+        manifest: Manifest | None,
     ) -> None:
         self.session, self.plan, self.feed, self.state = session, plan, feed, state
         self.display, self.mirror, self.store = display, mirror, session.store
-        self.exhausted = False
+        self.manifest, self.exhausted = manifest, False
         self.written: set[str] = set()
         self.untimed: list[str] = []
         self.saved = time.monotonic()
@@ -109,6 +141,7 @@ class _Watch:
         points: dict[str, list[Point]] = defaultdict(list)
         ended, prune = [], []
         for event in news:
+            self._attend(event)
             if isinstance(event, events.TrialLost | events.TrialEnded):
                 if event.trial in state.records:
                     continue
@@ -123,20 +156,41 @@ class _Watch:
             elif isinstance(event, events.StageEnded) and event.seconds is not None:
                 self.untimed.append(event.key)
         self.display.update()
+        self.session.lease.doing = self.display.lines()
         if self.mirror:
-            self.mirror.update(state, points, ended, self.display.say)
-        if time.monotonic() - self.saved > SAVE_TIMINGS_SECONDS:
-            self.save_timings()
+            for trial_id, new in points.items():
+                self.mirror.log(state.trials[trial_id], new)
+            for trial_id in ended:
+                self.mirror.end(state.trials[trial_id], state.records[trial_id])
+        if time.monotonic() - self.saved > SAVE_SECONDS:
+            self.save()
         limits.count(groups * slot.workers * slot.gpus)
         if len(state.records) < state.total:
             limits.check()
         return self.orders(prune)
 
-    def save_timings(self) -> None:
+    def save(self) -> None:
+        self.feed.save()
+        if self.manifest:
+            searched = self.plan.sweep.spec.search
+            trials = self.state.trials.values() if searched else self.plan.trials
+            self.manifest.save(trials, self.feed.total)
         records = {key: record for key in self.untimed if (record := self.store.stage(key))}
         self.state.executed_by_stage.update(record.stage for record in records.values())
         self.session.timings.add(records, smoke=self.plan.setup.purpose == "smoke")
         self.untimed, self.saved = [], time.monotonic()
+
+    def _attend(self, event: events.Event) -> None:
+        """To faults."""
+        match event:
+            case events.Halted(cause):
+                raise StorageError(cause)
+            case events.TrialRestarted():
+                self.store.put_blobs(self.plan.blobs.values())
+            case events.StageRetried(key, cause):
+                for trial_id, label in list(self.state.waiting[key].items())[:1]:
+                    name = self.state.trials[trial_id].name
+                    self.display.say(f"{label} for {name} {cause}, and is tried again.")
 
     def _lose(self, trial: Trial) -> events.TrialEnded:
         error = f"The trial's driver died before it could store a result. See {self.session.log}"

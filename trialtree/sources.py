@@ -84,6 +84,11 @@ class Sources:
             versions |= self._versions[top]
         return versions
 
+    def texts(self) -> dict[str, dict[str, str]]:
+        """The `path` and `text` of each project module that was read."""
+        modules = sorted((name, module) for name, module in self._modules.items() if module)
+        return {name: {"path": module.path, "text": module.text} for name, module in modules}
+
     def preload(self, name: str) -> None:
         """Import all that the module reaches, so that no stage is charged for the time."""
         for module in self._reach(name):

@@ -18,6 +18,24 @@ R = TypeVar("R")
 Placement = Literal["cpu", "device", "group"]
 
 
+class Checkpoint:
+    """Lets a stage that was cut off go on where it was. Outside a sweep it keeps nothing.
+
+    In a `group` stage every rank makes the same calls, and saves and loads a state of its own.
+    """
+
+    def load(self) -> Any:
+        """The state that an earlier attempt saved last, or None. Call it before any `save`."""
+        return None
+
+    def due(self) -> bool:
+        """Whether `--checkpoint-every` has passed since the start or the last save."""
+        return False
+
+    def save(self, state: Any) -> None:
+        """Keep JSON-like values and `Blob`s, in place of what was saved before."""
+
+
 class Context:
     """What the calls of this module do. Trials and running stages each install their own."""
 
@@ -33,6 +51,12 @@ class Context:
         pass
 
     def log_progress(self, fraction: float) -> None:
+        pass
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint()
+
+    def keep_model(self, handler: str, model: Any) -> None:
         pass
 
     @contextmanager
@@ -127,6 +151,19 @@ def log_progress(fraction: float) -> None:
     A stage's first call ends its set-up, which takes the same time however much work follows.
     """
     _context.get().log_progress(fraction)
+
+
+def checkpoint() -> Checkpoint:
+    """A place for a long stage's progress. Each call gives another, as for each of its loops."""
+    return _context.get().checkpoint()
+
+
+def keep_model(handler: str, model: Any) -> None:
+    """Name the trial's final model, whose blobs `gc` then keeps. Not for stages.
+
+    `model` is anything that a stage accepts. `handler` is the module that can run and export it.
+    """
+    _context.get().keep_model(handler, model)
 
 
 def device() -> str:

@@ -4,18 +4,21 @@ import hashlib
 import json
 import logging
 import os
-import uuid
+import time
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from trialtree import codec
 from trialtree.blob import Blob
-from trialtree.errors import InputError, StoreError
-from trialtree.records import StageRecord, Timing, TrialRecord
+from trialtree.errors import DamageError, InputError, StorageError
+from trialtree.records import StageRecord, SweepRecord, Timing, TrialRecord
+from trialtree.storage.bucket import Bucket
+from trialtree.storage.files import Files
+from trialtree.storage.folder import Folder
 
 FORMAT = 1
+DAMAGED = "damaged"
 
 R = TypeVar("R")
 logger = logging.getLogger(__name__)
@@ -24,136 +27,161 @@ logger = logging.getLogger(__name__)
 class Store:
     """A file appears whole or not at all, and carries a checksum.
 
-    A damaged file is renamed to `*.damaged` and counts as absent, so it is computed again.
+    A damaged file is moved to `damaged/` and counts as absent, so it is computed again.
     """
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        marker = root / "format"
+    def __init__(self, place: Path | str, *, create: bool = True) -> None:
+        """`place` is a folder or an `s3://` URI."""
+        self.files = _files(str(place))
+        self.uri = self.files.uri
         try:
-            _write(marker, f"{FORMAT}\n".encode(), replace=False)
-            found = marker.read_text().strip()
-        except OSError as error:
-            raise InputError(f"can't keep a store in {root}: {error}") from error
-        if found != str(FORMAT):
+            if (marker := self.files.read("format")) is None and create:
+                self.files.write("format", marker := f"{FORMAT}\n".encode(), replace=False)
+        except StorageError as error:
+            raise InputError(str(error)) from error
+        if marker is None:
             raise InputError(
-                f"the store in {root} has format {found!r}, and this trialtree reads format "
+                f"there is no store in {self.uri}. Run a sweep first, or give its --home or "
+                "--store."
+            )
+        if (found := marker.decode(errors="replace").strip()) != str(FORMAT):
+            raise InputError(
+                f"the store in {self.uri} has format {found!r}, and this trialtree reads format "
                 f"{FORMAT}. Upgrade trialtree, or choose another --home."
             )
 
     def blob(self, name: str) -> Blob[Any]:
-        return Blob.stored(name, lambda: self._read_blob(name))
+        return Blob.stored(name, lambda: self.read_blob(blob_path(name)))
 
     def put_blobs(self, blobs: Iterable[Blob[Any]]) -> dict[str, int]:
         """Write the blobs that are new, and return the size of each."""
         sizes = {}
         for blob in blobs:
-            path = self._blob_path(blob.name)
-            if not path.exists():
-                _write(path, blob.read(), replace=True)
-            sizes[blob.name] = path.stat().st_size
+            if (size := self.files.size(path := blob_path(blob.name))) is None:
+                self.files.write(path, data := blob.read(), replace=True)
+                size = len(data)
+            sizes[blob.name] = size
         return sizes
 
     def stage(self, key: str) -> StageRecord | None:
         """The committed result, if it and its blobs are there."""
-        path = self._stage_path(key)
-        record = self._read_record(path, StageRecord)
+        record = self.read(stage_path(key), StageRecord)
         if record is None:
             return None
         whole = [self._has_blob(name, size) for name, size in record.blobs.items()]
         if not all(whole):
-            _set_aside(path)
+            self._set_aside(stage_path(key))
             return None
         return record
 
     def commit_stage(self, key: str, record: StageRecord) -> None:
         """The first commit of a key wins. Read the result back with `stage`."""
-        _write(self._stage_path(key), _sealed(record), replace=False)
+        self.write(stage_path(key), record, replace=False)
 
     def trial(self, trial_id: str, version: str) -> TrialRecord | None:
-        return self._read_record(self._trial_path(trial_id, version), TrialRecord)
+        return self.read(trial_path(trial_id, version), TrialRecord)
 
     def finished_trial(self, trial_id: str, version: str) -> TrialRecord | None:
-        """The trial's record, if it finished and its artifacts are there."""
+        """The trial's record, if it finished and its artifacts are whole."""
         record = self.trial(trial_id, version)
         if record is None or record.status != "finished":
             return None
-        return record if all(map(self._has_blob, record.artifacts.values())) else None
+        try:
+            for name in record.artifacts.values():
+                self.blob(name).read()
+        except DamageError:
+            return None
+        return record
 
     def commit_trial(self, trial_id: str, version: str, record: TrialRecord) -> None:
-        _write(self._trial_path(trial_id, version), _sealed(record), replace=True)
+        """A failure never replaces the result that another sweep has reached meanwhile."""
+        if record.status == "finished" or not self.finished_trial(trial_id, version):
+            self.write(trial_path(trial_id, version), record)
+
+    def sweep(self, sweep_id: str) -> SweepRecord | None:
+        return self.read(sweep_path(sweep_id), SweepRecord)
+
+    def sweeps(self) -> list[SweepRecord]:
+        """The one that ran last comes first."""
+        found = (self.read(entry.name, SweepRecord) for entry in self.files.list("sweeps"))
+        return sorted(filter(None, found), key=lambda sweep: -sweep.time)
+
+    def put_sweep(self, record: SweepRecord) -> None:
+        self.write(sweep_path(record.id), record)
 
     def timings(self, stage: str) -> list[Timing]:
-        return self._read_record(self._timings_path(stage), list[Timing]) or []
+        return self.read(_timings_path(stage), list[Timing]) or []
 
     def put_timings(self, stage: str, timings: list[Timing]) -> None:
-        _write(self._timings_path(stage), _sealed(timings), replace=True)
+        self.write(_timings_path(stage), timings)
 
-    def _timings_path(self, stage: str) -> Path:
-        return self.root / "timings" / f"{stage.replace(':', '.')}.json"
+    def damaged(self) -> set[str]:
+        """The files that were set aside so far."""
+        return {entry.name for entry in self.files.list(DAMAGED)}
 
-    def _blob_path(self, name: str) -> Path:
-        return self.root / "blobs" / name[:2] / name
-
-    def _stage_path(self, key: str) -> Path:
-        return self.root / "stages" / key[:2] / f"{key}.json"
-
-    def _trial_path(self, trial_id: str, version: str) -> Path:
-        return self.root / "trials" / trial_id / f"{version}.json"
-
-    def _has_blob(self, name: str, size: int | None = None) -> bool:
-        path = self._blob_path(name)
-        if size is not None and path.exists() and path.stat().st_size != size:
-            _set_aside(path)
-        return path.exists()
-
-    def _read_blob(self, name: str) -> bytes:
-        path = self._blob_path(name)
-        with suppress(FileNotFoundError):
-            data = path.read_bytes()
-            if hashlib.sha256(data).hexdigest() == path.stem:
-                return data
-            _set_aside(path)
-        raise StoreError(f"{path} is missing or was altered. Run the sweep again to recompute it.")
-
-    def _read_record(self, path: Path, kind: type[R]) -> R | None:
+    def read(self, path: str, kind: type[R]) -> R | None:
+        """The record that `write` left there."""
+        if (data := self.files.read(path)) is None:
+            return None
         try:
-            sealed = json.loads(path.read_bytes())
+            sealed = json.loads(data)
             if codec.digest(sealed["record"]) == sealed["sha256"]:
                 return codec.validate(sealed["record"], kind)
-        except FileNotFoundError:
-            return None
         except (ValueError, KeyError, TypeError):
             pass
-        _set_aside(path)
+        self._set_aside(path)
         return None
 
+    def write(self, path: str, record: Any, *, replace: bool = True) -> None:
+        """`record` is JSON data, or a dataclass whose fields are."""
+        data = record if isinstance(record, list | dict) else vars(record)
+        sealed = json.dumps({"sha256": codec.digest(data), "record": data})
+        self.files.write(path, sealed.encode(), replace=replace)
 
-def _sealed(record: StageRecord | TrialRecord | list[Timing]) -> bytes:
-    data = record if isinstance(record, list) else vars(record)
-    return json.dumps({"sha256": codec.digest(data), "record": data}).encode()
+    def read_blob(self, path: str) -> bytes:
+        """A file that is named by its SHA-256."""
+        if (data := self.files.read(path)) is not None:
+            if hashlib.sha256(data).hexdigest() == Path(path).stem:
+                return data
+            self._set_aside(path)
+        raise DamageError(
+            f"{self.uri}/{path} is missing or was altered. Run the sweep again to recompute it."
+        )
+
+    def _has_blob(self, name: str, size: int) -> bool:
+        found = self.files.size(blob_path(name))
+        if found not in (None, size):
+            self._set_aside(blob_path(name))
+        return found == size
+
+    def _set_aside(self, path: str) -> None:
+        logger.warning("%s/%s is damaged or incomplete, and is set aside", self.uri, path)
+        self.files.move(path, f"{DAMAGED}/{time.time_ns()}/{path}")
 
 
-def _set_aside(path: Path) -> None:
-    logger.warning("%s is damaged or incomplete, and will be computed again", path)
-    with suppress(FileNotFoundError):
-        path.replace(path.with_name(f"{path.name}.damaged"))
+def blob_path(name: str) -> str:
+    return f"blobs/{name[:2]}/{name}"
 
 
-def _write(path: Path, data: bytes, *, replace: bool) -> None:
-    if not replace and path.exists():
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if replace:
-            draft.replace(path)
-        else:
-            with suppress(FileExistsError):
-                os.link(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+def stage_path(key: str) -> str:
+    return f"stages/{key[:2]}/{key}.json"
+
+
+def trial_path(trial_id: str, version: str) -> str:
+    return f"trials/{trial_id}/{version}.json"
+
+
+def sweep_path(sweep_id: str) -> str:
+    return f"sweeps/{sweep_id}.json"
+
+
+def _timings_path(stage: str) -> str:
+    return f"timings/{stage.replace(':', '.')}.json"
+
+
+def _files(place: str) -> Files:
+    if place.startswith("s3://"):
+        return Bucket(place)
+    if "://" in place:
+        raise InputError(f"a store is a folder or an s3:// URI, not {place.partition(':')[0]}://.")
+    return Folder(Path(os.path.abspath(os.path.expanduser(place))))

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, PositiveInt, StrictInt, field_validator, model_validator
 
+from trialtree import credentials
 from trialtree.config import Config
 from trialtree.errors import InputError, suggest
 from trialtree.function import PATH
@@ -124,6 +125,7 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
         raise InputError(f"{path} has no profile '{profile}'. {suggest(profile, profiles)}")
     data = merge(base, profiles.get(profile, {}))
     keys = [_apply(data, setting) for setting in settings]
+    credentials.refuse(data, str(path))
     spec = checked(SweepFile, data, str(path))
     for axis in spec.grid:
         if f"config.{axis}" in keys:

@@ -1,6 +1,6 @@
 """MLflow, as a view of the store: a parent run per sweep and one child run per trial.
 
-Only the sweep's own process writes, so SQLite has a single writer.
+Only a sweep's own process writes, and those of one sweep take turns.
 """
 
 import json
@@ -14,13 +14,14 @@ from typing import Any
 
 from filelock import FileLock
 
+from trialtree.credentials import without_password
 from trialtree.errors import InputError
-from trialtree.plan import Plan, Trial, label
-from trialtree.records import Point, TrialRecord
+from trialtree.plan import Trial, label
+from trialtree.records import Point, SweepRecord, TrialRecord
 from trialtree.store import Store
 
 SWEEP, TRIAL, VERSION = "trialtree.sweep", "trialtree.trial", "trialtree.version"
-STATUS = "trialtree.status"
+STATUS, CONCLUDED = "trialtree.status", "trialtree.concluded"
 LONGEST_VALUE = 5000
 
 
@@ -28,31 +29,55 @@ def embedded_uri(home: Path) -> str:
     return f"sqlite:///{home / 'mlflow.db'}"
 
 
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^:/@\s]*):[^\s]*@", r"\1:***@", text)
+def with_driver(uri: str) -> str:
+    """SQLAlchemy's default for PostgreSQL isn't installed."""
+    return re.sub(r"^postgres(ql)?://", "postgresql+pg8000://", uri)
 
 
 class Tracker:
     """Runs are found by their tags, so a resumed sweep goes on in the runs that it began."""
 
-    def __init__(self, uri: str, home: Path, plan: Plan, store: Store) -> None:
+    def __init__(self, uri: str, home: Path, sweep: SweepRecord, store: Store) -> None:
+        """Checks that MLflow answers. Call `open` before anything else."""
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
         from mlflow import MlflowClient
 
-        self._plan, self._store = plan, store
+        self.uri, self._sweep, self._store, self._lock = uri, sweep, store, home / "mlflow.lock"
+        self._runs: dict[str | None, Any] = {}
         self._sent: dict[str, set[tuple[str, int, str]]] = {}
-        artifacts = (home / "mlartifacts").as_uri() if uri == embedded_uri(home) else None
+        self._parent = ""
+        served = uri.startswith(("http://", "https://", "databricks"))
+        self._artifacts = None if served else (home / "mlartifacts").as_uri()
         try:
-            # Two first starts would race to make the database's tables and the parent run.
-            with FileLock(home / "mlflow.lock"):
-                self._client = MlflowClient(uri)
-                self._experiment = self._open_experiment(artifacts)
-                self._runs = {run.data.tags.get(TRIAL): run for run in self._search()}
-                self._parent = self._open_parent()
+            # Two first starts would race to make the database's tables and the experiment.
+            with FileLock(self._lock):
+                self._client = MlflowClient(with_driver(uri))
+                self._experiment = self._open_experiment()
         except Exception as error:
             cause = str(error).strip().splitlines()[0][:300]
-            raise InputError(without_password(f"can't use MLflow at {uri}: {cause}")) from error
+            mend = " If it is damaged, move it away: it is rebuilt." * (uri == embedded_uri(home))
+            text = f"can't use MLflow at {uri}: {cause}{mend}"
+            raise InputError(without_password(text)) from None
+
+    @property
+    def place(self) -> dict[str, str]:
+        uri = without_password(self.uri)
+        return {"uri": uri, "experiment": self._experiment, "parent": self._parent}
+
+    @property
+    def concluded(self) -> bool:
+        """Whether MLflow has the sweep's parent run, and with its table."""
+        query = f"tags.`{SWEEP}` = '{self._sweep.id}' and tags.`{CONCLUDED}` = 'true'"
+        return bool(self._client.search_runs([self._experiment], query, max_results=1))
+
+    def open(self) -> None:
+        """Read what MLflow has. Again after a fault, or when another process has written."""
+        with FileLock(self._lock):
+            self._experiment = self._open_experiment()
+        self._runs = {run.data.tags.get(TRIAL): run for run in self._search()}
+        self._sent = {}
+        self._parent = self._open_parent()
 
     def run_id(self, trial: Trial) -> str | None:
         run = self._runs.get(trial.id)
@@ -80,6 +105,8 @@ class Tracker:
         """Send the points that the run doesn't have yet."""
         from mlflow.entities import Metric
 
+        if self.run_id(trial) and self._runs[trial.id].info.status == "FINISHED":
+            return
         run_id, sent = self.start(trial), self._sent[trial.id]
         new = {(_name(p.name), p.step, repr(p.value)): p for p in points}
         metrics = [
@@ -113,47 +140,55 @@ class Tracker:
         self._upload(run_id, files)
         if record.error:
             self._client.set_tag(run_id, "error", record.error[-LONGEST_VALUE:])
-        elif "error" in self._client.get_run(run_id).data.tags:
+        elif "error" in self._runs[trial.id].data.tags:
             self._client.delete_tag(run_id, "error")
         self._client.set_tag(run_id, STATUS, record.status)
         # MLflow has no status for a pruned run, so the tag tells it from an interrupted one.
         status = "KILLED" if record.status == "pruned" else record.status.upper()
         self._client.set_terminated(run_id, status)
         self._runs[trial.id] = self._client.get_run(run_id)
+        del self._sent[trial.id]
 
-    def close(self, table: str, files: dict[str, bytes], status: str) -> None:
+    def close(self, status: str) -> None:
+        """Give the parent run the sweep's text and files."""
+        table = self._sweep.text
+        files = {name: self._store.blob(blob).read() for name, blob in self._sweep.files.items()}
         self._upload(self._parent, files | {"table.md": table.encode()})
         self._client.set_tag(self._parent, "mlflow.note.content", table[:LONGEST_VALUE])
+        self._client.set_tag(self._parent, CONCLUDED, "true")
         self._client.set_terminated(self._parent, status)
 
     def abandon(self) -> None:
-        """The sweep was interrupted: leave none of its runs RUNNING."""
-        for run in self._search():
-            if run.info.status == "RUNNING":
-                self._client.set_terminated(run.info.run_id, "KILLED")
+        """Leave none of the sweep's runs RUNNING, nor those of a command that was killed."""
+        for run in list(self._search(" and attributes.status = 'RUNNING'")):
+            self._client.set_terminated(run.info.run_id, "KILLED")
 
-    def _open_experiment(self, artifacts: str | None) -> str:
-        name = self._plan.sweep.name
+    def _open_experiment(self) -> str:
+        name = self._sweep.name
         experiment = self._client.get_experiment_by_name(name)
         if experiment is None:
-            return str(self._client.create_experiment(name, artifacts))
+            return str(self._client.create_experiment(name, self._artifacts))
         if experiment.lifecycle_stage == "deleted":
-            raise ValueError(f"its experiment {name} is deleted; restore it, or purge it with gc")
+            raise ValueError(
+                f"its experiment {name} is deleted; restore it, or purge it with mlflow gc"
+            )
         return str(experiment.experiment_id)
 
     def _open_parent(self) -> str:
         if parent := self._runs.pop(None, None):
             self._client.update_run(parent.info.run_id, "RUNNING")
             return str(parent.info.run_id)
-        plan, sweep = self._plan, self._plan.sweep
-        name = f"{sweep.name} ({sweep.profile}{'' if plan.share else ', no sharing'})"
-        tags = {SWEEP: plan.id, "profile": sweep.profile}
+        sweep = self._sweep
+        name = f"{sweep.name} ({sweep.profile}{'' if sweep.share else ', no sharing'})"
+        tags = {SWEEP: sweep.id, "profile": sweep.profile}
         run_id = self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id
-        self._log_params(run_id, {"trainable": sweep.spec.trainable, **sweep.spec.config})
+        self._log_params(
+            run_id, {"trainable": sweep.spec["trainable"], **sweep.spec.get("config", {})}
+        )
         return str(run_id)
 
-    def _search(self) -> Iterator[Any]:
-        query, token = f"tags.`{SWEEP}` = '{self._plan.id}'", None
+    def _search(self, condition: str = "") -> Iterator[Any]:
+        query, token = f"tags.`{SWEEP}` = '{self._sweep.id}'{condition}", None
         while True:
             page = self._client.search_runs([self._experiment], query, page_token=token)
             yield from page
@@ -171,13 +206,13 @@ class Tracker:
         provenance = (record or trial).provenance
         axes = {axis: label(value) for axis, value in trial.axes.items()}
         tags = {_name(key): value for key, value in (provenance | axes).items()} | {
-            SWEEP: self._plan.id,
+            SWEEP: self._sweep.id,
             TRIAL: trial.id,
             VERSION: trial.version,
-            "profile": self._plan.sweep.profile,
+            "profile": self._sweep.profile,
             "mlflow.parentRunId": self._parent,
             "mlflow.source.git.commit": provenance["commit"],
-            "mlflow.note.content": "\n\n".join(self._plan.notes)[:LONGEST_VALUE],
+            "mlflow.note.content": "\n\n".join(self._sweep.notes)[:LONGEST_VALUE],
         }
         run = self._client.create_run(self._experiment, tags=tags, run_name=trial.name)
         self._runs[trial.id] = run
@@ -187,8 +222,7 @@ class Tracker:
 
     def _log_settings(self, run_id: str, trial: Trial) -> None:
         axes = {axis: label(value) for axis, value in trial.axes.items()}
-        resources = {k: v for k, v in vars(self._plan.slot).items() if k != "capacity"}
-        self._log_params(run_id, {**trial.config, **axes, "resources": resources})
+        self._log_params(run_id, {**trial.config, **axes, "resources": self._sweep.resources})
 
     def _log_params(self, run_id: str, values: dict[str, Any]) -> None:
         from mlflow.entities import Param

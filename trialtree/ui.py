@@ -5,12 +5,17 @@ import socket
 import sys
 from pathlib import Path
 
+from trialtree.credentials import without_password
 from trialtree.errors import InputError
-from trialtree.tracking import embedded_uri, without_password
+from trialtree.mirror import rebuild
+from trialtree.store import Store
+from trialtree.tracking import embedded_uri, with_driver
 
 
-def serve(home: Path, tracking_uri: str | None, port: int) -> None:
+def serve(home: Path, store_uri: str | None, tracking_uri: str | None, port: int) -> None:
     """Become the server. A tracking URI that is a server already is only pointed at."""
+    if store_uri or (home / "store").exists():
+        _restore(Store(store_uri or home / "store", create=False), home, tracking_uri)
     if tracking_uri and tracking_uri.startswith(("http://", "https://")):
         print(f"The runs are at {without_password(tracking_uri)}")
         return
@@ -27,7 +32,7 @@ def serve(home: Path, tracking_uri: str | None, port: int) -> None:
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         # Not an argument, which every user of the machine could read.
-        "MLFLOW_BACKEND_STORE_URI": tracking_uri or embedded_uri(home),
+        "MLFLOW_BACKEND_STORE_URI": with_driver(tracking_uri or embedded_uri(home)),
     }
     command = [
         sys.executable,
@@ -41,3 +46,14 @@ def serve(home: Path, tracking_uri: str | None, port: int) -> None:
     ]
     command += ["--workers", "1", "--artifacts-destination", str(home / "mlartifacts")]
     os.execve(sys.executable, command, environment)
+
+
+def _restore(store: Store, home: Path, tracking_uri: str | None) -> None:
+    """Fill in the runs and studies that the databases lack, as after they were lost."""
+    home.mkdir(parents=True, exist_ok=True)
+    rebuild(store, tracking_uri or embedded_uri(home), home, lambda text: print(text, flush=True))
+    if not (home / "optuna.db").exists() and any(store.files.list("studies")):
+        from trialtree.search import copies
+        from trialtree.search.study import open_storage
+
+        copies.restore(store, open_storage(home))

@@ -26,7 +26,7 @@ def test_a_stage_whose_workers_keep_dying_fails_in_the_end():
         for attempt in range(ATTEMPTS):
             assert await asyncio.create_task(hub.take(f"group {attempt}", 0)) == REQUEST
             assert await hub.lose(f"group {attempt}", "killed")
-        assert f"died {ATTEMPTS} times" in await waiter
+        assert f"or out of memory) {ATTEMPTS} times" in await waiter
         assert not await hub.lose("a group that never started", "no")
 
     asyncio.run(scenario())

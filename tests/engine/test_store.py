@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from trialtree import Blob, InputError
-from trialtree.errors import StoreError
+from trialtree.errors import DamageError
 from trialtree.records import Point, StageRecord
 from trialtree.store import Store
 
@@ -12,7 +12,7 @@ def commit(store, text):
     blob = Blob(text)
     record = StageRecord("m:f", text, store.put_blobs([blob]), [Point("loss", 1, 0.5, 9.0)], 1.5)
     store.commit_stage("key", record)
-    return record, next(store.root.rglob(blob.name))
+    return record, next(store.files.root.rglob(blob.name))
 
 
 def test_the_first_commit_wins(tmp_path):
@@ -47,7 +47,7 @@ def test_an_altered_blob_is_never_handed_out(tmp_path):
     store = Store(tmp_path)
     _, path = commit(store, "value")
     path.write_text("VALUE")
-    with pytest.raises(StoreError, match="altered"):
+    with pytest.raises(DamageError, match="altered"):
         store.blob(path.name).load()
     assert store.stage("key") is None
 

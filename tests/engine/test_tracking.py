@@ -5,6 +5,8 @@ from mlflow import MlflowClient
 from mlflow.entities import ViewType
 
 from tests.harness import plan_of
+from trialtree.claims import Claims
+from trialtree.manifest import Manifest
 from trialtree.records import Point, TrialRecord
 from trialtree.store import Store
 from trialtree.tracking import Tracker, embedded_uri
@@ -17,7 +19,9 @@ def track(toy, monkeypatch):
 
     def end(score, *settings, error=None):
         plan = plan_of(toy, home, *settings)
-        tracker, trial = Tracker(embedded_uri(home), home, plan, Store(home)), plan.trials[0]
+        sweep = Manifest(plan, Claims(Store(home), "us")).record
+        tracker, trial = Tracker(embedded_uri(home), home, sweep, Store(home)), plan.trials[0]
+        tracker.open()
         record = TrialRecord(trial.axes, {}, {}, "failed" if error else "finished", error)
         record.points, record.metrics = [Point("s", 3, 0.5, 1.0)], {"s": score}
         tracker.start(trial)

@@ -7,6 +7,7 @@ import pytest
 from tests.harness import InlineSession, plan_of
 from trialtree.search.points import SearchFeed
 from trialtree.search.study import open_storage
+from trialtree.store import Store
 
 
 @pytest.fixture(scope="session")
@@ -38,9 +39,8 @@ def hill(tmp_path, empty_studies, monkeypatch):
 @pytest.fixture
 def feed(hill):
     def make(*settings, **options):
-        session = InlineSession(hill.parent)
         plan = plan_of(hill, hill.parent, *settings, **options)
-        return SearchFeed(plan, session.store, open_storage(hill.parent))
+        return SearchFeed(plan, Store(hill.parent / "store"), open_storage(hill.parent))
 
     return make
 
@@ -51,7 +51,8 @@ def search(hill, feed):
 
     def run(*settings, limits=None, **options):
         found = feed(*settings, **options)
-        found.state = InlineSession(hill.parent, limits).run(found.plan, found, None)
+        with InlineSession(hill.parent, limits) as session:
+            found.state = session.run(found.plan, found)
         return found
 
     return run

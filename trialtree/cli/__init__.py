@@ -9,10 +9,11 @@ from typing import Annotated
 import typer
 
 from trialtree import sweepfile
-from trialtree.cli import sweeps, tasks
-from trialtree.cli.options import HOME, Home, Json, TrackingUri, tell
+from trialtree.cli import models, reports, sweeps, tasks, upkeep
+from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri, tell
 from trialtree.errors import InputError, TrialtreeError
 from trialtree.printing import show
+from trialtree.storage.folder import FREE_SPACE, FULL
 
 app = typer.Typer(
     help="Ablations and sweeps on Ray, where work that trials share is done once.",
@@ -22,8 +23,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (sweeps.sweep, sweeps.plan, tasks.score, tasks.data, tasks.sheet):
-    app.command()(command)
+for module in (sweeps, reports, upkeep, tasks, models):
+    for command in module.COMMANDS:
+        app.command()(command)
 
 
 @app.command("list")
@@ -39,13 +41,14 @@ def list_sweeps(as_json: Json = False) -> None:
 @app.command()
 def ui(
     home: Home = HOME,
+    store_uri: StoreUri = None,
     tracking_uri: TrackingUri = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
 ) -> None:
-    """Serve the MLflow UI on this machine."""
+    """Serve the MLflow UI on this machine, with every sweep of the store."""
     from trialtree.ui import serve
 
-    serve(home.expanduser().resolve(), tracking_uri, port)
+    serve(home.expanduser().resolve(), store_uri, tracking_uri, port)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -55,3 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except TrialtreeError as error:
         tell(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except Exception as error:
+        # The home holds the logs and SQLite's databases, and may fill up before the store does.
+        if getattr(error, "errno", None) not in FULL and "disk is full" not in str(error):
+            raise
+        tell(f"Error: no space is left on the disk. {FREE_SPACE}")
+        sys.exit(1)

@@ -13,6 +13,7 @@ from trialtree.config import Setup
 from trialtree.errors import InputError
 from trialtree.machine import Machine
 from trialtree.plan import Plan
+from trialtree.store import Store
 
 HOME = Path(".trialtree")
 CATALOG = "trainables.catalog"
@@ -21,6 +22,12 @@ Name = Annotated[str, typer.Argument(metavar="NAME_OR_FILE", help="A shipped swe
 Home = Annotated[
     Path,
     typer.Option(envvar="TRIALTREE_HOME", help="Holds the store, MLflow's database and logs."),
+]
+StoreUri = Annotated[
+    str | None,
+    typer.Option(
+        "--store", envvar="TRIALTREE_STORE", help="A folder or s3:// URI. Default: in the home."
+    ),
 ]
 DataDir = Annotated[
     Path | None,
@@ -92,6 +99,10 @@ def setup_of(home: Path, data_dir: Path | None, profile: str | None = None) -> S
                 "TRIALTREE_DATA_DIR), or leave it out to download the data."
             )
     return Setup(home, data_dir, profile)
+
+
+def store_of(home: Path, uri: str | None, *, create: bool = False) -> Store:
+    return Store(uri or home.expanduser().resolve() / "store", create=create)
 
 
 def tell(text: str) -> None:

@@ -20,12 +20,15 @@ from trialtree.cli.options import (
     Only,
     Profile,
     Set,
+    StoreUri,
     TrackingUri,
     plan_of,
+    store_of,
     tell,
 )
-from trialtree.errors import InputError
-from trialtree.limits import Limits
+from trialtree.credentials import without_password
+from trialtree.errors import InputError, cause_of
+from trialtree.limits import Limits, parse_time
 from trialtree.plan import Plan
 from trialtree.store import Store
 
@@ -49,12 +52,16 @@ MaxTime = Annotated[
     str | None, typer.Option(metavar="1h30m", help="Stop after this long. Run again, it resumes.")
 ]
 MaxGpuHours = Annotated[float | None, typer.Option(help="Stop when workers have held so many.")]
+CheckpointEvery = Annotated[
+    str, typer.Option(metavar="5m", help="How often a long stage saves its progress.")
+]
 
 
 def sweep(
     name: Name,
     profile: Profile = None,
     home: Home = HOME,
+    store_uri: StoreUri = None,
     data_dir: DataDir = None,
     settings: Set = None,
     only: Only = None,
@@ -63,11 +70,13 @@ def sweep(
     price: Price = None,
     max_time: MaxTime = None,
     max_gpu_hours: MaxGpuHours = None,
+    checkpoint_every: CheckpointEvery = "5m",
     tracking_uri: TrackingUri = None,
     as_json: Json = False,
 ) -> None:
     """Show the plan, run what is missing, then print the table. Run again, it resumes."""
     limits = Limits.parse(max_time, max_gpu_hours)
+    every = parse_time("--checkpoint-every", checkpoint_every)
     _check(price)
     checked = plan_of(name, profile, home, data_dir, settings, only, not no_share)
     for note in checked.notes:
@@ -80,13 +89,15 @@ def sweep(
     from trialtree.session import Session
     from trialtree.timings import Timings
 
-    store = Store(checked.setup.home / "store")
+    store = store_of(home, store_uri, create=True)
+    damaged_before = store.damaged()
+    checked.setup.home.mkdir(parents=True, exist_ok=True)
     uri = tracking_uri or tracking.embedded_uri(checked.setup.home)
     with ExitStack() as stack:
         if checked.sweep.spec.search:
             from trialtree.search import runner as searching
 
-            stack.enter_context(searching.sole_searcher(checked))
+            stack.enter_context(searching.sole_searcher(checked, store))
         with redirect_stdout(sys.stderr):
             search = _search(checked, store)
             ahead = outlook(checked, search, store, price)
@@ -101,10 +112,11 @@ def sweep(
         log = display.log_file(checked.setup.home, checked.sweep.name)
         tell(f"Log: {log}")
         screen = stack.enter_context(display.noise_to(log))
-        session = stack.enter_context(Session(store, Timings(store), limits, screen, log))
+        session = stack.enter_context(Session(store, Timings(store), limits, screen, log, every))
         outcome = (
             searching.run(search, session, uri) if search else runner.run(checked, session, uri)
         )
+    outcome.summary["damaged"] = sorted(store.damaged() - damaged_before)
     if as_json:
         tell(f"\n{outcome.text}")
         print(json.dumps(outcome.summary | {"plan": ahead.as_json()}))
@@ -112,8 +124,10 @@ def sweep(
         print(f"\n{outcome.text}", flush=True)
     _conclude(outcome.summary, outcome.errors)
     options = "" if home == HOME else f" --home {shlex.quote(str(home))}"
+    if store_uri:
+        options += f" --store {shlex.quote(store.uri)}"
     if tracking_uri:
-        options += f" --tracking-uri {shlex.quote(tracking.without_password(uri))}"
+        options += f" --tracking-uri {shlex.quote(without_password(uri))}"
     tell(f"Open the runs in MLflow: {_command()} ui{options}")
     raise typer.Exit(STOPPED if session.stopped_by else 1 if outcome.errors else 0)
 
@@ -122,6 +136,7 @@ def plan(
     name: Name,
     profile: Profile = None,
     home: Home = HOME,
+    store_uri: StoreUri = None,
     data_dir: DataDir = None,
     settings: Set = None,
     only: Only = None,
@@ -136,7 +151,7 @@ def plan(
 
     from trialtree.forecast.outlook import outlook
 
-    store = Store(checked.setup.home / "store")
+    store = store_of(home, store_uri, create=True)
     with redirect_stdout(sys.stderr):
         search = _search(checked, store)
         if smoke:
@@ -146,6 +161,9 @@ def plan(
     print(
         json.dumps(about | ahead.as_json() | {"notes": checked.notes}) if as_json else ahead.text()
     )
+
+
+COMMANDS = (sweep, plan)
 
 
 def _check(price: float | None) -> None:
@@ -159,6 +177,7 @@ def _search(checked: Plan, store: Store) -> "SearchFeed | None":
     from trialtree.search.points import SearchFeed
     from trialtree.search.study import open_storage
 
+    checked.setup.home.mkdir(parents=True, exist_ok=True)
     return SearchFeed(checked, store, open_storage(checked.setup.home))
 
 
@@ -195,10 +214,10 @@ def _conclude(summary: dict[str, Any], errors: dict[str, str]) -> None:
                 f"{duration(seconds['executed'])} of worker time; unshared they take "
                 f"{duration(seconds['unshared'])}."
             )
+    for path in summary["damaged"]:
+        tell(f"Damaged, so set aside and computed again where needed: {path}")
     for name, error in errors.items():
-        lines = error.strip().splitlines()
-        stage = f"{lines[0]} " if lines[0].startswith("stage ") and len(lines) > 1 else ""
-        tell(f"Failed: {name}: {stage}{lines[-1]}")
+        tell(f"Failed: {name}: {cause_of(error)}")
     if errors:
         tell("Each failed run's `error` tag in MLflow has the traceback, and so has --json.")
     if summary["stopped_by"]:

@@ -21,10 +21,12 @@ from trialtree.cli.options import (
     Only,
     Profile,
     Set,
+    StoreUri,
     Sweep,
     load,
     plan_of,
     setup_of,
+    store_of,
     tell,
 )
 from trialtree.config import Config, Setup
@@ -85,19 +87,18 @@ def sheet(
     output: Annotated[Path, typer.Option(help="The CSV file to write.")],
     profile: Profile = None,
     home: Home = HOME,
+    store_uri: StoreUri = None,
     data_dir: DataDir = None,
     settings: Set = None,
     only: Only = None,
     catalog: Catalog = CATALOG,
 ) -> None:
     """Write a finished sweep's sentences as a blind sheet, for people to rate."""
-    from trialtree.store import Store
-
     plan = plan_of(name, profile, home, data_dir, settings, only)
     if plan.sweep.spec.search:
         raise InputError(f"{name} is a search. Name the sweep file that it wrote for its winner.")
     setup = plan.setup
-    store, trials = Store(setup.home / "store"), []
+    store, trials = store_of(home, store_uri, create=True), []
     for trial in plan.trials:
         if (record := store.finished_trial(trial.id, trial.version)) is None:
             raise InputError(
@@ -107,6 +108,9 @@ def sheet(
         artifacts = {file: store.blob(blob) for file, blob in record.artifacts.items()}
         trials.append(SimpleNamespace(axes=trial.axes, artifacts=artifacts))
     tell(f"Wrote {find(catalog).export_sheet(trials, output)} sentences to {output}")
+
+
+COMMANDS = (score, data, sheet)
 
 
 def _own_tasks(

@@ -7,11 +7,15 @@ from dataclasses import dataclass, field
 from trialtree import events
 from trialtree.execution import Request
 from trialtree.plan import Trial
+from trialtree.storage.bucket import Keys
 
 ATTEMPTS = 3
-"""How often a stage is tried when its workers die. One that raises is not tried again."""
+"""How often a stage is tried, since its last checkpoint, when its workers die or run out of
+memory. One that raises anything else is not tried again."""
 PRUNED = "pruned"
 """In place of a stage's error."""
+DAMAGED = "damaged: "
+"""Leads the error of a stage that was handed a damaged blob."""
 
 
 @dataclass
@@ -30,7 +34,8 @@ class Hub:
         self._trials: dict[str, Trial] = {}
         self._pruned: set[str] = set()
         self._work: dict[str, _Work] = {}
-        self._outcomes: dict[str, str | None] = {}
+        self._errors: dict[str, str] = {}
+        self._keys: Keys = {}
         self._queue: asyncio.Queue[_Work] = asyncio.Queue()
         self._running: dict[str, _Work] = {}
         self._waiting: dict[str, asyncio.Task[Request | None] | None] = {}
@@ -48,6 +53,15 @@ class Hub:
         for event in news:
             if isinstance(event, events.TrialEnded):
                 self._trials.pop(event.trial, None)
+            elif isinstance(event, events.StageSaved) and event.key in self._work:
+                self._work[event.key].attempts = 0
+
+    async def keys(self) -> Keys:
+        """For drivers and workers: the sweep's credentials for an S3 store."""
+        return self._keys
+
+    async def lend(self, keys: Keys) -> None:
+        self._keys = keys
 
     async def heard(self) -> None:
         """For drivers: wait until the sweep has answered all news so far."""
@@ -57,8 +71,8 @@ class Hub:
         """For drivers: wait until the stage is committed, or return its error or `PRUNED`."""
         if trial_id in self._pruned:
             return PRUNED
-        if request.key in self._outcomes:
-            return self._outcomes[request.key]
+        if request.key in self._errors:
+            return self._errors[request.key]
         if request.key not in self._work:
             self._work[request.key] = _Work(request)
             self._queue.put_nowait(self._work[request.key])
@@ -103,30 +117,38 @@ class Hub:
             else:
                 self._settle(work, error)
 
+    async def retry(self, group: str, key: str, error: str, cause: str) -> None:
+        """For workers: the stage failed, but may not the next time."""
+        work = self._running.get(group)
+        if work is None or work.request.key != key:
+            return
+        if work.attempts >= ATTEMPTS:
+            await self.finish(group, key, None, f"{error.strip()}\nIt {cause} {ATTEMPTS} times.")
+        else:
+            del self._running[group]
+            self._events += [events.StageRetried(key, cause), events.StageEnded(key, None)]
+            self._queue.put_nowait(work)
+
     async def lose(self, group: str, error: str) -> bool:
         """The group died: give its stage to another. Returns whether it had ever started."""
         if waiting := self._waiting.pop(group, None):
             waiting.cancel()
         if work := self._running.get(group):
-            if work.attempts >= ATTEMPTS:
-                cause = f"Its workers died {ATTEMPTS} times; they may have run out of memory."
-                await self.finish(group, work.request.key, None, f"{error}\n{cause}")
-            else:
-                del self._running[group]
-                self._events.append(events.StageEnded(work.request.key, None))
-                self._queue.put_nowait(work)
+            cause = "lost a worker (killed, preempted or out of memory)"
+            await self.retry(group, work.request.key, error, cause)
         return waiting is not None
 
     async def fail_queued(self, error: str) -> None:
         while not self._queue.empty():
             self._settle(self._queue.get_nowait(), error)
 
-    async def poll(self) -> tuple[list[events.Event], int]:
-        """For the sweep: the events since it last asked, and how many stages wait."""
+    async def poll(self) -> tuple[list[events.Event], int, int]:
+        """For the sweep: the events since it last asked, and how many stages wait and run."""
         news, self._events = self._events, []
         self._unanswered, self._unread = self._unread, asyncio.Event()
         wanted = sum(bool(work.waiters) for work in self._work.values())
-        return news, wanted - sum(bool(work.waiters) for work in self._running.values())
+        running = sum(bool(work.waiters) for work in self._running.values())
+        return news, wanted - running, running
 
     async def answer(self, trials: list[Trial], pruned: list[str]) -> None:
         """For the sweep, after each poll: the trials to come, and those to end."""
@@ -139,6 +161,7 @@ class Hub:
 
     def _settle(self, work: _Work, error: str | None) -> None:
         del self._work[work.request.key]
-        self._outcomes[work.request.key] = error
+        if error and not error.startswith(DAMAGED):
+            self._errors[work.request.key] = error
         for waiter in work.waiters.values():
             waiter.set_result(error)

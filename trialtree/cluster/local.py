@@ -11,8 +11,6 @@ from pathlib import Path
 
 from trialtree.machine import Machine, Slot
 
-DRIVER = "trialtree_driver"
-"""A resource of the head, which trial drivers take instead of a CPU."""
 _TOKEN = secrets.token_hex(32)
 """One for the whole command: Ray's client keeps the first that it sees."""
 
@@ -40,7 +38,6 @@ def private_ray(machine: Machine, slot: Slot) -> Iterator[Path]:
                     address="local",
                     num_cpus=machine.cpus,
                     num_gpus=len(machine.gpus) if slot.gpus else 0,
-                    resources={DRIVER: 10_000},
                     include_dashboard=False,
                     object_store_memory=200_000_000,  # Only names of blobs pass through Ray.
                     _temp_dir=name,

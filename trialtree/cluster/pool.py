@@ -6,6 +6,7 @@ from typing import Any
 
 import ray
 
+from trialtree.cluster.joining import HEAD
 from trialtree.job import Job
 
 logger = logging.getLogger(__name__)
@@ -15,8 +16,10 @@ MOST_FAILED_STARTS = 3
 
 class Pool:
     def __init__(self, job: Job, hub: Any, scratch: Path) -> None:
-        self._hub = hub
-        launcher = ray.remote(num_cpus=0, max_concurrency=job.slot.capacity)(_Launcher)
+        self._hub, self._capacity = hub, job.slot.capacity
+        launcher = ray.remote(num_cpus=0, resources=HEAD, max_concurrency=job.slot.capacity)(
+            _Launcher
+        )
         self._launcher = launcher.remote(job, hub, scratch)
         self._groups: dict[Any, str] = {}
         self._started = 0
@@ -26,8 +29,10 @@ class Pool:
         """The groups that hold their resources now: starting, busy or idle."""
         return len(self._groups)
 
-    def tend(self, wanted: int) -> None:
-        """Notice the groups that have ended, and start more until there are `wanted`."""
+    def tend(self, waiting: int, running: int, trials: int) -> None:
+        """Notice the groups that have ended, and start more for the stages that wait."""
+        # Groups are slow to start, so all that the open trials may need start at once.
+        wanted = min(self._capacity, trials) if waiting else 0
         ended, _ = ray.wait(list(self._groups), num_returns=len(self._groups) or 1, timeout=0)
         for group in ended:
             name = self._groups.pop(group)
@@ -54,7 +59,7 @@ class _Launcher:
     """
 
     def __init__(self, job: Job, hub: Any, scratch: Path) -> None:
-        from trialtree.cluster.workers import run_group
+        from trialtree.cluster.groups import run_group
 
         self._run = lambda name: run_group(job, hub, scratch, name)
 

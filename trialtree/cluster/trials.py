@@ -3,6 +3,7 @@
 import _thread
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,17 +15,21 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from trialtree import events
-from trialtree.cluster.hub import PRUNED, Hub
-from trialtree.cluster.local import DRIVER
+from trialtree.cluster.hub import DAMAGED, PRUNED, Hub
+from trialtree.cluster.joining import HEAD, join
 from trialtree.cluster.pool import Pool
 from trialtree.driving import run_trial
-from trialtree.errors import Pruned
+from trialtree.errors import DamageError, Pruned
 from trialtree.execution import Request
 from trialtree.feed import Orders
 from trialtree.job import Job
+from trialtree.storage.bucket import Bucket
 
 IDLE_SECONDS = 120.0
 POLL_SECONDS = 0.25
+LEND_SECONDS = 60.0
+TRIALS_A_TUNER = 500
+"""Each of Tune's steps goes over all the trials that it has ever had."""
 
 
 class Cluster:
@@ -32,10 +37,11 @@ class Cluster:
 
     def __init__(self, job: Job, scratch: Path) -> None:
         self._job, self._scratch, self._runs = job, scratch, 0
-        self._hub = ray.remote(num_cpus=0, max_concurrency=100_000)(Hub).remote(
+        self._hub = ray.remote(num_cpus=0, resources=HEAD, max_concurrency=100_000)(Hub).remote(
             job.slot.workers, IDLE_SECONDS
         )
         self._pool = Pool(job, self._hub, scratch)
+        self._lend_at = 0.0
 
     def run(
         self, first: Orders, observe: Callable[[list[events.Event], int], Orders], judged: bool
@@ -46,10 +52,11 @@ class Cluster:
         raises ends the trials, and is raised here. Trials that are `judged` start no stage until
         it has answered their scores so far.
         """
-        hub, capacity = self._hub, self._job.slot.capacity
+        hub = self._hub
         searcher, done = _Proposals(), threading.Event()
 
         def pass_on(orders: Orders) -> None:
+            self._lend_keys()
             ray.get(hub.answer.remote(orders.start, orders.prune))
             searcher.ready.extend(trial.id for trial in orders.start)
             searcher.exhausted = orders.last
@@ -59,9 +66,8 @@ class Cluster:
             while not last:
                 last = done.wait(POLL_SECONDS)
                 lost = [searcher.lost.popleft() for _ in range(len(searcher.lost))]
-                news, waiting = ray.get(hub.poll.remote())
-                # Groups are slow to start, so all that may be needed start at once.
-                self._pool.tend(min(capacity, orders.open) if waiting and not last else 0)
+                news, waiting, running = ray.get(hub.poll.remote())
+                self._pool.tend(0 if last else waiting, running, orders.open)
                 orders = observe([*news, *map(events.TrialLost, lost)], len(self._pool))
                 pass_on(orders)
 
@@ -74,23 +80,29 @@ class Cluster:
                 raise
 
         pass_on(first)
-        tuner = self._tuner(searcher, judged)
         with ThreadPoolExecutor(1) as thread:
             watcher = thread.submit(guarded)
             try:
-                tuner.fit()
+                while searcher.more():
+                    self._tuner(searcher, judged).fit()
                 done.set()
                 watcher.result()
             except BaseException as interruption:
                 done.set()
                 raise watcher.exception() or interruption from None
 
+    def _lend_keys(self) -> None:
+        files = self._job.store.files
+        if isinstance(files, Bucket) and time.monotonic() >= self._lend_at:
+            ray.get(self._hub.lend.remote(files.keys()))
+            self._lend_at = time.monotonic() + LEND_SECONDS
+
     def _tuner(self, searcher: Searcher, judged: bool) -> tune.Tuner:
         self._runs += 1
         return tune.Tuner(
             tune.with_resources(
                 tune.with_parameters(_drive, job=self._job, hub=self._hub, judged=judged),
-                tune.PlacementGroupFactory([{DRIVER: 1}]),
+                tune.PlacementGroupFactory([HEAD]),
             ),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
@@ -116,11 +128,20 @@ class _Proposals(Searcher):
         self.lost: deque[str] = deque()
         self.exhausted = False
         self._ours: dict[str, str] = {}
+        self._left = 0
+
+    def more(self) -> bool:
+        """Wait until there is a trial for another Tuner, or none will come."""
+        while not (self.ready or self.exhausted):
+            time.sleep(POLL_SECONDS)
+        self._left = TRIALS_A_TUNER
+        return bool(self.ready)
 
     def suggest(self, trial_id: str) -> Any:
         exhausted = self.exhausted  # Read first: it is set after the last trials are added.
-        if not self.ready:
-            return Searcher.FINISHED if exhausted else None
+        if not (self.ready and self._left):
+            return Searcher.FINISHED if exhausted or not self._left else None
+        self._left -= 1
         self._ours[trial_id] = self.ready.popleft()
         return {"trial": self._ours[trial_id]}
 
@@ -133,7 +154,7 @@ class _Proposals(Searcher):
 
 
 def _drive(config: dict[str, str], job: Job, hub: Any, judged: bool) -> None:
-    job.enter()
+    join(job, hub)
     trial = ray.get(hub.trial.remote(config["trial"]))
     unsent: list[events.Event] = []
     scored = False
@@ -146,6 +167,8 @@ def _drive(config: dict[str, str], job: Job, hub: Any, judged: bool) -> None:
         if not isinstance(event, events.TrialUsed):
             ray.get(hub.emit.remote(*unsent))
             unsent.clear()
+        if isinstance(event, events.TrialRestarted):
+            ray.get(hub.heard.remote())  # The sweep has then written its inputs again.
 
     def compute(request: Request) -> str | None:
         nonlocal scored
@@ -155,6 +178,8 @@ def _drive(config: dict[str, str], job: Job, hub: Any, judged: bool) -> None:
         error: str | None = ray.get(hub.compute.remote(trial.id, request))
         if error == PRUNED:
             raise Pruned
+        if error and error.startswith(DAMAGED):
+            raise DamageError(error.removeprefix(DAMAGED))
         return error
 
     run_trial(job, trial, compute, emit)

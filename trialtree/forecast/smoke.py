@@ -46,6 +46,6 @@ def run(
         tempfile.TemporaryDirectory(prefix="smoke-", dir=plan.setup.home) as folder,
         Session(Store(Path(folder)), Timings(store), limits, screen, log) as session,
     ):
-        state = session.run(plan, Feed(trials), None)
+        state = session.run(plan, Feed(trials))
     errors = {state.trials[id_].name: r.error for id_, r in state.records.items() if r.error}
     return errors, session.stopped_by

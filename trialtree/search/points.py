@@ -49,7 +49,13 @@ class Branch:
     """One variant's search."""
 
     def __init__(
-        self, plan: Plan, spec: Search, space: Space, variant: str, storage: BaseStorage
+        self,
+        plan: Plan,
+        spec: Search,
+        space: Space,
+        variant: str,
+        storage: BaseStorage,
+        store: Store,
     ) -> None:
         self.variant, self._plan, self._space = variant, plan, space
         self._axes = [axes for axes in plan.axes if axes["variant"] == variant]
@@ -62,7 +68,7 @@ class Branch:
         versions = sorted((trial.id, trial.version) for trial in own + probes)
         tag = codec.digest([rules, versions])[:8]
         name = f"{plan.sweep.name} ({plan.sweep.profile}) {variant} {spec.sampler} {tag}"
-        self.study = Study(storage, name, spec, space)
+        self.study = Study(storage, store, name, spec, space)
         self.points: dict[str, Candidate] = {}
         for trial in self.study.trials():  # A retried point's latest trial counts.
             params = self._space.rounded(trial.params)
@@ -108,7 +114,9 @@ class SearchFeed(Feed):
         self.space = Space(plan, self.spec.space)
         self._check()
         variants = dict.fromkeys(axes["variant"] for axes in plan.axes)
-        self.branches = {v: Branch(plan, self.spec, self.space, v, storage) for v in variants}
+        self.branches = {
+            v: Branch(plan, self.spec, self.space, v, storage, store) for v in variants
+        }
         self.adaptive, self.prunes = self.spec.sampler == "tpe", self.spec.pruning is not None
         self.curve = (self.spec.pruning and self.spec.pruning.curve) or self.spec.metric
         self.total = sum(b.budget * b.trials_a_point for b in self.branches.values())
@@ -203,6 +211,10 @@ class SearchFeed(Feed):
         self._conclude(
             point, "complete" if point.value is not None else "pruned" if pruned else "failed"
         )
+
+    def save(self) -> None:
+        for branch in self.branches.values():
+            branch.study.save()
 
     def _conclude(self, point: Candidate, status: Status) -> None:
         point.status = status

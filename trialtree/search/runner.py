@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
-
 from trialtree import runner, sweepfile
+from trialtree.claims import Claims, leased
 from trialtree.errors import InputError
 from trialtree.plan import Plan, labelled
 from trialtree.search import winner
@@ -13,23 +12,21 @@ from trialtree.search.findings import findings
 from trialtree.search.points import SearchFeed
 from trialtree.search.study import storage_url
 from trialtree.session import Session
+from trialtree.store import Store
 
 
 @contextmanager
-def sole_searcher(plan: Plan) -> Iterator[None]:
+def sole_searcher(plan: Plan, store: Store) -> Iterator[None]:
     """A second process would take the first one's running points for abandoned ones."""
-    lock = FileLock(plan.setup.home / "searches" / f".{plan.id}.lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(
-            f"{plan.sweep.name} is already being searched in {plan.setup.home}. Let that end, "
-            "then run this again."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+    with leased(store) as lease:
+        claims = Claims(store, lease.owner)
+        if not claims.take(f"search-{plan.id}"):
+            raise InputError(
+                f"{plan.sweep.name} is already being searched in {store.uri}. Let that end, "
+                "then run this again."
+            )
+        with claims.held(f"search-{plan.id}"):
+            yield
 
 
 def run(search: SearchFeed, session: Session, tracking_uri: str) -> runner.Outcome:
@@ -58,7 +55,7 @@ def run(search: SearchFeed, session: Session, tracking_uri: str) -> runner.Outco
         for name, data in (outcome.files | {"report.md": f"{outcome.text}\n".encode()}).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
-        outcome.publish(session.say)
+        outcome.publish()
 
     winners = {v: best[0].params for v, b in search.branches.items() if (best := search.best(b))}
     if session.stopped_by or not winners:

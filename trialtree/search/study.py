@@ -12,8 +12,10 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from trialtree import codec
 from trialtree.errors import InputError
+from trialtree.search import copies
 from trialtree.search.space import Params, Space, identity
 from trialtree.search.spec import Search
+from trialtree.store import Store
 
 DRAWS = 20
 """Of the sampler, and then at random, before a point is taken from the grid's order."""
@@ -33,7 +35,7 @@ def open_storage(home: Path) -> optuna.storages.RDBStorage:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise InputError(
             f"can't use the studies in {home / 'optuna.db'}: {cause}. Move that file away, and "
-            "the search starts anew, with every stored trial reused."
+            "it is rebuilt from the store."
         ) from error
 
 
@@ -45,12 +47,23 @@ class Study:
     """
 
     def __init__(
-        self, storage: optuna.storages.BaseStorage, name: str, spec: Search, space: Space
+        self,
+        storage: optuna.storages.BaseStorage,
+        store: Store,
+        name: str,
+        spec: Search,
+        space: Space,
     ) -> None:
         self.name, self._storage, self._spec, self._space = name, storage, spec, space
+        self._store = store
         self._study: optuna.Study | None = None
+        copies.restore(store, storage, name)
         if name in optuna.get_all_study_names(storage):
             self._study = optuna.load_study(study_name=name, storage=storage)
+
+    def save(self) -> None:
+        if self._study:
+            copies.save(self._store, self._study)
 
     def trials(self) -> list[FrozenTrial]:
         return self._study.get_trials(deepcopy=False) if self._study else []

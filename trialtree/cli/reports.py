@@ -1,0 +1,5 @@
+"""`report`."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()

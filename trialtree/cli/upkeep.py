@@ -1,0 +1,5 @@
+"""`status`, `doctor` and `gc`."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()
