@@ -1,12 +1,11 @@
 """The two-stage method, as a chain of stages."""
 
-from random import Random
-
 from trainables.commongen import ratings, subsets, transfer
 from trainables.commongen.backbone import Tiny
 from trainables.commongen.concepts import ConceptSet, concept_lines, per_row, sentences
 from trainables.commongen.config import CommonGenConfig
-from trainables.commongen.masking import Corruption, Layout, prompt
+from trainables.commongen.final import HANDLER, Final, fixed_prompt
+from trainables.commongen.masking import Corruption, Layout
 from trainables.commongen.metrics.official import SCORES
 from trainables.commongen.preparation import Inputs
 from trainables.commongen.stages.finetune import Selected, Validation, finetune
@@ -15,8 +14,7 @@ from trainables.commongen.stages.pretrain import pretrain
 from trainables.commongen.stages.score import score
 from trainables.commongen.stages.warm_up import warm_up
 from trainables.commongen.transfer import Scores
-from trainables.seeds import derive
-from trialtree import Blob, log_artifact, log_progress, scope
+from trialtree import Blob, keep_model, log_artifact, log_progress, scope
 
 Sets = Blob[list[ConceptSet]]
 
@@ -44,11 +42,11 @@ def run(config: CommonGenConfig, seed: int, inputs: Inputs) -> dict[str, float |
         )
         log_progress(1 / steps)
 
+    limit, precision = config.finetuning.source_tokens, config.engine.precision
+
     def write(model: Selected, sets: Sets) -> list[str]:
-        prompts, limit = _prompts(sets, config.masks, seed), config.finetuning.source_tokens
-        return predict(
-            backbone, model.weights, prompts, limit, config.decoding, config.engine.precision
-        ).load()
+        prompts = _prompts(sets, config.masks, seed)
+        return predict(backbone, model.weights, prompts, limit, config.decoding, precision).load()
 
     metrics: Scores = {}
     history: dict[str, dict[str, Scores]] = {}
@@ -81,6 +79,9 @@ def run(config: CommonGenConfig, seed: int, inputs: Inputs) -> dict[str, float |
     sets = [entry for domain in study.domains for entry in domain.scored.load()]
     outputs = [text for part in written for text in part]
     _keep(study.scored_split, outputs, sets)
+    _keep_for_rescoring(study.scored_split, outputs, sets)
+    final = Final(backbone, model.weights, config.masks, seed, limit, config.decoding, precision)
+    keep_model(HANDLER, final)
     if study.unscored_test:
         _keep("test", write(model, study.unscored_test), study.unscored_test.load())
     sample = ratings.sample(outputs, sets)
@@ -97,13 +98,7 @@ def _draw(train: Sets, n: int | None, seed: int) -> Sets:
 
 
 def _prompts(sets: Sets, layout: Layout, seed: int) -> Blob[list[str]]:
-    """For evaluation, where a random mask's place depends only on the seed and the concepts."""
-    return Blob(
-        [
-            prompt(s["concepts"], layout, Random(derive(seed, "prompt", *s["concepts"])))
-            for s in sets.load()
-        ]
-    )
+    return Blob([fixed_prompt(entry["concepts"], layout, seed) for entry in sets.load()])
 
 
 def _score(outputs: list[str], sets: Sets, metrics: dict[str, str]) -> Scores:
@@ -121,3 +116,10 @@ def _keep(split: str, outputs: list[str], sets: list[ConceptSet]) -> None:
         ("concepts", concept_lines(sets)),
     ):
         log_artifact(f"{split}_{name}.txt", "".join(f"{line}\n" for line in lines))
+
+
+def _keep_for_rescoring(split: str, outputs: list[str], sets: list[ConceptSet]) -> None:
+    """A line and an example for each concept set."""
+    rows = [{"context": " ".join(s["concepts"]), "answers": s["references"]} for s in sets]
+    log_artifact(f"predictions/{split}/commongen.txt", "".join(f"{line}\n" for line in outputs))
+    log_artifact(f"examples/{split}/commongen.json", rows)

@@ -3,10 +3,11 @@
 from statistics import fmean
 
 from trainables.lifelong.config import Lifelong
+from trainables.lifelong.final import HANDLER, Final
 from trainables.lifelong.inputs import Inputs, Task
 from trainables.lifelong.learner import Learner
 from trainables.lifelong.methods import METHODS
-from trainables.lifelong.network import Network, Tiny, on_routes
+from trainables.lifelong.network import Network, Route, Tiny, on_routes
 from trainables.lifelong.stages.add_words import add_words
 from trainables.lifelong.stages.copy_input import copy_input
 from trainables.lifelong.stages.predict import predict
@@ -15,7 +16,7 @@ from trainables.lifelong.stages.sizes import count_parameters
 from trainables.lifelong.stages.warm_up import warm_up
 from trainables.lifelong.summaries import backward_transfer, forgetting, forward_transfer
 from trainables.lifelong.synthetic import VOCABULARY
-from trialtree import Blob, log_artifact, log_metrics, log_progress, scope
+from trialtree import Blob, keep_model, log_artifact, log_metrics, log_progress, scope
 
 
 def run(config: Lifelong, seed: int, inputs: Inputs) -> dict[str, float]:
@@ -56,6 +57,8 @@ def run(config: Lifelong, seed: int, inputs: Inputs) -> dict[str, float]:
     log_artifact("scores.json", matrices | {"alone": alone})
     log_artifact("routes.json", {name: route.layers for name, route in learner.routes.items()})
     log_artifact("modules.json", learner.selected)
+    if config.method != "copy_input":
+        keep_model(HANDLER, _final(learner, reported))
     return metrics | by_step
 
 
@@ -84,8 +87,24 @@ def _evaluate(learner: Learner, task: Task, split: str, folder: str | None = Non
         if config.method == "copy_input":
             predictions = copy_input(rows)
         else:
-            route = learner.routes.get(task.name, network.bare(task.name))
-            top_k = 1 if config.decoding == "greedy" else config.top_k
+            route, top_k = _route(learner, task), _top_k(config)
             predictions = predict(network, on_routes(learner.modules, route), route, rows, top_k)
         log_artifact(f"predictions/{folder or split}/{task.name}.txt", predictions)
+        if folder is None:
+            log_artifact(f"examples/{split}/{task.name}.json", rows)
         return score(task.metric, predictions, rows)
+
+
+def _final(learner: Learner, split: str) -> Final:
+    routes = {task.name: _route(learner, task) for task in learner.order}
+    rows = {task.name: task.evaluation[split] for task in learner.order}
+    modules = on_routes(learner.modules, *routes.values())
+    return Final(learner.network, modules, routes, rows, _top_k(learner.config))
+
+
+def _route(learner: Learner, task: Task) -> Route:
+    return learner.routes.get(task.name, learner.network.bare(task.name))
+
+
+def _top_k(config: Lifelong) -> int:
+    return 1 if config.decoding == "greedy" else config.top_k

@@ -1,0 +1,33 @@
+"""What a CommonGen trial keeps of its model. Nothing here imports torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from trainables.commongen.backbone import Backbone
+from trainables.commongen.masking import Layout, prompt
+from trainables.commongen.settings import Decoding
+from trainables.seeds import derive
+from trainables.settings import Precision
+from trialtree import Blob
+
+HANDLER = "trainables.commongen.handler"
+
+
+@dataclass(frozen=True)
+class Final:
+    """The weights that the last fine-tuning selected, and how the trial decoded with them."""
+
+    backbone: Backbone
+    weights: Blob[dict[str, Any]]
+    masks: Layout
+    seed: int
+    source_tokens: int
+    decoding: Decoding
+    precision: Precision
+
+
+def fixed_prompt(concepts: Sequence[str], layout: Layout, seed: int) -> str:
+    """For evaluation, where a random mask's place depends only on the seed and the concepts."""
+    return prompt(concepts, layout, Random(derive(seed, "prompt", *concepts)))
