@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(
+    MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true", TRIALTREE_LOCAL="1"
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -1,4 +1,4 @@
-"""The tasks, as the `data`, `score` and `sheet` commands see them.
+"""The tasks, as the `data`, `score`, `sheet` and `doctor` commands see them.
 
 `declared` holds the tasks of a sweep file, each checked as an `OwnTask`.
 """
@@ -6,13 +6,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from trainables.checkup import checkup
 from trainables.commongen import commands
 from trainables.commongen.ratings import export_sheet
 from trainables.data import own, tasks
 from trainables.data.declaration import OwnTask
 from trialtree import InputError, Setup
 
-__all__ = ["NAMES", "OwnTask", "describe", "export_sheet", "score"]
+__all__ = ["NAMES", "OwnTask", "checkup", "describe", "export_sheet", "score"]
 
 SCORED = (*tasks.NAMES, "commongen")
 NAMES = (*SCORED, "corenlp")

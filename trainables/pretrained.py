@@ -53,17 +53,24 @@ def resolve(name: str, revision: str | None = None) -> Pretrained:
         ) from error
 
 
-def _snapshot(name: str, revision: str | None) -> str:
+def cached(name: str, revision: str | None = None) -> str | None:
+    """The folder of a Hub model that has been fetched whole."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import LocalEntryNotFoundError
 
     try:
         folder = snapshot_download(name, revision=revision, local_files_only=True)
-        tokeniser = any(Path(folder, file).exists() for file in ("tokenizer.json", "vocab.json"))
-        if tokeniser and _has_weights(Path(folder)):
-            return folder
     except LocalEntryNotFoundError:
-        pass
+        return None
+    tokeniser = any(Path(folder, file).exists() for file in ("tokenizer.json", "vocab.json"))
+    return folder if tokeniser and _has_weights(Path(folder)) else None
+
+
+def _snapshot(name: str, revision: str | None) -> str:
+    from huggingface_hub import snapshot_download
+
+    if folder := cached(name, revision):
+        return folder
     for weights in _WEIGHTS:
         patterns = [*_SETTINGS_AND_TOKENISER, weights]
         folder = snapshot_download(name, revision=revision, allow_patterns=patterns)

@@ -89,6 +89,7 @@ class _StageContext(Context):
         self.job, self.key, self.emit, self.wanted = job, request.key, emit, wanted
         self.rank, self.ranks = rank, job.slot.workers if request.on == "group" else 1
         self.checkpoints = 0
+        self.restored: set[tuple[str, int, float]] = set()
         self.earlier = 0.0
         """The seconds of earlier attempts that a checkpoint saves this one."""
         self.points: list[Point] = []
@@ -100,6 +101,8 @@ class _StageContext(Context):
 
     def log_metrics(self, metrics: dict[str, float], step: int) -> None:
         points = [Point(name, int(step), value, time.time()) for name, value in metrics.items()]
+        # A resumed stage may pass its earlier points again, on the way to where it was.
+        points = [point for point in points if point[:3] not in self.restored]
         self.points += points
         self.emit(events.StageLogged(self.key, points))
         self._end_if_unwanted()
@@ -133,6 +136,7 @@ class _StageContext(Context):
 
     def _resume(self, progress: checkpoints.Progress) -> None:
         self.points, self.earlier = progress.points, max(progress.seconds - self._seconds(), 0.0)
+        self.restored = {point[:3] for point in self.points}
 
     def _tell_saved(self) -> None:
         self.emit(events.StageSaved(self.key))

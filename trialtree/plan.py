@@ -47,6 +47,10 @@ class Trial:
         return not (self.validation_only and splits.is_test(metric))
 
 
+def trial_id(sweep_id: str, axes: Mapping[str, Any]) -> str:
+    return codec.digest([sweep_id, sorted(axes.items())])[:16]
+
+
 def label(value: Any) -> str:
     """An axis's value as tables and `--only` spell it."""
     if isinstance(value, list):
@@ -142,7 +146,7 @@ class Plan:
         inputs = codec.encode(ready.inputs, self.blobs, modules)
         code = [self.sources.add(name) for name in (self._module, *sorted(modules))]
         return Trial(
-            id=codec.digest([self.id, sorted(axes.items())])[:16],
+            id=trial_id(self.id, axes),
             version=codec.digest([settings, inputs, code, self.slot.numerics("group")])[:16],
             axes=axes,
             config=settings,

@@ -1,6 +1,7 @@
 """A command's result on standard output: as aligned lines for people, or as JSON."""
 
 import json
+import math
 import sys
 from typing import Any
 
@@ -12,6 +13,12 @@ def show(values: dict[str, Any], as_json: bool) -> None:
     text = json.dumps(values) if as_json else "\n".join(_lines(values, ""))
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def size(in_bytes: float) -> str:
+    power = min(int(math.log(max(in_bytes, 1), 1000)), 4)
+    number, unit = in_bytes / 1000**power, ("B", "kB", "MB", "GB", "TB")[power]
+    return f"{number:.1f} {unit}" if number < 10 else f"{number:.0f} {unit}"
 
 
 def _lines(values: dict[str, Any], indent: str) -> list[str]:

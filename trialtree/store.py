@@ -82,7 +82,7 @@ class Store:
         return self.read(trial_path(trial_id, version), TrialRecord)
 
     def finished_trial(self, trial_id: str, version: str) -> TrialRecord | None:
-        """The trial's record, if it finished and its artifacts are whole."""
+        """The trial's record, if it finished, its artifacts are whole and its model is there."""
         record = self.trial(trial_id, version)
         if record is None or record.status != "finished":
             return None
@@ -91,7 +91,8 @@ class Store:
                 self.blob(name).read()
         except DamageError:
             return None
-        return record
+        weights = record.model["blobs"] if record.model else ()
+        return None if any(self.files.size(blob_path(n)) is None for n in weights) else record
 
     def commit_trial(self, trial_id: str, version: str, record: TrialRecord) -> None:
         """A failure never replaces the result that another sweep has reached meanwhile."""

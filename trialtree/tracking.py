@@ -23,6 +23,7 @@ from trialtree.store import Store
 SWEEP, TRIAL, VERSION = "trialtree.sweep", "trialtree.trial", "trialtree.version"
 STATUS, CONCLUDED = "trialtree.status", "trialtree.concluded"
 LONGEST_VALUE = 5000
+LOCK = "mlflow.lock"
 
 
 def embedded_uri(home: Path) -> str:
@@ -34,25 +35,30 @@ def with_driver(uri: str) -> str:
     return re.sub(r"^postgres(ql)?://", "postgresql+pg8000://", uri)
 
 
+def connect(uri: str, home: Path) -> Any:
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+    from mlflow import MlflowClient
+
+    with FileLock(home / LOCK):  # Two first starts would race to make the database's tables.
+        return MlflowClient(with_driver(uri))
+
+
 class Tracker:
     """Runs are found by their tags, so a resumed sweep goes on in the runs that it began."""
 
     def __init__(self, uri: str, home: Path, sweep: SweepRecord, store: Store) -> None:
         """Checks that MLflow answers. Call `open` before anything else."""
-        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-        from mlflow import MlflowClient
-
-        self.uri, self._sweep, self._store, self._lock = uri, sweep, store, home / "mlflow.lock"
+        self.uri, self._sweep, self._store, self._lock = uri, sweep, store, home / LOCK
         self._runs: dict[str | None, Any] = {}
         self._sent: dict[str, set[tuple[str, int, str]]] = {}
         self._parent = ""
         served = uri.startswith(("http://", "https://", "databricks"))
         self._artifacts = None if served else (home / "mlartifacts").as_uri()
         try:
-            # Two first starts would race to make the database's tables and the experiment.
+            self._client = connect(uri, home)
             with FileLock(self._lock):
-                self._client = MlflowClient(with_driver(uri))
                 self._experiment = self._open_experiment()
         except Exception as error:
             cause = str(error).strip().splitlines()[0][:300]

@@ -31,7 +31,8 @@ def searched(warm_home):
     home = warm_home()
     search, store = search_in(home, *PART)
     foreseen = outlook(search.plan, search, store, None).cost
-    return foreseen, InlineSession(home).run(search.plan, search, None), store
+    with InlineSession(home) as session:
+        return foreseen, session.run(search.plan, search), store
 
 
 def test_training_stages_equal_the_decision_histories_in_the_logs(searched):
@@ -95,7 +96,8 @@ def test_a_smoke_run_times_every_kind_of_stage_on_the_longest_rows(warm_home):
 
     session = InlineSession(home)
     assert "adapt" in outlook(plan, None, session.store, None).cost.untimed
-    state = session.run(short, Feed(trials), None)
+    state = session.run(short, Feed(trials))
+    session.close()
     assert {record.status for record in state.records.values()} == {"finished"}
     cost = outlook(plan, None, session.store, None).cost
     assert cost.untimed == [] and cost.from_smoke and 0 < cost.seconds.low < cost.seconds.high

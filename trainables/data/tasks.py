@@ -66,6 +66,12 @@ def check(names: Sequence[str], setup: Setup, *, allow_partial: bool) -> None:
     _corpora(names, SPLITS, setup, allow_partial)
 
 
+def present(name: str, setup: Setup) -> bool:
+    """Whether the task's whole data is at hand."""
+    lacking = files.missing(_files(_spec(name).full, SPLITS), setup)
+    return not lacking or (setup.data_dir is not None and lamol.corpus(name, setup) is not None)
+
+
 def load(
     name: str,
     setup: Setup,

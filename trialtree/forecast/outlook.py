@@ -1,6 +1,5 @@
 """A plan as `trialtree plan` and every sweep show it."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from trialtree.errors import InputError
 from trialtree.forecast.estimate import Estimate, Range, estimate
 from trialtree.machine import Slot
 from trialtree.plan import Plan
+from trialtree.printing import size
 from trialtree.store import Store
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Outlook:
                 ("Stages", f"{stages}; training: {_span(cost.training_stages, _count)}"),
                 ("Time", f"{_span(cost.seconds, duration)} ({groups}, start-up not counted)"),
                 ("GPU-hours", _span(cost.gpu_hours, _amount) if slot.gpus else "none"),
-                ("Disk", _span(cost.disk_bytes, _size)),
+                ("Disk", _span(cost.disk_bytes, size)),
                 ("Price", _span(self.price, "{:,.2f}".format) if self.price else price),
             ]
         reasons = cost.not_reused[:MOST_REASONS]
@@ -138,9 +138,3 @@ def _count(number: float) -> str:
 
 def _amount(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.2g}"
-
-
-def _size(size: float) -> str:
-    power = min(int(math.log(max(size, 1), 1000)), 4)
-    number, unit = size / 1000**power, ("B", "kB", "MB", "GB", "TB")[power]
-    return f"{number:.1f} {unit}" if number < 10 else f"{number:.0f} {unit}"

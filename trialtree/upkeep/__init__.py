@@ -1,0 +1,1 @@
+"""Looking after a store and a machine: `status`, `gc` and `doctor`."""
