@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -22,3 +23,30 @@ def data_dir():
     if not DATA or not Path(DATA).is_dir():
         pytest.skip("needs the real data: set TRIALTREE_DATA_DIR (see docs/data.md)")
     return Path(DATA).resolve()
+
+
+@pytest.fixture(scope="module")
+def s3():
+    """An S3 server of our own on loopback, which the environment then points to."""
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    key, secret = "key-0f-the-tests", "secret-0f-the-tests"
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in {
+            "EC2_METADATA_DISABLED": "true",
+            "CONFIG_FILE": os.devnull,
+            "SHARED_CREDENTIALS_FILE": os.devnull,
+            "ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+            "DEFAULT_REGION": "us-east-1",
+            "ACCESS_KEY_ID": key,
+            "SECRET_ACCESS_KEY": secret,
+        }.items():
+            patch.setenv(f"AWS_{name}", value)
+        boto3.Session().client("s3").create_bucket(Bucket="tests")
+        yield SimpleNamespace(key=key, secret=secret, store="s3://tests/{}".format)
+    server.stop()

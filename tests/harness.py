@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -56,7 +57,9 @@ def eventually(condition):
 @contextmanager
 def started(*arguments):
     command = [sys.executable, "-m", "trialtree", *map(str, arguments)]
-    process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        command, cwd=ROOT, stdout=subprocess.PIPE, text=True, process_group=0
+    )
     try:
         yield process
     finally:
@@ -66,6 +69,11 @@ def started(*arguments):
                 with suppress(psutil.NoSuchProcess):
                     own.kill()
         process.wait()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def alive(process):

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from inspect import BoundArguments
 from typing import Any
 
+import psutil
+
 from trialtree import checkpoints, codec, events
 from trialtree.blob import Blob
 from trialtree.errors import Pruned
@@ -17,6 +19,7 @@ from trialtree.records import Load, Point, StageRecord
 from trialtree.stages import Checkpoint, Context, Placement, Stage
 
 ASK_EVERY_SECONDS = 0.5
+GROWTH_BYTES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,22 @@ def run_stage(
         job.store.commit_stage(request.key, record)
         if context.checkpoints:
             checkpoints.discard(job.store, request.key)
-    # Models sit in reference cycles. A collection takes longer than a short stage does.
-    if seconds > 5 or context.device != "cpu":
-        gc.collect()
+    _collector.run(forced=seconds > 5 or context.device != "cpu")
     return seconds
+
+
+class _Collector:
+    """Models sit in reference cycles, but a collection takes longer than a short stage does."""
+
+    level = 0
+
+    def run(self, *, forced: bool) -> None:
+        if forced or psutil.Process().memory_info().rss > self.level + GROWTH_BYTES:
+            gc.collect()
+            self.level = psutil.Process().memory_info().rss
+
+
+_collector = _Collector()
 
 
 class _StageContext(Context):

@@ -1,10 +1,13 @@
+import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from trialtree import Blob, InputError
-from trialtree.errors import DamageError
-from trialtree.records import Point, StageRecord
+from trialtree.claims import LAPSE_SECONDS, Claims, Lease, leased
+from trialtree.errors import DamageError, StorageError
+from trialtree.records import Point, StageRecord, TrialRecord
 from trialtree.store import Store
 
 
@@ -57,3 +60,74 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     with pytest.raises(InputError, match="format '2'"):
         Store(tmp_path)
     assert (tmp_path / "format").read_text() == "2\n"
+
+
+@pytest.fixture(params=["folder", "s3"])
+def store(request, tmp_path):
+    in_s3 = request.param == "s3"
+    return Store(request.getfixturevalue("s3").store(tmp_path.name) if in_s3 else tmp_path)
+
+
+def test_a_folder_and_a_bucket_behave_alike(store):
+    files = store.files
+    assert (files.read("a/b"), files.size("a/b"), list(files.list("a"))) == (None, None, [])
+    assert [files.write("a/b", data, replace=False) for data in (b"1", b"22")] == [True, False]
+    assert files.read("a/b") == b"1" and files.write("a/b", b"333", replace=True)
+    files.write("ab/c", b"", replace=True)
+    files.move("a/b", "a/c/d")
+    files.move("a/absent", "a/e")
+    assert [entry[:2] for entry in files.list("a")] == [("a/c/d", 3)]
+    for _ in range(2):
+        files.delete("a/c/d")
+    assert files.size("a/c/d") is None and files.size("ab/c") == 0
+
+
+def test_a_pickled_bucket_has_no_credentials_and_borrows_them(s3, monkeypatch):
+    store = Store(s3.store("lent"))
+    keys, pickled = store.files.keys(), pickle.dumps(store)
+    assert s3.secret.encode() not in pickled
+    for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(f"AWS_{name}")
+    with pytest.raises(StorageError, match="no AWS credentials were found"):
+        pickle.loads(pickled).files.read("format")
+    lent = pickle.loads(pickled).files
+    lent.borrow(lambda: keys)
+    assert lent.read("format") == b"1\n"
+
+
+@pytest.mark.parametrize(
+    ("uri", "cause"),
+    [
+        ("s3://absent/x", "the bucket absent does not exist"),
+        ("s3://me:hunter2@tests/x", "can't hold credentials"),
+        ("s3://", "should read s3://BUCKET"),
+        ("gs://me:hunter2@tests", "a folder or an s3:// URI, not gs://"),
+    ],
+)
+def test_a_store_that_cant_be_used_is_refused_by_cause(s3, uri, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        Store(uri)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_claim_holds_while_its_owner_lives(store):
+    ours = Claims(store, "ours")
+    with leased(store) as lease:
+        theirs = Claims(store, lease.owner)
+        assert theirs.take("x") and theirs.take("x") and not ours.take("x")
+        ours.release("x")
+        assert not ours.take("x") and ours.take("y")
+    assert ours.take("x")
+
+
+def test_a_lease_from_another_machine_lapses_unless_it_is_renewed(store):
+    for age, free in ((LAPSE_SECONDS / 2, False), (LAPSE_SECONDS * 2, True)):
+        store.write("leases/far.json", Lease("far", "host", "elsewhere", 1, 1, time.time() - age))
+        assert Claims(store, "far").take("x") and Claims(store, "ours").take("x") == free
+
+
+def test_a_failure_never_replaces_a_finished_trial(store):
+    done = TrialRecord({}, {}, {}, "finished")
+    for record in (TrialRecord({}, {}, {}), done, TrialRecord({}, {}, {})):
+        store.commit_trial("id", "v", record)
+    assert store.trial("id", "v") == done

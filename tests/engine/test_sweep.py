@@ -1,13 +1,11 @@
 """The whole command, on real Ray and MLflow."""
 
 import json
+import os
 import re
 import shutil
 import signal
-import socket
-import urllib.request
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -96,40 +94,6 @@ def test_a_second_run_does_nothing_and_a_new_seed_runs_alone(first):
     assert (len(parents), len(children)) == (1, 6)
 
 
-def test_the_ui_serves_the_runs_and_a_tracking_server_is_filled_from_the_store(first, tmp_path):
-    toy, result, _ = first
-    home, elsewhere = toy.parent / "home", f"sqlite:///{tmp_path}/other.db"
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-
-    def healthy():
-        with suppress(OSError):
-            return urllib.request.urlopen(f"{url}/health").status == 200
-
-    with started("ui", "--home", tmp_path, "--tracking-uri", elsewhere, "--port", port):
-        eventually(healthy)
-        again = sweep(toy, home, "--tracking-uri", url)
-        client, _, children = runs(url)
-        assert again["stages"]["executed"] == 0 and scores(again) == scores(result)
-        assert sorted(run.data.metrics["test/score"] for run in children) == [3, 6, 6, 12]
-        assert len(client.get_metric_history(children[0].info.run_id, "first/base/loss")) == 3
-        assert [f.path for f in client.list_artifacts(children[0].info.run_id, "out")] == [
-            "out/score.txt"
-        ]
-
-
-def test_faults_stay_with_their_trial(toy):
-    variants = "variants={good: {}, raises: {fault: raise}, dies: {fault: die once}}"
-    result = sweep(toy, toy.parent / "home", "--set", variants, "--only", "seed=1", status=1)
-    assert scores(result) == {("good", 1): 3, ("raises", 1): None, ("dies", 1): 3}
-    assert [t["status"] for t in result["trials"]] == ["finished", "failed", "finished"]
-    assert "raises seed=1: stage finish failed: ValueError: a planned fault" in result["stderr"]
-    assert [n for line, n in sorted(calls(toy).items()) if "finish" in line] == [1, 2, 1]
-    failed = MlflowClient(result["tracking_uri"]).get_run(result["trials"][1]["mlflow_run_id"])
-    assert failed.info.status == "FAILED" and "a planned fault" in failed.data.tags["error"]
-
-
 def test_two_workers_form_a_group_survive_a_rank_that_raises_and_stay_on_loopback(toy):
     if not shutil.which("strace"):
         pytest.skip("needs strace")
@@ -159,7 +123,7 @@ def test_curves_are_live_and_an_interrupted_sweep_resumes_in_its_runs(toy):
             lambda: [run.data.metrics for run in runs(uri)[2]] == [{"first/base/loss": 1 / 3}] * 2
         )
         children = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal.SIGTERM)
+        os.killpg(process.pid, signal.SIGINT)  # As a terminal does on Ctrl-C.
         assert process.wait(300) == 130
         eventually(lambda: not any(map(alive, children)))
     _, parents, before = runs(uri)

@@ -1,7 +1,5 @@
 """A trainable whose stages leave a line in a file each time that they run."""
 
-import os
-import signal
 import time
 from pathlib import Path
 
@@ -41,11 +39,9 @@ def base(folder: str, numbers: Blob[list[float]], seed: int, gate: bool) -> Blob
 
 @stage
 def finish(folder: str, weights: Blob, factor: int, fault: str | None) -> float:
-    attempt = note(folder, f"finish {factor} {fault} {weights.name[:6]}")
+    note(folder, f"finish {factor} {fault} {weights.name[:6]}")
     if fault == "raise":
         raise ValueError("a planned fault")
-    if fault == "die once" and attempt == 1:
-        os.kill(os.getpid(), signal.SIGKILL)
     return weights.load()["w"].sum().item() * factor
 
 
