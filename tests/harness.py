@@ -116,6 +116,10 @@ def inline(name, home, *settings, **options):
     return ran
 
 
+class CutOff(BaseException):
+    pass
+
+
 class InlineSession(Session):
     """A sweep's own logic, with its trials run one after another in this process."""
 
@@ -135,11 +139,17 @@ class _InlineCluster:
         self.observe, self.queue = observe, list(orders.start)
         while self.queue:
             self.trial = self.queue.pop(0)
-            run_trial(self.job, self.trial, self.compute, self.news.append)
+            try:
+                run_trial(self.job, self.trial, self.compute, self.news.append)
+            except CutOff as end:
+                raise end.__cause__ from None
             self.report()
 
     def compute(self, request):
-        self.report()
+        try:
+            self.report()
+        except Exception as error:  # The sweep's own, which no trial may catch.
+            raise CutOff from error
         if self.trial.id in self.pruned:
             raise Pruned
         try:

@@ -175,7 +175,10 @@ def _drive(config: dict[str, str], job: Job, hub: Any, judged: bool) -> None:
         if judged and scored:
             ray.get(hub.heard.remote())
         scored = False
-        error: str | None = ray.get(hub.compute.remote(trial.id, request))
+        try:
+            error: str | None = ray.get(hub.compute.remote(trial.id, request))
+        except ray.exceptions.RayActorError:
+            raise SystemExit from None  # The sweep has ended, which is no failure of the trial.
         if error == PRUNED:
             raise Pruned
         if error and error.startswith(DAMAGED):
