@@ -54,9 +54,11 @@ def with_pytorch(clip):
     return trained
 
 
-def with_deepspeed(zero, accumulation, clip, precision="fp32"):
+def with_deepspeed(zero, accumulation, clip, precision="fp32", pack=False):
     model, steps, trained = problem(precision)
-    engine = Engine(zero_stage=zero, gradient_accumulation=accumulation, precision=precision)
+    engine = Engine(
+        zero_stage=zero, gradient_accumulation=accumulation, precision=precision, pack=pack
+    )
     loop.train(
         model, steps, optimiser=OPTIMISER.model_copy(update={"clip": clip}), engine=engine, seed=0
     )
@@ -70,6 +72,14 @@ def compare(zero, accumulation, clip):
 @pytest.mark.parametrize(("zero", "accumulation", "clip"), CASES)
 def test_one_worker_equals_plain_pytorch(zero, accumulation, clip):
     compare(zero, accumulation, clip)
+
+
+@pytest.mark.parametrize(
+    ("zero", "accumulation", "clip"), [(0, 1, None), (0, 2, 0.5), (2, 2, 0.5)]
+)
+def test_packed_steps_equal_plain_pytorch(zero, accumulation, clip):
+    packed = with_deepspeed(zero, accumulation, clip, pack=True)
+    torch.testing.assert_close(packed, with_pytorch(clip))
 
 
 @pytest.mark.slow

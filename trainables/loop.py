@@ -2,15 +2,17 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from trainables.graphs import LossGraphs
 from trainables.seeds import derive
 from trainables.settings import AdamW, Engine, Precision
 from trialtree import log_metrics, log_progress
@@ -18,6 +20,8 @@ from trialtree import log_metrics, log_progress
 T = TypeVar("T")
 
 LOG_EVERY = 10
+ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""All but cuDNN's kernel, which builds a plan for each new shape. Text has many shapes."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,10 @@ class Shard:
 
     index: int = 0
     count: int = 1
+    graphs: LossGraphs | None = None
+    """Given under `engine.compile`, for a loss that can pad its inputs to recurring shapes."""
+    pack: bool = False
+    """Whether a loss that can skip padding is to do so."""
 
     def take(self, batch: Sequence[T]) -> tuple[Sequence[T], float]:
         """This piece's rows, and a factor for their loss.
@@ -51,9 +59,15 @@ class Step:
     with zeros, so momentum and weight decay would move even a part that the loss never reaches."""
 
 
-def autocast(device: torch.device | str, precision: Precision) -> AbstractContextManager[Any]:
+@contextmanager
+def autocast(device: torch.device | str, precision: Precision) -> Iterator[None]:
     """The context in which a forward pass runs at `precision`."""
-    return torch.autocast(torch.device(device).type, torch.bfloat16, enabled=precision == "bf16")
+    kind = torch.device(device).type
+    with (
+        torch.autocast(kind, torch.bfloat16, enabled=precision == "bf16"),
+        sdpa_kernel(ATTENTION) if kind == "cuda" else nullcontext(),
+    ):
+        yield
 
 
 def train(
@@ -76,6 +90,8 @@ def train(
     rank, workers, pieces = dist.get_rank(), dist.get_world_size(), engine.gradient_accumulation
     torch.manual_seed(derive(seed, "dropout", rank))
     losses = _LossLog(runner.device)
+    graphs = LossGraphs(model) if engine.compile and runner.device.type == "cuda" else None
+    pack = engine.pack and graphs is None
     log_progress(0)
     try:
         for step in steps:
@@ -84,7 +100,7 @@ def train(
             for group in runner.optimizer.param_groups:
                 group["lr"] = 0.0 if group["part"] in step.hold else optimiser.lr * step.rate
             for piece in range(pieces):
-                share = runner(step, Shard(rank * pieces + piece, workers * pieces))
+                share = runner(step, Shard(rank * pieces + piece, workers * pieces, graphs, pack))
                 losses.add(share)
                 # DeepSpeed averages over the pieces, but the shares are to be added.
                 runner.backward(share * (workers * pieces))
@@ -92,6 +108,8 @@ def train(
             losses.end_step()
         losses.flush()
     finally:
+        if graphs is not None:
+            graphs.clear()
         runner.destroy()
         model.eval()
     if not all(p.isfinite().all() for p in model.parameters() if p.requires_grad):
@@ -164,23 +182,40 @@ def _start(
     os.environ["DS_ACCELERATOR"] = objective.where.type
     import deepspeed
 
+    if (first := deepspeed.get_accelerator().device_name()) != objective.where.type:
+        # It would move the model there without a word.
+        raise RuntimeError(
+            f"DeepSpeed has started on {first} in this process, so it can't train on "
+            f"{objective.where.type}. Use a process for each kind of device."
+        )
     # This operator only speeds up inference. Building it takes a compiler and half a minute.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     if not dist.is_initialized():
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-        os.environ.setdefault("LOCAL_RANK", "0")
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+        os.environ.setdefault("LOCAL_RANK", str(objective.where.index or 0))
         backend = "nccl" if objective.where.type == "cuda" else "gloo"
         dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
     # The default buckets take 2 GB each, whatever the size of the model.
     bucket = min(sum(p.numel() for group in groups for p in group["params"]) + 1, 50_000_000)
+    adamw = torch.optim.AdamW(groups, lr=optimiser.lr, eps=optimiser.eps, fused=True)
+    # With one worker there is nothing to exchange. DeepSpeed would still copy and clip the
+    # gradients one by one, and wait for the GPU to do so. Our clipping rounds differently, so a
+    # CPU takes it only with `pack`, which changes a seed's result anyway.
+    alone = dist.get_world_size() == 1 and not engine.zero_stage
+    alone &= objective.where.type == "cuda" or engine.pack
+    if alone:
+        trained = [p for group in groups for p in group["params"]]
+        adamw.register_step_pre_hook(lambda *_: _finish_gradients(trained, optimiser.clip))
     runner, *_ = deepspeed.initialize(
         model=objective,
-        optimizer=torch.optim.AdamW(groups, lr=optimiser.lr, eps=optimiser.eps, fused=True),
+        optimizer=adamw,
         dist_init_required=False,
         config={
             "train_micro_batch_size_per_gpu": 1,  # Only DeepSpeed's own statistics read it.
             "gradient_accumulation_steps": engine.gradient_accumulation,
-            "gradient_clipping": optimiser.clip or 0.0,
+            "gradient_clipping": 0.0 if alone else optimiser.clip or 0.0,
+            "timers": {"throughput": {"enabled": False}},  # It waits for the GPU twice a step.
             "zero_optimization": {
                 "stage": engine.zero_stage,
                 "reduce_bucket_size": bucket,
@@ -188,4 +223,14 @@ def _start(
             },
         },
     )
+    runner.enable_backward_allreduce = not alone
     return runner
+
+
+def _finish_gradients(parameters: list[nn.Parameter], clip: float | None) -> None:
+    """What DeepSpeed does before an update: missing gradients are zeros, and all are clipped."""
+    for p in parameters:
+        if p.grad is None:
+            p.grad = torch.zeros_like(p)
+    if clip:
+        nn.utils.clip_grad_norm_(parameters, clip, foreach=True)

@@ -18,6 +18,12 @@ class Engine(Config):
     """bf16 runs the forward pass under autocast. Trained weights stay fp32."""
     gradient_accumulation: PositiveInt = 1
     """Each worker takes its part of a batch in this many pieces, to save memory."""
+    pack: bool = False
+    """Do no work on padding, in lifelong methods and BART. Dropout then draws other masks, so a
+    seed gives another result."""
+    compile: bool = False
+    """On a GPU, pad batches to a few lengths and replay each length's forward and backward pass
+    as a CUDA graph. For lifelong methods and BART; it overrides `pack`."""
 
 
 class AdamW(Config):

@@ -47,14 +47,15 @@ def fit(
                 batch = pairs[index * training.batch_size : (index + 1) * training.batch_size]
                 step, total = epoch * per_epoch + index, training.epochs * per_epoch
                 yield loop.Step(
-                    partial(_share, writer, batch), rate(step, training.warmup_steps, total)
+                    partial(batch_loss, writer, batch), rate(step, training.warmup_steps, total)
                 )
             after_epoch(epoch + 1)
 
     loop.train(writer.model, steps(), optimiser=training.optimiser, engine=engine, seed=seed)
 
 
-def _share(writer: Writer, batch: Sequence[Pair], shard: loop.Shard) -> Tensor:
+def batch_loss(writer: Writer, batch: Sequence[Pair], shard: loop.Shard) -> Tensor:
     """The shard's part of the batch's mean loss per token."""
     rows, factor = shard.take(batch)
-    return writer.summed_loss(rows) * factor / sum(len(target) for _, target in batch)
+    summed = writer.summed_loss(rows, shard.graphs, shard.pack)
+    return summed * factor / sum(len(target) for _, target in batch)

@@ -7,11 +7,14 @@ import torch
 import transformers
 from torch import Tensor
 
-from trainables.commongen import tiny
+from trainables.commongen import bart, tiny
 from trainables.commongen.backbone import Backbone, Tiny
+from trainables.commongen.repeats import NoRepeats
 from trainables.commongen.settings import Decoding
+from trainables.graphs import LossGraphs
 from trainables.loop import autocast
 from trainables.settings import Precision
+from trainables.tensors import padded
 from trialtree import Blob, device, log_progress
 
 IGNORE = -100
@@ -50,8 +53,12 @@ class Writer:
             return self._encode(texts, limit)
         return [[*ids, self.eos] for ids in self._encode([f" {t}" for t in texts], limit - 1)]
 
-    def summed_loss(self, pairs: Sequence[Pair]) -> Tensor:
+    def summed_loss(
+        self, pairs: Sequence[Pair], graphs: LossGraphs | None = None, pack: bool = False
+    ) -> Tensor:
         """The negative log-likelihood of all target tokens: equation 1, before its division."""
+        if (pack or self.model.device.type == "cuda") and bart.is_plain_bart(self.model):
+            return bart.summed_loss(self.model, pairs, graphs, pack)
         if self.causal:
             inputs = self._inputs([source + target[:-1] for source, target in pairs])
             labels = self._padded([[IGNORE] * (len(s) - 1) + t for s, t in pairs], IGNORE)
@@ -77,7 +84,7 @@ class Writer:
             for start in range(0, len(sources), decoding.batch_size):
                 log_progress(start / len(sources))
                 inputs = self._inputs(sources[start : start + decoding.batch_size], self.causal)
-                output = self.model.generate(**inputs)
+                output = self.model.generate(**inputs, **self._bans(decoding, inputs))
                 texts += self.tokenizer.batch_decode(
                     output[:, inputs["input_ids"].shape[1] :] if self.causal else output,
                     skip_special_tokens=True,
@@ -107,6 +114,14 @@ class Writer:
             **(beam_options if decoding.beams > 1 else {}),
         )
 
+    def _bans(self, decoding: Decoding, inputs: dict[str, Tensor]) -> dict[str, Any]:
+        """Options for `generate` that keep the ban on repeats on the GPU."""
+        if self.model.device.type != "cuda" or not decoding.no_repeat_ngram:
+            return {}
+        given = inputs["input_ids"].shape[1] if self.causal else 1
+        ban = NoRepeats(decoding.no_repeat_ngram, given + decoding.max_tokens)
+        return {"no_repeat_ngram_size": 0, "logits_processor": [ban]}
+
     def _encode(self, texts: Sequence[str], limit: int) -> list[list[int]]:
         return self.tokenizer(list(texts), truncation=True, max_length=limit)["input_ids"]
 
@@ -117,10 +132,7 @@ class Writer:
         }
 
     def _padded(self, rows: Sequence[list[int]], value: int, left: bool = False) -> Tensor:
-        width = max(map(len, rows))
-        fills = ([value] * (width - len(row)) for row in rows)
-        padded = [f + row if left else row + f for f, row in zip(fills, rows, strict=True)]
-        return torch.tensor(padded, device=self.model.device)
+        return padded(rows, value, self.model.device, left=left)
 
 
 def _build(backbone: Backbone) -> tuple[Any, Any]:

@@ -5,9 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from trainables.graphs import bucket
+from trainables.head import weighted_nll
+from trainables.lifelong import packed
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.tokens import Sample
 from trainables.loop import Shard
+from trainables.tensors import padded, upload
 
 ANS_WEIGHT = 5
 """The class weight of `__ans__` in eq. 6, as in ACM. Pseudo samples without it are useless."""
@@ -16,19 +20,20 @@ IGNORED = -100
 
 def task_loss(nll: Tensor, in_answer: Tensor, batch: Sequence[Sample]) -> Tensor:
     """Eq. 1: the loss on the answer and the end token."""
-    return (nll * in_answer).sum() / sum(len(sample.answer) + 1 for sample in batch)
+    return (nll * in_answer).sum() / _task_tokens(batch)
 
 
 def data_loss(nll: Tensor, is_ans: Tensor, batch: Sequence[Sample]) -> Tensor:
     """Eq. 6: the loss on everything after the task token."""
-    weight = sum(len(sample.prompt) + ANS_WEIGHT + len(sample.answer) + 1 for sample in batch)
-    return (nll * torch.where(is_ans, ANS_WEIGHT, 1)).sum() / weight
+    return (nll * torch.where(is_ans, ANS_WEIGHT, 1)).sum() / _data_tokens(batch)
 
 
 def train_loss(
     model: RoutedGPT2, task: str, batch: Sequence[Sample], mu: float, shard: Shard
 ) -> Tensor:
     """Eq. 7, L_task + mu L_data: the share of it that falls to the rows of `shard`."""
+    if shard.pack or model.device.type == "cuda":
+        return folded_loss(model, task, batch, mu, shard)
     rows, factor = shard.take(batch)
     texts = [[*row.prompt, model.ans, *row.answer] for row in rows]
     end = model.tokeniser.end
@@ -48,6 +53,69 @@ def train_loss(
         (nll, task_nll), (labels, task_labels) = both.chunk(2), all_labels.chunk(2)
         task_part = task_loss(task_nll, task_labels != IGNORED, batch)
     return factor * (task_part + mu * data_loss(nll, labels == model.ans, batch))
+
+
+def folded_loss(
+    model: RoutedGPT2, task: str, batch: Sequence[Sample], mu: float, shard: Shard
+) -> Tensor:
+    """`train_loss` with eq. 1, 6 and 7 folded into one weight for each label.
+
+    No shape then depends on values that a GPU holds, so the host never waits for it.
+    """
+    texts, tails = _weighted_texts(model, task, batch, mu, shard)
+    inputs = [text[:-1] for text in texts]
+    width, spare = max(map(len, inputs)), 0
+    if shard.graphs is not None:
+        count = sum(map(len, tails))
+        width, spare = min(bucket(width), model.positions), bucket(count) - count
+    places, labels, weights, start = [0] * spare, [0] * spare, [0.0] * spare, 0
+    for text, tail in zip(texts, tails, strict=True):
+        stop = start + len(text) - 1
+        places += range(stop - len(tail), stop)
+        labels += text[-len(tail) :]
+        weights += tail
+        start = stop if shard.pack else start + width
+    where, *targets = (upload(values, model.device) for values in (places, labels, weights))
+    if shard.pack:
+        return weighted_nll(packed.states(model, task, inputs, where), model.head, *targets)
+
+    def loss(ids: Tensor, where: Tensor, *targets: Tensor) -> Tensor:
+        hidden = model(task, ids).flatten(0, 1).index_select(0, where)
+        return weighted_nll(hidden, model.head, *targets)
+
+    tensors = [padded(inputs, model.tokeniser.end, model.device, width=width), where, *targets]
+    return loss(*tensors) if shard.graphs is None else shard.graphs.loss(task, loss, tensors)
+
+
+def _weighted_texts(
+    model: RoutedGPT2, task: str, batch: Sequence[Sample], mu: float, shard: Shard
+) -> tuple[list[list[int]], list[list[float]]]:
+    """The texts of both passes, and for each the weights of its last tokens in eq. 7."""
+    rows, factor = shard.take(batch)
+    solving, imitating = factor / _task_tokens(batch), factor * mu / _data_tokens(batch)
+    token, single_pass = model.task_token[task], model.network.format.single_pass
+    texts: list[list[int]] = []
+    tails: list[list[float]] = []
+    for prompt, answer in rows:
+        text = [*prompt, model.ans, *answer, model.tokeniser.end]
+        if mu or single_pass:
+            tail = [imitating * (ANS_WEIGHT if label == model.ans else 1) for label in text]
+            if single_pass:
+                tail[len(prompt) + 1 :] = [weight + solving for weight in tail[len(prompt) + 1 :]]
+            texts.append([token, *text])
+            tails.append(tail)
+        if not single_pass:
+            texts.append(text)
+            tails.append([solving] * (len(answer) + 1))
+    return texts, tails
+
+
+def _task_tokens(batch: Sequence[Sample]) -> int:
+    return sum(len(sample.answer) + 1 for sample in batch)
+
+
+def _data_tokens(batch: Sequence[Sample]) -> int:
+    return sum(len(sample.prompt) + ANS_WEIGHT + len(sample.answer) + 1 for sample in batch)
 
 
 def _token_losses(

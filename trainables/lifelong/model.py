@@ -13,6 +13,7 @@ from transformers.pytorch_utils import Conv1D
 from trainables.lifelong.network import Modules, Network, Route, Tiny, Trained, Weights
 from trainables.lifelong.tokens import Tokeniser
 from trainables.seeds import derive
+from trainables.tensors import padded
 from trialtree import Blob, device
 
 INITIAL_STD = 0.02
@@ -27,6 +28,23 @@ def fuse(outputs: Sequence[Tensor], coefficients: Tensor) -> Tensor:
     return sum(
         (w * h for w, h in zip(weights[1:], outputs[1:], strict=True)), weights[0] * outputs[0]
     )
+
+
+def fuse_at_once(hidden: Tensor, adapters: Sequence[Any], coefficients: Tensor | None) -> Tensor:
+    """`fuse` of the adapters' outputs, in two matrix products however many adapters there are.
+
+    Side by side they are one wider adapter. The weights add up to 1, so the residual is as it was.
+    """
+    linear = nn.functional.linear
+    downs, ups = [a.adapter_down[0] for a in adapters], [a.adapter_up for a in adapters]
+    if coefficients is None:
+        down, down_bias, up, up_bias = downs[0].weight, downs[0].bias, ups[0].weight, ups[0].bias
+    else:
+        weights = coefficients.softmax(0)[:, None]
+        down, down_bias = torch.cat([d.weight for d in downs]), torch.cat([d.bias for d in downs])
+        up = (torch.stack([u.weight for u in ups], 1) * weights).flatten(1)
+        up_bias = (torch.stack([u.bias for u in ups]) * weights).sum(0)
+    return hidden + linear(adapters[0].non_linearity(linear(hidden, down, down_bias)), up, up_bias)
 
 
 class RoutedGPT2(nn.Module):
@@ -45,6 +63,7 @@ class RoutedGPT2(nn.Module):
         self.routes = {route.task: route for route in routes}
         self.tokeniser = Tokeniser(network.words, network.format)
         self.gpt2 = _backbone(network)
+        self.positions: int = self.gpt2.config.n_positions
 
         table = self.gpt2.wte.weight.detach()
         self.ans = len(table)
@@ -70,11 +89,11 @@ class RoutedGPT2(nn.Module):
                 if len(layer) > 1
             }
         )
-        self._mixers = [{site: _Mixer() for site in SITES} for _ in self.gpt2.h]
+        self._mixers = [{site: Mixer(self.coefficients) for site in SITES} for _ in self.gpt2.h]
         for block, mixers in zip(self.gpt2.h, self._mixers, strict=True):
             for site, mixer in mixers.items():
                 getattr(block, site).register_forward_hook(mixer)
-        self._task: str | None = None
+        self._following: tuple[str, bool] | None = None
         self.device = torch.device(device())
         self.requires_grad_(False).to(self.device).eval()
         self.gpt2.requires_grad_(whole)
@@ -88,27 +107,40 @@ class RoutedGPT2(nn.Module):
                     layer.bfloat16()
 
     def forward(self, task: str, ids: Tensor, **options: Any) -> Tensor:
-        """The hidden states after the last layer norm, along the route of `task`."""
-        if task != self._task:
-            self._follow(self.routes[task])
-        # Without a mask, transformers builds one in every call, in case sequences are packed.
-        options = {"use_cache": False, "attention_mask": torch.ones_like(ids)} | options
-        hidden: Tensor = self.gpt2(ids, **options).last_hidden_state
+        """The hidden states after the last layer norm, along the route of `task`.
+
+        `options` are those of `GPT2Model`. Without any, padding must be on the right.
+        """
+        self.follow(task)
+        if options:
+            hidden: Tensor = self.gpt2(ids, **options).last_hidden_state
+            return hidden
+        # GPT2Model would read a mask back from the GPU, only to find that attention is causal.
+        hidden = self.gpt2.drop(self.embedded(ids))
+        for block in self.gpt2.h:
+            hidden = block(hidden)[0]
+        hidden = self.gpt2.ln_f(hidden)
         return hidden
 
+    def embedded(self, ids: Tensor) -> Tensor:
+        places = torch.arange(ids.shape[1], device=ids.device)
+        embedded: Tensor = self.gpt2.wte(ids) + self.gpt2.wpe(places[None])
+        return embedded
+
+    @property
+    def head(self) -> Tensor:
+        """The output layer's matrix."""
+        return self.gpt2.wte.weight[: self.ans + 1] if self._head is None else self._head
+
     def logits(self, hidden: Tensor) -> Tensor:
-        head = self.gpt2.wte.weight[: self.ans + 1] if self._head is None else self._head
-        return nn.functional.linear(hidden, head).float()
+        return nn.functional.linear(hidden, self.head).float()
 
     def prefix(self, task: str) -> list[int]:
         """What precedes a prompt when the task is to be solved."""
         return [self.task_token[task]] if self.network.format.single_pass else []
 
     def padded(self, rows: Sequence[Sequence[int]], fill: int, *, left: bool = False) -> Tensor:
-        width = max(map(len, rows))
-        pads = ([fill] * (width - len(row)) for row in rows)
-        filled = [[*p, *r] if left else [*r, *p] for r, p in zip(rows, pads, strict=True)]
-        return torch.tensor(filled, device=self.device)
+        return padded(rows, fill, self.device, left=left)
 
     def coefficients_of(self, task: str) -> list[nn.Parameter]:
         return [p for name, p in self.coefficients.items() if name.rpartition("@")[0] == task]
@@ -137,28 +169,40 @@ class RoutedGPT2(nn.Module):
         tokens = self._tokens | dict(zip(self._added, table[self.ans :], strict=True))
         return Blob(weights | {"wte.weight": table[: self.ans]} | tokens)
 
-    def _follow(self, route: Route) -> None:
-        for index, (layer, mixers) in enumerate(zip(route.layers, self._mixers, strict=True)):
-            for site, mixer in mixers.items():
-                mixer.adapters = [self.pool[name].get_submodule(site) for name in layer]
-                mixer.coefficients = self.coefficients.get(f"{route.task}@{index}")
-        self._task = route.task
+    def follow(self, task: str, *, at_once: bool = False) -> list[dict[str, "Mixer"]]:
+        """Each layer's mixers by site, set to the route of `task`."""
+        at_once |= self.device.type == "cuda"
+        if (task, at_once) != self._following:
+            for index, layer in enumerate(self.routes[task].layers):
+                for site, mixer in self._mixers[index].items():
+                    mixer.adapters = [self.pool[name].get_submodule(site) for name in layer]
+                    mixer.name, mixer.at_once = f"{task}@{index}", at_once
+            self._following = task, at_once
+        return self._mixers
 
 
-class _Mixer:
+class Mixer:
     """A hook on the output of an attention or feed-forward block, before the residual sum."""
 
-    def __init__(self) -> None:
+    def __init__(self, coefficients: nn.ParameterDict) -> None:
         self.adapters: list[nn.Module] = []
-        self.coefficients: Tensor | None = None
+        self.at_once = False
+        # Looked up in each call, as a CUDA graph is recorded on stand-ins for the parameters.
+        self.coefficients, self.name = coefficients, ""
 
     def __call__(self, block: nn.Module, inputs: Any, output: Any) -> Any:
+        if isinstance(output, tuple):
+            return self.mix(output[0]), *output[1:]
+        return self.mix(output)
+
+    def mix(self, hidden: Tensor) -> Tensor:
         if not self.adapters:
-            return output
-        hidden = output[0] if isinstance(output, tuple) else output
-        outputs = [adapter(hidden, residual_input=hidden)[0] for adapter in self.adapters]
-        mixed = outputs[0] if self.coefficients is None else fuse(outputs, self.coefficients)
-        return (mixed, *output[1:]) if isinstance(output, tuple) else mixed
+            return hidden
+        coefficients = self.coefficients.get(self.name)
+        if self.at_once:
+            return fuse_at_once(hidden, self.adapters, coefficients)
+        outputs: list[Tensor] = [a(hidden, residual_input=hidden)[0] for a in self.adapters]
+        return outputs[0] if coefficients is None else fuse(outputs, coefficients)
 
 
 def _backbone(network: Network) -> Any:

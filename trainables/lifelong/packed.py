@@ -1,0 +1,61 @@
+"""GPT-2's training pass without padding. Only attention needs a batch's rows apart."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from trainables.lifelong.model import RoutedGPT2
+from trainables.packing import Packing
+
+LEVELS = 2**16
+"""Of a 16-bit draw."""
+
+
+def states(model: RoutedGPT2, task: str, rows: Sequence[Sequence[int]], places: Tensor) -> Tensor:
+    """What `model` computes at these `places` among the rows' tokens, laid end to end."""
+    gpt2, packing = model.gpt2, Packing.of([len(row) for row in rows], model.device)
+    embedded = model.embedded(model.padded(rows, model.tokeniser.end))
+    hidden = dropout(packing.pack(embedded), gpt2.drop)
+    for block, mixers in zip(gpt2.h, model.follow(task, at_once=True), strict=True):
+        attn, mlp = block.attn, block.mlp
+        attended = packing.pack(_attention(attn, packing.unpack(attn.c_attn(block.ln_1(hidden)))))
+        if block is gpt2.h[-1]:  # From here on, no token reads another.
+            hidden, attended = hidden[:, places], attended[:, places]
+        hidden = hidden + mixers["attn"].mix(dropout(attn.c_proj(attended), attn.resid_dropout))
+        update = mlp.c_proj(mlp.act(mlp.c_fc(block.ln_2(hidden))))
+        hidden = hidden + mixers["mlp"].mix(dropout(update, mlp.dropout))
+    last: Tensor = gpt2.ln_f(hidden).squeeze(0)
+    return last
+
+
+def dropout(values: Tensor, layer: nn.Dropout) -> Tensor:
+    """`layer(values)`. A CPU is slow to draw, so there each draw decides on four values."""
+    if not _draws_on_cpu(values, layer):
+        dropped: Tensor = layer(values)
+        return dropped
+    draws = torch.empty(math.ceil(values.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
+    levels = draws.view(torch.int16)[: values.numel()].view(values.shape)
+    kept = levels >= int(layer.p * LEVELS) - LEVELS // 2
+    return values * kept.to(values.dtype).div_(1 - layer.p)
+
+
+def _attention(attn: Any, projected: Tensor) -> Tensor:
+    """Causal, which also keeps the padding on the right from every token."""
+    queries, keys, values = projected.unflatten(-1, (3, attn.num_heads, -1)).permute(2, 0, 3, 1, 4)
+    if _draws_on_cpu(projected, attn.attn_dropout):
+        future = projected.new_full((keys.shape[2],) * 2, -math.inf).triu_(1)
+        scores = future.add(queries @ keys.mT, alpha=attn.head_dim**-0.5)
+        mixed = dropout(scores.softmax(-1), attn.attn_dropout) @ values
+    else:
+        rate = attn.attn_dropout.p if attn.training else 0.0
+        mixed = nn.functional.scaled_dot_product_attention(
+            queries, keys, values, dropout_p=rate, is_causal=True
+        )
+    return mixed.transpose(1, 2).flatten(2)
+
+
+def _draws_on_cpu(values: Tensor, layer: nn.Dropout) -> bool:
+    return values.is_cpu and layer.training and 0 < layer.p < 1

@@ -1,0 +1,118 @@
+"""Feeding a model one token at a time, with a key-value cache."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from transformers import DynamicCache
+
+from trainables import graphs
+from trainables.lifelong.model import RoutedGPT2
+from trainables.tensors import upload
+
+ROOM = 64
+"""The most tokens that one recording reads."""
+
+
+class Reader:
+    """Each call returns the logits of the next token, for the rows that are still going."""
+
+    def __init__(self, model: RoutedGPT2, task: str) -> None:
+        self.model, self.task = model, task
+        self.cache: Any = DynamicCache()
+
+    def start(self, prompts: Sequence[Sequence[int]]) -> Tensor:
+        ids = self.model.padded(prompts, self.model.tokeniser.end, left=True)
+        self.mask = self.model.padded([[1] * len(prompt) for prompt in prompts], 0, left=True)
+        # GPT-2 would count the padding as positions.
+        self.positions = (self.mask.cumsum(1) - 1).clamp(min=0)
+        return self._read(ids, self.mask)
+
+    def advance(self, tokens: Tensor, going: list[int]) -> Tensor:
+        """Read a token for each row of the latest logits, and drop the rows not in `going`."""
+        if len(going) < len(tokens):
+            keep = upload(going, self.model.device)
+            self.cache.batch_select_indices(keep)
+            tokens, self.mask, self.positions = tokens[keep], self.mask[keep], self.positions[keep]
+        self.positions = self.positions[:, -1:] + 1
+        self.mask = pad(self.mask, (0, 1), value=1)
+        return self._read(tokens[:, None], self.mask)
+
+    def _read(self, ids: Tensor, mask: Tensor, **options: Any) -> Tensor:
+        hidden = self.model(
+            self.task,
+            ids,
+            attention_mask=mask,
+            position_ids=self.positions,
+            past_key_values=self.cache,
+            use_cache=True,
+            **options,
+        )
+        return self.model.logits(hidden[:, -1])
+
+
+class GraphReader(Reader):
+    """Reads each token after the prompt by replaying a CUDA graph.
+
+    A graph's shapes are fixed. So the cache has spare slots, and finished rows stay in the batch
+    until those run out and a new graph is recorded.
+    """
+
+    def __init__(self, model: RoutedGPT2, task: str, most_tokens: int) -> None:
+        super().__init__(model, task)
+        self._room = min(most_tokens, ROOM)
+        self._replay: Callable[[], Tensor] | None = None
+
+    def start(self, prompts: Sequence[Sequence[int]]) -> Tensor:
+        logits = super().start(prompts)
+        self.cache = _Slots([(layer.keys, layer.values) for layer in self.cache.layers])
+        self._rows = torch.arange(len(prompts), device=self.model.device)
+        self._used = self.mask.shape[1]
+        return logits
+
+    def advance(self, tokens: Tensor, going: list[int]) -> Tensor:
+        if len(going) < len(tokens):
+            keep = upload(going, self.model.device)
+            tokens, self._rows = tokens[keep], self._rows[keep]
+        if self._replay is None or self._used == self.mask.shape[1]:
+            self._replay = self._record()
+        self._ids.index_copy_(0, self._rows, tokens[:, None])
+        # A finished row would count on, beyond the model's last position.
+        self.positions.add_(1).clamp_(max=self.model.positions - 1)
+        self.mask[:, self._used].fill_(True)
+        self._slot.fill_(self._used)
+        self._used += 1
+        return self._replay()[self._rows]
+
+    def _record(self) -> Callable[[], Tensor]:
+        spare = self._room + -(self._used + self._room) % 16  # Attention wants an aligned mask.
+        self.cache.extend(self._rows, spare)
+        self.mask = pad(self.mask[self._rows].bool(), (0, spare))
+        self.positions = self.positions[self._rows, -1:]
+        self._ids = torch.zeros_like(self.positions)
+        self._slot = self._rows.new_full((1,), self._used)
+        self._rows = torch.arange(len(self._rows), device=self.model.device)
+        mask = self.mask[:, None, None]
+        return graphs.record(lambda: self._read(self._ids, mask, cache_position=self._slot))
+
+
+class _Slots:
+    """Keys and values that are written in place, behind the call that GPT-2 makes to a cache."""
+
+    def __init__(self, layers: list[tuple[Tensor, Tensor]]) -> None:
+        self._layers = layers
+
+    def extend(self, rows: Tensor, spare: int) -> None:
+        """Keep only these rows, and give each `spare` more slots."""
+        for index, layer in enumerate(self._layers):
+            keys, values = (pad(states[rows], (0, 0, 0, spare)) for states in layer)
+            self._layers[index] = keys, values
+
+    def update(
+        self, keys: Tensor, values: Tensor, layer: int, options: dict[str, Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        for stored, new in zip(self._layers[layer], (keys, values), strict=True):
+            stored.index_copy_(2, options["cache_position"], new)
+        return self._layers[layer]
