@@ -1,0 +1,234 @@
+"""The loop on a GPU equals plain PyTorch on the CPU, which takes none of the fast paths."""
+
+from functools import partial
+
+import pytest
+import torch
+
+from tests.gpu.device import OnDevice
+from tests.lifelong.tiny import NEW, OLD, random_network, routed, rows
+from trainables import loop
+from trainables.commongen import synthetic
+from trainables.commongen.backbone import Tiny
+from trainables.commongen.fitting import batch_loss
+from trainables.commongen.writer import Writer
+from trainables.graphs import LossGraphs
+from trainables.lifelong.losses import train_loss
+from trainables.lifelong.model import RoutedGPT2
+from trainables.lifelong.tokens import Sample
+from trainables.settings import AdamW, Engine
+
+pytestmark = pytest.mark.usefixtures("cuda")
+either_way = pytest.mark.parametrize("graphed", [False, True])
+
+# With so large an eps, Adam doesn't hide a gradient of the wrong size.
+OPTIMISER = AdamW(lr=0.05, eps=0.1, weight_decay=0.1, clip=0.5)
+
+
+def lifelong(model):
+    """Batches of unequal shapes, which recur with other rows. The third has no new task."""
+    samples = [model.tokeniser.sample(row) for row in rows(12)]
+
+    def loss(batch, shard):
+        replayed = 2 * train_loss(model, "old", samples[:2], 0.25, shard)
+        return replayed + train_loss(model, "new", batch, 0.25, shard) if batch else replayed
+
+    batches = [samples[:3], samples[1:3], [], samples[3:6], samples[7:9]]
+    return model, [loop.Step(partial(loss, b), 1 / (1 + i)) for i, b in enumerate(batches)]
+
+
+def modules(precision):
+    model = routed(precision=precision)
+    model.unfreeze("new", ["new@0", "old@1"])
+    return lifelong(model)
+
+
+def whole(precision):
+    network = random_network(precision=precision)
+    return lifelong(
+        RoutedGPT2(network, {}, [network.bare("new"), network.bare("old")], whole=True)
+    )
+
+
+def written(family, precision):
+    torch.manual_seed(0)
+    writer = Writer(Tiny(family, synthetic.vocabulary()))
+    texts = synthetic.background(15)
+    sources = writer.encode_sources([text[: 8 + 3 * i] for i, text in enumerate(texts)], 48)
+    pairs = list(zip(sources, writer.encode_targets(texts, 48), strict=True))
+    batches = [pairs[start::5] for start in range(5)]
+    return writer.model, [loop.Step(partial(batch_loss, writer, batch)) for batch in batches]
+
+
+PROBLEMS = {"modules": modules, "whole": whole} | {
+    family: partial(written, family) for family in ("bart", "t5", "gpt2")
+}
+
+
+def on_cpu(problem):
+    with OnDevice("cpu").installed():
+        return PROBLEMS[problem]("fp32")
+
+
+def on_gpu(problem, precision="fp32"):
+    """With the weights of `on_cpu`: random draws on a GPU differ."""
+    model, steps = PROBLEMS[problem](precision)
+    model.load_state_dict(on_cpu(problem)[0].state_dict())
+    assert all(p.is_cuda for p in model.parameters())
+    return model, steps
+
+
+def trained(model):
+    return {n: p.detach().cpu().clone() for n, p in model.named_parameters() if p.requires_grad}
+
+
+def with_pytorch(problem, clip=OPTIMISER.clip):
+    model, steps = on_cpu(problem)
+    weights = [p for p in model.parameters() if p.requires_grad]
+    groups = [
+        {"params": [p for p in weights if p.ndim == 2], "weight_decay": 0.1},
+        {"params": [p for p in weights if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    optimiser = torch.optim.AdamW(groups, eps=0.1)
+    for step in steps:
+        optimiser.zero_grad(set_to_none=False)
+        step.loss(loop.Shard()).backward()
+        if clip:
+            assert torch.nn.utils.clip_grad_norm_(weights, clip) > clip
+        for group in optimiser.param_groups:
+            group["lr"] = 0.05 * step.rate
+        optimiser.step()
+    return trained(model)
+
+
+def with_our_loop(problem, engine, clip=OPTIMISER.clip):
+    model, steps = on_gpu(problem, engine.precision)
+    frozen = {n: p.clone() for n, p in model.named_parameters() if not p.requires_grad}
+    optimiser = OPTIMISER.model_copy(update={"clip": clip})
+    loop.train(model, steps, optimiser=optimiser, engine=engine, seed=0)
+    assert all(torch.equal(model.get_parameter(name), p) for name, p in frozen.items())
+    return trained(model)
+
+
+@either_way
+@pytest.mark.parametrize("clip", [None, 0.5])
+@pytest.mark.parametrize("pieces", [1, 4])
+@pytest.mark.parametrize("zero", [0, 1, 2])
+def test_modules_train_as_in_plain_pytorch(zero, pieces, clip, graphed):
+    engine = Engine(zero_stage=zero, gradient_accumulation=pieces, compile=graphed)
+    torch.testing.assert_close(
+        with_our_loop("modules", engine, clip), with_pytorch("modules", clip)
+    )
+
+
+@either_way
+@pytest.mark.parametrize(("zero", "pieces"), [(0, 1), (2, 2)])
+@pytest.mark.parametrize("problem", ["whole", "bart", "t5", "gpt2"])
+def test_whole_models_train_as_in_plain_pytorch(problem, zero, pieces, graphed):
+    engine = Engine(zero_stage=zero, gradient_accumulation=pieces, compile=graphed)
+    torch.testing.assert_close(with_our_loop(problem, engine), with_pytorch(problem))
+
+
+@either_way
+@pytest.mark.parametrize("problem", ["modules", "whole", "bart"])
+def test_packed_batches_train_as_in_plain_pytorch(problem, graphed):
+    engine = Engine(pack=True, compile=graphed)
+    torch.testing.assert_close(with_our_loop(problem, engine), with_pytorch(problem))
+
+
+@either_way
+@pytest.mark.parametrize("zero", [0, 1, 2])
+@pytest.mark.parametrize("problem", ["modules", "whole", "bart"])
+def test_bf16_keeps_fp32_masters_and_stays_near_fp32(problem, zero, graphed):
+    start = trained(on_cpu(problem)[0])
+
+    def update(weights):
+        return torch.cat([(weights[name] - start[name]).flatten() for name in start])
+
+    weights = with_our_loop(problem, Engine(zero_stage=zero, precision="bf16", compile=graphed))
+    assert all(p.dtype == torch.float32 for p in weights.values())
+    assert all((p != p.bfloat16()).any() for p in weights.values() if p.ndim == 2)
+    ours, exact = update(weights), update(with_pytorch(problem))
+    assert 1e-4 < (ours - exact).norm() / exact.norm() < 0.1
+
+
+@either_way
+@pytest.mark.parametrize("zero", [0, 1, 2])
+def test_a_held_module_stays_bit_identical(zero, graphed):
+    model, (first, second, *_) = on_gpu("modules")
+    snapshots = []
+
+    def steps():
+        for step in (first, loop.Step(second.loss, hold=["held"]), second):
+            yield step
+            snapshots.append(model.trained("new", ["new@0", "old@1"]).modules)
+
+    engine, parts = Engine(zero_stage=zero, compile=graphed), model.pool["new@0"].parameters()
+    loop.train(model, steps(), optimiser=OPTIMISER, engine=engine, seed=0, parts={"held": parts})
+    before, held, released = snapshots
+    assert before["new@0"] == held["new@0"] != released["new@0"]
+    assert before["old@1"] != held["old@1"]
+
+
+@either_way
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("problem", ["modules", "whole", "bart"])
+def test_the_host_never_waits_for_the_gpu_within_a_step(problem, precision, graphed):
+    model, steps = on_gpu(problem, precision)
+
+    def watched():
+        yield from steps
+        with pytest.MonkeyPatch.context() as patch:
+            patch.delattr(torch.cuda, "synchronize")  # The debug mode lets this call pass.
+            torch.cuda.set_sync_debug_mode("error")
+            yield from steps[: loop.LOG_EVERY - len(steps) - 1]
+            torch.cuda.set_sync_debug_mode("default")
+
+    engine = Engine(precision=precision, compile=graphed)
+    try:
+        loop.train(model, watched(), optimiser=OPTIMISER, engine=engine, seed=0)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("problem", ["modules", "bart"])
+def test_attention_is_fused_and_needs_no_plan_for_each_shape(problem, precision):
+    _, (step, *_) = on_gpu(problem, precision)
+    host = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=host) as profile, loop.autocast("cuda", precision):
+        step.loss(loop.Shard())
+    kernels = {event.name for event in profile.events() if "::_scaled_dot_product" in event.name}
+    assert kernels and all("flash" in name or "efficient" in name for name in kernels)
+
+
+def test_a_replayed_graph_draws_new_dropout_and_serves_similar_lengths():
+    model = RoutedGPT2(random_network(), {}, [NEW, OLD])
+    model.unfreeze("new", ["new@0"])
+    model.gpt2.drop.p = 0.5
+    graphs = LossGraphs(model)
+
+    def loss(length):
+        batch = [Sample([3] * length, [4, 5])]
+        return train_loss(model, "new", batch, 0.0, loop.Shard(graphs=graphs)).item()
+
+    model.train()
+    assert len({loss(6), loss(6), loss(6), loss(9)}) == 4 and len(graphs) == 1
+    model.eval()
+    assert loss(6) == loss(6) and len(graphs) == 2
+
+
+@either_way
+def test_a_loss_that_is_not_a_number_stops_training(graphed):
+    model, steps = on_gpu("modules")
+    broken = loop.Step(lambda shard: steps[0].loss(shard) * float("nan"))
+    with pytest.raises(FloatingPointError, match="diverged"):
+        loop.train(model, [broken], optimiser=OPTIMISER, engine=Engine(compile=graphed), seed=0)
+
+
+def test_a_model_on_the_cpu_is_not_silently_moved_to_the_gpu():
+    with_our_loop("modules", Engine())
+    model, steps = on_cpu("modules")
+    with pytest.raises(RuntimeError, match="started on cuda"):
+        loop.train(model, steps, optimiser=OPTIMISER, engine=Engine(), seed=0)
+    assert not any(p.is_cuda for p in model.parameters())
