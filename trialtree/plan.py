@@ -102,7 +102,7 @@ class Plan:
         every = list(_axes(sweep))
         for axes in every:
             self.config_at(axes)
-        self.axes = _restrict(every, only, spec.search.space if spec.search else ())
+        self.axes = restrict(every, only, spec.search.space if spec.search else ())
         """Each variant, at each point of the grid, with each seed."""
         self.trials = self.trials_at(self.axes)
         """At the config's own values. Those of a search are made as its points are proposed."""
@@ -201,7 +201,7 @@ def _axes(sweep: Loaded) -> Iterator[dict[str, Any]]:
         yield dict(zip(["variant", *spec.grid, "seed"], point, strict=True))
 
 
-def _restrict(
+def restrict(
     trials: list[dict[str, Any]], only: Sequence[str], searched: Iterable[str]
 ) -> list[dict[str, Any]]:
     wanted: dict[str, set[str]] = {}

@@ -35,7 +35,7 @@ def _explain(model: type[BaseModel], finding: ErrorDetails, prefix: str) -> str:
         case "missing":
             return f"{key} is missing."
         case "value_error":
-            return f"{key}: {str(finding['ctx']['error']).rstrip('.')}."
+            return f"{key}: {str(finding['ctx']['error']).rstrip('.')}.".removeprefix(": ")
         case "string_pattern_mismatch" if key == "trainable":
             return f"trainable is {finding['input']!r}, but should read package.module:function."
     message = finding["msg"].removeprefix("Input ")
