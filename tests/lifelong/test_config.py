@@ -81,5 +81,6 @@ def test_bad_settings_are_refused_by_name(settings, message):
     ],
 )
 def test_a_setting_that_the_method_never_reads_is_noted(settings, note):
-    found = list(caveats(Lifelong.model_validate(settings)))
+    usual = list(caveats(Lifelong()))
+    found = [text for text in caveats(Lifelong.model_validate(settings)) if text not in usual]
     assert [note in text for text in found] == [True] if note else not found

@@ -113,6 +113,11 @@ def _background() -> Blob[list[str]]:
 def _notes(config: "CommonGenConfig", data: study.Study) -> Iterator[str]:
     if config.data.source == "synthetic":
         yield "Synthetic data: these numbers say nothing about CommonGen or the paper."
+    else:
+        yield (
+            f"Decoding uses {config.decoding.beams} beams. The paper names none; its code has 5. "
+            "ROUGE comes from rouge_score, where CommonGen's own evaluation runs the Perl script."
+        )
     if config.n is not None:
         per_size = " of each size" if config.data.continual else ""
         yield f"Stage two trains on n = {config.n} rows{per_size}, drawn by the seed."

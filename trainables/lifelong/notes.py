@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from trainables.data.examples import Example
+from trainables.data.tasks import METRICS
 from trainables.lifelong import orders
 from trainables.lifelong.config import TINY, WHOLE_MODEL, Lifelong
 from trainables.lifelong.network import Format
@@ -30,6 +31,7 @@ def caveats(config: Lifelong) -> Iterator[str]:
             yield f"Inputs are cut to {data.context_tokens} tokens."
         if "woz" in config.sequence:
             yield "woz is WOZ 2.0, which ACM uses; the paper calls its dialogue task MultiWOZ."
+        yield from _differences(config)
     if config.order in orders.DRAWN:
         yield (
             f"{config.order} is {', '.join(orders.ORDERS[str(config.order)])}: drawn from seed "
@@ -40,6 +42,20 @@ def caveats(config: Lifelong) -> Iterator[str]:
         yield f"Only the first {config.first_tasks} tasks of each order."
     if config.format.single_pass:
         yield "single_pass is on: both losses come from one pass, unlike the paper's recipe."
+
+
+def _differences(config: Lifelong) -> Iterator[str]:
+    """From the paper, on the tasks that it has."""
+    shipped = [name for name in config.sequence if name not in config.tasks]
+    if not shipped:
+        return
+    yield "Subsets of the data are drawn anew: the paper's own draws are not known."
+    decoding = "greedy" if config.decoding == "greedy" else f"top-{config.top_k} sampling"
+    yield f"Test decoding is {decoding}. The paper names none; ACM's code samples from the top 20."
+    if any(METRICS[name] == METRICS["e2e"] for name in shipped):
+        yield "ROUGE is computed in Python, where ACM's code runs the Perl script."
+    if "squad" in shipped:
+        yield "squad is tested on its validation set, as its test set is not public."
 
 
 def _unread(config: Lifelong) -> Iterator[str]:
