@@ -15,6 +15,7 @@ seeds: [1, 2, 3]
 
 table:
   metrics: [rouge_l, bleu_4, meteor, cider, spice]
+  labels: {rouge_l: ROUGE-L, bleu_4: BLEU-4, meteor: METEOR, cider: CIDEr, spice: SPICE}
   published:
     source: Table 7 of the two-stage BART paper (BART-large, CommonGen's test split)
     rows:
@@ -30,6 +31,11 @@ table:
       n = 64, no_mask: {rouge_l: 35.75, bleu_4: 18.79, meteor: 24.73, cider: 10.73, spice: 24.00}
       n = 64, no_pretraining: {rouge_l: 38.17, bleu_4: 21.17, meteor: 25.48, cider: 11.60, spice: 26.27}
       n = 64, no_both: {rouge_l: 35.04, bleu_4: 15.43, meteor: 22.58, cider: 9.18, spice: 21.23}
+claims:
+  Masks help with few examples: {better: ours, than: no_mask, metric: bleu_4}
+  They do so without stage one too: {better: no_pretraining, than: no_both, metric: bleu_4}
+figures:
+  BLEU-4 by the number of examples: {kind: sensitivity, of: bleu_4, x: n}
 
 profiles:
   demo:

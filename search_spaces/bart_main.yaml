@@ -10,6 +10,7 @@ seeds: [1, 2, 3]
 
 table:
   metrics: [rouge_2, rouge_l, bleu_3, bleu_4, meteor, cider, spice]
+  labels: {rouge_l: ROUGE-L, bleu_4: BLEU-4, meteor: METEOR, cider: CIDEr, spice: SPICE, rouge_2: ROUGE-2, bleu_3: BLEU-3}
   published:
     source: Table 2 of the two-stage BART paper (BART-large, CommonGen's test split)
     rows:
@@ -22,6 +23,10 @@ table:
       CALM: {bleu_4: 29.50, meteor: 31.90, cider: 15.61, spice: 33.20}
       EKI-out: {rouge_2: 24.36, rouge_l: 45.42, bleu_3: 42.90, bleu_4: 32.10, meteor: 32.00, cider: 16.80, spice: 32.50}
       Two-stage BART: {rouge_2: 24.17, rouge_l: 44.89, bleu_3: 43.31, bleu_4: 32.49, meteor: 32.50, cider: 17.10, spice: 32.81}
+claims:  # Against the baselines that run here.
+  Two-stage BART has the best BLEU-4: {better: ours, metric: bleu_4}
+  Two-stage BART has the best METEOR: {better: ours, metric: meteor}
+  Two-stage BART has the best CIDEr: {better: ours, metric: cider}
 
 profiles:
   demo:

@@ -14,6 +14,7 @@ search:
     finetuning.optimiser.lr: {low: 5.0e-6, high: 1.0e-4, log: true}
 table:
   metrics: [rouge_l, bleu_4, meteor, cider, spice]
+  labels: {rouge_l: ROUGE-L, bleu_4: BLEU-4, meteor: METEOR, cider: CIDEr, spice: SPICE}
 
 profiles:
   demo:

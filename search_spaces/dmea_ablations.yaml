@@ -10,8 +10,27 @@ variants:
 grid:
   order: [similar-1, random-3]
 seeds: [1, 2]
+
 table:
   metrics: [test/score]
+  published:
+    source: Qin, Chen and Joty, Table 2
+    metric: test/score
+    rows:
+      dmea: {similar-1: 65.8, random-3: 57.4}
+      no_transfer: {similar-1: 64.9, random-3: 56.6}
+      no_scaling: {similar-1: 65.5, random-3: 56.9}
+      no_initialization: {similar-1: 65.4, random-3: 57.1}
+      no_replay: {similar-1: 48.3, random-3: 52.2}
+claims:
+  Forward transfer helps: {better: dmea, than: no_transfer, metric: test/score}
+  Gradient scaling helps: {better: dmea, than: no_scaling, metric: test/score}
+  Dynamic initialization helps: {better: dmea, than: no_initialization, metric: test/score}
+  Pseudo-sample replay helps: {better: dmea, than: no_replay, metric: test/score}
+figures:
+  Score after each task: {kind: curve, of: test/score, x: tasks learnt}
+  Forgetting: {kind: matrix, of: "scores.json#test", x: test score on, y: tasks learnt}
+  Module reuse by layer: {kind: reuse, of: modules.json, x: layer, y: task}
 
 profiles:
   demo:
@@ -50,12 +69,3 @@ profiles:
     config:
       model: openai-community/gpt2
       revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
-    table:
-      published:
-        source: Qin, Chen and Joty, Table 2
-        rows:
-          dmea: {similar-1: 65.8, random-3: 57.4}
-          no_transfer: {similar-1: 64.9, random-3: 56.6}
-          no_scaling: {similar-1: 65.5, random-3: 56.9}
-          no_initialization: {similar-1: 65.4, random-3: 57.1}
-          no_replay: {similar-1: 48.3, random-3: 52.2}

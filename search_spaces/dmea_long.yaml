@@ -6,10 +6,19 @@ variants:
 grid:
   order: [long-1, long-2, long-3]
 seeds: [1, 2]
+
 table:
   metrics: [test/score]
   groups:
     long: [long-1, long-2, long-3]
+  labels: {long: mean}
+claims:
+  DMEA beats ACM on eight tasks: {better: dmea, than: acm, metric: test/score}
+figures:
+  Score after all eight tasks: {kind: sensitivity, of: test/score, x: order}
+  Score after each task: {kind: curve, of: test/score, x: tasks learnt}
+  Forgetting: {kind: matrix, of: "scores.json#test", x: test score on, y: tasks learnt}
+  Module reuse by layer: {kind: reuse, of: modules.json, x: layer, y: task}
 
 profiles:
   demo:

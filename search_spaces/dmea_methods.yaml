@@ -14,15 +14,63 @@ variants:
 grid:
   order: [similar-1, similar-2, similar-3, similar-4, random-1, random-2, random-3, random-4]
 seeds: [1, 2]
+
 table:
   metrics: [test/score]
+  columns: [variant]
   groups:
     similar: [similar-1, similar-2, similar-3, similar-4]
     random: [random-1, random-2, random-3, random-4]
+  labels: {similar: mean of similar, random: mean of random}
+  best: {parameters/*: lowest}
+  published:
+    source: Qin, Chen and Joty, Table 1
+    metric: test/score
+    rows:
+      similar-1: {dmea: 65.8, acm: 64.7, adapter_cl: 63.3, adapter_lamol: 64.4, lamol: 65.6, ewc: 56.7, finetune: 43.0}
+      similar-2: {dmea: 65.5, acm: 64.9, adapter_cl: 63.3, adapter_lamol: 64.7, lamol: 65.1, ewc: 60.9, finetune: 51.6}
+      similar-3: {dmea: 65.6, acm: 64.7, adapter_cl: 63.3, adapter_lamol: 64.2, lamol: 65.7, ewc: 57.6, finetune: 45.4}
+      similar-4: {dmea: 66.1, acm: 65.3, adapter_cl: 63.3, adapter_lamol: 65.0, lamol: 65.6, ewc: 46.6, finetune: 31.5}
+      similar: {dmea: 65.8, acm: 64.9, adapter_cl: 63.3, adapter_lamol: 64.6, lamol: 65.5, ewc: 55.5, finetune: 42.9}
+      random-1: {dmea: 57.6, acm: 56.8, adapter_cl: 56.1, adapter_lamol: 53.1, lamol: 55.6, ewc: 37.7, finetune: 33.7}
+      random-2: {dmea: 65.6, acm: 64.9, adapter_cl: 64.0, adapter_lamol: 61.7, lamol: 62.4, ewc: 38.2, finetune: 33.0}
+      random-3: {dmea: 57.4, acm: 56.3, adapter_cl: 55.5, adapter_lamol: 53.9, lamol: 54.7, ewc: 43.4, finetune: 25.8}
+      random-4: {dmea: 67.2, acm: 66.2, adapter_cl: 65.6, adapter_lamol: 62.4, lamol: 64.9, ewc: 48.8, finetune: 34.1}
+      random: {dmea: 62.0, acm: 61.0, adapter_cl: 60.3, adapter_lamol: 57.8, lamol: 59.4, ewc: 42.0, finetune: 31.7}
   details:
     Each task after the last one:
-      [test/e2e, test/res, test/hotel, test/tv, test/laptop, test/sql, test/woz, test/cnn]
+      metrics: [test/e2e, test/res, test/hotel, test/tv, test/laptop, test/sql, test/woz, test/cnn, test/score]
+      published:
+        source: Qin, Chen and Joty, Table 7
+        rows:
+          similar-1, dmea: {test/e2e: 49.2, test/res: 67.1, test/hotel: 68.1, test/tv: 72.5, test/laptop: 72.0, test/score: 65.8}
+          similar-1, acm: {test/e2e: 49.6, test/res: 65.5, test/hotel: 65.8, test/tv: 71.6, test/laptop: 71.0, test/score: 64.7}
+          similar-2, dmea: {test/e2e: 47.8, test/tv: 74.7, test/res: 64.9, test/laptop: 74.0, test/hotel: 65.9, test/score: 65.5}
+          similar-2, acm: {test/e2e: 48.7, test/tv: 74.0, test/res: 64.4, test/laptop: 72.6, test/hotel: 65.0, test/score: 64.9}
+          similar-3, dmea: {test/res: 66.9, test/hotel: 66.6, test/e2e: 49.5, test/laptop: 73.9, test/tv: 71.1, test/score: 65.6}
+          similar-3, acm: {test/res: 65.8, test/hotel: 67.6, test/e2e: 48.6, test/laptop: 72.0, test/tv: 69.6, test/score: 64.7}
+          similar-4, dmea: {test/laptop: 74.5, test/hotel: 67.6, test/res: 67.3, test/tv: 72.9, test/e2e: 48.0, test/score: 66.1}
+          similar-4, acm: {test/laptop: 72.8, test/hotel: 66.6, test/res: 66.9, test/tv: 72.4, test/e2e: 47.5, test/score: 65.3}
+          random-1, dmea: {test/woz: 81.7, test/cnn: 26.6, test/e2e: 48.2, test/res: 65.8, test/hotel: 65.5, test/score: 57.6}
+          random-1, acm: {test/woz: 81.7, test/cnn: 26.1, test/e2e: 47.6, test/res: 64.6, test/hotel: 64.2, test/score: 56.8}
+          random-2, dmea: {test/e2e: 48.7, test/sql: 64.9, test/hotel: 64.9, test/woz: 84.9, test/res: 64.6, test/score: 65.6}
+          random-2, acm: {test/e2e: 48.4, test/sql: 62.7, test/hotel: 64.6, test/woz: 84.8, test/res: 64.0, test/score: 64.9}
+          random-3, dmea: {test/cnn: 26.6, test/hotel: 65.0, test/sql: 63.3, test/e2e: 48.2, test/woz: 83.8, test/score: 57.4}
+          random-3, acm: {test/cnn: 26.3, test/hotel: 63.2, test/sql: 62.1, test/e2e: 47.8, test/woz: 82.4, test/score: 56.3}
+          random-4, dmea: {test/e2e: 48.9, test/woz: 82.6, test/laptop: 71.4, test/sql: 64.1, test/tv: 68.9, test/score: 67.2}
+          random-4, acm: {test/e2e: 48.6, test/woz: 80.5, test/laptop: 70.3, test/sql: 63.5, test/tv: 68.2, test/score: 66.2}
     Forgetting, transfer and size: [test/forgetting, test/bwt, test/fkt, parameters/added]
+claims:
+  DMEA beats ACM on similar tasks: {better: dmea, than: acm, metric: test/score, at: similar}
+  DMEA beats ACM on random tasks: {better: dmea, than: acm, metric: test/score, at: random}
+  DMEA beats the other baselines:
+    {better: dmea, than: [adapter_cl, adapter_lamol, lamol, ewc, finetune], metric: test/score}
+  ACM beats the other adapter methods:
+    {better: acm, than: [adapter_cl, adapter_lamol], metric: test/score}
+figures:
+  Score after each task: {kind: curve, of: test/score, x: tasks learnt}
+  Forgetting: {kind: matrix, of: "scores.json#test", x: test score on, y: tasks learnt}
+  Module reuse by layer: {kind: reuse, of: modules.json, x: layer, y: task}
 
 profiles:
   demo:
@@ -67,14 +115,3 @@ profiles:
     config:
       model: openai-community/gpt2
       revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
-    table:
-      published:
-        source: Qin, Chen and Joty, Table 1
-        rows:
-          dmea: {similar-1: 65.8, similar-2: 65.5, similar-3: 65.6, similar-4: 66.1, random-1: 57.6, random-2: 65.6, random-3: 57.4, random-4: 67.2}
-          acm: {similar-1: 64.7, similar-2: 64.9, similar-3: 64.7, similar-4: 65.3, random-1: 56.8, random-2: 64.9, random-3: 56.3, random-4: 66.2}
-          adapter_cl: {similar-1: 63.3, similar-2: 63.3, similar-3: 63.3, similar-4: 63.3, random-1: 56.1, random-2: 64.0, random-3: 55.5, random-4: 65.6}
-          adapter_lamol: {similar-1: 64.4, similar-2: 64.7, similar-3: 64.2, similar-4: 65.0, random-1: 53.1, random-2: 61.7, random-3: 53.9, random-4: 62.4}
-          lamol: {similar-1: 65.6, similar-2: 65.1, similar-3: 65.7, similar-4: 65.6, random-1: 55.6, random-2: 62.4, random-3: 54.7, random-4: 64.9}
-          ewc: {similar-1: 56.7, similar-2: 60.9, similar-3: 57.6, similar-4: 46.6, random-1: 37.7, random-2: 38.2, random-3: 43.4, random-4: 48.8}
-          finetune: {similar-1: 43.0, similar-2: 51.6, similar-3: 45.4, similar-4: 31.5, random-1: 33.7, random-2: 33.0, random-3: 25.8, random-4: 34.1}

@@ -15,8 +15,13 @@ search:
     epsilon: [0.90, 0.95, 0.99]
     K: [1, 2, 3]
     q: [20, 50, 100, 200]
+
 table:
   metrics: [test/score]
+figures:
+  Score after each task: {kind: curve, of: test/score, x: tasks learnt}
+  Forgetting: {kind: matrix, of: "scores.json#test", x: test score on, y: tasks learnt}
+  Module reuse by layer: {kind: reuse, of: modules.json, x: layer, y: task}
 
 profiles:
   demo:

@@ -10,8 +10,25 @@ variants:
 grid:
   order: [similar-1, random-3]
 seeds: [1, 2]
+
 table:
   metrics: [test/score]
+  published:
+    source: Qin, Chen and Joty, Table 4
+    metric: test/score
+    rows:
+      subspace: {similar-1: 65.8, random-3: 57.4}
+      frequency: {similar-1: 65.3, random-3: 57.0}
+      representation: {similar-1: 65.2, random-3: 57.0}
+      none: {similar-1: 64.9, random-3: 56.6}
+claims:
+  The input subspace beats the other measures:
+    {better: subspace, than: [frequency, representation], metric: test/score}
+  Selecting similar tasks helps: {better: subspace, than: none, metric: test/score}
+figures:
+  Score after each task: {kind: curve, of: test/score, x: tasks learnt}
+  Forgetting: {kind: matrix, of: "scores.json#test", x: test score on, y: tasks learnt}
+  Module reuse by layer: {kind: reuse, of: modules.json, x: layer, y: task}
 
 profiles:
   demo:
@@ -49,11 +66,3 @@ profiles:
     config:
       model: openai-community/gpt2
       revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
-    table:
-      published:
-        source: Qin, Chen and Joty, Table 4
-        rows:
-          subspace: {similar-1: 65.8, random-3: 57.4}
-          frequency: {similar-1: 65.3, random-3: 57.0}
-          representation: {similar-1: 65.2, random-3: 57.0}
-          none: {similar-1: 64.9, random-3: 56.6}

@@ -6,12 +6,26 @@ variants:
 grid:
   order: [types-1, types-2, types-3]
 seeds: [1, 2]
+
 table:
   metrics: [test/score]
   groups:
     types: [types-1, types-2, types-3]
+  labels: {types: mean}
+  published:
+    source: Qin, Chen and Joty, Table 8, on orders that it doesn't give
+    metric: test/score
+    rows:
+      dmea: {i: 69.5, ii: 64.4, iii: 73.0, average: 69.0}
+      acm: {i: 68.4, ii: 63.6, iii: 71.8, average: 67.9}
   details:
     The three other types of task: [test/sst, test/srl, test/squad]
+claims:
+  DMEA beats ACM with other types of task: {better: dmea, than: acm, metric: test/score}
+figures:
+  Score after each task: {kind: curve, of: test/score, x: tasks learnt}
+  Forgetting: {kind: matrix, of: "scores.json#test", x: test score on, y: tasks learnt}
+  Module reuse by layer: {kind: reuse, of: modules.json, x: layer, y: task}
 
 profiles:
   demo:
@@ -51,9 +65,3 @@ profiles:
     config:
       model: openai-community/gpt2
       revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
-    table:
-      published:
-        source: Qin, Chen and Joty, Table 8, on orders that it doesn't give
-        rows:
-          dmea: {i: 69.5, ii: 64.4, iii: 73.0}
-          acm: {i: 68.4, ii: 63.6, iii: 71.8}

@@ -8,11 +8,32 @@ variants:
 grid:
   order: [similar-1, random-2]
 seeds: [1, 2]
+
 table:
-  metrics: [test/score, test/fkt]
-  details:
-    Test score after each step: [steps/score/*]
-    Forward transfer after each step: [steps/fkt/*]
+  metrics: ["steps/score/{step}"]
+  brackets: steps/fkt/{step}
+  columns: [variant]
+  labels: {steps/score: test score, "steps/fkt/{step}": forward transfer}
+  published:
+    source: Qin, Chen and Joty, Table 3
+    metric: steps/score
+    rows:
+      similar-1, step=2: {dmea: [56.3, 0.3], acm: [56.0, 0.1], adapter_cl: [55.8, 0.0]}
+      similar-1, step=3: {dmea: [59.5, 0.6], acm: [59.1, 0.4], adapter_cl: [58.6, 0.0]}
+      similar-1, step=4: {dmea: [63.2, 0.9], acm: [62.5, 0.6], adapter_cl: [61.2, 0.0]}
+      similar-1, step=5: {dmea: [65.8, 1.0], acm: [64.7, 0.3], adapter_cl: [63.3, 0.0]}
+      random-2, step=2: {dmea: [57.1, 2.1], acm: [56.3, 0.9], adapter_cl: [55.4, 0.0]}
+      random-2, step=3: {dmea: [59.7, 1.3], acm: [58.9, 0.3], adapter_cl: [58.4, 0.0]}
+      random-2, step=4: {dmea: [65.4, 1.4], acm: [64.3, 0.7], adapter_cl: [64.0, 0.0]}
+      random-2, step=5: {dmea: [65.6, 1.1], acm: [64.9, 0.6], adapter_cl: [64.0, 0.0]}
+claims:
+  DMEA scores higher than ACM: {better: dmea, than: acm, metric: test/score}
+  DMEA has more forward transfer than ACM: {better: dmea, than: acm, metric: test/fkt}
+figures:
+  Score after each task: {kind: curve, of: test/score, x: tasks learnt}
+  Forward transfer after each task: {kind: curve, of: test/fkt, x: tasks learnt}
+  Forgetting: {kind: matrix, of: "scores.json#test", x: test score on, y: tasks learnt}
+  Module reuse by layer: {kind: reuse, of: modules.json, x: layer, y: task}
 
 profiles:
   demo:
@@ -52,13 +73,3 @@ profiles:
     config:
       model: openai-community/gpt2
       revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
-    table:
-      published:
-        source: Qin, Chen and Joty, Table 3
-        rows:
-          similar-1 dmea: {score/2: 56.3, score/3: 59.5, score/4: 63.2, score/5: 65.8, fkt/2: 0.3, fkt/3: 0.6, fkt/4: 0.9, fkt/5: 1.0}
-          similar-1 acm: {score/2: 56.0, score/3: 59.1, score/4: 62.5, score/5: 64.7, fkt/2: 0.1, fkt/3: 0.4, fkt/4: 0.6, fkt/5: 0.3}
-          similar-1 adapter_cl: {score/2: 55.8, score/3: 58.6, score/4: 61.2, score/5: 63.3, fkt/2: 0, fkt/3: 0, fkt/4: 0, fkt/5: 0}
-          random-2 dmea: {score/2: 57.1, score/3: 59.7, score/4: 65.4, score/5: 65.6, fkt/2: 2.1, fkt/3: 1.3, fkt/4: 1.4, fkt/5: 1.1}
-          random-2 acm: {score/2: 56.3, score/3: 58.9, score/4: 64.3, score/5: 64.9, fkt/2: 0.9, fkt/3: 0.3, fkt/4: 0.7, fkt/5: 0.6}
-          random-2 adapter_cl: {score/2: 55.4, score/3: 58.4, score/4: 64.0, score/5: 64.0, fkt/2: 0, fkt/3: 0, fkt/4: 0, fkt/5: 0}

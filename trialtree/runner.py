@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from trialtree import table
 from trialtree.credentials import without_password
 from trialtree.feed import Feed
 from trialtree.manifest import Manifest
 from trialtree.mirror import Mirror
 from trialtree.plan import Plan, Trial
 from trialtree.records import TrialRecord
+from trialtree.report import build, conclusion, markdown
 from trialtree.session import Session
 from trialtree.stored import StoredSweep
 from trialtree.tracking import Tracker
@@ -43,8 +43,8 @@ class Outcome:
 def run(plan: Plan, session: Session, tracking_uri: str) -> Outcome:
     """A sweep without a search, through to its table in MLflow."""
     outcome = run_feed(plan, Feed(plan.trials), session, tracking_uri)
-    title = f"{plan.sweep.name} ({plan.sweep.profile})"
-    outcome.text = table.render(title, outcome.records, plan.sweep.spec.table, plan.notes)
+    outcome.text = markdown.text(build.summary(outcome.stored, plan.sweep.spec))
+    outcome.files = conclusion.files(outcome.stored, plan.sweep.spec, {})
     outcome.publish()
     return outcome
 

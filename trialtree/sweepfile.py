@@ -13,6 +13,7 @@ from trialtree import credentials
 from trialtree.config import Config
 from trialtree.errors import InputError, suggest
 from trialtree.function import PATH
+from trialtree.report.spec import Claim, Figure, Table, check
 from trialtree.search.spec import Range, Search
 from trialtree.validation import checked
 from trialtree.yamltext import parse
@@ -38,24 +39,6 @@ class Resources(Config):
         return self
 
 
-class Published(Config):
-    """Figures from elsewhere, shown apart from ours."""
-
-    source: str
-    rows: dict[str, dict[str, float | None]]
-    """Values by row, then by the heading of our table's column."""
-
-
-class Table(Config):
-    metrics: tuple[str, ...] = ()
-    """What the table shows. Left out, it shows every metric that the trials return."""
-    groups: dict[str, Annotated[list[str], Field(min_length=1)]] = Field(default_factory=dict)
-    """Points of the grid to average the first metric over, and to test the variants on."""
-    details: dict[str, list[str]] = Field(default_factory=dict)
-    """More tables, by title. Each shows those of its metrics that any trial has; `*` matches."""
-    published: Published | None = None
-
-
 class SweepFile(Config):
     """A sweep file with one profile applied."""
 
@@ -70,6 +53,10 @@ class SweepFile(Config):
     search: Search | None = None
     resources: Resources = Resources()
     table: Table = Table()
+    claims: dict[str, Claim | None] = Field(default_factory=dict)
+    """By their wording. A profile removes one with null."""
+    figures: dict[str, Figure | None] = Field(default_factory=dict)
+    """By title."""
     profiles: dict[Profile, dict[str, Any] | None] = Field(default_factory=dict)
 
     @field_validator("description", mode="before")
@@ -83,6 +70,11 @@ class SweepFile(Config):
         if len(set(seeds)) < len(seeds):
             raise ValueError("a seed is listed twice")
         return seeds
+
+    @model_validator(mode="after")
+    def _known_axes(self) -> Self:
+        check(self.table, self.grid)
+        return self
 
 
 @dataclass(frozen=True)
@@ -119,12 +111,8 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
     if profile not in PROFILES:
         raise InputError(f"unknown profile '{profile}'. {suggest(profile, PROFILES)}")
     path = _find(name_or_file)
-    base = _parse(path)
-    profiles = _profiles(base, path)
-    if profiles and profile not in profiles:
-        raise InputError(f"{path} has no profile '{profile}'. {suggest(profile, profiles)}")
-    data = merge(base, profiles.get(profile, {}))
-    keys = [_apply(data, setting) for setting in settings]
+    data = read(path, profile)
+    keys = [apply(data, setting) for setting in settings]
     credentials.refuse(data, str(path))
     spec = checked(SweepFile, data, str(path))
     for axis in spec.grid:
@@ -149,6 +137,15 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
         f for f in dict.fromkeys((str(Path.cwd()), str(loaded.folder))) if f not in sys.path
     ]
     return loaded
+
+
+def read(path: Path, profile: str) -> dict[str, Any]:
+    """The file with its profile applied, not yet checked."""
+    base = _parse(path)
+    profiles = _profiles(base, path)
+    if profiles and profile not in profiles:
+        raise InputError(f"{path} has no profile '{profile}'. {suggest(profile, profiles)}")
+    return merge(base, profiles.get(profile, {}))
 
 
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -188,7 +185,8 @@ def _profiles(base: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]:
     return {name: changes or {} for name, changes in profiles.items()}
 
 
-def _apply(data: dict[str, Any], setting: str) -> str:
+def apply(data: dict[str, Any], setting: str) -> str:
+    """Carry out one `--set`, and return its key."""
     key, equals, text = (part.strip() for part in setting.partition("="))
     keys = key.split(".")
     if not equals or not all(keys):

@@ -2,49 +2,57 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from trialtree import table
 from trialtree.plan import label
+from trialtree.report.blocks import Block, Cell, Picture, Table, cells
+from trialtree.report.numbers import number
 from trialtree.search import plots
 from trialtree.search.effects import Effect, effects
 from trialtree.search.points import Branch, Candidate, SearchFeed
 from trialtree.search.space import identity
 
+RunIds = Mapping[str, str | None]
+"""In MLflow, by the trial's id."""
 SHOWN = 5
+CAPTIONS = {
+    "importance.png": "The importance of each parameter.",
+    "slices.png": "Sensitivity to each parameter. Each dot is a complete point.",
+    "parallel.png": "Each complete point, across all parameters.",
+}
 
 
 @dataclass
 class Findings:
-    paragraphs: list[str] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     variants: dict[str, Any] = field(default_factory=dict)
     """For `--json`."""
-    files: dict[str, bytes] = field(default_factory=dict)
 
 
-def findings(search: SearchFeed) -> Findings:
+def findings(search: SearchFeed, runs: RunIds | None = None) -> Findings:
     found, spec, sweep = Findings(), search.spec, search.plan.sweep
-    for number, (variant, branch) in enumerate(search.branches.items(), 1):
+    for index, (variant, branch) in enumerate(search.branches.items(), 1):
         best, title = search.best(branch), f"{sweep.name} ({sweep.profile}), {variant}"
         counts = Counter(point.status for point in branch.points.values())
         tally = ", ".join(
             f"{counts[s]} {s}" for s in ("complete", "pruned", "failed") if counts[s]
         )
         mean = f", mean over {branch.trials_a_point} trials" if branch.trials_a_point > 1 else ""
-        found.paragraphs.append(
+        found.blocks.append(
             f"{title}: {spec.sampler} search to {spec.direction} {spec.metric}{mean}. "
             f"Of {branch.budget} points: {tally or 'none ended'}."
         )
         effect, method = effects(best, search.space)
         if best:
-            found.paragraphs += _ranking(search, branch, best)
-            found.paragraphs += _effects(effect, method, spec.metric)
-            name = f"{number}-{re.sub(r'[^A-Za-z0-9_.-]+', '_', variant)}"
+            found.blocks.append(_ranking(search, branch, best, runs or {}))
+            found.blocks.append(_effects(effect, method, spec.metric))
+            name = f"{index}-{re.sub(r'[^A-Za-z0-9_.-]+', '_', variant)}"
             figures = plots.figures(title, spec.metric, best, search.space, effect)
-            found.files |= {f"{name}/{file}": data for file, data in figures.items()}
+            found.blocks += [Picture(f"{name}/{f}", CAPTIONS[f], d) for f, d in figures.items()]
             if search.prunes and not any(point.curve for point in best):
-                found.paragraphs.append(
+                found.blocks.append(
                     f"Nothing could be pruned: no trial logged the curve {search.curve}."
                 )
         found.variants[variant] = {
@@ -69,28 +77,31 @@ def _about(point: Candidate) -> dict[str, Any]:
     }
 
 
-def _ranking(search: SearchFeed, branch: Branch, best: list[Candidate]) -> list[str]:
+def _ranking(search: SearchFeed, branch: Branch, best: list[Candidate], runs: RunIds) -> Table:
     default, rows = branch.points.get(identity(branch.default)), []
     shown = best[:SHOWN] + ([default] if default and default not in best[:SHOWN] else [])
     for point in shown:
         values = [p.value for p in best]
         rank = str(values.index(point.value) + 1) if point.value is not None else "-"
-        score = point.status if point.value is None else table.mean([point.value])
+        score = Cell(point.status if point.value is None else number(point.value))
+        score.values = {"": point.value}
         name = f"{point.number}{' (default)' if point is default else ''}"
-        rows.append([rank, name, *(label(value) for value in point.params.values()), score])
+        rows.append([*cells([rank, name, *map(label, point.params.values())]), score])
+        for cell in rows[-1]:
+            cell.runs = [run for trial in point.trials if (run := runs.get(trial.id))]
     header = ["rank", "point", *search.space.dimensions, search.spec.metric]
     worst, ties = best[-1].value or 0.0, sum(point.value == best[0].value for point in best)
-    remarks = [f"The worst point scores {table.mean([worst])}."] * (len(best) > SHOWN)
+    remarks = [f"The worst point scores {number(worst)}."] * (len(best) > SHOWN)
     if ties > 1:
         remarks.append(f"{ties} points tie for the best, and the one proposed first wins.")
     if not search.space.holds(branch.default):
         own = ", ".join(f"{name}={label(value)}" for name, value in branch.default.items())
         remarks.append(f"The config's own values ({own}) lie outside the space.")
     remarks.append("The best of many validation scores is optimistic: report the confirmation.")
-    return [table.markdown(header, rows, 2), " ".join(remarks)]
+    return Table("search", "The best points", header, rows, 2, remarks)
 
 
-def _effects(effect: dict[str, Effect], method: str, metric: str) -> list[str]:
+def _effects(effect: dict[str, Effect], method: str, metric: str) -> Table:
     rows = [
         [
             name,
@@ -111,4 +122,4 @@ def _effects(effect: dict[str, Effect], method: str, metric: str) -> list[str]:
     elif not idle:
         remarks.append("Every parameter changed something.")
     header = ["parameter", "importance", "changed outputs", f"changed {metric}"]
-    return [table.markdown(header, rows, 1), "\n".join(remarks)]
+    return Table("search", "Parameters", header, [cells(row) for row in rows], 1, remarks)

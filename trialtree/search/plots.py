@@ -1,29 +1,28 @@
 """A search's figures, as PNG files."""
 
-import io
 import math
 import random
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from trialtree.plan import label
+from trialtree.report.drawing import PALETTE, saved, style
 from trialtree.search.effects import Effect
 from trialtree.search.points import Candidate
 from trialtree.search.space import Dimension, Space, param
 
-BLUE, RED = "#3b6ea5", "#c0392b"
+BLUE, RED = PALETTE[0], PALETTE[3]
 
 
 def figures(
     title: str, metric: str, best: Sequence[Candidate], space: Space, effects: dict[str, Effect]
 ) -> dict[str, bytes]:
     """By file name. `best` holds the complete points, best first."""
-    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
+    with style():
         drawn = {
             "importance.png": _importance(effects),
             "slices.png": _slices(metric, best, space),
@@ -32,8 +31,7 @@ def figures(
         files = {}
         for name, figure in drawn.items():
             figure.suptitle(title)
-            figure.savefig(data := io.BytesIO(), format="png", dpi=130)
-            files[name] = data.getvalue()
+            files[name] = saved(figure)
     return files
 
 
@@ -86,10 +84,10 @@ def _parallel(metric: str, best: Sequence[Candidate], space: Space) -> Figure:
             for name, d in dimensions.items()
         ]
         heights.append((value - low) / (high - low))
-        style: dict[str, Any] = {"color": colours.cmap(heights[-1]), "lw": 1, "alpha": 0.6}
+        look: dict[str, Any] = {"color": colours.cmap(heights[-1]), "lw": 1, "alpha": 0.6}
         if point is best[0]:
-            style = {"color": RED, "lw": 2, "label": "winner"}
-        axes.plot(heights, **style)
+            look = {"color": RED, "lw": 2, "label": "winner"}
+        axes.plot(heights, **look)
     for index, dimension in enumerate(dimensions.values()):
         axes.axvline(index, color="black", lw=0.8)
         for height, text in _ticks(dimension).items():

@@ -3,14 +3,15 @@
 import itertools
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import yaml
 
-from trialtree import codec, paired, splits, table
+from trialtree import codec, splits
 from trialtree.plan import Plan, label
-from trialtree.records import TrialRecord
+from trialtree.report.comparison import Comparison, compare, correct
+from trialtree.report.numbers import number
+from trialtree.report.results import Results, grouped
 from trialtree.search.points import SearchFeed
 from trialtree.search.space import Params, identity
 from trialtree.sweepfile import Loaded, SweepFile, assign, merge
@@ -41,6 +42,10 @@ def sweep_of(search: SearchFeed, winners: dict[str, Params]) -> Loaded:
             changes = variants[tuned(variant)] = merge(variants[variant], {})
             for name, value in search.space.settings(params).items():
                 assign(changes, name.split("."), value)
+    table = spec.table
+    if search.spec.direction == "minimize":
+        lowest = dict.fromkeys([search.spec.metric, splits.on_test(search.spec.metric)], "lowest")
+        table = table.model_copy(update={"best": table.best | lowest})
     fresh = itertools.count(max(spec.seeds) + 1)
     data = {
         "description": f"The winner of {plan.sweep.name}, on seeds that the search never saw",
@@ -54,7 +59,8 @@ def sweep_of(search: SearchFeed, winners: dict[str, Params]) -> Loaded:
         },
         "seeds": list(itertools.islice(fresh, search.spec.confirm_seeds or 1)),
         "resources": spec.resources,
-        "table": spec.table,
+        "table": table,
+        **{key: value for key in ("claims", "figures") if (value := getattr(spec, key))},
         "profiles": {plan.sweep.profile: {}},
     }
     path = folder(search) / f"{folder(search).name}_best.yaml"
@@ -73,31 +79,30 @@ def plan_of(sweep: Loaded, search: SearchFeed) -> Plan:
     return Plan(sweep, setup, plan.machine, share=plan.share, sources=plan.sources)
 
 
-def verdicts(search: SearchFeed, records: list[TrialRecord]) -> list[str]:
+def verdicts(search: SearchFeed, results: Results) -> list[str]:
     """For each variant, what tuning gained on the test data, paired by seed and grid point."""
-    returned = {name for record in records for name in record.metrics}
-    choices = (splits.on_test(search.spec.metric), *search.plan.sweep.spec.table.metrics)
-    metric = next((name for name in choices if name in returned), search.spec.metric)
-    values: dict[str, dict[str, float | None]] = {}
-    for record in records:
-        pair = label([value for axis, value in record.axes.items() if axis != "variant"])
-        values.setdefault(record.axes["variant"], {})[pair] = record.metrics.get(metric)
-    lines = []
-    for variant in filter(values.__contains__, search.branches):
-        if tuned(variant) not in values:
-            lines.append(f"{variant}: no point beat the config's own values, so they stand alone.")
-            continue
-        pairs = [(value, values[variant][key]) for key, value in values[tuned(variant)].items()]
-        gains = [new - old for new, old in pairs if new is not None and old is not None]
-        if len(gains) < len(pairs):
-            lacking = len(pairs) - len(gains)
-            lines.append(f"{variant}: {lacking} of {len(pairs)} pairs lack {metric}; no verdict.")
-            continue
-        p = paired.t_test(gains)
-        test = "no test is possible" if p is None else f"paired t-test, p = {p:.2g}"
-        lines.append(
-            f"{variant}: tuning changed {metric} by {table.mean([fmean(gains)], '+')} over "
-            f"{len(gains)} pair{'s' * (len(gains) > 1)} ({test})."
-            + (" That may be chance." if any(gains) and (p is None or p >= 0.05) else "")
-        )
-    return lines
+    choices = (splits.on_test(search.spec.metric), *results.table.metrics)
+    metric = next((name for name in choices if name in results.returned), search.spec.metric)
+    runs = {place["variant"]: own for place, own in grouped(results.runs, ["variant"])}
+    gains = {
+        variant: compare(results, runs[tuned(variant)], "variant", variant, metric)
+        for variant in search.branches
+        if tuned(variant) in runs
+    }
+    correct(gains.values())
+    return [
+        f"{variant}: {_verdict(gains.get(variant), metric)}"
+        for variant in search.branches
+        if variant in runs
+    ]
+
+
+def _verdict(gain: Comparison | None, metric: str) -> str:
+    if gain is None:
+        return "no point beat the config's own values, so they stand alone."
+    if gain.mean is None:
+        return f"no verdict on {metric}, with trials that lack it: {gain.obstacle}."
+    test = gain.obstacle or f"paired t-test, p = {gain.corrected:.2g}"
+    chance = " That may be chance." * (gain.mean != 0 and not gain.significant)
+    change = number(gain.mean, sign="+")
+    return f"tuning changed {metric} by {change} over {gain.size} ({test}).{chance}"

@@ -1,0 +1,93 @@
+"""Stored sweeps with made-up trials, and ways to read their reports."""
+
+import itertools
+import json
+
+from trialtree import Blob, cli
+from trialtree.records import Listed, SweepRecord, TrialRecord
+from trialtree.report import build
+from trialtree.report.blocks import Table
+from trialtree.store import Store
+from trialtree.stored import StoredSweep
+from trialtree.sweepfile import SweepFile
+
+PROVENANCE = {"commit": "c0de5", "uncommitted_edits": "true", "data.rows": "ab" * 32}
+
+
+def store_sweep(home, spec, trial, *, name="made", profile="paper", notes=()):
+    """`trial(**axes)` gives metrics with more fields under `_`, a status, or None if unlisted."""
+    spec, store, listed = {"trainable": "gone:run", **spec}, Store(home / "store"), []
+    file = SweepFile.model_validate(spec)
+    axes = {"variant": list(file.variants), **file.grid, "seed": file.seeds}
+    for values in itertools.product(*axes.values()):
+        at = dict(zip(axes, values, strict=True))
+        if (made := trial(**at)) is None:
+            continue
+        id_ = Blob([name, profile, values]).name[:16]
+        listed.append(Listed(id_, "v", at, "-".join(map(str, values))))
+        if made == "stopped":
+            continue
+        record = TrialRecord(at, {}, PROVENANCE, "failed", "boom")
+        if made != "failed":
+            fields = made.pop("_", {})
+            blobs = {file: Blob(value) for file, value in fields.pop("artifacts", {}).items()}
+            store.put_blobs(blobs.values())
+            names = {file: blob.name for file, blob in blobs.items()}
+            record = TrialRecord(
+                at, {}, PROVENANCE, "finished", metrics=made, artifacts=names, **fields
+            )
+        store.commit_trial(id_, "v", record)
+    sweep = SweepRecord(
+        id=f"{name}-{profile}",
+        name=name,
+        profile=profile,
+        share=True,
+        spec=spec,
+        folder="gone",
+        command=["sweep", name],
+        notes=list(notes),
+        provenance=PROVENANCE,
+        resources={},
+        code="",
+        source="",
+        libraries={},
+        trials=listed,
+        total=len(listed),
+        time=0.0,
+        mlflow={"uri": "sqlite://", "experiment": "7", "parent": "p"},
+    )
+    store.put_sweep(sweep)
+    return StoredSweep(store, sweep)
+
+
+def report_of(sweep, **options):
+    return build.report(sweep, SweepFile.model_validate(sweep.record.spec), ["made"], **options)
+
+
+def tables(sweep, kind="results"):
+    return [b for b in report_of(sweep).blocks if isinstance(b, Table) and b.kind == kind]
+
+
+def shown(table):
+    """With `*` after the best."""
+    rows = [
+        [c.text + "*" * c.bold + (f" ({c.aside})" if c.aside else "") for c in row]
+        for row in table.rows
+    ]
+    return [table.header, *rows]
+
+
+def records(table):
+    header, rows = table.flat()
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def run_report(capsys, home, *arguments, status=0):
+    """The command's standard output, parsed for --json, or its error."""
+    capsys.readouterr()
+    try:
+        cli.main(["report", *map(str, arguments), "--home", str(home)])
+    except SystemExit as end:
+        out, err = capsys.readouterr()
+        assert end.code == status, err
+    return err if status else json.loads(out) if "--json" in arguments else out

@@ -1,0 +1,123 @@
+"""Text stays text in every format, as that format's own reader sees it."""
+
+import csv
+import io
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from tests.report.made import run_report, store_sweep
+from trialtree.records import Point, Use
+from trialtree.report import data, markdown, page
+from trialtree.report.blocks import Cell, Report, Table
+
+PIECES = [*"ab1 _*|`\\<>&#~$%[]()!=+-.:\"'\n", "<mask>", "&amp;", "<script>", "](x)", "é", "1."]
+TEXT = st.lists(st.sampled_from(PIECES), max_size=8).map("".join).filter(str.strip)
+NASTY = r"=1+1 <mask> a_b 5% x|y {z} $m$ #3 ~ ^ \input{x} & [o] *s* --go"
+
+
+def everywhere(text):
+    rows = [[Cell(text), Cell(text, runs=["r"])]]
+    return Report(
+        text, [text, Table("samples", text, [text] * 2, rows, 1, [text], experiment="1")]
+    )
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.links = set(), [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("href", "src")]
+
+    def handle_data(self, text):
+        self.texts += [text] * bool(text.strip())
+
+
+@given(TEXT)
+@example(NASTY)
+def test_markdown(text):
+    parser = MarkdownIt().enable(["table", "strikethrough"])
+    read, plain = (Page(parser.render(markdown.document(everywhere(t)))) for t in (text, "a"))
+    assert read.texts == [" ".join(text.split())] * 8 and read.tags == plain.tags
+
+
+@given(TEXT)
+@example(NASTY)
+def test_html(text):
+    read, plain = (Page(page.document(everywhere(t), "http://m")) for t in (text, "a"))
+    assert read.texts.count(text) == 9 and read.tags == plain.tags
+
+
+@given(TEXT)
+@example(NASTY)
+def test_csv(text):
+    rows = list(csv.reader(io.StringIO(data.as_csv(everywhere(text)), newline="")))
+    cells = [cell for row in rows for cell in row if cell]
+    assert len({len(row) for row in rows}) == 1 and len(cells) == 7
+    for cell in cells:
+        assert text.strip() in (cell.strip(), cell[1:].strip())
+        assert cell.lstrip()[0] not in "=+-@" or float(cell) < 0
+
+
+@pytest.fixture
+def awkward(tmp_path):
+    """Wide, long, and with awkward text wherever a user or a model can put any."""
+
+    def trial(variant, n, seed):
+        score = n + seed * len(variant) - 20
+        files = {
+            "predictions/test/t_1.txt": f"{NASTY} 中文 ā\x07\n",
+            "m.json": [[seed, 2], [3, 4]],
+        }
+        fields = {"artifacts": files, "points": [Point("s_%", i, score + i, 0) for i in (1, 2)]}
+        fields["stages"] = [
+            Use("a/$train_", f"k{seed}", 2.0),
+            Use("end", f"{variant}{n}{seed}", 1),
+        ]
+        return {"s_%": score, **{f"metric/{i}": 1e3 * i for i in range(9)}, "_": fields}
+
+    spec = {
+        "description": NASTY,
+        "variants": dict.fromkeys([NASTY, "[b]", "*c"]),
+        "grid": {"n": list(range(15))},
+        "seeds": [1, 2],
+        "claims": {NASTY: {"better": "[b]"}},
+        "figures": {NASTY: {"kind": "sensitivity", "of": "s_%", "x": "n", "y": r"$\bad{"}},
+    }
+    store_sweep(tmp_path, spec, trial, notes=[NASTY])
+    return tmp_path
+
+
+def test_the_html_is_self_contained_and_every_result_links_to_its_runs(awkward, capsys):
+    html = run_report(capsys, awkward, "made", "--format", "html", "--mlflow-url", "http://m:1/")
+    read = Page(html)
+    assert "script" not in read.tags and "link" not in read.tags
+    assert sum(link.startswith("data:image/png") for link in read.links) == 2
+    assert all(link.startswith(("data:", "http://m:1/#/experiments/7/")) for link in read.links)
+    results = html[html.index('<table class="results">') : html.index("</table>")]
+    assert results.count("<td>") == results.count("<td><a ") == 3 * 15 * 10
+
+
+@pytest.mark.skipif(
+    not (shutil.which("pdflatex") and shutil.which("pdftotext")),
+    reason="needs pdflatex and pdftotext (texlive-latex-recommended, lmodern, poppler-utils)",
+)
+def test_the_latex_compiles_and_prints_the_text(awkward, capsys):
+    run_report(capsys, awkward, "made", "--output", awkward / "out" / "a 100%.tex")
+    shutil.move(awkward / "out" / "a 100%.tex", awkward / "out" / "paper.tex")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(command, cwd=awkward / "out", capture_output=True)
+    assert done.returncode == 0, done.stdout.decode(errors="replace")[-2000:]
+    assert b"Overfull \\vbox" not in done.stdout and b"figures/stages.pdf" in done.stdout
+    read = subprocess.check_output(["pdftotext", "-raw", "paper.pdf", "-"], cwd=awkward / "out")
+    text = "".join(read.decode().split())
+    assert "".join(NASTY.split()) in text and "[U+4E2D]" in text and "c0de5" in text

@@ -1,0 +1,123 @@
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+from scipy.stats import tstd, ttest_rel
+
+from tests.report.made import records, shown, store_sweep, tables
+from trialtree.report.paired import holm, t_test
+
+SCORES = st.integers(0, 10_000).map(lambda n: n / 100)
+
+
+@given(st.lists(st.tuples(SCORES, SCORES), min_size=2, max_size=20))
+def test_the_p_value_and_the_interval_are_scipy_s(pairs):
+    ours = t_test([a - b for a, b in pairs])
+    if len({round(a - b, 6) for a, b in pairs}) == 1:
+        assert ours is None
+    else:
+        theirs = ttest_rel(*zip(*pairs, strict=True))
+        assert ours == approx((theirs.pvalue, *theirs.confidence_interval()), abs=1e-9)
+
+
+def test_holm_steps_down():
+    assert holm({"a": 0.04, "b": 0.01, "c": 0.03, "d": 0.9}) == approx(
+        {"b": 0.04, "c": 0.09, "a": 0.09, "d": 0.9}
+    )
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=10))
+def test_holm_lies_between_no_correction_and_bonferroni_and_keeps_the_order(values):
+    corrected = holm(dict(enumerate(values)))
+    assert all(p <= corrected[i] <= min(len(values) * p, 1) for i, p in enumerate(values))
+    ranked = [corrected[i] for i in sorted(corrected, key=values.__getitem__)]
+    assert ranked == sorted(ranked)
+
+
+def test_a_report_pairs_by_seed_and_order_as_scipy_would(tmp_path):
+    generator, orders, seeds = random.Random(0), ["x", "y"], [3, 1, 2]
+    score = {
+        (variant, order, seed): generator.gauss(mean, 1) + 20 * seed + 50 * (order == "y")
+        for variant, mean in [("ref", 0), ("b", 9), ("c", 0)]
+        for order in orders
+        for seed in seeds
+    }
+    spec = {"variants": {"ref": {}, "b": {}, "c": {}}, "grid": {"order": orders}, "seeds": seeds}
+    sweep = store_sweep(tmp_path, spec, lambda **at: {"s": score[tuple(at.values())]})
+    assert records(tables(sweep)[0])[1]["y sd"] == approx(
+        tstd([score["b", "y", s] for s in seeds])
+    )
+    rows = records(tables(sweep, "differences")[0])
+    assert [(row["at"], row["variant"]) for row in rows] == [
+        (at, variant) for at in ("x", "y", "all") for variant in "bc"
+    ]
+    for row in rows:
+        pairs = [(o, s) for o in orders for s in seeds if row["at"] in (o, "all")]
+        theirs = ttest_rel(*([score[v, *pair] for pair in pairs] for v in (row["variant"], "ref")))
+        interval = row["95% interval low"], row["95% interval high"]
+        assert (row["p"], *interval) == approx((theirs.pvalue, *theirs.confidence_interval()))
+        assert (row["difference"], row["pairs"]) == approx((sum(interval) / 2, len(pairs)))
+    assert [row["p (Holm)"] for row in rows] == list(
+        dict(sorted(holm(dict(enumerate(row["p"] for row in rows))).items())).values()
+    )
+    assert [row["reading"] for row in rows[-2:]] == ["higher", "not significant"]
+
+
+def judged(home, claim, *, seeds=(1, 2, 3, 4), orders=("x",), table=None):
+    def trial(variant, order, seed):
+        if (variant, seed) == ("broken", 2):
+            return "failed"
+        lead = {"worse": -10, "better": 10, "broken": -10}.get(variant, 0)
+        noise = 0 if variant in ("ours", "same") else [0.3, -0.2, 0.1, -0.26][seed - 1]
+        score = 50 + seed + lead + noise * (1 + len(order))
+        return {"score": score, "loss": score}
+
+    variants = dict.fromkeys(["ours", "worse", "better", "level", "same", "broken"])
+    spec = {"variants": variants, "grid": {"order": list(orders)}, "seeds": list(seeds)}
+    sweep = store_sweep(home, spec | {"claims": {"It": claim}, "table": table or {}}, trial)
+    [[_, verdict, evidence]] = shown(tables(sweep, "claims")[0])[1:]
+    return verdict.rstrip("*"), evidence
+
+
+@pytest.mark.parametrize(
+    ("claim", "verdict", "evidence"),
+    [
+        ({"than": "worse"}, "supported", "+10.03 against worse (p = "),
+        ({"than": "worse", "metric": "loss"}, "contradicted", "loss over 4 pairs from 4 seeds"),
+        ({"than": "level"}, "inconclusive", "against level (p = 0.9"),
+        ({"than": ["worse", "level"]}, "inconclusive", "against worse"),
+        ({}, "contradicted", "-9.97 against better"),
+        ({"than": "same"}, "inconclusive", "Changed nothing."),
+        ({"than": "broken"}, "inconclusive", "1 failed."),
+        ({"than": ["worse", "wrose"]}, "inconclusive", "Did you mean 'worse'?"),
+        ({"than": "worse", "metric": "scor"}, "inconclusive", "Did you mean 'score'?"),
+        ({"than": "worse", "at": "z"}, "inconclusive", "z has not run."),
+        ({"than": "x"}, "inconclusive", "x is no other value of variant."),
+    ],
+)
+def test_claims_are_judged_by_the_tests(tmp_path, claim, verdict, evidence):
+    found = judged(tmp_path, {"better": "ours"} | claim)
+    assert found[0] == verdict and evidence in found[1], found
+
+
+def test_too_few_seeds_support_no_claim_however_small_p_is(tmp_path):
+    claim = {"better": "ours", "than": "worse"}
+    for seeds, orders in [([1, 2], ["x"]), ([1], ["x", "yy", "zzz", "wwww"])]:
+        verdict, evidence = judged(tmp_path, claim, seeds=seeds, orders=orders)
+        assert verdict == "inconclusive" and evidence.startswith("Too few seeds.")
+    assert judged(tmp_path, claim, seeds=[1, 2], orders=["x", "yy"])[0] == "supported"
+
+
+def test_a_claim_may_be_about_a_group_or_a_value_of_the_grid(tmp_path):
+    claim, table = {"better": "ours", "than": "worse", "at": "g"}, {"groups": {"g": ["x", "yy"]}}
+    _, evidence = judged(tmp_path, claim, orders=["x", "yy", "zzz"], table=table)
+    assert "8 pairs from 4 seeds" in evidence
+    claims = {f"{p} is best": {"better": f"p={p}"} for p in (0.2, 0.5)}
+    spec = {"grid": {"p": [0.2, 0.5, 0.8]}, "seeds": [1, 2, 3], "claims": claims}
+    sweep = store_sweep(tmp_path, spec, lambda variant, p, seed: {"s": p * seed + 50 * (p == 0.5)})
+    assert [row[1] for row in shown(tables(sweep, "claims")[0])[1:]] == [
+        "contradicted*",
+        "supported*",
+    ]

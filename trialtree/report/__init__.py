@@ -1,0 +1,1 @@
+"""From a stored sweep to its tables, verdicts and figures."""

@@ -1,0 +1,40 @@
+"""What a sweep leaves at its end, for the store and the parent MLflow run."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from trialtree.blob import Blob
+from trialtree.report import build, data, latex, markdown, page
+from trialtree.report.blocks import Block, Picture
+from trialtree.stored import StoredSweep
+from trialtree.sweepfile import SweepFile
+
+
+def mlflow_of(sweep: StoredSweep) -> str:
+    """The address of the UI: the tracking server's, or else that of `trialtree ui`."""
+    uri = sweep.record.mlflow.get("uri", "")
+    return uri if uri.startswith(("http://", "https://")) else page.LOCAL_MLFLOW
+
+
+def files(sweep: StoredSweep, spec: SweepFile, own: Mapping[str, bytes]) -> dict[str, bytes]:
+    """The report in each format, with its figures and the sweep's `own` files."""
+    blobs = {name: Blob.of_bytes(content) for name, content in own.items()}
+    sweep.store.put_blobs(blobs.values())
+    record = replace(sweep.record, files={name: blob.name for name, blob in blobs.items()})
+    command = [record.name, "--profile", record.profile]
+    report = build.report(StoredSweep(sweep.store, record), spec, command, pictures="png")
+    texts = {
+        "report.html": page.document(report, mlflow_of(sweep)),
+        "report.md": markdown.document(report),
+        "report.tex": latex.document(report),
+        "report.csv": f"\ufeff{data.as_csv(report)}",
+    }
+    return {
+        **own,
+        **pictures_of(report.blocks),
+        **{name: text.encode() for name, text in texts.items()},
+    }
+
+
+def pictures_of(blocks: Iterable[Block]) -> dict[str, bytes]:
+    return {block.file: block.data for block in blocks if isinstance(block, Picture)}

@@ -1,0 +1,94 @@
+"""Published figures, set below ours in the same columns."""
+
+from collections.abc import Sequence
+
+from trialtree.report.blocks import Cell, Table, cells
+from trialtree.report.spec import Published
+from trialtree.report.tables import Key, Pivot, key_of
+
+Figure = float | tuple[float, float]
+
+
+def add(published: Published, pivot: Pivot, table: Table) -> Table | None:
+    """Extend `table`. Figures that fit none of its columns come back as a table of their own."""
+    profile = pivot.results.sweep.record.profile
+    heading = "Published" + f", not comparable with this {profile} run" * (profile != "paper")
+    figures = [
+        (row, column, figure)
+        for row, columns in published.rows.items()
+        for column, figure in columns.items()
+        if figure is not None
+    ]
+    places = max((_decimals(figure) for *_, figure in figures), default=0)
+    placed: dict[Key, dict[Key, Cell]] = {}
+    apart: dict[str, dict[str, Cell]] = {}
+    for row, column, figure in figures:
+        names = [name.strip() for name in f"{row},{column}".split(",")]
+        place, cell = _place(pivot, names, published.metric), _cell(figure, places)
+        if place is not None and _left_out(pivot, place):
+            continue
+        if place is not None and (key := key_of(pivot.columns, place)) in pivot.column_keys:
+            placed.setdefault(key_of(pivot.rows, place), {})[key] = cell
+        else:
+            apart.setdefault(row, {})[column] = cell
+    if placed:
+        table.sections[len(table.rows)] = heading
+        table.rows += [
+            cells(pivot.labels(pivot.rows, key)) + [row.get(c, _cell()) for c in pivot.column_keys]
+            for key, row in placed.items()
+        ]
+        table.notes.append(f"Published: {published.source}.")
+    if not apart:
+        return None
+    header = list(dict.fromkeys(column for row in apart.values() for column in row))
+    rows = [[Cell(name), *(row.get(c, _cell()) for c in header)] for name, row in apart.items()]
+    return Table("published", f"{heading}: {published.source}", ["published", *header], rows, 1)
+
+
+def _place(pivot: Pivot, names: Sequence[str], metric: str | None) -> dict[str, str] | None:
+    """One name may be new to the sweep, as another system's is. It takes the axis that is left."""
+    results, strange = pivot.results, []
+    place = {"metric": metric} if metric else {}
+    for name in names:
+        axis, equals, value = (part.strip() for part in name.partition("="))
+        having = [axis for axis, values in pivot.values.items() if name in values]
+        if equals and axis in pivot.values:
+            place[axis] = value
+        elif having:
+            place[having[0]] = name
+        elif found := results.find(name):
+            place[found[0]] = found[1]
+        elif name in results.returned:
+            place["metric"] = name
+        else:
+            strange.append(name)
+    if len(pivot.values["metric"]) == 1:
+        place.setdefault("metric", pivot.values["metric"][0])
+    free = [axis for axis in (*pivot.rows, *pivot.columns) if axis not in place]
+    if strange and (len(strange) > 1 or len(free) != 1 or "metric" not in place):
+        return None
+    return place | dict(zip(free, strange, strict=False))
+
+
+def _left_out(pivot: Pivot, place: dict[str, str]) -> bool:
+    """Whether it is of a metric or a value that the sweep has, but this table doesn't show."""
+    grouped = [point for points in pivot.results.table.groups.values() for point in points]
+    grouped += pivot.results.table.groups
+    return any(
+        axis == "metric" or value in pivot.results.declared.get(axis, ()) or value in grouped
+        for axis, value in place.items()
+        if value not in pivot.values.get(axis, ())
+    )
+
+
+def _decimals(figure: Figure) -> int:
+    value = figure[0] if isinstance(figure, tuple) else figure
+    return len(f"{value:.10f}".rstrip("0").partition(".")[2])
+
+
+def _cell(figure: Figure | None = None, places: int = 0) -> Cell:
+    if isinstance(figure, tuple):
+        first, second = figure
+        text = f"{first:.{places}f} ({second:+.{places}f})"
+        return Cell(text, values={"": first, "brackets": second})
+    return Cell("-" if figure is None else f"{figure:.{places}f}", values={"": figure})
