@@ -62,7 +62,7 @@ def test_mlflow_has_a_parent_with_the_table_and_a_full_run_for_each_trial(first)
     _, result, _ = first
     client, [parent], _ = runs(result["tracking_uri"])
     assert parent.info.status == "FINISHED"
-    assert [file.path for file in client.list_artifacts(parent.info.run_id)] == ["table.md"]
+    assert "report.html" in [file.path for file in client.list_artifacts(parent.info.run_id)]
     assert "test/score" in parent.data.tags["mlflow.note.content"]
     for trial in result["trials"]:
         run = client.get_run(trial["mlflow_run_id"])

@@ -1,6 +1,8 @@
 import pytest
 
 from tests.harness import InlineSession, plan_of
+from trialtree.report import markdown
+from trialtree.report.conclusion import pictures_of
 from trialtree.search import runner
 from trialtree.search.findings import findings
 
@@ -21,20 +23,20 @@ def test_a_whole_grid_gives_exact_importance_and_names_what_changed_nothing(sear
         "changed_outputs": 4,
         "changed_objective": 4,
     }
-    text = "\n".join(found.paragraphs)
+    text = markdown.text(found.blocks)
     assert "Changed nothing: colour." in text and "2 points tie for the best" in text
-    assert {name.split("/")[1] for name in found.files} == {
+    assert {name.split("/")[1] for name in pictures_of(found.blocks)} == {
         "importance.png",
         "slices.png",
         "parallel.png",
     }
-    assert all(data.startswith(b"\x89PNG") for data in found.files.values())
+    assert all(data.startswith(b"\x89PNG") for data in pictures_of(found.blocks).values())
 
 
 def test_without_a_pair_of_points_nothing_is_said_to_be_idle(search):
     space = "search.space.rate={low: 1, high: 100}"
     found = findings(search(space, "search.sampler=random", "search.trials=12"))
-    about, text = found.variants["default"], "\n".join(found.paragraphs)
+    about, text = found.variants["default"], markdown.text(found.blocks)
     assert about["changed_nothing"] == [] and "fANOVA" in text
     assert "No pair shows whether these changed anything: x, colour." in text
     assert about["parameters"]["rate"]["importance"] > 0.8
@@ -43,7 +45,7 @@ def test_without_a_pair_of_points_nothing_is_said_to_be_idle(search):
 def test_a_flat_objective_has_no_importance_and_a_default_outside_the_space_is_told(search):
     found = findings(search("search.space={colour: [green, $x^]}"))
     assert found.variants["default"]["parameters"]["colour"]["importance"] is None
-    assert "(colour=red) lie outside the space" in "\n".join(found.paragraphs)
+    assert "(colour=red) lie outside the space" in markdown.text(found.blocks)
 
 
 def test_the_winner_meets_the_test_data_on_fresh_seeds_from_a_file_that_runs(feed, hill):

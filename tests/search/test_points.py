@@ -107,7 +107,7 @@ def test_a_failed_point_is_tried_again_and_spends_no_more_of_the_budget(search, 
     broken = search()
     states = Counter(trial.state.name for trial in study_of(broken).trials)
     assert states == {"COMPLETE": 6, "FAIL": 2}
-    assert "6 complete, 2 failed" in findings(broken).paragraphs[0]
+    assert "6 complete, 2 failed" in findings(broken).blocks[0]
     (hill.parent / "break 3").unlink()
     mended = search()
     assert [p.status for p in mended.branches["default"].points.values()] == ["complete"] * 8
@@ -172,4 +172,4 @@ def test_a_high_early_score_does_not_shield_a_point(feed):
 
 def test_a_curve_that_never_comes_is_reported(search):
     found = search("search.pruning={curve: valid/nothing}")
-    assert "no trial logged the curve valid/nothing" in findings(found).paragraphs[-1]
+    assert "no trial logged the curve valid/nothing" in findings(found).blocks[-1]

@@ -7,6 +7,9 @@ from trialtree import runner, sweepfile
 from trialtree.claims import Claims, leased
 from trialtree.errors import InputError
 from trialtree.plan import Plan, labelled
+from trialtree.report import build, conclusion, markdown
+from trialtree.report.blocks import Picture
+from trialtree.report.results import Results
 from trialtree.search import winner
 from trialtree.search.findings import findings
 from trialtree.search.points import SearchFeed
@@ -37,8 +40,7 @@ def run(search: SearchFeed, session: Session, tracking_uri: str) -> runner.Outco
             if point.error:
                 values = (labelled(name, value) for name, value in point.params.items())
                 outcome.errors[" ".join([point.variant, *values])] = point.error
-    found = findings(search)
-    outcome.files = found.files
+    found = findings(search, {trial.id: trial.run_id for trial in outcome.stored.record.trials})
     about = outcome.summary["search"] = {
         "sampler": search.spec.sampler,
         "metric": search.spec.metric,
@@ -48,23 +50,32 @@ def run(search: SearchFeed, session: Session, tracking_uri: str) -> runner.Outco
         "sweep_file": None,
     }
     outcome.summary["confirmation"] = None
-    notes = "\n".join(f"- {note}" for note in plan.notes)
+    files = conclusion.pictures_of(found.blocks)
 
-    def publish(*paragraphs: str) -> None:
-        outcome.text = "\n\n".join(filter(None, [*found.paragraphs, *paragraphs]))
-        for name, data in (outcome.files | {"report.md": f"{outcome.text}\n".encode()}).items():
+    def publish(*blocks: str, confirmed: runner.Outcome | None = None, last: bool = True) -> None:
+        """Until the `last` time, without the reports, which take seconds."""
+        told = [*found.blocks, *blocks, *([] if confirmed else plan.notes)]
+        outcome.text = markdown.text(block for block in told if not isinstance(block, Picture))
+        outcome.text += f"\n\n{confirmed.text}" if confirmed else ""
+        confirmation = confirmed.stored.record.id if confirmed else None
+        outcome.files = files | {build.FINDINGS: build.findings_file(told, confirmation)}
+        if last:
+            outcome.files = conclusion.files(outcome.stored, plan.sweep.spec, outcome.files)
+        for name, data in outcome.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
         outcome.publish()
 
     winners = {v: best[0].params for v, b in search.branches.items() if (best := search.best(b))}
     if session.stopped_by or not winners:
-        publish("No winner yet: the search is not at its end." if winners else "", notes)
+        publish(*["No winner yet: the search is not at its end."] * bool(winners))
         return outcome
     sweep = winner.sweep_of(search, winners)
-    outcome.files[sweep.path.name] = winner.text_of(sweep, search).encode()
+    files[sweep.path.name] = winner.text_of(sweep, search).encode()
     about["sweep_file"] = str(sweep.path)
-    publish("The winner has not been confirmed on the test data.", notes)
+    publish(
+        "The winner has not been confirmed on the test data.", last=not search.spec.confirm_seeds
+    )
     if search.spec.confirm_seeds:
         session.say(f"Confirming on the test data: {sweep.path}")
         # From the file, so that what is confirmed is what its user will run.
@@ -76,7 +87,7 @@ def run(search: SearchFeed, session: Session, tracking_uri: str) -> runner.Outco
         seeds = ", ".join(map(str, sweep.spec.seeds))
         publish(
             f"Confirmation on fresh seeds ({seeds}):",
-            "\n".join(winner.verdicts(search, confirmed.records)),
-            confirmed.text,
+            *winner.verdicts(search, Results(confirmed.stored, written.spec)),
+            confirmed=confirmed,
         )
     return outcome
