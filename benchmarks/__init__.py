@@ -1,0 +1,1 @@
+"""Our training and decoding, timed against the libraries' documented way. See docs/speed.md."""

@@ -1,0 +1,94 @@
+"""Our models at their real sizes, with random weights."""
+
+from collections.abc import Sequence
+from functools import cache
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import torch
+from transformers import (
+    BartConfig,
+    BartForConditionalGeneration,
+    GPT2Config,
+    GPT2Model,
+    GPT2TokenizerFast,
+)
+
+from benchmarks.setting import Setting
+from trainables.commongen import backbone, tiny
+from trainables.commongen.writer import Writer
+from trainables.lifelong.model import RoutedGPT2
+from trainables.lifelong.network import Format, Network, Route, module_name
+from trainables.lifelong.tokens import END, word_level
+from trainables.pretrained import Pretrained
+from trialtree.stages import Context
+
+TASK = "task"
+MAX_TOKENS = 1014
+TINY_GPT2 = {"vocab_size": 256, "n_layer": 2, "n_embd": 32, "n_head": 2, "initializer_range": 0.3}
+BART_SIZES = {"tiny": (32, 1, 2, 256), "base": (768, 6, 12, 50265), "large": (1024, 12, 16, 50265)}
+"""The width, the layers of each stack, the heads and the vocabulary."""
+
+
+def gpt2(
+    setting: Setting, owners: Sequence[str] = (TASK,), *, single_pass: bool = False
+) -> RoutedGPT2:
+    """Each layer mixes a module of each owner. That of `TASK` trains; with none, all does."""
+    model = Pretrained(gpt2_folder(setting.tiny, setting.device).name, "random")
+    layers = GPT2Config.from_pretrained(model.folder()).n_layer
+    form = Format(MAX_TOKENS, None, single_pass)
+    network = Network(model, layers, 16, "random", form, setting.precision, seed=0)
+    mixes = tuple(
+        {module_name(owner, layer): index / 10 for index, owner in enumerate(owners)}
+        for layer in range(layers)
+    )
+    with _on(setting.device).installed():
+        routed = RoutedGPT2(network, {}, [Route(TASK, mixes)], whole=not owners)
+    if owners:
+        routed.unfreeze(TASK, [module_name(TASK, layer) for layer in range(layers)])
+    return routed
+
+
+@cache
+def gpt2_folder(small: bool, device: str) -> TemporaryDirectory[str]:
+    config, folder = GPT2Config(**TINY_GPT2 if small else {}), TemporaryDirectory()
+    torch.manual_seed(0)
+    with torch.device(device):
+        GPT2Model(config).save_pretrained(folder.name)
+    words = word_level([*map(str, range(config.vocab_size - 1)), END])
+    GPT2TokenizerFast(tokenizer_object=words).save_pretrained(folder.name, legacy_format=False)
+    return folder
+
+
+def bart(setting: Setting, size: Literal["base", "large"]) -> Writer:
+    folder = _bart_folder("tiny" if setting.tiny else size, setting.device)
+    with _on(setting.device).installed():
+        return Writer(Pretrained(folder.name, "random"))
+
+
+@cache
+def _bart_folder(size: str, device: str) -> TemporaryDirectory[str]:
+    width, layers, heads, words = BART_SIZES[size]
+    stack = {"layers": layers, "attention_heads": heads, "ffn_dim": 4 * width}
+    config = BartConfig(
+        vocab_size=words,
+        d_model=width,
+        attention_dropout=0.1,
+        activation_dropout=0.1,
+        forced_eos_token_id=None,
+        **{f"{side}_{key}": v for side in ("encoder", "decoder") for key, v in stack.items()},
+    )
+    folder = TemporaryDirectory()
+    torch.manual_seed(0)
+    with torch.device(device):
+        BartForConditionalGeneration(config).save_pretrained(folder.name)
+    special = len(tiny.tokenizer(backbone.Tiny("bart", ())))
+    vocabulary = backbone.Tiny("bart", tuple(map(str, range(words - special))))
+    tiny.tokenizer(vocabulary).save_pretrained(folder.name)
+    return folder
+
+
+def _on(device: str) -> Context:
+    context = Context()
+    context.device = device
+    return context

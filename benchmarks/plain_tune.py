@@ -1,0 +1,89 @@
+"""The baseline for a sweep: Ray Tune, with a fresh `TorchTrainer` for each trial.
+
+`python -m benchmarks.plain_tune SWEEP OUTPUT [KEY=YAML ...]` runs a lifelong sweep's demo. Trials
+call our stages as plain functions: nothing is hashed, stored or sent to MLflow.
+"""
+
+import inspect
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from trainables import lifelong
+from trainables.lifelong.config import Lifelong
+from trainables.lifelong.network import Tiny
+from trainables.lifelong.stages.warm_up import warm_up
+from trainables.lifelong.synthetic import VOCABULARY
+from trialtree import Setup, sweepfile
+from trialtree.cluster.local import private_ray
+from trialtree.machine import Machine
+from trialtree.stages import Context, Stage
+
+
+class _Warmed(Context):
+    """The tiny model stands for a pretrained one, which nobody would train again in each trial."""
+
+    def __init__(self, model: Tiny) -> None:
+        self.model = model
+
+    def call(self, stage: Stage[..., Any], arguments: inspect.BoundArguments) -> Any:
+        return self.model if stage.name == "warm_up" else super().call(stage, arguments)
+
+
+def main(name: str, output: str, *changes: str) -> None:
+    spec, machine = sweepfile.load(name, "demo", changes).spec, Machine.detect()
+    slot = machine.slot(spec.resources)
+    with private_ray(machine, slot) as scratch:
+        from ray import tune
+
+        from trialtree.cluster.joining import HEAD
+
+        config = Lifelong(**spec.config, order=spec.grid["order"][0])
+        model = warm_up(VOCABULARY, _inputs(config, scratch).backbone)
+        space = {"variant": spec.variants, **spec.grid, "seed": spec.seeds}
+        results = tune.Tuner(
+            tune.with_resources(
+                tune.with_parameters(_trial, spec=spec, model=model, scratch=scratch),
+                tune.PlacementGroupFactory([HEAD]),  # The cores are left to the trainers.
+            ),
+            param_space={axis: tune.grid_search(list(values)) for axis, values in space.items()},
+            tune_config=tune.TuneConfig(max_concurrent_trials=slot.capacity, reuse_actors=True),
+            run_config=tune.RunConfig(storage_path=str(scratch / "tune"), verbose=0),
+        ).fit()
+        if results.errors:
+            raise results.errors[0]
+        trials = [{"axes": r.config, "metrics": r.metrics["scores"]} for r in results]
+    Path(output).write_text(json.dumps({"trials": trials}))
+
+
+def _trial(axes: dict[str, Any], spec: Any, model: Tiny, scratch: Path) -> dict[str, Any]:
+    from ray import train, tune
+
+    # Ray's own classes, but for what would reach beyond loopback.
+    from trialtree.cluster.groups import _OneMachine, _Trainer
+
+    name = tune.get_context().get_trial_id()
+    settings = sweepfile.merge(spec.config, spec.variants[axes["variant"]] or {})
+    config, scores = Lifelong(**settings, order=axes["order"]), scratch / f"{name}.json"
+
+    def work() -> None:
+        with _Warmed(model).installed():
+            metrics = lifelong.run(config, axes["seed"], _inputs(config, scratch))
+        scores.write_text(json.dumps(metrics))
+
+    _Trainer(
+        work,
+        torch_config=_OneMachine(backend="gloo", init_method=(scratch / name).as_uri()),
+        scaling_config=train.ScalingConfig(resources_per_worker={"CPU": spec.resources.cpus}),
+        run_config=train.RunConfig(name=name, storage_path=str(scratch / "train")),
+    ).fit()
+    return {"scores": json.loads(scores.read_text())}
+
+
+def _inputs(config: Lifelong, home: Path) -> Any:
+    return config.prepare(Setup(home, profile="demo")).inputs
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,106 @@
+"""Times rounds of the same work, and notes the peak of memory."""
+
+import ctypes
+import gc
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from benchmarks.setting import OPTIMISER, Setting
+from trainables import loop
+
+T = TypeVar("T")
+
+
+class Clock:
+    """The first round pays for what happens once, such as recording graphs, and is told apart."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting, self.on_gpu = setting, setting.device == "cuda"
+        self.seconds: list[float] = []
+        _reset_peak(self.on_gpu)
+
+    def start(self) -> None:
+        self._started = self._now()
+
+    def stop(self) -> None:
+        self.seconds.append(self._now() - self._started)
+
+    def rounds(self, work: Sequence[T]) -> Iterator[T]:
+        for _ in range(1 + self.setting.rounds):
+            self.start()
+            yield from work
+            self.stop()
+
+    def summary(self, examples: int) -> dict[str, float]:
+        """For rounds of so many examples each."""
+        first, *timed = self.seconds
+        return {
+            "examples_per_second": examples / median(timed),
+            "round_seconds": median(timed),
+            "first_round_seconds": first,
+            "spread": (max(timed) - min(timed)) / median(timed),
+            "peak_gib": _peak_bytes(self.on_gpu) / 2**30,
+        }
+
+    def _now(self) -> float:
+        if self.on_gpu:
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+
+def _reset_peak(on_gpu: bool) -> None:
+    """Hand back what earlier work has freed, and count from here. On a CPU this needs Linux."""
+    gc.collect()
+    if on_gpu:
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    else:
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def _peak_bytes(on_gpu: bool) -> int:
+    if on_gpu:
+        # Reserved, not allocated: a replayed graph uses memory without allocating it.
+        return torch.cuda.max_memory_reserved()
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def time_our_loop(
+    model: nn.Module,
+    loss: Callable[[list[T], loop.Shard], Tensor],
+    batches: list[list[T]],
+    setting: Setting,
+) -> dict[str, float]:
+    """Whole steps of the DeepSpeed loop, as a stage takes them."""
+    clock = Clock(setting)
+    steps = (loop.Step(partial(loss, batch)) for batch in clock.rounds(batches))
+    loop.train(model, steps, optimiser=OPTIMISER, engine=setting.engine, seed=0)
+    return clock.summary(sum(map(len, batches)))
+
+
+def time_plain_loop(
+    model: nn.Module, loss: Callable[[list[T]], Tensor], batches: list[list[T]], setting: Setting
+) -> dict[str, float]:
+    """The usual PyTorch loop, with our optimiser and attention kernels, and no logging."""
+    clock, trained = Clock(setting), [p for p in model.train().parameters() if p.requires_grad]
+    optimiser = torch.optim.AdamW(
+        trained, OPTIMISER.lr, eps=OPTIMISER.eps, weight_decay=OPTIMISER.weight_decay, fused=True
+    )
+    for batch in clock.rounds(batches):
+        with loop.autocast(setting.device, setting.precision):
+            value = loss(batch)
+        value.backward()
+        if OPTIMISER.clip:
+            nn.utils.clip_grad_norm_(trained, OPTIMISER.clip)
+        optimiser.step()
+        optimiser.zero_grad()
+    return clock.summary(sum(map(len, batches)))

@@ -1,0 +1,57 @@
+"""The benchmarks run, and give a ratio only where both sides compute the same."""
+
+import json
+from importlib.util import find_spec
+
+import pytest
+import torch
+
+from benchmarks import dmea, plain_gpt2
+from benchmarks.__main__ import PAIRS, main
+from benchmarks.agreement import same_text
+
+
+def run(capsys, key):
+    status = main(["--json", "--tiny", "--batches", "1", "--rounds", "1", "--only", key])
+    return status, json.loads(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("key", [key for key in PAIRS if key != "sweep"])
+def test_both_sides_of_a_pair_agree(capsys, key):
+    if key == "bart_train" and not find_spec("accelerate"):
+        pytest.skip("needs accelerate, for Seq2SeqTrainer")
+    status, report = run(capsys, key)
+    pair = report["pairs"][key]
+    assert status == 0 and pair["agreement"]["error"] < 1e-4
+    seconds = pair["baseline"]["round_seconds"] / pair["ours"]["round_seconds"]
+    assert report["ratios"] == {key: pytest.approx(seconds)}
+    assert pair["ours"]["peak_gib"] > 0.1 < pair["baseline"]["peak_gib"]
+
+
+def test_another_gradient_gets_no_ratio(capsys, monkeypatch):
+    monkeypatch.setattr(plain_gpt2, "ANS_WEIGHT", 1)
+    status, report = run(capsys, "dmea_train")
+    assert (status, report["ratios"]) == (1, {"dmea_train": None})
+
+
+def test_another_text_gets_no_ratio(capsys, monkeypatch):
+    monkeypatch.setattr(dmea.decoding, "_choose", lambda logits, *_: logits.argmin(-1))
+    status, report = run(capsys, "generate")
+    assert (status, report["ratios"]) == (1, {"generate": None})
+
+
+def test_texts_may_part_only_at_a_tie():
+    def compared(ours):
+        logits = torch.tensor([1.0, 4.0, 4.0, 2.0])
+        return same_text([[3], [3]], [[1, 1], ours], [[1, 1]] * 2, 0, lambda _: logits)
+
+    assert compared([1, 1]) == {"error": 0, "same_rows": 1}
+    assert compared([2, 3]) == {"error": 0, "same_rows": 0.5}
+    assert compared([1, 3])["error"] == 0.5
+    assert compared([1])["error"] == 0.75
+
+
+def test_a_bad_option_is_refused(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["--rounds", "0"])
+    assert "at least 1" in capsys.readouterr().err
