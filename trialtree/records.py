@@ -125,3 +125,5 @@ class SweepRecord:
     """The parent run's artifacts: blob names by file name."""
     mlflow: dict[str, str] = field(default_factory=dict)
     """`uri`, without a password, and the ids of the `experiment` and the `parent` run."""
+    version: int = 0
+    """Among the sweeps of this name, from 1. A run that would unlist a result starts the next."""

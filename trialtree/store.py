@@ -108,7 +108,17 @@ class Store:
         return sorted(filter(None, found), key=lambda sweep: -sweep.time)
 
     def put_sweep(self, record: SweepRecord) -> None:
+        self.write(version_path(record.name, record.version), record)
         self.write(sweep_path(record.id), record)
+
+    def version(self, name: str, number: int) -> SweepRecord | None:
+        return self.read(version_path(name, number), SweepRecord)
+
+    def versions(self, name: str = "") -> list[SweepRecord]:
+        """Of the sweeps of this name, or of all. The oldest comes first."""
+        entries = self.files.list(f"versions/{name}".rstrip("/"))
+        found = (self.read(entry.name, SweepRecord) for entry in entries)
+        return sorted(filter(None, found), key=lambda sweep: sweep.version)
 
     def timings(self, stage: str) -> list[Timing]:
         return self.read(_timings_path(stage), list[Timing]) or []
@@ -174,6 +184,10 @@ def trial_path(trial_id: str, version: str) -> str:
 
 def sweep_path(sweep_id: str) -> str:
     return f"sweeps/{sweep_id}.json"
+
+
+def version_path(name: str, number: int) -> str:
+    return f"versions/{name}/{number}.json"
 
 
 def _timings_path(stage: str) -> str:

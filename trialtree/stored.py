@@ -1,5 +1,6 @@
 """Reads a sweep from the store alone, whatever has become of its file and its code."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,8 @@ from trialtree.plan import Trial
 from trialtree.records import SweepRecord, TrialRecord
 from trialtree.store import Store
 
+VERSIONED = re.compile(r"(.+)@(last|\d+)")
+
 
 @dataclass(frozen=True)
 class StoredSweep:
@@ -17,8 +20,12 @@ class StoredSweep:
 
     @classmethod
     def find(cls, store: Store, name_or_file: str, profile: str | None = None) -> "StoredSweep":
-        """By its name, file or id. Of several, the one that ran last."""
+        """By its name, file or id, or as `NAME@VERSION`. Of several, the one that ran last."""
         sweeps = store.sweeps()
+        if match := VERSIONED.fullmatch(name_or_file):
+            name_or_file = match[1]
+            if match[2] != "last":
+                sweeps = [_version(store, cls.find(store, match[1]).record.name, int(match[2]))]
         names = (name_or_file, Path(name_or_file).stem)
         named = [sweep for sweep in sweeps if sweep.name in names or sweep.id == name_or_file]
         if not named:
@@ -54,3 +61,10 @@ class StoredSweep:
         """Whether every trial has ended."""
         ended = sum(record.status != "stopped" for record in self.records.values())
         return ended >= self.record.total
+
+
+def _version(store: Store, name: str, number: int) -> SweepRecord:
+    if (record := store.version(name, number)) is None:
+        known = ", ".join(str(sweep.version) for sweep in store.versions(name))
+        raise InputError(f"{name} has no version {number}. Choose from: {known}, last.")
+    return record

@@ -111,7 +111,11 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
     if profile not in PROFILES:
         raise InputError(f"unknown profile '{profile}'. {suggest(profile, PROFILES)}")
     path = _find(name_or_file)
-    data = read(path, profile)
+    return resolve(read(path, profile), path, profile, settings)
+
+
+def resolve(data: dict[str, Any], path: Path, profile: str, settings: Sequence[str]) -> Loaded:
+    """As `load`, from what `read` gives or once gave. The settings change `data`."""
     keys = [apply(data, setting) for setting in settings]
     credentials.refuse(data, str(path))
     spec = checked(SweepFile, data, str(path))
