@@ -5,22 +5,30 @@ import time
 from collections.abc import Iterable, Mapping
 from importlib import metadata
 
+from trialtree import codec
 from trialtree.blob import Blob
 from trialtree.claims import Claims
 from trialtree.credentials import without_password
+from trialtree.errors import DamageError
 from trialtree.plan import Plan, Trial
 from trialtree.records import Listed, SweepRecord
 
 
+def installed() -> dict[str, str]:
+    """The version of every library, as this process would import it."""
+    found = {d.name: d.version for d in reversed(list(metadata.distributions())) if d.name}
+    return dict(sorted(found.items()))
+
+
 class Manifest:
     """Trials of earlier commands stay listed while the sweep still declares them alike. So
-    commands with different `--only` add up to one table."""
+    commands with different `--only` add up to one table. A command that would unlist a finished
+    trial starts a new version of the sweep, and so leaves the last one as it was."""
 
     def __init__(self, plan: Plan, claims: Claims) -> None:
         self._plan, self._claims, self._store = plan, claims, claims.store
-        sweep, source = plan.sweep, Blob(plan.sources.texts())
-        self._store.put_blobs([source])
-        installed = {d.name: d.version for d in reversed(list(metadata.distributions())) if d.name}
+        sweep, origin = plan.sweep, plan.origin
+        module = sweep.spec.trainable.partition(":")[0]
         self.record = SweepRecord(
             id=plan.id,
             name=sweep.name,
@@ -30,11 +38,11 @@ class Manifest:
             folder=str(sweep.folder),
             command=[without_password(argument) for argument in sys.argv[1:]],
             notes=plan.notes,
-            provenance=plan.trials[0].provenance,
+            provenance=(origin or plan.trials[0]).provenance,
             resources={k: v for k, v in vars(plan.slot).items() if k != "capacity"},
-            code=plan.sources.fingerprint(sweep.spec.trainable.partition(":")[0]),
-            source=source.name,
-            libraries=dict(sorted(installed.items())),
+            code=origin.code if origin else plan.sources.fingerprint(module),
+            source=self._kept_source(),
+            libraries=origin.libraries if origin else installed(),
             trials=[],
             total=0,
             time=time.time(),
@@ -45,8 +53,9 @@ class Manifest:
     ) -> None:
         """List this command's trials, of `total` that it will have."""
         record, run_ids = self.record, run_ids or {}
-        with self._claims.held(f"sweep-{record.id}"):
-            old = self._store.sweep(record.id)
+        record.source = self._kept_source()  # A search's points may have brought in modules.
+        with self._claims.held(f"sweep-{codec.digest(record.name)[:16]}"):
+            old = self._earlier()
             known = {(t.id, t.version): t.run_id for t in old.trials} if old else {}
             ours = {
                 t.id: Listed(t.id, t.version, t.axes, run_ids.get(t.id) or known.get(key))
@@ -63,6 +72,11 @@ class Manifest:
                 record.mlflow = record.mlflow or old.mlflow
                 if kept:
                     record.notes = list(dict.fromkeys(record.notes + old.notes))
+            if old and old.version and not self._unlists(old):
+                record.version = old.version
+            else:
+                numbers = [sweep.version for sweep in self._store.versions(record.name)]
+                record.version = max(numbers, default=0) + 1
             self._store.put_sweep(record)
 
     def conclude(self, text: str, files: Mapping[str, bytes]) -> None:
@@ -71,12 +85,44 @@ class Manifest:
         self._store.put_blobs(blobs.values())
         self.record.text, self.record.files = text, {name: b.name for name, b in blobs.items()}
 
-    def _kept(self, old: SweepRecord, ours: Mapping[str, Listed]) -> list[Listed]:
-        record, spec = self.record, self._plan.sweep.spec
+    def _kept_source(self) -> str:
+        source = Blob(self._plan.sources.texts())
+        self._store.put_blobs([source])
+        return source.name
+
+    def _earlier(self) -> SweepRecord | None:
+        """The record that this command goes on from, as it stands now."""
+        record, origin = self.record, self._plan.origin
+        if number := record.version or (origin and origin.version):
+            return self._store.version(record.name, number)
+        return self._store.sweep(record.id)
+
+    def _unlists(self, old: SweepRecord) -> bool:
+        record = self.record
+        now = {trial.id: trial.version for trial in record.trials}
+        lost = [trial for trial in old.trials if now.get(trial.id) != trial.version]
+        if record.spec.get("search") and (old.code, old.spec) == (record.code, record.spec):
+            lost = [trial for trial in lost if trial.id in now]  # It lists the rest as it goes.
+        return any(self._store.finished_trial(trial.id, trial.version) for trial in lost)
+
+    def _outdates(self, old: SweepRecord, ours: Mapping[str, Listed]) -> bool:
+        """Whether the code, data or hardware have changed."""
+        record, origin = self.record, self._plan.origin
+        if origin and old.version in (origin.version, record.version):
+            return False
         data = {k: v for k, v in record.provenance.items() if k.startswith("data.")}
         changed = any(t.id in ours and ours[t.id].version != t.version for t in old.trials)
         changed |= any(old.provenance.get(name, value) != value for name, value in data.items())
-        if spec.search or changed or (old.code, old.resources) != (record.code, record.resources):
+        if changed or (old.code, old.resources) != (record.code, record.resources):
+            return True
+        try:
+            return not self._plan.sources.agrees_with(self._store.blob(old.source).load())
+        except DamageError:
+            return True
+
+    def _kept(self, old: SweepRecord, ours: Mapping[str, Listed]) -> list[Listed]:
+        record, spec = self.record, self._plan.sweep.spec
+        if spec.search or self._outdates(old, ours):
             return []
         axes, before = list(self._plan.axes[0]), old.spec.get("variants", {})
         now = record.spec.get("variants", {})

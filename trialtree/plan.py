@@ -16,6 +16,7 @@ from trialtree.config import Config, Prepared, Setup
 from trialtree.errors import InputError, suggest
 from trialtree.function import Function
 from trialtree.machine import Machine, Slot
+from trialtree.records import SweepRecord
 from trialtree.sources import Sources
 from trialtree.sweepfile import Loaded, assign, lookup, merge
 from trialtree.trainable import Trainable
@@ -66,6 +67,9 @@ def labelled(axis: str, value: Any) -> str:
 class Plan:
     """A checked sweep, with its inputs prepared. Making one writes nothing to the store."""
 
+    origin: SweepRecord | None = None
+    """The stored sweep that this goes on with, under its code in place of today's."""
+
     def __init__(
         self,
         sweep: Loaded,
@@ -101,7 +105,8 @@ class Plan:
         self._prepared: dict[str, Prepared] = {}
         every = list(_axes(sweep))
         for axes in every:
-            self.config_at(axes)
+            for module in _modules_in(self.config_at(axes)):
+                self.sources.add(module)  # Also of trials left out now, which may be added later.
         self.axes = restrict(every, only, spec.search.space if spec.search else ())
         """Each variant, at each point of the grid, with each seed."""
         self.trials = self.trials_at(self.axes)
@@ -202,8 +207,9 @@ def _axes(sweep: Loaded) -> Iterator[dict[str, Any]]:
 
 
 def restrict(
-    trials: list[dict[str, Any]], only: Sequence[str], searched: Iterable[str]
+    trials: list[dict[str, Any]], only: Sequence[str], searched: Iterable[str] = ()
 ) -> list[dict[str, Any]]:
+    """The axes that each `AXIS=A,B` of `only` allows."""
     wanted: dict[str, set[str]] = {}
     for option in only:
         axis, equals, text = (part.strip() for part in option.partition("="))

@@ -7,7 +7,7 @@ import linecache
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -25,6 +25,9 @@ _COMPUTES_WITH = {
     "transformers": ("tokenizers", "torch"),
 }
 
+Texts = Mapping[str, Mapping[str, str]]
+"""The `path` and `text` of modules, by name."""
+
 
 @dataclass(frozen=True)
 class _Module:
@@ -40,22 +43,30 @@ class Sources:
     A module is the project's if it is no installed library, or is part of `trainables` or of the
     trainable's own package. Installed as an import hook, this makes a process run the very text
     that was hashed, so files can be edited while a sweep runs.
+
+    Modules among the `stored` texts are taken from there, whatever their files now hold.
     """
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, stored: Texts | None = None) -> None:
         self._packages = {root.partition(".")[0], "trainables"}
         self._modules: dict[str, _Module | None] = {}
         self._versions: dict[str, dict[str, str]] = {}
         self._fingerprints: dict[str, str] = {}
+        self._folders: set[str] = set()
+        """The packages that hold any of the modules."""
+        names = {name for module in stored or () for name in (module, *_parents(module))}
+        for name, module in (stored or {}).items():
+            self._modules[name] = _parsed(name, module["path"], module["text"], names.__contains__)
         self.add(root)
 
     def add(self, root: str) -> str:
         """Fix the text of all that importing the module runs, and return its fingerprint."""
         if root not in self._fingerprints:
             self.fingerprint(root)
-            for name in list(self._modules):
-                while name := name.rpartition(".")[0]:
-                    self._module(name)
+            while packages := self._enclosing() - self._folders:
+                self._folders |= packages
+                for package in packages:
+                    self._reach(package)
         return self._fingerprints[root]
 
     def fingerprint(self, name: str) -> str:
@@ -89,6 +100,14 @@ class Sources:
         modules = sorted((name, module) for name, module in self._modules.items() if module)
         return {name: {"path": module.path, "text": module.text} for name, module in modules}
 
+    def agrees_with(self, earlier: Texts) -> bool:
+        """Whether the modules that both have are the same, but for comments and layout."""
+        return all(
+            ours.text == theirs["text"] or ours.syntax == _syntax(ast.parse(theirs["text"]))
+            for name, theirs in earlier.items()
+            if (ours := self._modules.get(name))
+        )
+
     def preload(self, name: str) -> None:
         """Import all that the module reaches, so that no stage is charged for the time."""
         for module in self._reach(name):
@@ -105,9 +124,15 @@ class Sources:
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
         if not (module := self._modules.get(name)):
+            if name in self._folders and name in self._modules:
+                # A package without an `__init__`, whose folder may be gone.
+                return PathFinder.find_spec(name, path) or ModuleSpec(name, None, is_package=True)
             return None
         loader = _FixedLoader(name, module)
         return importlib.util.spec_from_file_location(name, module.path, loader=loader)
+
+    def _enclosing(self) -> set[str]:
+        return {p for name, module in self._modules.items() if module for p in _parents(name)}
 
     def _reach(self, name: str) -> dict[str, _Module | None]:
         found: dict[str, _Module | None] = {}
@@ -143,20 +168,34 @@ class Sources:
 
     def _read(self, name: str, path: str) -> _Module:
         text = importlib.util.decode_source(Path(path).read_bytes())
-        tree = ast.parse(text, path)
-        package = name if Path(path).name == "__init__.py" else name.rpartition(".")[0]
-        imports = frozenset(self._imports(tree, package))
-        return _Module(path, text, codec.digest(ast.dump(_WithoutProse().visit(tree))), imports)
+        return _parsed(name, path, text, self._own_spec)
 
-    def _imports(self, tree: ast.AST, package: str) -> Iterator[str]:
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                for alias in node.names:
-                    child = f"{base}.{alias.name}"
-                    yield child if self._own_spec(child) else base
+
+def _parents(name: str) -> Iterator[str]:
+    while name := name.rpartition(".")[0]:
+        yield name
+
+
+def _parsed(name: str, path: str, text: str, is_own: Callable[[str], object]) -> _Module:
+    tree = ast.parse(text, path)
+    package = name if Path(path).name == "__init__.py" else name.rpartition(".")[0]
+    imports = frozenset(_imports(tree, package, is_own))
+    return _Module(path, text, _syntax(tree), imports)
+
+
+def _imports(tree: ast.AST, package: str, is_own: Callable[[str], object]) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            for alias in node.names:
+                child = f"{base}.{alias.name}"
+                yield child if is_own(child) else base
+
+
+def _syntax(tree: ast.AST) -> str:
+    return codec.digest(ast.dump(_WithoutProse().visit(tree)))
 
 
 class _WithoutProse(ast.NodeTransformer):
