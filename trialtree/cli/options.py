@@ -13,7 +13,9 @@ from trialtree.config import Setup
 from trialtree.errors import InputError
 from trialtree.machine import Machine
 from trialtree.plan import Plan
+from trialtree.revival import Revival, changed_libraries
 from trialtree.store import Store
+from trialtree.stored import VERSIONED, StoredSweep
 
 HOME = Path(".trialtree")
 CATALOG = "trainables.catalog"
@@ -62,8 +64,15 @@ def plan_of(
     settings: Sequence[str] | None,
     only: Sequence[str] | None,
     share: bool = True,
+    store_uri: str | None = None,
 ) -> Plan:
     machine = Machine.detect()
+    if VERSIONED.fullmatch(name):
+        stored = StoredSweep.find(store_of(home, store_uri), name, profile)
+        _announce(stored)
+        setup = setup_of(home, data_dir, stored.record.profile)
+        with redirect_stdout(sys.stderr):
+            return Revival(stored, settings or (), setup, machine, only=only or (), share=share)
     loaded = load(name, profile, settings, machine)
     setup = setup_of(home, data_dir, loaded.profile)
     with redirect_stdout(sys.stderr):
@@ -85,6 +94,17 @@ def load(
     unchanged = "" if loaded.spec.profiles else " The file has no profiles, so it runs as written."
     tell(f"{loaded.name}: profile {profile}, {why}.{unchanged}")
     return loaded
+
+
+def _announce(stored: StoredSweep) -> None:
+    record = stored.record
+    tell(f"{record.name}: profile {record.profile}, with the code of version {record.version}.")
+    if changes := changed_libraries(stored):
+        tell(
+            f"Warning: these libraries have changed since it ran: {changes}. Finished trials "
+            f"stay as they are. `trialtree source {record.name}@{record.version} --output FOLDER` "
+            "lists the old versions for pip."
+        )
 
 
 def setup_of(home: Path, data_dir: Path | None, profile: str | None = None) -> Setup:

@@ -78,7 +78,7 @@ def sweep(
     limits = Limits.parse(max_time, max_gpu_hours)
     every = parse_time("--checkpoint-every", checkpoint_every)
     _check(price)
-    checked = plan_of(name, profile, home, data_dir, settings, only, not no_share)
+    checked = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
     for note in checked.notes:
         tell(f"Note: {note}")
     if max_gpu_hours and not checked.slot.gpus:
@@ -147,7 +147,7 @@ def plan(
 ) -> None:
     """Show what a sweep would run and cost. Without --smoke, nothing runs."""
     _check(price)
-    checked = plan_of(name, profile, home, data_dir, settings, only, not no_share)
+    checked = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
 
     from trialtree.forecast.outlook import outlook
 

@@ -94,7 +94,7 @@ def sheet(
     catalog: Catalog = CATALOG,
 ) -> None:
     """Write a finished sweep's sentences as a blind sheet, for people to rate."""
-    plan = plan_of(name, profile, home, data_dir, settings, only)
+    plan = plan_of(name, profile, home, data_dir, settings, only, store_uri=store_uri)
     if plan.sweep.spec.search:
         raise InputError(f"{name} is a search. Name the sweep file that it wrote for its winner.")
     setup = plan.setup
