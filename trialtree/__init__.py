@@ -1,11 +1,12 @@
 """Ablations and sweeps on Ray, where work that trials share is done once.
 
-The names below are the whole public API; docs/stages.md describes them.
+The names below are the whole public API; docs/stages.md and docs/own-method.md describe them.
 """
 
 from trialtree.blob import Blob
 from trialtree.config import Config, Prepared, Setup
 from trialtree.errors import InputError
+from trialtree.frames import sweep
 from trialtree.function import Function
 from trialtree.sketches import Sketch, sketch
 from trialtree.stages import (
@@ -36,4 +37,5 @@ __all__ = [
     "scope",
     "sketch",
     "stage",
+    "sweep",
 ]

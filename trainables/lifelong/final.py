@@ -19,3 +19,9 @@ class Final:
     rows: dict[str, Blob[list[Example]]]
     """Those that each task was scored on. They give its question and its longest answer."""
     top_k: int
+
+
+def shared_question(rows: list[Example]) -> str | None:
+    """None where the rows ask different ones, as in SQuAD."""
+    first, *others = dict.fromkeys(row["question"] for row in rows)
+    return None if others else first

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from trialtree import sweepfile
-from trialtree.cli import models, reports, sweeps, tasks, upkeep
+from trialtree.cli import later, models, reports, sweeps, tasks, upkeep
 from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri, tell
 from trialtree.errors import InputError, TrialtreeError
 from trialtree.printing import show
@@ -23,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for module in (sweeps, reports, upkeep, tasks, models):
+for module in (sweeps, reports, upkeep, tasks, models, later):
     for command in module.COMMANDS:
         app.command()(command)
 

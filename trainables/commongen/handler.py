@@ -1,0 +1,69 @@
+"""What `trialtree generate` and `trialtree export` do with a CommonGen model."""
+
+from pathlib import Path
+from random import Random
+
+from trainables.commongen.backbone import Tiny
+from trainables.commongen.final import Final, fixed_prompt
+from trainables.commongen.masking import prompt
+from trainables.commongen.stages.predict import predict
+from trainables.commongen.writer import Writer
+from trialtree import Blob, InputError
+
+CARD = """\
+# A CommonGen model
+
+It writes a sentence with the given concepts. `generation_config.json` holds the trial's decoding.
+
+```python
+from transformers import AutoTokenizer, {auto}
+
+tokenizer = AutoTokenizer.from_pretrained(folder)
+model = {auto}.from_pretrained(folder)
+inputs = tokenizer({prompt!r}, return_tensors="pt")
+output = model.generate(**inputs)[0]{cut}
+print(tokenizer.decode(output, skip_special_tokens=True).strip())
+```
+"""
+
+
+def generate(model: Final, inputs: list[str]) -> list[str]:
+    """Each input is concepts, between spaces or commas."""
+    sets = [text.replace(",", " ").split() for text in inputs]
+    if isinstance(model.backbone, Tiny):
+        known = model.backbone.words
+        for word in (word for concepts in sets for word in concepts if word not in known):
+            raise InputError(
+                f"the demo's tiny model doesn't know '{word}'. Its words: {' '.join(known)}"
+            )
+    prompts = Blob([fixed_prompt(concepts, model.masks, model.seed) for concepts in sets])
+    return predict(
+        model.backbone,
+        model.weights,
+        prompts,
+        model.source_tokens,
+        model.decoding,
+        model.precision,
+    ).load()
+
+
+def export(model: Final, folder: Path) -> None:
+    """A standard `transformers` folder."""
+    writer = Writer(model.backbone, model.weights)
+    writer.model.save_pretrained(folder)
+    # Afterwards, since saving moves the checkpoint's own decoding from config.json to this file.
+    writer.search(model.decoding).save_pretrained(folder)
+    tokenizer = writer.tokenizer
+    tokenizer.model_max_length = model.source_tokens
+    tokenizer.init_kwargs["model_input_names"] = ["input_ids", "attention_mask"]
+    tokenizer.clean_up_tokenization_spaces = False
+    if writer.causal:
+        tokenizer.pad_token, tokenizer.init_kwargs["padding_side"] = tokenizer.eos_token, "left"
+    tokenizer.save_pretrained(folder)
+    example = prompt(["ski", "mountain", "skier"], model.masks, Random(0))
+    card = CARD.format(
+        auto="AutoModelForCausalLM" if writer.causal else "AutoModelForSeq2SeqLM",
+        prompt=f"{example} =" if writer.causal else example,
+        cut='[inputs["input_ids"].shape[1] :]' if writer.causal else "",
+    )
+    (folder / "README.md").write_text(card)
