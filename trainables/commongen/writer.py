@@ -78,7 +78,7 @@ class Writer:
         """The best sentence for each source, on one line."""
         self.model.eval()
         # Replaced rather than passed: `generate` fills a passed config from the checkpoint's.
-        self.model.generation_config = self._search(decoding)
+        self.model.generation_config = self.search(decoding)
         texts: list[str] = []
         with autocast(self.model.device, precision):
             for start in range(0, len(sources), decoding.batch_size):
@@ -92,7 +92,8 @@ class Writer:
                 )
         return [" ".join(text.split()) for text in texts]
 
-    def _search(self, decoding: Decoding) -> Any:
+    def search(self, decoding: Decoding) -> Any:
+        """The `GenerationConfig` of this decoding."""
         config = self.model.config
         beam_options = {
             "length_penalty": decoding.length_penalty,
