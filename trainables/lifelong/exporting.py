@@ -117,10 +117,12 @@ def _save_adapters(gpt2: Any, routed: Any, routes: list[Route], folder: Path) ->
     adapters.init(gpt2)
     config = adapters.DoubleSeqBnConfig(reduction_factor=routed.network.reduction_factor)
     for route in routes:
-        name = route.task.replace(".", "_")
-        gpt2.add_adapter(name, config)
+        gpt2.add_adapter(name := route.task, config)
         for block, [module] in zip(gpt2.transformer.h, route.layers, strict=True):
-            for site, layer in (("attn", block.attention_adapters), ("mlp", block.output_adapters)):
+            for site, layer in (
+                ("attn", block.attention_adapters),
+                ("mlp", block.output_adapters),
+            ):
                 layer.adapters[name].load_state_dict(routed.pool[module][site].state_dict())
-        (folder / route.task).mkdir(parents=True)
-        gpt2.save_adapter(str(folder / route.task), name, with_head=False, use_safetensors=True)
+        (folder / name).mkdir(parents=True)
+        gpt2.save_adapter(str(folder / name), name, with_head=False, use_safetensors=True)
