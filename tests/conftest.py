@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -52,3 +53,14 @@ def s3():
         boto3.Session().client("s3").create_bucket(Bucket="tests")
         yield SimpleNamespace(key=key, secret=secret, store="s3://tests/{}".format)
     server.stop()
+
+
+@pytest.fixture(scope="session")
+def warm_home(tmp_path_factory):
+    """Makes homes that hold the tiny model and nothing trained on a task."""
+    from tests.harness import inline
+
+    first = tmp_path_factory.mktemp("warm")
+    floor = ("variants={floor: {method: copy_input}}", "grid.order=[[tv]]", "seeds=[1]")
+    inline("dmea_ablations", first, *floor)
+    return lambda: shutil.copytree(first, tmp_path_factory.mktemp("home"), dirs_exist_ok=True)

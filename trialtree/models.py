@@ -34,6 +34,8 @@ class Model:
         sys.path += [f for f in (str(Path.cwd()), sweep.record.folder) if f not in sys.path]
 
     def generate(self, inputs: list[str], device: str, **options: str | None) -> list[str]:
+        if device != "cpu":
+            _check(device)
         context = Context()
         context.device = device
         with context.installed():
@@ -75,6 +77,15 @@ def new_folder(folder: Path) -> Iterator[Path]:
             draft.rename(folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _check(device: str) -> None:
+    import torch
+
+    try:
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"--device {device}: {str(error).splitlines()[0]}") from error
 
 
 def _chosen(sweep: StoredSweep, only: Sequence[str]) -> Trial:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trainables.lifelong.final import Final, shared_question
-from trainables.lifelong.network import Route
+from trainables.lifelong.network import Route, Tiny
 from trainables.lifelong.tokens import END, word_level
 
 CARD = """\
@@ -70,7 +70,9 @@ def export(model: Final, folder: Path) -> None:
             "route": route.layers,
         }
         asked = "" if question is not None else ', "A question?"'
-        calls[name] = {"task": name, "context": "An input", "question": asked}
+        # The tiny model knows few words. Real data stays out of the export.
+        example = rows[0]["context"] if isinstance(network.backbone, Tiny) else "An input"
+        calls[name] = {"task": name, "context": example, "question": asked}
     about = {
         "ans": routed.ans,
         "max_tokens": network.format.max_tokens,

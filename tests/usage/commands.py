@@ -1,0 +1,59 @@
+"""The command line in this process, with a sweep's trials run without Ray."""
+
+import io
+import json
+import sys
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.harness import InlineSession
+from trialtree import cli, display
+from trialtree.session import Session
+
+
+@dataclass
+class Done:
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@dataclass
+class Terminal:
+    folder: Path
+    environment: dict
+
+    def __call__(self, *arguments, status=0):
+        out, err = io.StringIO(), io.StringIO()
+        with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
+            patch.chdir(self.folder)
+            for name, value in self.environment.items():
+                patch.setenv(name, str(value))
+            patch.setattr(Session, "_started", InlineSession._started)
+            patch.setattr(display, "noise_to", lambda log: nullcontext(io.StringIO()))
+            patch.setattr(sys, "dont_write_bytecode", True)
+            patch.setattr(sys, "path", list(sys.path))
+            patch.setattr(sys, "path_importer_cache", {})
+            patch.setattr(sys, "argv", ["trialtree", *map(str, arguments)])
+            try:
+                with pytest.raises(SystemExit) as ended:
+                    cli.main(sys.argv[1:])
+            finally:
+                self._forget()
+        assert ended.value.code == status, err.getvalue() + out.getvalue()
+        return Done(out.getvalue(), err.getvalue())
+
+    def _forget(self):
+        """The folder's modules and any stored code, as a new process would have."""
+        sys.meta_path[:] = [f for f in sys.meta_path if type(f).__module__ != "trialtree.sources"]
+        files = {name: vars(m).get("__file__") for name, m in list(sys.modules.items()) if m}
+        own = [name for name, file in files.items() if str(file).startswith(str(self.folder))]
+        tops = {name.partition(".")[0] for name in own}
+        for name in [name for name in files if name.partition(".")[0] in tops]:
+            del sys.modules[name]
