@@ -127,4 +127,4 @@ def _save_adapters(gpt2: Any, routed: Any, routes: list[Route], folder: Path) ->
             ):
                 layer.adapters[name].load_state_dict(routed.pool[module][site].state_dict())
         (folder / name).mkdir(parents=True)
-        gpt2.save_adapter(str(folder / name), name, with_head=False, use_safetensors=True)
+        gpt2.save_adapter(str(folder / name), name, with_head=False)
