@@ -13,7 +13,7 @@ from trialtree.plan import trial_id
 from trialtree.records import StageRecord, SweepRecord, TrialRecord
 from trialtree.storage.files import Entry
 from trialtree.storage.folder import DRAFTS
-from trialtree.store import DAMAGED, Store, sweep_path
+from trialtree.store import DAMAGED, Store, sweep_path, version_path
 from trialtree.stored import StoredSweep
 
 R = TypeVar("R")
@@ -49,6 +49,8 @@ def survey(
     sweeps = store.sweeps()
     dropped, unpinned = _named(sweeps, results), _named(sweeps, models)
     sweeps = [sweep for sweep in sweeps if sweep not in dropped]
+    ids, versions = {sweep.id for sweep in dropped}, store.versions()
+    dropped += [sweep for sweep in versions if sweep.id in ids]
     going_on = [] if unfinished else [s for s in sweeps if _resumable(StoredSweep(store, s))]
     every, stages = _records(store, "trials", TrialRecord), _records(store, "stages", StageRecord)
     trials = {e: record for e, record in every.items() if not _of(dropped, e, record)}
@@ -58,7 +60,7 @@ def survey(
     trials |= bare
     gone = [record for entry, record in every.items() if entry not in trials]
 
-    pinned = _blobs([*sweeps, *trials.values()])
+    pinned = _blobs([*sweeps, *(s for s in versions if s.id not in ids), *trials.values()])
     used = _keys(trials.values())
     needed = _keys(record for entry, record in trials.items() if _of(going_on, entry, record))
     of_dropped, stale, resumable = _keys(gone) - used, [], set[str]()
@@ -80,8 +82,11 @@ def survey(
     weights = {name: entry for name, entry in loose_blobs.items() if name.endswith(WEIGHTS)}
     saved = list(store.files.list(checkpoints.FOLDER))
     paths = {sweep_path(sweep.id) for sweep in dropped}
+    paths |= {version_path(sweep.name, sweep.version) for sweep in dropped}
     files = {
-        "results": [entry for entry in store.files.list("sweeps") if entry.name in paths]
+        "results": [
+            e for f in ("sweeps", "versions") for e in store.files.list(f) if e.name in paths
+        ]
         + [entry for entry in every if entry not in trials],
         "intermediate_weights": stale
         + [entry for name, entry in weights.items() if name not in of_models]
