@@ -4,7 +4,7 @@ import io
 import json
 import sys
 from contextlib import nullcontext, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
@@ -28,6 +28,7 @@ class Done:
 class Terminal:
     folder: Path
     environment: dict
+    patches: dict = field(default_factory=dict)
 
     def __call__(self, *arguments, status=0):
         out, err = io.StringIO(), io.StringIO()
@@ -35,6 +36,8 @@ class Terminal:
             patch.chdir(self.folder)
             for name, value in self.environment.items():
                 patch.setenv(name, str(value))
+            for name, value in self.patches.items():
+                patch.setattr(name, value)
             patch.setattr(Session, "_started", InlineSession._started)
             patch.setattr(display, "noise_to", lambda log: nullcontext(io.StringIO()))
             patch.setattr(sys, "dont_write_bytecode", True)

@@ -1,6 +1,8 @@
 import pytest
 
 from tests.usage.commands import Terminal
+from trainables.commongen import synthetic
+from trialtree import Blob
 
 
 @pytest.fixture(scope="session")
@@ -14,8 +16,12 @@ def run(tmp_path, tracking):
     return Terminal(tmp_path, tracking)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shipped(tmp_path_factory, tracking, warm_home):
-    """For the shipped demos, with one home. Java is hidden, as METEOR is slow to start."""
+    """For the shipped demos. To save time Java is hidden, and BART's warm-up is cut short."""
     folder = tmp_path_factory.mktemp("shipped")
-    return Terminal(folder, tracking | {"TRIALTREE_HOME": warm_home(), "PATH": folder})
+    return Terminal(
+        folder,
+        tracking | {"TRIALTREE_HOME": warm_home(), "PATH": folder},
+        {"trainables.commongen.preparation._background": lambda: Blob(synthetic.background(320))},
+    )

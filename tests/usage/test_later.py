@@ -104,11 +104,14 @@ def test_a_run_under_new_code_leaves_the_old_version_to_extend(run, ran):
     run("sweep", "code/study.yaml")
     newer = {key: value + 10 for key, value in OLD.items()}
     assert scores() == scores("study@2") == newer
+    run("gc", "--yes")
     done = run("sweep", "study@1", *ADD, "--only", "seed=3", "--json")
     assert done.json["executed_by_stage"] == {"lab.method:fit": 2}
     assert scores() == scores("study@1") == OLD | THIRD
     assert scores("study@2") == newer
     assert "Choose from: 1, 2, last" in run("sweep", "study@3", status=2).err
+    run("gc", "--results", "study", "--yes")
+    assert not any(path.is_file() for path in ran.glob(".trialtree/store/[bv]*/*/*"))
 
 
 def test_a_variant_that_only_left_out_keeps_its_function(run, lab):
