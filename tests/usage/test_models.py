@@ -23,7 +23,6 @@ BART = (
     "bart_ablations",
     "--set=variants={ours: {}}",
     "--set=config.pretraining.epochs=1",
-    "--set=config.finetuning.epochs=2",
     "--set=config.data={source: synthetic, valid_sets: 4, test_sets: 12}",
     "--set=seeds=[1]",
 )

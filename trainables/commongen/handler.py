@@ -1,5 +1,6 @@
 """What `trialtree generate` and `trialtree export` do with a CommonGen model."""
 
+import warnings
 from pathlib import Path
 from random import Random
 
@@ -50,15 +51,21 @@ def generate(model: Final, inputs: list[str]) -> list[str]:
 def export(model: Final, folder: Path) -> None:
     """A standard `transformers` folder."""
     writer = Writer(model.backbone, model.weights)
-    writer.model.save_pretrained(folder)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Moving the following attributes")
+        writer.model.save_pretrained(folder)
     # Afterwards, since saving moves the checkpoint's own decoding from config.json to this file.
     writer.search(model.decoding).save_pretrained(folder)
     tokenizer = writer.tokenizer
-    tokenizer.model_max_length = model.source_tokens
-    tokenizer.init_kwargs["model_input_names"] = ["input_ids", "attention_mask"]
-    tokenizer.clean_up_tokenization_spaces = False
-    if writer.causal:
-        tokenizer.pad_token, tokenizer.init_kwargs["padding_side"] = tokenizer.eos_token, "left"
+    settings = {
+        "model_max_length": model.source_tokens,
+        "model_input_names": ["input_ids", "attention_mask"],
+        "clean_up_tokenization_spaces": False,
+        **({"pad_token": tokenizer.eos_token, "padding_side": "left"} if writer.causal else {}),
+    }
+    for name, value in settings.items():
+        setattr(tokenizer, name, value)
+    tokenizer.init_kwargs |= settings  # Only what is named here is saved.
     tokenizer.save_pretrained(folder)
     example = prompt(["ski", "mountain", "skier"], model.masks, Random(0))
     card = CARD.format(
