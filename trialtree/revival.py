@@ -41,12 +41,13 @@ class Revival(Plan):
         self._unlike = False
         """Whether a new trial gets other code, inputs or hardware than those of its config."""
         folder = Path(origin.folder) if Path(origin.folder).is_dir() else Path.cwd()
-        spec = {key: value for key, value in origin.spec.items() if key != "folder"}
+        spec, trainable = sweepfile.merge(origin.spec, {}), origin.spec["trainable"]
+        spec.pop("folder", None)
         loaded = sweepfile.resolve(spec, folder / f"{origin.name}.yaml", origin.profile, settings)
-        if loaded.spec.trainable != spec["trainable"]:
+        if loaded.spec.trainable != trainable:
             raise InputError("a stored sweep keeps its trainable. Leave out --set trainable.")
         texts = stored.store.blob(origin.source).load()
-        sources = Sources(spec["trainable"].partition(":")[0], texts)
+        sources = Sources(trainable.partition(":")[0], texts)
         sources.install()
         share = share and origin.share
         super().__init__(loaded, setup, machine, only=only, share=share, sources=sources)
