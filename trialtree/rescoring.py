@@ -24,6 +24,8 @@ class Rescoring:
     the latter."""
 
     def __init__(self, sweep: StoredSweep, metric: Function, name: str, tasks: list[str]) -> None:
+        if sweep.record.spec.get("search"):
+            raise InputError(f"{sweep.record.name} is a search. Name the sweep of its winner.")
         self._sweep, self._metric, self._name = sweep, metric, name
         self._takes_examples = "examples" in inspect.signature(find(metric.path)).parameters
         self._known: dict[tuple[str, str], float] = {}
@@ -39,10 +41,12 @@ class Rescoring:
                 raise InputError(f"--task: no predictions for '{task}'. {suggest(task, known)}")
         self.scores = {id_: self._of(record, tasks) for id_, record in finished.items()}
 
-    def records(self) -> list[TrialRecord]:
-        """Every listed trial, with the new scores alone."""
-        records = self._sweep.records.items()
-        return [replace(record, metrics={**self.scores.get(id_, {})}) for id_, record in records]
+    def shown(self) -> StoredSweep:
+        """The sweep, as if its trials had returned the new scores alone."""
+        sweep = StoredSweep(self._sweep.store, self._sweep.record)
+        for id_, record in self._sweep.records.items():
+            sweep.records[id_] = replace(record, metrics={**self.scores.get(id_, {})})
+        return sweep
 
     def save(self) -> None:
         """Add the scores to the trials' records, in place of any that this name had before."""

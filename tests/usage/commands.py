@@ -11,6 +11,7 @@ import pytest
 
 from tests.harness import InlineSession
 from trialtree import cli, display
+from trialtree.report import conclusion
 from trialtree.session import Session
 
 
@@ -31,7 +32,7 @@ class Terminal:
     patches: dict = field(default_factory=dict)
 
     def __call__(self, *arguments, status=0):
-        out, err = io.StringIO(), io.StringIO()
+        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
         with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
             patch.chdir(self.folder)
             for name, value in self.environment.items():
@@ -40,6 +41,8 @@ class Terminal:
                 patch.setattr(name, value)
             patch.setattr(Session, "_started", InlineSession._started)
             patch.setattr(display, "noise_to", lambda log: nullcontext(io.StringIO()))
+            # The report on the parent run takes longer to draw than these sweeps take to run.
+            patch.setattr(conclusion, "files", lambda sweep, spec, own: dict(own))
             patch.setattr(sys, "dont_write_bytecode", True)
             patch.setattr(sys, "path", list(sys.path))
             patch.setattr(sys, "path_importer_cache", {})
@@ -49,8 +52,9 @@ class Terminal:
                     cli.main(sys.argv[1:])
             finally:
                 self._forget()
-        assert ended.value.code == status, err.getvalue() + out.getvalue()
-        return Done(out.getvalue(), err.getvalue())
+        done = Done(out.buffer.getvalue().decode(), err.getvalue())
+        assert ended.value.code == status, done
+        return done
 
     def _forget(self):
         """The folder's modules and any stored code, as a new process would have."""

@@ -17,7 +17,7 @@ from trialtree.function import Function
 from trialtree.models import new_folder
 from trialtree.rescoring import Rescoring
 from trialtree.stored import StoredSweep
-from trialtree.sweepfile import Table
+from trialtree.sweepfile import SweepFile
 from trialtree.unpacking import unpack
 
 
@@ -25,7 +25,8 @@ def versions(
     name: StoredName, home: Home = HOME, store_uri: StoreUri = None, as_json: Json = False
 ) -> None:
     """List a sweep's stored versions. Commands take one as NAME@VERSION."""
-    from trialtree.table import markdown
+    from trialtree.report import markdown
+    from trialtree.report.blocks import Table, cells
 
     store = store_of(home, store_uri)
     records = store.versions(StoredSweep.find(store, name).record.name)
@@ -33,8 +34,9 @@ def versions(
     if as_json:
         print(json.dumps({"versions": rows}))
     elif rows:
-        cells = [[str(value) for value in row.values()] for row in rows]
-        print(markdown(list(rows[0]), cells, len(rows[0])))
+        header, lines = list(rows[0]), [cells(map(str, row.values())) for row in rows]
+        table = Table("versions", f"Versions of {records[0].name}", header, lines, len(header))
+        print(markdown.text([table]))
 
 
 def source(
@@ -69,7 +71,7 @@ def rescore(
     as_json: Json = False,
 ) -> None:
     """Score a sweep's stored predictions with a metric of yours. No model runs."""
-    from trialtree import table
+    from trialtree.report import build, markdown
 
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
     sys.path += [f for f in (str(Path.cwd()), sweep.record.folder) if f not in sys.path]
@@ -84,17 +86,18 @@ def rescore(
         rescoring = Rescoring(sweep, function, called, tasks or [])
     if save:
         rescoring.save()
-    records, about = rescoring.records(), sweep.record
+    shown, about = rescoring.shown(), sweep.record
     if as_json:
         trials = [
             {"id": id_, "axes": record.axes, "status": record.status, "metrics": record.metrics}
-            for id_, record in zip(sweep.records, records, strict=True)
+            for id_, record in shown.records.items()
         ]
         print(json.dumps({"sweep": about.name, "profile": about.profile, "trials": trials}))
     else:
-        means = dict.fromkeys(m for r in records for m in r.metrics if m.count("/") == 1)
-        title = f"{about.name} ({about.profile})"
-        print(table.render(title, records, Table(metrics=tuple(means)), about.notes))
+        means = {m for scores in rescoring.scores.values() for m in scores if m.count("/") == 1}
+        changes = {"table": {"metrics": sorted(means)}}
+        spec = {key: value for key, value in about.spec.items() if key != "claims"} | changes
+        print(markdown.text(build.summary(shown, SweepFile.model_validate(spec))))
 
 
 COMMANDS = (rescore, versions, source)
