@@ -15,10 +15,8 @@ from trialtree.cli.options import HOME, Home, Json, StoreUri, store_of, tell
 from trialtree.errors import InputError
 from trialtree.function import Function
 from trialtree.models import new_folder
-from trialtree.rescoring import Rescoring
 from trialtree.stored import StoredSweep
 from trialtree.sweepfile import SweepFile
-from trialtree.unpacking import unpack
 
 
 def versions(
@@ -47,6 +45,8 @@ def source(
     store_uri: StoreUri = None,
 ) -> None:
     """Write the code, the resolved sweep file and the library versions that a sweep ran with."""
+    from trialtree.unpacking import unpack
+
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
     with new_folder(output) as draft:
         unpack(sweep, draft)
@@ -72,6 +72,7 @@ def rescore(
 ) -> None:
     """Score a sweep's stored predictions with a metric of yours. No model runs."""
     from trialtree.report import build, markdown
+    from trialtree.rescoring import Rescoring
 
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
     sys.path += [f for f in (str(Path.cwd()), sweep.record.folder) if f not in sys.path]

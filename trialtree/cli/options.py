@@ -13,7 +13,6 @@ from trialtree.config import Setup
 from trialtree.errors import InputError
 from trialtree.machine import Machine
 from trialtree.plan import Plan
-from trialtree.revival import Revival, changed_libraries
 from trialtree.store import Store
 from trialtree.stored import VERSIONED, StoredSweep
 
@@ -68,6 +67,8 @@ def plan_of(
 ) -> Plan:
     machine = Machine.detect()
     if VERSIONED.fullmatch(name):
+        from trialtree.revival import Revival
+
         stored = StoredSweep.find(store_of(home, store_uri), name, profile)
         _announce(stored)
         setup = setup_of(home, data_dir, stored.record.profile)
@@ -97,6 +98,8 @@ def load(
 
 
 def _announce(stored: StoredSweep) -> None:
+    from trialtree.revival import changed_libraries
+
     record = stored.record
     tell(f"{record.name}: profile {record.profile}, with the code of version {record.version}.")
     if changes := changed_libraries(stored):
