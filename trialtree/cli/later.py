@@ -33,7 +33,7 @@ def versions(
         print(json.dumps({"versions": rows}))
     elif rows:
         header, lines = list(rows[0]), [cells(map(str, row.values())) for row in rows]
-        table = Table("versions", f"Versions of {records[0].name}", header, lines, len(header))
+        table = Table("provenance", f"Versions of {records[0].name}", header, lines, len(header))
         print(markdown.text([table]))
 
 
