@@ -50,21 +50,22 @@ profiles:
     search:
       confirm_seeds: 2
       space:
-        expansion_epochs: [2, 3]
-        n: [16, 32, 64]
+        expansion_epochs: [1, 2]
+        n: [12, 24, 48]
         K: [1, 2]
         q: [4, 16]
     config:
       model: distilbert/distilgpt2
       first_tasks: 3
-      data: {train_rows: 64, eval_rows: 32, allow_partial: true, max_tokens: 128}
+      data: {train_rows: 48, eval_rows: 32, allow_partial: true, max_tokens: 128}
       single_pass: true
+      engine: {pack: true}
       expansion_epochs: 2
       expansion_lr: 2.0e-3
       expansion_warmup: 32
       epochs: 2
       lr: 2.0e-3
-      n: 32
+      n: 24
       q: 16
 
   paper:
