@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
@@ -118,6 +118,24 @@ def inline(name, home, *settings, **options):
 
 class CutOff(BaseException):
     pass
+
+
+def assert_resumes_exactly(job, request):
+    """Computes a stored stage again, cut off after each of its checkpoints."""
+
+    def emit(event):
+        if isinstance(event, events.StageSaved):
+            raise CutOff
+
+    again, cuts = replace(request, key=f"again-{request.key}"), 0
+    while job.store.stage(again.key) is None:
+        try:
+            run_stage(replace(job, checkpoint_seconds=0), again, emit, device="cpu")
+        except CutOff:
+            cuts += 1
+    whole, resumed = job.store.stage(request.key), job.store.stage(again.key)
+    assert cuts > 1 and resumed.result == whole.result
+    assert [point[:3] for point in resumed.points] == [point[:3] for point in whole.points]
 
 
 class InlineSession(Session):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from trainables.graphs import LossGraphs
+from trainables.resuming import Progress
 from trainables.seeds import derive
 from trainables.settings import AdamW, Engine, Precision
 from trialtree import log_metrics, log_progress
@@ -78,22 +80,31 @@ def train(
     engine: Engine,
     seed: int,
     parts: Mapping[str, Iterable[nn.Parameter]] | None = None,
+    memory: dict[str, Any] | None = None,
 ) -> None:
     """Update the parameters of `model` that require a gradient, in place, and log the loss.
 
     Freeze the others first, and put the model on its device: DeepSpeed fixes both at its start.
     Every worker must be given the same `steps`. A generator of steps may evaluate the model
     between them. `seed` drives dropout.
+
+    A stage that resumes from a checkpoint draws the steps that were done, and skips them. So such
+    a generator keeps what it finds in `memory`, which is saved too, and looks there first.
     """
     groups = _parameter_groups(model, optimiser, parts or {})
+    progress = Progress(model, {} if memory is None else memory)
     runner = _start(_Objective(model, engine.precision), groups, optimiser, engine)
     rank, workers, pieces = dist.get_rank(), dist.get_world_size(), engine.gradient_accumulation
     torch.manual_seed(derive(seed, "dropout", rank))
-    losses = _LossLog(runner.device)
+    losses = _LossLog(runner.device, progress.steps)
     graphs = LossGraphs(model) if engine.compile and runner.device.type == "cuda" else None
     pack = engine.pack and graphs is None
     log_progress(0)
     try:
+        steps = iter(steps)
+        for _ in islice(steps, progress.steps):
+            pass
+        progress.resume(runner.client_optimizer)
         for step in steps:
             if not model.training:
                 model.train()
@@ -106,6 +117,8 @@ def train(
                 runner.backward(share * (workers * pieces))
                 runner.step()
             losses.end_step()
+            if losses.steps == losses.logged:
+                progress.save_if_due(runner.client_optimizer, losses.steps)
         losses.flush()
     finally:
         if graphs is not None:
@@ -135,9 +148,9 @@ class _Objective(nn.Module):
 class _LossLog:
     """Logs the mean loss of every few steps, so that the host doesn't wait for each."""
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, steps: int) -> None:
         self.total = torch.zeros((), device=device)
-        self.steps = self.logged = 0
+        self.steps = self.logged = steps
 
     def add(self, share: Tensor) -> None:
         self.total += share.detach()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from random import Random
+from typing import Any
 
 from torch import Tensor
 
@@ -29,6 +30,7 @@ def fit(
     engine: Engine,
     seed: int,
     after_epoch: Callable[[int], None] = lambda epoch: None,
+    memory: dict[str, Any] | None = None,
 ) -> None:
     """Teach `writer` to turn sources, which are drawn anew for each epoch, into `targets`.
 
@@ -51,7 +53,14 @@ def fit(
                 )
             after_epoch(epoch + 1)
 
-    loop.train(writer.model, steps(), optimiser=training.optimiser, engine=engine, seed=seed)
+    loop.train(
+        writer.model,
+        steps(),
+        optimiser=training.optimiser,
+        engine=engine,
+        seed=seed,
+        memory=memory,
+    )
 
 
 def batch_loss(writer: Writer, batch: Sequence[Pair], shard: loop.Shard) -> Tensor:

@@ -50,27 +50,35 @@ def finetune(
     sets, valid = train.load(), validation.sets.load()
     writer = Writer(backbone, weights)
     sources = writer.encode_sources(validation.prompts.load(), training.source_tokens)
-    scores: dict[int, float] = {}
-    best: dict[str, Any] = {}
+    found: dict[str, Any] = {"validated": 0}
 
     def prompts(rng: Random) -> list[str]:
         return [prompt(s["concepts"], layout, rng) for s in sets for _ in s["references"]]
 
     def validate(epoch: int) -> None:
-        if epoch % validation.every and epoch < training.epochs:
+        skipped = epoch % validation.every and epoch < training.epochs
+        if skipped or epoch <= found["validated"]:
             return
         mine = writer.write(_my_part(sources), validation.decoding, engine.precision)
         score = Rouge().compute(
             predictions=per_row(_gather(mine), valid), references=sentences(valid)
         )["rouge_l"]
         log_metrics({"valid_rouge_l": score}, step=epoch)
-        if all(score > earlier for earlier in scores.values()):
-            best.update(writer.weights())
-        scores[epoch] = score
+        if "score" not in found or score > found["score"]:
+            found.update(score=score, epoch=epoch, weights=Blob(writer.weights()))
+        found["validated"] = epoch
 
-    fit(writer, prompts, sentences(sets), training, engine, derive(seed, "finetune"), validate)
-    epoch = max(scores, key=scores.__getitem__)
-    return Selected(Blob(best), epoch, scores[epoch])
+    fit(
+        writer,
+        prompts,
+        sentences(sets),
+        training,
+        engine,
+        derive(seed, "finetune"),
+        validate,
+        found,
+    )
+    return Selected(found["weights"], found["epoch"], found["score"])
 
 
 def _my_part(rows: list[list[int]]) -> list[list[int]]:

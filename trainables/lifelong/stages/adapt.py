@@ -45,6 +45,7 @@ def adapt(
     samples = [model.tokeniser.sample(row) for row in train.load()]
     pseudo = {r.route.task: [Sample(*ids) for ids in r.samples.load()] for r in replays}
     rehearsal = Rehearsal(pseudo, seed)
+    measured: dict[str, dict[str, float]] = {}
 
     def joint_loss(
         batch: list[Sample], old: str, replayed: list[Sample], scale: float, shard: loop.Shard
@@ -52,12 +53,17 @@ def adapt(
         new_loss = train_loss(model, task, batch, mu, shard)
         return total_loss(new_loss, train_loss(model, old, replayed, mu, shard), scale)
 
+    def remeasured(epoch: int, q: int) -> dict[str, float]:
+        if str(epoch) not in measured:
+            measured[str(epoch)] = gradient_ratios(
+                model, task, samples, pseudo, tuned, q=q, mu=mu, batch_size=size
+            )
+        return measured[str(epoch)]
+
     def summed_steps(ratios: dict[str, float]) -> Iterator[loop.Step]:
         for epoch, batches in enumerate(decaying_epochs(samples, size, seed, training.epochs)):
             if epoch and remeasure_with:
-                ratios = gradient_ratios(
-                    model, task, samples, pseudo, tuned, q=remeasure_with, mu=mu, batch_size=size
-                )
+                ratios = remeasured(epoch, remeasure_with)
             scales = {old: checked_scale(own_eta or eta, ratios[old], epoch) for old in pseudo}
             log_metrics({f"eta/{old}": scale for old, scale in scales.items()}, step=epoch)
             for batch, rate in batches:
@@ -80,5 +86,6 @@ def adapt(
         engine=training.engine,
         seed=seed,
         parts={} if ratios else {n: model.pool[n].parameters() for n in tuned - everywhere},
+        memory=measured,
     )
     return model.trained(task, tuned)

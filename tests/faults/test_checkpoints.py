@@ -1,0 +1,77 @@
+"""Two workers resume as one, under each stage of ZeRO."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from tests.faults.learner import FAULTY_STEP, STEPS, total, trained
+from tests.harness import ROOT, CutOff, plan_of
+from trainables.settings import Engine
+from trialtree import Config, stage
+from trialtree.execution import Request, run_stage
+from trialtree.job import Job
+from trialtree.store import Store
+
+CASES = [(0, False), (1, False), (2, False), (2, True)]
+steps_taken, cuts = [], []
+
+
+@stage(on="group")
+def learn(zero: int) -> float:
+    def before(step):
+        steps_taken.append(step)
+        if step == FAULTY_STEP and cuts:
+            raise cuts.pop()
+
+    return total(trained(1, 0.01, before=before, engine=Engine(zero_stage=zero)))
+
+
+def run(config: Config, seed: int):
+    return {}
+
+
+@pytest.mark.slow
+def test_two_workers_resume_exactly_and_both_start_over_if_one_part_is_damaged(tmp_path):
+    (tmp_path / "s.yaml").write_text("trainable: tests.faults.test_checkpoints:run")
+    script = f"from tests.faults.test_checkpoints import work; work({str(tmp_path)!r})"
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    workers = [
+        subprocess.Popen(
+            [sys.executable, "-c", script], cwd=ROOT, env=environment | {"LOCAL_RANK": rank}
+        )
+        for rank in "01"
+    ]
+    try:
+        assert [worker.wait(300) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert len(list(tmp_path.glob("store/stages/*/*"))) == len(CASES)
+    assert len(Store(tmp_path / "store").damaged()) == 1
+
+
+def work(folder):
+    import torch.distributed as dist
+
+    rank, home = int(os.environ["LOCAL_RANK"]), Path(folder)
+    dist.init_process_group("gloo", (home / "meet").as_uri(), rank=rank, world_size=2)
+    job = Job.of(plan_of(home / "s.yaml", home, "resources.workers=2"), Store(home / "store"))
+    job = replace(job, checkpoint_seconds=0)
+    for zero, damaged in CASES:
+        request = Request(f"key{zero}{damaged}", learn.path, "group", {"zero": zero})
+        cuts.append(CutOff())
+        with suppress(CutOff):
+            run_stage(job, request, print, device="cpu", rank=rank)
+        if damaged and rank == 1:
+            next(home.glob(f"store/checkpoints/{request.key}/1/*-1/*")).write_text("")
+        dist.barrier()
+        steps_taken.clear()
+        run_stage(job, request, print, device="cpu", rank=rank)
+        assert steps_taken == list(range(0 if damaged else 30, STEPS))
+        undisturbed = learn(zero)
+        assert job.store.stage(request.key).result == undisturbed

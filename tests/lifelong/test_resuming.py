@@ -1,0 +1,14 @@
+from tests.harness import assert_resumes_exactly, inline, plan_of
+from trialtree.job import Job
+from trialtree.store import Store
+
+
+def test_expansion_and_adaptation_with_remeasured_ratios_resume_exactly(warm_home):
+    home = warm_home()
+    settings = ["variants={dmea: {remeasure: true}}", "grid.order=[[e2e, res]]", "seeds=[1]"]
+    ran = inline("dmea_ablations", home, *settings)
+    job = Job.of(plan_of("dmea_ablations", home, *settings), Store(home / "store"))
+    last = {request.stage.rpartition(":")[2]: request for request in ran.requests.values()}
+    assert last["adapt"].arguments["ratios"] and last["adapt"].arguments["remeasure_with"]
+    for name in ("expand", "adapt"):
+        assert_resumes_exactly(job, last[name])
