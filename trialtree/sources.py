@@ -226,7 +226,9 @@ class _FixedLoader(SourceFileLoader):
 def _is_installed(spec: ModuleSpec) -> bool:
     where = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
     roots = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    return any(Path(where).is_relative_to(root) for root in roots)
+    # Another environment's libraries may be on the path too, as a cluster's modules often are.
+    borrowed = not {"site-packages", "dist-packages"}.isdisjoint(Path(where).parts)
+    return borrowed or any(Path(where).is_relative_to(root) for root in roots)
 
 
 def _versions(top: str) -> dict[str, str]:

@@ -64,3 +64,12 @@ def test_an_installed_copy_runs_the_text_that_was_hashed(study):
     fixed.install()
     function = importlib.import_module("study.work").f
     assert function() == 1 and "return loss.g()" in inspect.getsource(function)
+
+
+def test_a_library_of_another_environment_is_no_project_module(tmp_path, monkeypatch):
+    (theirs := tmp_path / "other/site-packages").mkdir(parents=True)
+    (theirs / "borrowed.py").write_text("")
+    (tmp_path / "borrower.py").write_text("import borrowed")
+    for folder in (tmp_path, theirs):
+        monkeypatch.syspath_prepend(folder)
+    assert list(Sources("borrower").texts()) == ["borrower"]
