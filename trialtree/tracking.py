@@ -18,11 +18,15 @@ from trialtree.credentials import without_password
 from trialtree.errors import InputError
 from trialtree.plan import Trial, label
 from trialtree.records import Point, SweepRecord, TrialRecord
+from trialtree.report import front, markdown
 from trialtree.store import Store
+from trialtree.sweepfile import SweepFile
 
 SWEEP, TRIAL, VERSION = "trialtree.sweep", "trialtree.trial", "trialtree.version"
 STATUS, CONCLUDED = "trialtree.status", "trialtree.concluded"
+NOTE = "mlflow.note.content"
 LONGEST_VALUE = 5000
+MOST_COLUMNS = 8
 LOCK = "mlflow.lock"
 
 
@@ -160,7 +164,8 @@ class Tracker:
         table = self._sweep.text
         files = {name: self._store.blob(blob).read() for name, blob in self._sweep.files.items()}
         self._upload(self._parent, files | {"table.md": table.encode()})
-        self._client.set_tag(self._parent, "mlflow.note.content", table[:LONGEST_VALUE])
+        links = self._signpost("report.html" if "report.html" in files else "table.md")
+        self._client.set_tag(self._parent, NOTE, front.run_description(table, links))
         self._client.set_tag(self._parent, CONCLUDED, "true")
         self._client.set_terminated(self._parent, status)
 
@@ -168,6 +173,35 @@ class Tracker:
         """Leave none of the sweep's runs RUNNING, nor those of a command that was killed."""
         for run in list(self._search(" and attributes.status = 'RUNNING'")):
             self._client.set_terminated(run.info.run_id, "KILLED")
+
+    def _signpost(self, report: str) -> str:
+        """Link the experiment's page to the report and to a view of the trials."""
+        sweep, experiment = self._sweep, self._experiment
+        records = (self._store.trial(trial.id, trial.version) for trial in sweep.trials)
+        returned = next(
+            (list(record.metrics) for record in records if record and record.metrics), []
+        )
+        spec = SweepFile.model_validate(sweep.spec)
+        wanted = [spec.search.metric] if spec.search else spec.table.metrics
+        metrics = [metric for metric in wanted if metric in returned] or returned
+        view = front.view(
+            f"tags.`{SWEEP}` = '{sweep.id}' and params.variant LIKE '%'",
+            [_name(axis) for trial in sweep.trials[:1] for axis in trial.axes],
+            [_name(metric) for metric in metrics[:MOST_COLUMNS]],
+        )
+        self._client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{sweep.id}", view)
+        links = front.links(
+            markdown.escape(self._title), experiment, self._parent, report, sweep.id
+        )
+        old = self._client.get_experiment(experiment).tags.get(NOTE, "")
+        about = front.experiment_description(old, links, self._parent)
+        self._client.set_experiment_tag(experiment, NOTE, about)
+        return links
+
+    @property
+    def _title(self) -> str:
+        sweep = self._sweep
+        return f"{sweep.name} ({sweep.profile}{'' if sweep.share else ', no sharing'})"
 
     def _open_experiment(self) -> str:
         name = self._sweep.name
@@ -185,8 +219,7 @@ class Tracker:
             self._client.update_run(parent.info.run_id, "RUNNING")
             return str(parent.info.run_id)
         sweep = self._sweep
-        name = f"{sweep.name} ({sweep.profile}{'' if sweep.share else ', no sharing'})"
-        tags = {SWEEP: sweep.id, "profile": sweep.profile}
+        name, tags = self._title, {SWEEP: sweep.id, "profile": sweep.profile}
         run_id = self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id
         self._log_params(
             run_id, {"trainable": sweep.spec["trainable"], **sweep.spec.get("config", {})}
@@ -218,7 +251,7 @@ class Tracker:
             "profile": self._sweep.profile,
             "mlflow.parentRunId": self._parent,
             "mlflow.source.git.commit": provenance["commit"],
-            "mlflow.note.content": "\n\n".join(self._sweep.notes)[:LONGEST_VALUE],
+            NOTE: "\n\n".join(self._sweep.notes)[:LONGEST_VALUE],
         }
         run = self._client.create_run(self._experiment, tags=tags, run_name=trial.name)
         self._runs[trial.id] = run

@@ -50,6 +50,11 @@ def test_markdown(text):
     assert read.texts == [" ".join(text.split())] * 8 and read.tags == plain.tags
 
 
+def test_a_note_keeps_its_code():
+    table = Table("results", "", ["a"], [], 1, ["*Run* `trialtree x_ <y>` (`n: 1`), or `"])
+    assert markdown.text([table]).endswith(r"- \*Run\* `trialtree x_ <y>` (`n: 1`), or \`")
+
+
 @given(TEXT)
 @example(NASTY)
 def test_html(text):

@@ -33,8 +33,9 @@ def report(
     pictures: str | None = None,
 ) -> Report:
     """`pictures` is the file type of the figures. Without one, none is drawn."""
-    blocks: list[Block] = [spec.description] if spec.description else []
+    blocks: list[Block] = []
     if spec.search:
+        blocks += filter(None, [spec.description])
         blocks += _search(sweep, spec, only, pictures)
     else:
         blocks += _body(Results(sweep, spec, only), pictures)
@@ -116,7 +117,8 @@ def _tables(results: Results, *, brief: bool) -> Iterator[Block]:
     """In brief, the caveats stand once, and not under every table."""
     caveats = _caveats(results)
     main = Pivot(results, results.table, main=True)
-    yield from _results(main, title_of(results.sweep), caveats)
+    title = title_of(results.sweep) if brief else results.spec.description or "Results"
+    yield from _results(main, title, caveats)
     caveats = [] if brief else caveats
     first = main.metrics[0].place["metric"]
     metrics = [m for m in main.metrics if not brief or m.place["metric"] == first]

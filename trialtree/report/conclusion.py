@@ -1,5 +1,6 @@
 """What a sweep leaves at its end, for the store and the parent MLflow run."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -8,6 +9,9 @@ from trialtree.report import build, data, latex, markdown, page
 from trialtree.report.blocks import Block, Picture
 from trialtree.stored import StoredSweep
 from trialtree.sweepfile import SweepFile
+
+_LINK = re.compile(r'/#/experiments/[^"]*')
+_RUN = re.compile(r'[0-9a-f]{32}(?=[?%"])')
 
 
 def mlflow_of(sweep: StoredSweep) -> str:
@@ -34,6 +38,26 @@ def files(sweep: StoredSweep, spec: SweepFile, own: Mapping[str, bytes]) -> dict
         **pictures_of(report.blocks),
         **{name: text.encode() for name, text in texts.items()},
     }
+
+
+def relink(sweep: StoredSweep, run_ids: Mapping[str, str | None], place: dict[str, str]) -> None:
+    """Point a stored sweep and its reports at the runs that were made for it anew."""
+    record, store = sweep.record, sweep.store
+    moved = {t.run_id: new for t in record.trials if t.run_id and (new := run_ids.get(t.id))}
+    old = record.mlflow.get("experiment")
+
+    def link(match: re.Match[str]) -> str:
+        ours = any(run in moved for run in _RUN.findall(match[0]))
+        return match[0].replace(f"/{old}/", f"/{place['experiment']}/", ours)
+
+    for name in record.files.keys() & {"report.html", build.FINDINGS}:
+        text = _LINK.sub(link, store.blob(record.files[name]).read().decode())
+        blob = Blob.of_bytes(_RUN.sub(lambda run: moved.get(run[0], run[0]), text).encode())
+        store.put_blobs([blob])
+        record.files[name] = blob.name
+    record.trials = [trial._replace(run_id=run_ids.get(trial.id)) for trial in record.trials]
+    record.mlflow = place
+    store.put_sweep(record)
 
 
 def pictures_of(blocks: Iterable[Block]) -> dict[str, bytes]:

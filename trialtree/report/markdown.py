@@ -9,6 +9,7 @@ WIDEST = 60
 """A longer cell doesn't widen its column."""
 _SPECIAL = re.compile(r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])")
 _TAG = re.compile(r"&(?=#?\w+;)|<(?! )")
+_CODE = re.compile(r"(?<=[ (])(`[a-z][^`]{2,}`)(?=[ ).,]|$)")
 _BLOCK = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+#>=\[])")
 
 
@@ -34,12 +35,22 @@ def _paragraph(plain: str) -> str:
     return _BLOCK.sub(r"\1\\\2", escape(plain))
 
 
+def _note(plain: str) -> str:
+    """A note may quote a setting or a command in backticks."""
+    parts = _CODE.split(" ".join(plain.split()))
+    words = [_paragraph(parts[0]), *(p if i % 2 else escape(p) for i, p in enumerate(parts) if i)]
+    return "".join(
+        f"{' ' * p.startswith(' ')}{w}{' ' * p.endswith(' ')}"
+        for p, w in zip(parts, words, strict=True)
+    )
+
+
 def _block(block: Block, folder: str) -> str:
     if isinstance(block, str):
         return _paragraph(block)
     if isinstance(block, Picture):
         return f"![](<{folder}{block.file}>)\n\n{_paragraph(block.title)}"
-    notes = "\n".join(f"- {_paragraph(note)}" for note in block.notes)
+    notes = "\n".join(f"- {_note(note)}" for note in block.notes)
     title = block.title and f"## {_heading(block.title)}"
     return "\n\n".join(filter(None, [title, _table(block), notes]))
 

@@ -5,6 +5,7 @@ from html import escape
 from urllib.parse import quote
 
 from trialtree.report.blocks import Block, Cell, Picture, Report, Table
+from trialtree.report.front import BY_NAME, TRAINING
 
 LOCAL_MLFLOW = "http://127.0.0.1:5000"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -15,7 +16,8 @@ h1 { font-size: 1.6rem; margin: 0 } h2 { font-size: 1.1rem; margin: 2rem 0 .5rem
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; border-block: 2px solid; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .7rem; text-align: right; white-space: nowrap; vertical-align: baseline }
-thead th { border-bottom: 1px solid } tbody th { font-weight: normal }
+thead th { border-bottom: 1px solid; white-space: normal; vertical-align: bottom }
+tbody th { font-weight: normal }
 .label, .prose th, .prose td { text-align: left }
 .prose { width: 100%; font-size: .9rem } .samples { table-layout: fixed }
 .prose th, .prose td { white-space: pre-wrap; overflow-wrap: break-word }
@@ -39,8 +41,8 @@ def document(report: Report, mlflow: str) -> str:
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>{title}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n<h1>{title}</h1>\n"
-        f"{body}\n<p><small>Cells link to their runs in MLflow, at {escape(mlflow)}.</small></p>\n"
-        "</body>\n</html>\n"
+        f"<small>Cells link to runs at {escape(mlflow)}. Within MLflow, Ctrl-click.</small>"
+        f"\n{body}\n</body>\n</html>\n"
     )
 
 
@@ -48,9 +50,10 @@ def address(mlflow: str, experiment: str, runs: list[str]) -> str:
     """One run's page, or a list of these runs alone."""
     base = f"{mlflow.rstrip('/')}/#/experiments/{quote(experiment)}/runs"
     if len(runs) == 1:
-        return f"{base}/{quote(runs[0])}"
+        return f"{base}/{quote(runs[0])}?{TRAINING}"
     ids = ",".join(f"'{run}'" for run in runs)
-    return f"{base}?searchFilter={quote(f'attributes.run_id IN ({ids})')}"
+    query = quote(f"attributes.run_id IN ({ids})")
+    return f"{base}?searchFilter={query}&orderByKey={quote(BY_NAME)}&orderByAsc=true&{TRAINING}"
 
 
 def _block(block: Block, mlflow: str) -> str:

@@ -1,0 +1,110 @@
+"""MLflow as the front page, with a real server and a real browser."""
+
+import re
+import shutil
+import socket
+import urllib.request
+from contextlib import suppress
+
+import pytest
+
+from tests.harness import eventually, started
+from tests.report.made import run_report, store_sweep
+from trialtree import Blob
+from trialtree.records import Use
+from trialtree.report import build, conclusion, front, markdown
+from trialtree.sweepfile import SweepFile
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+def test_descriptions_fit_mlflow_and_keep_what_a_user_wrote():
+    text = front.run_description("| a     | 1 |\n" * 2000, "links")
+    assert len(text) <= front.LONGEST and text.endswith(f"| a | 1 |\n\n{front.CUT}")
+    about = "Mine."
+    for parent in [*range(100, 130), 128]:
+        links = front.links("n", "1", f"run{parent}", "report.html", "v")
+        about = front.experiment_description(about, links, f"run{parent}")
+    assert re.findall(r"run(\d+)", about)[:3] == ["128", "129", "127"]
+    assert about.count(front.LEAD) == front.MOST_LINKED and about.endswith("Mine.")
+
+
+def concluded(home):
+    """A sweep whose MLflow database was lost, so that `ui` has to write it and mend its links."""
+
+    def trial(variant, order, seed):
+        stages = [Use("train", f"k{seed}", 2.0), Use("score", f"{variant}{order}{seed}", 1.0)]
+        return {"score": 10 * (variant != "plain") + seed, "_": {"stages": stages}}
+
+    variants = dict.fromkeys(["plain", "<mask>"])
+    spec = {"variants": variants, "grid": {"order": ["x", "y"]}, "seeds": [1, 2]}
+    sweep = store_sweep(home, spec, trial)
+    record, spec = sweep.record, SweepFile.model_validate(sweep.record.spec)
+    record.trials = [t._replace(run_id=f"{i:032x}") for i, t in enumerate(record.trials)]
+    blobs = {n: Blob.of_bytes(d) for n, d in conclusion.files(sweep, spec, {}).items()}
+    sweep.store.put_blobs(blobs.values())
+    record.files = {name: blob.name for name, blob in blobs.items()}
+    record.text = markdown.text(build.summary(sweep, spec))
+    sweep.store.put_sweep(record)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
+def test_the_report_is_two_clicks_away_and_trials_can_be_filtered_and_grouped(tmp_path, capsys):
+    playwright = pytest.importorskip("playwright.sync_api")
+    concluded(tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        url = f"http://127.0.0.1:{probe.getsockname()[1]}"
+
+    def healthy():
+        with suppress(OSError):
+            return urllib.request.urlopen(f"{url}/health").status == 200
+
+    serving = started("ui", "--home", tmp_path, "--port", url.rpartition(":")[2])
+    with serving, playwright.sync_playwright() as driver:
+        context = driver.chromium.launch(executable_path=CHROMIUM, args=OFFLINE).new_context(
+            viewport={"width": 1800, "height": 1000}
+        )
+        context.set_default_timeout(120_000)
+        playwright.expect.set_options(timeout=120_000)
+        eventually(healthy)
+        page = context.new_page()
+        page.goto(url)
+        page.get_by_role("link", name="made", exact=True).click()
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="Table and figures of made (paper)").click()
+        trials = page.get_by_role("link", name="Its trials").get_attribute("href")
+        page.close()
+        page = opened.value
+        report = page.frame_locator("iframe")
+        cell = report.get_by_role("row", name="<mask>").first.get_by_role("link").first
+        playwright.expect(cell).to_have_text("11.50 ± 0.71 (n=2)")
+        playwright.expect(report.get_by_role("img")).to_have_js_property("naturalWidth", 1170)
+
+        link = cell.get_attribute("href").replace("http://127.0.0.1:5000", url)
+        html = run_report(capsys, tmp_path, "made", "--format", "html", "--mlflow-url", url)
+        assert link.replace("&", "&amp;") in html
+        names = page.get_by_role("link", name=re.compile("seed="))
+        page.goto(link)
+        playwright.expect(names).to_have_count(2)
+        assert sorted(names.all_inner_texts()) == ["<mask> x seed=1", "<mask> x seed=2"]
+
+        page.goto(f"{url}/{trials}")
+        playwright.expect(names).to_have_count(8)
+        playwright.expect(page.get_by_role("columnheader", name="order").first).to_be_visible()
+        search = page.get_by_placeholder("metrics.rmse")
+        search.fill("params.order = 'y' and params.seed = '2'")
+        search.press("Enter")
+        playwright.expect(names).to_have_count(2)
+        page.get_by_role("button", name="Group by").click()
+        page.get_by_role("menuitemcheckbox", name="variant").last.click()
+        playwright.expect(page.get_by_text(re.compile("Group: .*plain"))).to_be_visible()
