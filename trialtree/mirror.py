@@ -11,6 +11,7 @@ from trialtree.claims import Claims, leased, live_leases
 from trialtree.credentials import without_password
 from trialtree.plan import Trial
 from trialtree.records import Point, TrialRecord
+from trialtree.report import conclusion
 from trialtree.store import Store
 from trialtree.stored import StoredSweep
 from trialtree.tracking import Tracker
@@ -147,4 +148,7 @@ def rebuild(store: Store, uri: str, home: Path, say: Say) -> None:
             mirror = Mirror(tracker, Claims(store, lease.owner), record.id, say)
             pairs = ((sweep.trials[id_], ended) for id_, ended in sweep.records.items())
             mirror.settle(pair for pair in pairs if pair[1].status != "stopped")
+            if tracker.place["parent"]:
+                run_ids = {id_: tracker.run_id(trial) for id_, trial in sweep.trials.items()}
+                conclusion.relink(sweep, run_ids, tracker.place)
             mirror.close(sweep)
