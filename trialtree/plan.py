@@ -17,6 +17,7 @@ from trialtree.errors import InputError, suggest
 from trialtree.function import Function
 from trialtree.machine import Machine, Slot
 from trialtree.records import SweepRecord
+from trialtree.remote import order
 from trialtree.sources import Sources
 from trialtree.sweepfile import Loaded, assign, lookup, merge
 from trialtree.trainable import Trainable
@@ -98,7 +99,7 @@ class Plan:
         """Fixed by the sweep's name, profile and base config, but not by its axes."""
         libraries = {"python": sys.version.split()[0], "ray": metadata.version("ray")}
         libraries |= self.sources.libraries(self._module)
-        self._provenance = _commit(Path(sys.modules[self._module].__file__ or ".").parent)
+        self._provenance = commit_of(Path(sys.modules[self._module].__file__ or ".").parent)
         self._provenance |= {f"library.{name}": version for name, version in libraries.items()}
         self.blobs: dict[str, Blob[Any]] = {}
         """The inputs of the trials made so far."""
@@ -229,7 +230,10 @@ def restrict(
     return [t for t in trials if all(label(t[axis]) in wanted[axis] for axis in wanted)]
 
 
-def _commit(folder: Path) -> dict[str, str]:
+def commit_of(folder: Path) -> dict[str, str]:
+    if (sent := order.current()) and sent.commit:  # A job has the code, but not its repository.
+        return sent.commit
+
     def git(*arguments: str) -> str:
         command = ["git", "-C", str(folder), *arguments]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
