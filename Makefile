@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test checks
+.PHONY: install demo test checks autoscaler lab
 
 install: $(READY)
 
@@ -15,7 +15,7 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 demo: $(READY)
-	$(BIN)/python -m platform.sweep dmea_ablations --profile demo
+	TRIALTREE_LOCAL=1 $(BIN)/python -m platform.sweep dmea_ablations --profile demo
 
 test: $(READY)
 	$(BIN)/python -m pytest
@@ -24,3 +24,7 @@ checks: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Each runs within network, PID and mount namespaces of its own. docs/cluster.md has their needs.
+autoscaler lab: $(READY)
+	$(BIN)/python -m tests.cluster.$@

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import BoundArguments
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,10 @@ from typing import Any
 from trialtree import checkpoints, codec
 from trialtree.blob import Blob
 from trialtree.claims import Claims
-from trialtree.machine import Slot
+from trialtree.machine import Scale, Slot
 from trialtree.plan import Plan
 from trialtree.records import Load
+from trialtree.remote import order
 from trialtree.sketches import Sketch
 from trialtree.sources import Sources
 from trialtree.stages import Stage
@@ -50,17 +51,28 @@ class Job:
     home: str
     claims: Claims | None = None
     checkpoint_seconds: float = checkpoints.EVERY_SECONDS
+    scale: Scale = "machine"
+    needs: tuple[str, ...] = ()
+    """On a cluster, the files and folders that the trials' inputs name, such as a model's."""
 
     @classmethod
     def of(cls, plan: Plan, store: Store) -> "Job":
         path, home = [os.path.abspath(folder) for folder in sys.path], str(Path.home())
         trainable = plan.sweep.spec.trainable
-        return cls(trainable, store, plan.sources, plan.slot, plan.share, path, home)
+        job = cls(trainable, store, plan.sources, plan.slot, plan.share, path, home)
+        if plan.machine.scale == "machine":
+            return job
+        texts = set(order.strings([trial.inputs for trial in plan.trials]))
+        needs = sorted(text for text in texts if os.path.isabs(text) and os.path.exists(text))
+        return replace(job, scale=plan.machine.scale, needs=tuple(needs))
 
     def enter(self) -> None:
         """Make this process import what the sweep's own does, and see the user's caches."""
         sys.path += [folder for folder in self.path if folder not in sys.path]
-        os.environ["HOME"] = self.home
+        if sent := order.current():
+            sent.enter()
+        else:
+            os.environ["HOME"] = self.home
         self.sources.install()
 
     def call(self, stage: Stage[..., Any], arguments: BoundArguments, trial_id: str) -> Call:

@@ -4,11 +4,15 @@ import os
 import shutil
 import subprocess
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 from trialtree.errors import InputError
+from trialtree.remote import order
 from trialtree.stages import Placement
 from trialtree.sweepfile import Resources
+
+Scale = Literal["machine", "fixed", "elastic"]
+"""One machine, a cluster whose nodes are all up, or one whose autoscaler starts them."""
 
 
 @dataclass(frozen=True)
@@ -40,26 +44,47 @@ class Slot:
 class Machine:
     cpus: int
     gpus: tuple[str, ...]
+    scale: Scale = "machine"
+    noun: ClassVar[str] = "this machine"
 
-    @classmethod
-    def detect(cls) -> "Machine":
+    @staticmethod
+    def detect() -> "Machine":
+        """Within a cluster's job, that is the cluster."""
+        if order.current():
+            from trialtree.cluster.fleet import survey
+
+            return survey()
         affinity = getattr(os, "sched_getaffinity", None)
-        return cls(len(affinity(0)) if affinity else os.cpu_count() or 1, _visible_gpus())
+        return Machine(len(affinity(0)) if affinity else os.cpu_count() or 1, _visible_gpus())
 
     def slot(self, resources: Resources) -> Slot:
         """Refuses a trial that doesn't fit, for which Ray would wait for ever."""
         gpus = float(bool(self.gpus)) if resources.gpus is None else resources.gpus
-        workers = self.cpus // resources.cpus
-        if gpus:
-            workers = min(workers, len(self.gpus) * int(1 / gpus + 1e-9))
+        workers = self.room(resources.cpus, gpus)
         if workers < resources.workers:
             raise InputError(
                 f"resources: a trial needs {resources.workers} × ({resources.cpus} CPU, {gpus:g} "
-                f"GPU), but this machine has {self.cpus} CPU and {len(self.gpus)} GPU. Lower "
-                "resources.workers, resources.cpus or resources.gpus with --set."
+                f"GPU), but {self.noun} has {self.described()}. Lower resources.workers, "
+                "resources.cpus or resources.gpus with --set."
             )
-        device = ", ".join(sorted(set(self.gpus))) if gpus else "cpu"
-        return Slot(resources.workers, resources.cpus, gpus, device, workers // resources.workers)
+        device = ", ".join(sorted(self.models())) if gpus else "cpu"
+        groups = self.groups(workers // resources.workers)
+        return Slot(resources.workers, resources.cpus, gpus, device, groups)
+
+    def room(self, cpus: int, gpus: float) -> int:
+        """How many workers of this size fit."""
+        workers = self.cpus // cpus
+        return min(workers, len(self.gpus) * int(1 / gpus + 1e-9)) if gpus else workers
+
+    def groups(self, fitting: int) -> int:
+        """How many of those that fit may run at once."""
+        return fitting
+
+    def models(self) -> set[str]:
+        return set(self.gpus)
+
+    def described(self) -> str:
+        return f"{self.cpus} CPU and {len(self.gpus)} GPU"
 
 
 def _visible_gpus() -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 from trialtree import checkpoints, events
 from trialtree.claims import Claims, leased
 from trialtree.cluster.local import private_ray
+from trialtree.cluster.shared import shared_ray
 from trialtree.display import Display
 from trialtree.errors import StorageError
 from trialtree.feed import Feed, Orders
@@ -88,10 +89,13 @@ class Session(ExitStack):
 
     def _started(self, plan: Plan) -> "Cluster":
         if self._cluster is None:
-            scratch = self.enter_context(private_ray(plan.machine, plan.slot))
+            job = self.job(plan)
+            scratch = self.enter_context(
+                private_ray(plan.machine, plan.slot) if job.scale == "machine" else shared_ray(job)
+            )
             from trialtree.cluster.trials import Cluster
 
-            self._cluster = Cluster(self.job(plan), scratch)
+            self._cluster = Cluster(job, scratch)
         return self._cluster
 
 

@@ -1,13 +1,13 @@
 """`trialtree ui`: MLflow's own server, on loopback."""
 
 import os
-import socket
 import sys
 from pathlib import Path
 
 from trialtree.credentials import without_password
 from trialtree.errors import InputError
 from trialtree.mirror import rebuild
+from trialtree.ports import free_port
 from trialtree.store import Store
 from trialtree.tracking import embedded_uri, with_driver
 
@@ -21,12 +21,7 @@ def serve(home: Path, store_uri: str | None, tracking_uri: str | None, port: int
         return
     if not tracking_uri and not (home / "mlflow.db").exists():
         raise InputError(f"{home} holds no runs. Run a sweep first, or give its --home.")
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        raise InputError(
-            f"can't use port {port}: {error.strerror}. Give another --port."
-        ) from error
+    free_port(port)
     print(f"MLflow will be at http://127.0.0.1:{port} in a moment. Ctrl-C stops it.", flush=True)
     environment = os.environ | {
         "MLFLOW_DISABLE_TELEMETRY": "true",

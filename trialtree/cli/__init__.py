@@ -11,6 +11,7 @@ import typer
 from trialtree import sweepfile
 from trialtree.cli import later, models, reports, sweeps, tasks, upkeep
 from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri, tell
+from trialtree.cli.placement import placed
 from trialtree.errors import InputError, TrialtreeError
 from trialtree.printing import show
 from trialtree.storage.folder import FREE_SPACE, FULL
@@ -25,7 +26,7 @@ app = typer.Typer(
 
 for module in (sweeps, reports, upkeep, tasks, models, later):
     for command in module.COMMANDS:
-        app.command()(command)
+        app.command()(placed(command))
 
 
 @app.command("list")
@@ -39,13 +40,14 @@ def list_sweeps(as_json: Json = False) -> None:
 
 
 @app.command()
+@placed
 def ui(
     home: Home = HOME,
     store_uri: StoreUri = None,
     tracking_uri: TrackingUri = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
 ) -> None:
-    """Serve the MLflow UI on this machine, with every sweep of the store."""
+    """Show every sweep of the store in MLflow's UI: the head's, or else one served here."""
     from trialtree.ui import serve
 
     serve(home.expanduser().resolve(), store_uri, tracking_uri, port)

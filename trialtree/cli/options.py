@@ -1,8 +1,11 @@
 """The options that commands have in common, and what they come to."""
 
+import os
+import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +16,7 @@ from trialtree.config import Setup
 from trialtree.errors import InputError
 from trialtree.machine import Machine
 from trialtree.plan import Plan
+from trialtree.remote import order
 from trialtree.store import Store
 from trialtree.stored import VERSIONED, StoredSweep
 
@@ -88,10 +92,14 @@ def load(
     elif len(profiles := sweepfile.profiles_of(name)) == 1:
         profile, why = profiles[0], "because the file has no other"
     elif machine.gpus:
-        profile, why = "paper", f"because this machine has a GPU ({machine.gpus[0]})"
+        has = "can start" if machine.scale == "elastic" else "has"
+        profile, why = "paper", f"because {machine.noun} {has} a GPU ({machine.gpus[0]})"
     else:
-        profile, why = "demo", "because this machine has no GPU (choose another with --profile)"
+        profile, why = "demo", f"because {machine.noun} has no GPU (choose another with --profile)"
     loaded = sweepfile.load(name, profile, settings or ())
+    if sent := order.current():
+        parts = {key: getattr(loaded.spec, key) for key in ("config", "variants", "grid")}
+        loaded = replace(loaded, spec=loaded.spec.model_copy(update=sent.relocated(parts)))
     unchanged = "" if loaded.spec.profiles else " The file has no profiles, so it runs as written."
     tell(f"{loaded.name}: profile {profile}, {why}.{unchanged}")
     return loaded
@@ -126,6 +134,17 @@ def setup_of(home: Path, data_dir: Path | None, profile: str | None = None) -> S
 
 def store_of(home: Path, uri: str | None, *, create: bool = False) -> Store:
     return Store(uri or home.expanduser().resolve() / "store", create=create)
+
+
+def program() -> str:
+    """How to start this program again, whether or not its environment is activated."""
+    if sent := order.current():
+        return sent.program
+    if os.path.dirname(sys.executable) in os.get_exec_path():
+        return "trialtree"
+    python = Path(sys.executable)
+    shown = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
+    return f"{shlex.quote(str(shown))} -m trialtree"
 
 
 def tell(text: str) -> None:

@@ -2,11 +2,9 @@
 
 import json
 import math
-import os
 import shlex
 import sys
 from contextlib import ExitStack, redirect_stdout
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -23,6 +21,7 @@ from trialtree.cli.options import (
     StoreUri,
     TrackingUri,
     plan_of,
+    program,
     store_of,
     tell,
 )
@@ -30,6 +29,7 @@ from trialtree.credentials import without_password
 from trialtree.errors import InputError, cause_of
 from trialtree.limits import Limits, parse_time
 from trialtree.plan import Plan
+from trialtree.remote import order
 from trialtree.store import Store
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def sweep(
         if ahead.cost.seconds.low > limits.seconds or ahead.cost.gpu_hours.low > limits.gpu_hours:
             tell("The limit is below the plan's low end, so expect this run to stop early.")
         log = display.log_file(checked.setup.home, checked.sweep.name)
-        tell(f"Log: {log}")
+        tell(f"Log{', on the head' if order.current() else ''}: {log}")
         screen = stack.enter_context(display.noise_to(log))
         session = stack.enter_context(Session(store, Timings(store), limits, screen, log, every))
         outcome = (
@@ -128,7 +128,9 @@ def sweep(
         options += f" --store {shlex.quote(store.uri)}"
     if tracking_uri:
         options += f" --tracking-uri {shlex.quote(without_password(uri))}"
-    tell(f"Open the runs in MLflow: {_command()} ui{options}")
+    if sent := order.current():
+        options = sent.reach
+    tell(f"Open the runs in MLflow: {program()} ui{options}")
     raise typer.Exit(STOPPED if session.stopped_by else 1 if outcome.errors else 0)
 
 
@@ -225,14 +227,6 @@ def _conclude(summary: dict[str, Any], errors: dict[str, str]) -> None:
     if search := summary.get("search"):
         tell(f"The report and plots are in {search['folder']}")
         if search["sweep_file"]:
-            tell(f"Run the winner: {_command()} sweep {shlex.quote(search['sweep_file'])}")
-        tell(f"Browse the study: optuna-dashboard {shlex.quote(search['storage'])}")
-
-
-def _command() -> str:
-    """How to start this program again, whether or not its environment is activated."""
-    if os.path.dirname(sys.executable) in os.get_exec_path():
-        return "trialtree"
-    python = Path(sys.executable)
-    shown = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
-    return f"{shlex.quote(str(shown))} -m trialtree"
+            tell(f"Run the winner: {program()} sweep {shlex.quote(search['sweep_file'])}")
+        where = ", on the head" if order.current() else ""
+        tell(f"Browse the study{where}: optuna-dashboard {shlex.quote(search['storage'])}")

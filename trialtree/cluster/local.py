@@ -21,11 +21,9 @@ def private_ray(machine: Machine, slot: Slot) -> Iterator[Path]:
     # Unix sockets have short paths, so this can't lie under the home folder or a long TMPDIR.
     with tempfile.TemporaryDirectory(prefix="tt-", dir="/tmp", ignore_cleanup_errors=True) as name:
         scratch = Path(name)
-        os.environ.update(_environment(slot.cpus))
+        os.environ.update(environment(slot) | _private())
         for other_cluster in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
             os.environ.pop(other_cluster, None)
-        if not slot.gpus:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""  # DeepSpeed takes any GPU that it can see.
         import ray
 
         # A head that lacks this file asks the clouds' metadata addresses where it runs.
@@ -51,13 +49,9 @@ def private_ray(machine: Machine, slot: Slot) -> Iterator[Path]:
             ray.shutdown()
 
 
-def _environment(threads: int) -> dict[str, str]:
+def environment(slot: Slot) -> dict[str, str]:
+    """Of all a sweep's processes, on a cluster too."""
     return {
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "disabled:",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this binds Ray to loopback.
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": _TOKEN,
         "RAY_CHDIR_TO_TRIAL_DIR": "0",
         "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",  # It breaks libraries that capture what they print.
         "RAY_TRAIN_METRICS_ENABLED": "0",
@@ -65,15 +59,27 @@ def _environment(threads: int) -> dict[str, str]:
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
         "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # Resuming is the store's work.
         "TUNE_DISABLE_SIGINT_HANDLER": "1",
-        "GLOO_SOCKET_IFNAME": "lo",
-        "NCCL_SOCKET_IFNAME": "lo",
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "TOKENIZERS_PARALLELISM": "false",
         "THP_MEM_ALLOC_ENABLE": "1",  # Huge pages spare torch most page faults on large logits.
+        # Otherwise the order of a set, and any sum over one, differs from worker to worker.
+        "PYTHONHASHSEED": "0",
+        **{f"{library}_NUM_THREADS": str(slot.cpus) for library in ("OMP", "MKL", "OPENBLAS")},
+        # DeepSpeed takes any GPU that it can see.
+        **({} if slot.gpus else {"CUDA_VISIBLE_DEVICES": ""}),
+    }
+
+
+def _private() -> dict[str, str]:
+    return {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this binds Ray to loopback.
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": _TOKEN,
+        "GLOO_SOCKET_IFNAME": "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
         # Ray's processes start with another HOME, but must find the user's packages and models.
         "PYTHONUSERBASE": site.getuserbase(),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
-        # Otherwise the order of a set, and any sum over one, differs from worker to worker.
-        "PYTHONHASHSEED": "0",
-        **{f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")},
     }

@@ -2,6 +2,9 @@
 
 import itertools
 import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -10,6 +13,7 @@ from trialtree.feed import Feed
 from trialtree.limits import Limits
 from trialtree.plan import Plan, Trial, label
 from trialtree.session import Session
+from trialtree.storage.bucket import Bucket
 from trialtree.store import Store
 from trialtree.timings import Timings
 
@@ -43,9 +47,26 @@ def run(
     """Keeps the timings in `store`. Returns the errors by trial, and any limit reached."""
     print(f"Smoke run: {len(trials)} shortened trials. Log: {log}", file=screen)
     with (
-        tempfile.TemporaryDirectory(prefix="smoke-", dir=plan.setup.home) as folder,
-        Session(Store(Path(folder)), Timings(store), limits, screen, log) as session,
+        _throwaway(plan, store) as place,
+        Session(Store(place), Timings(store), limits, screen, log) as session,
     ):
         state = session.run(plan, Feed(trials))
     errors = {state.trials[id_].name: r.error for id_, r in state.records.items() if r.error}
     return errors, session.stopped_by
+
+
+@contextmanager
+def _throwaway(plan: Plan, store: Store) -> Iterator[str]:
+    """On a cluster it lies within the real store, the one place that every worker reaches."""
+    on_cluster = plan.machine.scale != "machine"
+    if on_cluster and isinstance(store.files, Bucket):
+        name = f"smoke-{uuid.uuid4().hex}"
+        try:
+            yield f"{store.uri}/{name}"
+        finally:
+            for entry in list(store.files.list(name)):
+                store.files.delete(entry.name)
+    else:
+        parent = store.uri if on_cluster else plan.setup.home
+        with tempfile.TemporaryDirectory(prefix="smoke-", dir=parent) as folder:
+            yield folder

@@ -1,0 +1,26 @@
+import os
+import sys
+import tempfile
+from unittest import mock
+
+import pytest
+import yaml
+
+from tests.harness import ROOT
+
+
+@pytest.fixture
+def launch():
+    return yaml.safe_load((ROOT / "cluster.yaml").read_text())
+
+
+@pytest.fixture
+def laptop(tmp_path, monkeypatch):
+    """A machine with a home and a temporary folder of its own, and no sign of any cluster."""
+    for name in ("user", "tmp"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.chdir(tmp_path)
+    with mock.patch.dict(os.environ, HOME=str(tmp_path / "user"), TRIALTREE_LOCAL=""):
+        yield tmp_path

@@ -1,0 +1,160 @@
+"""Reaches a cluster's head, whose only open port is SSH's."""
+
+import json
+import logging
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from trialtree.errors import InputError
+from trialtree.ports import free_port
+from trialtree.remote.discovery import Target, dashboard_port
+from trialtree.remote.head import Launch, is_rented
+
+CONNECT_SECONDS = 15
+_READY = "trialtree's tunnel is open"
+
+
+class Unreachable(InputError):
+    """The cluster may be running, but doesn't answer."""
+
+
+class Down(Unreachable):
+    """It is known not to run."""
+
+
+class Connection(ExitStack):
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self.target, self.host = target, None
+        launch = target.launch
+        if launch and launch.get("auth_mode"):
+            os.environ["RAY_AUTH_MODE"] = launch["auth_mode"]
+        elif _has_token():
+            os.environ.setdefault("RAY_AUTH_MODE", "token")
+        for other_cluster in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+            os.environ.pop(other_cluster, None)
+        address = target.address
+        try:
+            if launch and not address:
+                self.host = _head_of(target, launch)
+                port = free_port()
+                self.enter_context(self.tunnel(port, dashboard_port(launch)))
+                address = f"http://127.0.0.1:{port}"
+            self.client = self._client(str(address))
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def tunnel(self, here: int, there: int) -> Iterator["subprocess.Popen[str]"]:
+        """It ends with this process, however that ends, as its standard input then closes."""
+        assert self.target.launch and self.host
+        command = _ssh(self.target.launch, self.host, f"127.0.0.1:{here}:127.0.0.1:{there}")
+        with tempfile.TemporaryFile("w+") as errors:
+            try:
+                ssh = subprocess.Popen(
+                    [*command, f'echo "{_READY}"; cat >/dev/null'],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=errors,
+                    text=True,
+                    start_new_session=True,  # After Ctrl-C, it must still carry the order to stop.
+                )
+            except FileNotFoundError:
+                raise InputError(f"ssh is needed to reach {self.target.name}.") from None
+            with ssh:
+                try:
+                    if not any(_READY in line for line in ssh.stdout or ()):
+                        errors.seek(0)
+                        cause = errors.read().strip().rpartition("\n")[2].rstrip(".")
+                        raise Unreachable(f"{self.target.name} does not answer ({cause}).")
+                    yield ssh
+                finally:
+                    ssh.terminate()
+
+    def _client(self, address: str) -> Any:
+        from ray.exceptions import AuthenticationError
+        from ray.job_submission import JobSubmissionClient
+
+        for module in ("dashboard_sdk", "job.sdk"):
+            logging.getLogger(f"ray.dashboard.modules.{module}").setLevel(logging.ERROR)
+        target, parts = self.target, urlsplit(address)
+        try:
+            port = parts.port or (443 if parts.scheme == "https" else 80)
+            socket.create_connection((parts.hostname, port), CONNECT_SECONDS).close()
+            return JobSubmissionClient(address)
+        except AuthenticationError:
+            raise Unreachable(
+                f"{target.name} wants its token, and ~/.ray/auth_token (or RAY_AUTH_TOKEN) is "
+                "missing or holds another. Copy that file from the head."
+            ) from None
+        except (OSError, RuntimeError, ValueError, KeyError):
+            # A rented head without Ray is still being set up, or broken. It costs money anyway.
+            kind = Unreachable if self.host and is_rented(target.launch) else Down
+            where = self.host or address
+            raise kind(f"{target.name} is not running: Ray does not answer at {where}.") from None
+
+
+def _has_token() -> bool:
+    named = os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}
+    return bool(named) or (Path.home() / ".ray" / "auth_token").exists()
+
+
+def _head_of(target: Target, launch: Launch) -> str:
+    settings = launch["provider"]
+    if target.down:
+        raise Down(f"{target.name} was down when last asked for (--cluster asks again).")
+    if settings["type"] == "local" and "head_ip" in settings:
+        from ray.autoscaler._private.local.config import get_state_path
+
+        state = Path(get_state_path(launch["cluster_name"]))
+        nodes = json.loads(state.read_text()) if state.exists() and not target.chosen else {}
+        if nodes.get(settings["head_ip"], {}).get("teardown_complete"):
+            raise Down(f"{target.name} is not running.")
+        return str(settings.get("external_head_ip") or settings["head_ip"])
+    from ray.autoscaler._private.commands import _bootstrap_config
+    from ray.autoscaler._private.providers import _get_node_provider
+    from ray.autoscaler.tags import NODE_KIND_HEAD, TAG_RAY_NODE_KIND
+
+    try:
+        with redirect_stdout(sys.stderr):
+            provider = _get_node_provider(settings, launch["cluster_name"])
+            heads = provider.non_terminated_nodes({TAG_RAY_NODE_KIND: NODE_KIND_HEAD})
+            if heads and "ssh_private_key" not in launch["auth"]:
+                launch["auth"] = _bootstrap_config(launch)["auth"]  # As `ray attach` finds it.
+    except Exception as error:
+        # The code alone, where there is one: a server's message may quote an access key.
+        cause = (getattr(error, "response", None) or {}).get("Error", {}).get("Code") or error
+        raise Unreachable(f"can't ask {settings['type']} for {target.name}: {cause}.") from None
+    if not heads:
+        raise Down(f"{target.name} is not running.")
+    inside = settings.get("use_internal_ips") and not settings.get("use_external_head_ip")
+    return str((provider.internal_ip if inside else provider.external_ip)(heads[0]))
+
+
+def _ssh(launch: Launch, host: str, forward: str) -> list[str]:
+    auth = launch["auth"]
+    options = {
+        "BatchMode": "yes",
+        "ConnectTimeout": CONNECT_SECONDS,
+        "ControlPath": "none",
+        "ExitOnForwardFailure": "yes",
+        "ServerAliveInterval": 15,
+        "StrictHostKeyChecking": "accept-new",
+        # A cloud gives one address to many machines in turn.
+        "UserKnownHostsFile": os.devnull if is_rented(launch) else None,
+        "ProxyCommand": auth.get("ssh_proxy_command"),
+        "User": auth.get("ssh_user"),
+    }
+    command = ["ssh", "-T", "-L", forward]
+    if key := auth.get("ssh_private_key"):
+        command += ["-i", os.path.expanduser(key), "-oIdentitiesOnly=yes"]
+    return [*command, *(f"-o{k}={v}" for k, v in options.items() if v), "--", host]

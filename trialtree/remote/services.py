@@ -1,0 +1,70 @@
+"""`python -m trialtree.remote.services PORT`, which `ray up` runs on the head.
+
+It makes the store and MLflow's tables, and leaves MLflow's server running on loopback.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from trialtree.credentials import without_password
+from trialtree.errors import InputError, TrialtreeError
+from trialtree.remote import head
+from trialtree.store import Store
+from trialtree.tracking import connect, embedded_uri
+
+
+def start(port: str) -> None:
+    home = head.home()
+    (home / "logs").mkdir(parents=True, exist_ok=True)
+    store = Store(head.store())
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(home)
+    _make_tables(uri, home)
+    _stop(record := home / "mlflow.pid")
+    settings = {"TRIALTREE_STORE": store.uri, "MLFLOW_TRACKING_URI": uri}
+    with (home / "logs" / "mlflow.log").open("ab") as log:
+        server = subprocess.Popen(
+            [sys.executable, "-m", "trialtree", "ui", "--local", f"--home={home}", "--port", port],
+            env=os.environ | settings,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    record.write_text(_identity(psutil.Process(server.pid)))
+    print(f"trialtree's store is {store.uri}, and MLflow's is {without_password(uri)}.")
+
+
+def _make_tables(uri: str, home: Path) -> None:
+    """Or else the server and the first sweep would race to."""
+    try:
+        connect(uri, home).search_experiments(max_results=1)
+    except Exception as error:
+        cause = str(error).strip().splitlines()[0][:300]
+        raise InputError(without_password(f"can't use MLflow at {uri}: {cause}")) from None
+
+
+def _stop(record: Path) -> None:
+    """The server of an earlier `ray up`, whose settings may have been others."""
+    with suppress(FileNotFoundError, ValueError, ProcessLookupError, psutil.Error):
+        server = psutil.Process(int(record.read_text().partition(" ")[0]))
+        if _identity(server) == record.read_text():
+            family = [server, *server.children(recursive=True)]
+            os.killpg(server.pid, signal.SIGTERM)
+            psutil.wait_procs(family, timeout=30)
+
+
+def _identity(process: psutil.Process) -> str:
+    return f"{process.pid} {process.create_time():.0f}"
+
+
+if __name__ == "__main__":
+    try:
+        start(sys.argv[1])
+    except TrialtreeError as error:
+        sys.exit(f"Error: {error}")
