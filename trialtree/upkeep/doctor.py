@@ -37,6 +37,8 @@ def devices() -> Check:
 
     machine, build = Machine.detect(), f"torch {torch.__version__}"
     found = f"{machine.cpus} CPU, {len(machine.gpus)} GPU; {build}"
+    if machine.scale != "machine":  # The head has no GPU to try.
+        return Check("devices", "ok" if machine.gpus else "warning", machine.described())
     if not machine.gpus:
         mend = "The profile paper needs an NVIDIA GPU that nvidia-smi lists and that "
         return Check("devices", "warning", found, mend + "CUDA_VISIBLE_DEVICES leaves visible.")
