@@ -17,8 +17,8 @@ table:
   brackets: size_{tested}/after_{trained}/change/{metric}
   rows: [variant, trained, tested]
   labels:
-    trained: trained through size
-    tested: tested on size
+    trained: trained on
+    tested: tested on
     size_{tested}/after_{trained}/change/{metric}: the change since the step before
     rouge_l: ROUGE-L
     bleu_4: BLEU-4

@@ -75,7 +75,7 @@ def test_without_configuration_there_are_figures_samples_and_the_time_saved(resu
     [
         ({"kind": "curve", "of": "t"}, "no trial logged the curve t."),
         ({"kind": "sensitivity", "of": "s", "x": "rat"}, "Did you mean 'rate'?"),
-        ({"kind": "matrix", "of": "modules.json"}, "other things than numbers"),
+        ({"kind": "matrix", "of": "modules.json"}, "other things than finite numbers"),
         ({"kind": "matrix", "of": "scores.json#tset"}, "no trial has anything in"),
         ({"kind": "reuse", "of": "predictions/test/t.txt"}, "is not a list or mapping"),
     ],

@@ -95,6 +95,16 @@ def test_an_axis_is_averaged_only_when_asked(tmp_path):
     assert records(tables(sweep, "differences")[0])[0]["pairs"] == 4
 
 
+def test_the_grid_may_have_an_axis_called_metric(tmp_path):
+    spec = {"grid": {"metric": ["l1", "cos"]}}
+    sweep = store_sweep(tmp_path, spec, lambda variant, metric, seed: {"s": len(metric)})
+    assert shown(tables(sweep)[0]) == [
+        ["config.metric", "s"],
+        ["l1", "2.00 (n=1)"],
+        ["cos", "3.00* (n=1)"],
+    ]
+
+
 def test_details_show_the_metrics_that_trials_have(tmp_path):
     def trial(variant, order, seed):
         return {"s": 1, "t1": 2, "t2": None} if order == "x" else {"s": 1, "t3": 1234567}

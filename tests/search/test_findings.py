@@ -1,6 +1,7 @@
 import pytest
 
 from tests.harness import InlineSession, plan_of
+from tests.report.made import run_report
 from trialtree.report import markdown
 from trialtree.report.conclusion import pictures_of
 from trialtree.search import runner
@@ -48,7 +49,7 @@ def test_a_flat_objective_has_no_importance_and_a_default_outside_the_space_is_t
     assert "(colour=red) lie outside the space" in markdown.text(found.blocks)
 
 
-def test_the_winner_meets_the_test_data_on_fresh_seeds_from_a_file_that_runs(feed, hill):
+def test_the_winner_meets_the_test_data_on_fresh_seeds_from_a_file_that_runs(feed, hill, capsys):
     home, uri = hill.parent, f"sqlite:///{hill.parent}/mlflow.db"
     settings = ("seeds=[1, 7]", "search.confirm_seeds=2", "search.space={x: [2, 3]}")
     outcome = runner.run(feed(*settings, profile="small"), InlineSession(home), uri)
@@ -61,6 +62,16 @@ def test_the_winner_meets_the_test_data_on_fresh_seeds_from_a_file_that_runs(fee
     }
     assert not any(t["metrics"]["searching"] for t in confirmed)
     assert "tuning changed test/score by +1.00 over 2 pairs" in outcome.text
+    stored = run_report(capsys, home, "hill", "--json", "--metrics", "test/score")["tables"]
+    assert [t["kind"] for t in stored] == [
+        "search",
+        "search",
+        "results",
+        "differences",
+        "provenance",
+    ]
+    assert stored[2]["rows"][1][:2] == ["default (tuned)", pytest.approx(102.085)]
+    assert outcome.files["report.html"].count(b"data:image/png") >= 4
     written = plan_of(outcome.summary["search"]["sweep_file"], home, profile="small")
     assert [trial.id for trial in written.trials] == [trial["id"] for trial in confirmed]
     assert written.sweep.folder == home

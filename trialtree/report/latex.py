@@ -58,8 +58,8 @@ def escape(plain: str) -> str:
 
 
 def _wrapped(plain: str) -> str:
-    """With places to break inside a long word, such as a hash."""
-    words = (re.findall(".{1,8}", w) if len(w) > 16 else [w] for w in plain.split())
+    """With places to break inside a long word, such as a path or a hash."""
+    words = (re.findall(r"[^_/]{1,14}[_/]?|.", word) for word in plain.split())
     return " ".join(r"\allowbreak{}".join(map(escape, parts)) for parts in words)
 
 
@@ -127,6 +127,8 @@ def _prose(table: Table) -> str:
         min(max(14, len(heading), *(len(row[i].text) for row in table.rows)), 70)
         for i, heading in enumerate(table.header)
     ]
+    if table.kind == "samples":
+        sizes = [1] * len(sizes)
     columns = "".join(
         rf">{{\raggedright\arraybackslash}}p{{\dimexpr{size / sum(sizes) - 0.0005:.3f}"
         r"\linewidth-2\tabcolsep}"

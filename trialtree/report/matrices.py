@@ -1,5 +1,6 @@
 """Figures of a JSON artifact that holds rows: scores as a heat map, or names by their origin."""
 
+import math
 from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
@@ -25,8 +26,8 @@ def matrix(results: Results, declared: spec.Figure) -> tuple[Figure, str]:
     """The mean over seeds, on one scale."""
     means: dict[str, Grid] = {}
     for place, runs, grids in _read(results, declared):
-        if not all(type(value) in (int, float) for grid in grids for value in grid.values()):
-            raise InputError(f"{declared.of} holds other things than numbers.")
+        if not all(_is_number(value) for grid in grids for value in grid.values()):
+            raise InputError(f"{declared.of} holds other things than finite numbers.")
         shared = [key for key in (grids[0] if grids else ()) if all(key in g for g in grids)]
         title = place + f" ({len(grids)} of {len(runs)})" * (len(grids) < len(runs))
         means[title] = {key: fmean(grid[key] for grid in grids) for key in shared}
@@ -55,8 +56,16 @@ def reuse(results: Results, declared: spec.Figure) -> tuple[Figure, str]:
             for (row, column), value in grid.items()
             for origin in [origins.setdefault(repr(value), row)]
         }
-    remark = "first finished seed; + marks a new one, and a reused one keeps its colour"
-    return _draw(results, declared, panels, remark)
+    remark = "first finished seed; + marks a new one, and the colour tells the row that added it"
+    figure, remark = _draw(results, declared, panels, remark)
+    for axes in figure.axes:
+        for index, name in enumerate(axes.get_yticklabels()):
+            name.set(color=colour(index), weight="bold")
+    return figure, remark
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
 
 
 def _read(results: Results, declared: spec.Figure) -> Iterator[tuple[str, list[Run], list[Grid]]]:
@@ -99,7 +108,7 @@ def _draw(
         drawn = dict(list(drawn.items())[:MOST_PANELS])
     variants = len(results.axes["variant"])
     across = min(variants if 2 < variants <= PANELS_A_ROW else PANELS_A_ROW - 1, len(drawn))
-    down = -(-len(drawn) // across)
+    down = math.ceil(len(drawn) / across)
     # Fixed margins: a layout engine would take seconds for so many labels.
     width, height = 2.45 * across + 0.3, 2.25 * down + 0.2
     figure = Figure((width, height))
@@ -122,6 +131,6 @@ def _draw(
         axes.set_xticks([x + 0.5 for x in range(len(columns))], columns, size=7, rotation=slant)
         axes.set_yticks([y + 0.5 for y in range(len(rows))], rows, size=7)
         axes.tick_params(length=0)
-    figure.supxlabel(declared.x or "", size=9, y=0.2 / height)
+    figure.supxlabel(declared.x or "", size=9, y=0.25 / height)
     figure.supylabel(declared.y or "", size=9, x=0.1 / width)
     return figure, remark

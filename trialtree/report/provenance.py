@@ -20,7 +20,7 @@ def provenance(sweep: StoredSweep, command: Sequence[str]) -> Table:
     libraries = [f"{n[8:]} {v}" for n, v in told.items() if n.startswith("library.")]
     rows = [
         ("this report", shlex.join(["trialtree", "report", *command])),
-        ("last run with", shlex.join(sweep.record.command)),
+        ("sweep arguments", shlex.join(sweep.record.command)),
         ("commit", told["commit"]),
         ("libraries", "; ".join(libraries)),
         *((name, value) for name, value in sorted(told.items()) if name.startswith("data.")),

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from trialtree.errors import DamageError, suggest
 from trialtree.plan import label, labelled, restrict
 from trialtree.records import TrialRecord
-from trialtree.report.spec import PLACEHOLDER, Layout
+from trialtree.report.spec import PLACEHOLDER, Layout, axis_name
 from trialtree.stored import StoredSweep
 from trialtree.sweepfile import SweepFile
 
@@ -68,16 +68,19 @@ class Results:
     """Every combination of the values that ran has a `Run`, so that a gap shows as one."""
 
     def __init__(self, sweep: StoredSweep, spec: SweepFile, only: Sequence[str] = ()) -> None:
-        self.sweep, self.spec, self.table, self.grid = sweep, spec, spec.table, list(spec.grid)
+        self.sweep, self.spec, self.table = sweep, spec, spec.table
+        self.grid = [axis_name(key) for key in spec.grid]
         declared = {"variant": list(spec.variants), **spec.grid, "seed": list(spec.seeds)}
-        self.declared = {axis: {label(v): v for v in values} for axis, values in declared.items()}
+        self.declared = {
+            axis_name(key): {label(v): v for v in values} for key, values in declared.items()
+        }
         kept = restrict([trial.axes for trial in sweep.record.trials], only, ())
         self.axes = {
             axis: [value for value in values if value in used]
-            for axis, values in self.declared.items()
-            for used in [{label(axes[axis]) for axes in kept}]
+            for key, (axis, values) in zip(declared, self.declared.items(), strict=True)
+            for used in [{label(axes[key]) for axes in kept}]
         }
-        listed = {tuple(label(t.axes[a]) for a in self.axes): t for t in sweep.record.trials}
+        listed = {tuple(label(t.axes[a]) for a in declared): t for t in sweep.record.trials}
         self._runs = {
             key: Run(
                 dict(zip(self.axes, key, strict=True)),

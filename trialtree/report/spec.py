@@ -18,6 +18,11 @@ Names = Annotated[
 ]
 
 
+def axis_name(key: str) -> str:
+    """Of a key of the grid. In a table, `metric` is taken."""
+    return "config.metric" if key == "metric" else key
+
+
 class Published(Config):
     """Figures from elsewhere."""
 
@@ -45,13 +50,14 @@ class Layout(Config):
         return list(dict.fromkeys(n for m in self.metrics for n in PLACEHOLDER.findall(m)))
 
     def check(self, key: str, grid: Iterable[str]) -> None:
+        grid = [axis_name(axis) for axis in grid]
         axes = ["variant", *grid, "seed", "metric"]
         for part in self.parts:
             if part in axes:
                 raise ValueError(f"{key}.metrics: {{{part}}} is an axis already. Rename it")
         named = [*self.rows, *self.columns, *self.average]
         for field in ("rows", "columns", "average"):
-            known = list(grid) if field == "average" else axes + self.parts
+            known = grid if field == "average" else axes + self.parts
             for axis in getattr(self, field):
                 if axis not in known:
                     raise ValueError(f"{key}.{field}: no axis '{axis}'. {suggest(axis, known)}")
