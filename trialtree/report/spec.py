@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
 from trialtree.config import Config
 from trialtree.errors import suggest
@@ -23,7 +23,13 @@ def axis_name(key: str) -> str:
     return "config.metric" if key == "metric" else key
 
 
-class Published(Config):
+class _Section(Config):
+    """Built on first use, which `--help` never comes to."""
+
+    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=False)
+
+
+class Published(_Section):
     """Figures from elsewhere."""
 
     source: str
@@ -33,7 +39,7 @@ class Published(Config):
     """By row, then by column. The second of two values stands in brackets."""
 
 
-class Layout(Config):
+class Layout(_Section):
     metrics: Names = ()
     """`*` matches anything, and `{name}` makes that part of a metric's name an axis."""
     brackets: str | None = None
@@ -92,7 +98,7 @@ class Table(Layout):
         }
 
 
-class Claim(Config):
+class Claim(_Section):
     better: Name
     than: Names = ()
     """Left out, it is every other value of that axis."""
@@ -102,7 +108,7 @@ class Claim(Config):
     """A point of the grid, or a group. Left out, it is all of them."""
 
 
-class Figure(Config):
+class Figure(_Section):
     kind: Literal["curve", "sensitivity", "matrix", "reuse"]
     of: str
     """A metric for the first two kinds, and an artifact for the others."""

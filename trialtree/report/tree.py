@@ -10,6 +10,8 @@ from trialtree.records import Use
 from trialtree.stored import StoredSweep
 
 MOST_KINDS, MOST_NAMED = 7, 40
+BRIEF = 0.01
+"""As a share of the mean trial's time."""
 
 
 class Branch(NamedTuple):
@@ -40,11 +42,14 @@ def saving(sweep: StoredSweep) -> str | None:
 def branches(chains: Mapping[str, Sequence[Use]]) -> tuple[list[str], list[Branch]]:
     """The trials from top to bottom, and the tree.
 
-    A trial's most shared stages come first, so that one small stage of its own, early on, doesn't
-    split it off from all that it shares afterwards.
+    A trial's most shared stages come first and its briefest last, so that a small stage of its
+    own, early on, doesn't split it off from all that it shares afterwards.
     """
     users = Counter(use.key for chain in chains.values() for use in chain)
-    ranks = {key: rank for rank, (key, _) in enumerate(users.most_common())}
+    seconds = {use.key: use.seconds for chain in chains.values() for use in chain}
+    brief = BRIEF * sum(seconds[key] * amount for key, amount in users.items()) / len(chains)
+    order = sorted(users, key=lambda key: (seconds[key] < brief, -users[key]))
+    ranks = {key: rank for rank, key in enumerate(order)}
     paths = {name: sorted(chain, key=lambda use: ranks[use.key]) for name, chain in chains.items()}
     names = sorted(paths, key=lambda name: [ranks[use.key] for use in paths[name]])
     found, seen, waiting = [], set(), [(0, 0.0, 0, [paths[name] for name in names])]
