@@ -9,7 +9,7 @@ seeds: [1, 2, 3]
 table:
   metrics: [rouge_l, bleu_4, meteor, cider, spice]
   reference: mask_probability=0.5
-  labels: {rouge_l: ROUGE-L, bleu_4: BLEU-4, meteor: METEOR, cider: CIDEr, spice: SPICE, mask_probability: p}
+  labels: {rouge_l: ROUGE-L, bleu_4: BLEU-4, meteor: METEOR, cider: CIDEr, spice: SPICE}
   published:
     source: Table 6 of the two-stage BART paper (BART-large, CommonGen's test split)
     rows:

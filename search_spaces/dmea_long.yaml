@@ -11,7 +11,7 @@ table:
   metrics: [test/score]
   groups:
     long: [long-1, long-2, long-3]
-  labels: {long: mean}
+  labels: {long: average}
 claims:
   DMEA beats ACM on eight tasks: {better: dmea, than: acm, metric: test/score}
 figures:

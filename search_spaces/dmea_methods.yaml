@@ -21,7 +21,7 @@ table:
   groups:
     similar: [similar-1, similar-2, similar-3, similar-4]
     random: [random-1, random-2, random-3, random-4]
-  labels: {similar: mean of similar, random: mean of random}
+  labels: {similar: similar average, random: random average}
   best: {parameters/*: lowest}
   published:
     source: Qin, Chen and Joty, Table 1

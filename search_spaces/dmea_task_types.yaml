@@ -11,7 +11,7 @@ table:
   metrics: [test/score]
   groups:
     types: [types-1, types-2, types-3]
-  labels: {types: mean}
+  labels: {types: average}
   published:
     source: Qin, Chen and Joty, Table 8, on orders that it doesn't give
     metric: test/score

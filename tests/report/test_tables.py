@@ -25,7 +25,7 @@ def test_one_metric_has_a_column_for_each_point_and_no_gap_is_averaged_away(tmp_
     spec = {"variants": dict.fromkeys("abc"), "grid": {"order": ["x", 3]}, "seeds": [1, 2]}
     sweep = store_sweep(tmp_path, spec, trial, notes=["Synthetic."])
     [table] = tables(sweep)
-    assert table.title == "made (paper): score" and table.notes[-1] == "Synthetic."
+    assert table.title == "Results: score" and table.notes[-1] == "Synthetic."
     assert shown(table) == [
         ["variant", "x", "order=3"],
         ["a", "4.50 ± 2.12 (n=2)", "4.50 ± 2.12 (n=2)"],
@@ -140,7 +140,7 @@ def test_published_figures_stand_in_our_columns_or_else_apart(tmp_path, profile)
     sweep = store_sweep(tmp_path, TWO | {"table": table}, plain, profile=profile)
     [ours], [apart] = tables(sweep), tables(sweep, "published")
     assert shown(ours)[3:] == [["a", "9.50", "9.00"], ["Theirs", "-", "8.25"]]
-    assert shown(apart) == [["published", "elsewhere"], ["Theirs", "7.00"]]
+    assert shown(apart) == [["published", "elsewhere"], ["Theirs", "7"]]
     for heading in (ours.sections[2], apart.title, records(ours)[2]["source"]):
         assert heading.startswith("Published")
         assert ("not comparable" in heading) == (profile != "paper")

@@ -85,6 +85,6 @@ def _judge(results: Results, claim: Claim, metric: str, evidence: Evidence) -> l
 
 
 def _against(rival: str, c: Comparison, common: str) -> str:
-    difference = "no value" if c.mean is None else number(c.mean, sign="+")
+    difference = "no value" if c.mean is None else number(c.mean, c.places, "+")
     remark = c.obstacle or f"p = {c.corrected:.2g}"
     return f"{difference} against {rival}" + ("" if common else f" ({remark})")

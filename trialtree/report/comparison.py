@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from trialtree.report import paired
-from trialtree.report.numbers import count
+from trialtree.report.numbers import count, decimals
 from trialtree.report.results import PREDICTIONS, Results, Run
 
 FEWEST_SEEDS, FEWEST_PAIRS = 2, 3
@@ -26,6 +26,8 @@ class Comparison:
     test: paired.TTest | None
     obstacle: str
     """Why it can support no claim, if so."""
+    places: int = 2
+    """The decimals that the values are printed with."""
     corrected: float | None = None
     """The p-value, once `correct` has seen the family."""
 
@@ -55,7 +57,8 @@ def compare(
         obstacle = TOO_FEW
     elif test is None:
         obstacle = "no spread to test against"
-    return Comparison(both, len(pairs), seeds, fmean(differences), test, obstacle)
+    places = decimals(run.value(metric) or 0.0 for run in both)
+    return Comparison(both, len(pairs), seeds, fmean(differences), test, obstacle, places)
 
 
 def correct(family: Iterable[Comparison]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from trialtree.report.blocks import Cell, Table, cells
 from trialtree.report.comparison import RULE, TOO_FEW, Comparison, compare, correct
-from trialtree.report.numbers import decimals, number
+from trialtree.report.numbers import number
 from trialtree.report.results import Metric, Results, Run, grouped, run_ids
 
 HEADER = ["difference", "95% interval", "pairs", "p", "p (Holm)", "reading"]
@@ -29,7 +29,7 @@ def differences(results: Results, metrics: Sequence[Metric]) -> Table | None:
     for name in measured:
         family = [(names, c) for names, c in found if names[0] == name]
         correct(c for _, c in family)
-        places = decimals(c.mean or 0.0 for _, c in family)
+        places = min(c.places for _, c in family if c.mean is not None)
         rows += [cells(map(results.shown, names)) + _row(c, places) for names, c in family]
     header = ["metric", "at", results.shown(axis), *HEADER]
     about = f" in {rows[0][0].text}" if len(measured) == 1 else ""

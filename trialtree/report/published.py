@@ -1,7 +1,5 @@
 """Published figures, set below ours in the same columns."""
 
-from collections.abc import Sequence
-
 from trialtree.report.blocks import Cell, Table, cells
 from trialtree.report.spec import Published
 from trialtree.report.tables import Key, Pivot, key_of
@@ -14,17 +12,19 @@ def add(published: Published, pivot: Pivot, table: Table) -> Table | None:
     profile = pivot.results.sweep.record.profile
     heading = "Published" + f", not comparable with this {profile} run" * (profile != "paper")
     figures = [
-        (row, column, figure)
+        (row, column, figure, _place(pivot, f"{row},{column}", published.metric))
         for row, columns in published.rows.items()
         for column, figure in columns.items()
         if figure is not None
     ]
-    places = max((_decimals(figure) for *_, figure in figures), default=0)
+    places: dict[str, int] = {}
+    for *_, figure, place in figures:
+        metric = (place or {}).get("metric", "")
+        places[metric] = max(places.get(metric, 0), _decimals(figure))
     placed: dict[Key, dict[Key, Cell]] = {}
     apart: dict[str, dict[str, Cell]] = {}
-    for row, column, figure in figures:
-        names = [name.strip() for name in f"{row},{column}".split(",")]
-        place, cell = _place(pivot, names, published.metric), _cell(figure, places)
+    for row, column, figure, place in figures:
+        cell = _cell(figure, places[(place or {}).get("metric", "")])
         if place is not None and _left_out(pivot, place):
             continue
         if place is not None and (key := key_of(pivot.columns, place)) in pivot.column_keys:
@@ -45,11 +45,11 @@ def add(published: Published, pivot: Pivot, table: Table) -> Table | None:
     return Table("published", f"{heading}: {published.source}", ["published", *header], rows, 1)
 
 
-def _place(pivot: Pivot, names: Sequence[str], metric: str | None) -> dict[str, str] | None:
+def _place(pivot: Pivot, names: str, metric: str | None) -> dict[str, str] | None:
     """One name may be new to the sweep, as another system's is. It takes the axis that is left."""
     results, strange = pivot.results, []
     place = {"metric": metric} if metric else {}
-    for name in names:
+    for name in map(str.strip, names.split(",")):
         axis, equals, value = (part.strip() for part in name.partition("="))
         having = [axis for axis, values in pivot.values.items() if name in values]
         if equals and axis in pivot.values:

@@ -98,10 +98,12 @@ def draw(sweep: StoredSweep, form: str) -> bytes:
             ]
         ]
         fills = [(colours.get(_kind(b.use), "#999999"), 0.3 if b.repeated else 1.0) for b in found]
+        longest, tall = max(corner[1][0] for corner in corners), len(names) / 150
+        edges = [0.5 * (b.use.seconds > longest / 200 and b.trials > tall) for b in found]
         axes.add_collection(
-            PolyCollection(corners, facecolors=fills, edgecolors="white", lw=gap * 4)
+            PolyCollection(corners, facecolors=fills, edgecolors="white", lw=edges)
         )
-        axes.set(xlim=(0, max(c[1][0] for c in corners) * 1.02 or 1), ylim=(len(names), 0))
+        axes.set(xlim=(0, longest * 1.02 or 1), ylim=(len(names), 0))
         named = names if len(names) <= MOST_NAMED else []
         axes.set_yticks([row + 0.5 for row in range(len(named))], named, size=7)
         axes.set(xlabel="seconds of worker time", ylabel="" if named else f"{len(names)} trials")

@@ -104,5 +104,5 @@ def _verdict(gain: Comparison | None, metric: str) -> str:
         return f"no verdict on {metric}, with trials that lack it: {gain.obstacle}."
     test = gain.obstacle or f"paired t-test, p = {gain.corrected:.2g}"
     chance = " That may be chance." * (gain.mean != 0 and not gain.significant)
-    change = number(gain.mean, sign="+")
+    change = number(gain.mean, gain.places, "+")
     return f"tuning changed {metric} by {change} over {gain.size} ({test}).{chance}"
