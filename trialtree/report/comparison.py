@@ -62,7 +62,9 @@ def compare(
 
 
 def correct(family: Iterable[Comparison]) -> None:
-    for comparison, p in paired.holm({c: c.test.p for c in family if c.test}).items():
+    """Those that can support no claim take no part, or they would only weaken the others."""
+    tested = {c: c.test.p for c in family if c.test and not c.obstacle}
+    for comparison, p in paired.holm(tested).items():
         comparison.corrected = p
 
 

@@ -32,8 +32,10 @@ def colour(index: int) -> str:
     return PALETTE[index % len(PALETTE)]
 
 
-def saved(figure: Figure, form: str = "png") -> bytes:
-    """Without a date, so that equal figures are equal files."""
+def saved(figure: Figure, form: str = "png", profile: str = "paper") -> bytes:
+    """Without a date, so that equal figures are equal files. A lesser profile is named on it."""
+    if profile != "paper":
+        figure.text(0.995, 0.005, f"{profile} run", ha="right", va="bottom", size=7, color="grey")
     metadata = {"CreationDate": None} if form == "pdf" else None
     figure.savefig(data := io.BytesIO(), format=form, dpi=130, metadata=metadata)
     return data.getvalue()

@@ -25,7 +25,7 @@ def figures(results: Results, form: str) -> Iterator[Block]:
         try:
             with style():
                 figure, remark = KINDS[wanted.kind](results, wanted)
-                data = saved(figure, form)
+                data = saved(figure, form, results.sweep.record.profile)
         except InputError as error:
             yield f"{title}: not drawn, as {error}"
             continue

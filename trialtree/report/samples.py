@@ -40,7 +40,7 @@ def samples(results: Results) -> Iterator[Table]:
             ["input", *variants[part]],
             [[given, *outputs[part]] for given, *outputs in rows],
             1,
-            ["The first inputs of each file, not a selection."],
+            ["The first inputs of each file, not a selection.", *results.sweep.record.notes],
         )
 
 
@@ -60,6 +60,8 @@ def _rows(
             row = cells(_cut(lines[line]) if line < len(lines) else "-" for lines in outputs)
             for cell, run in zip(row, runs, strict=True):
                 cell.runs = run_ids([run])
+                if run.record.status != "finished":
+                    cell.aside = run.fault
             yield [Cell(_cut(given), aside=source), *row]
 
 

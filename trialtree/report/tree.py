@@ -111,7 +111,7 @@ def draw(sweep: StoredSweep, form: str) -> bytes:
         legend = colours | ({"others": "#999999"} if len(seconds) > len(kinds) else {})
         handles = [Patch(color=fill) for fill in legend.values()]
         figure.legend(handles, list(legend), loc="outside right center", frameon=False)
-        return saved(figure, form)
+        return saved(figure, form, sweep.record.profile)
 
 
 def _kind(use: Use) -> str:

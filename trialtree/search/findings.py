@@ -98,7 +98,7 @@ def _ranking(search: SearchFeed, branch: Branch, best: list[Candidate], runs: Ru
         own = ", ".join(f"{name}={label(value)}" for name, value in branch.default.items())
         remarks.append(f"The config's own values ({own}) lie outside the space.")
     remarks.append("The best of many validation scores is optimistic: report the confirmation.")
-    return Table("search", "The best points", header, rows, 2, remarks)
+    return Table("search", "The best points", header, rows, 2, remarks + search.plan.notes)
 
 
 def _effects(effect: dict[str, Effect], method: str, metric: str) -> Table:

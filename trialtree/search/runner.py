@@ -54,7 +54,7 @@ def run(search: SearchFeed, session: Session, tracking_uri: str) -> runner.Outco
 
     def publish(*blocks: str, confirmed: runner.Outcome | None = None, last: bool = True) -> None:
         """Until the `last` time, without the reports, which take seconds."""
-        told = [*found.blocks, *blocks, *([] if confirmed else plan.notes)]
+        told = [*found.blocks, *blocks, *([] if winners else plan.notes)]
         outcome.text = markdown.text(block for block in told if not isinstance(block, Picture))
         outcome.text += f"\n\n{confirmed.text}" if confirmed else ""
         confirmation = confirmed.stored.record.id if confirmed else None
