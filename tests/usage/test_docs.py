@@ -1,7 +1,7 @@
 """The commands in the `sh` blocks of the README and the docs, and the map of the papers.
 
 Every trialtree command is parsed by the real command line. It is also run, without Ray, unless
-`why_not_run` objects. Shipped sweeps are cut down to a few tiny trials; the others run as written.
+`why_not_run` objects. Shipped sweeps and searches are cut down to a few tiny trials.
 """
 
 import ast
@@ -23,6 +23,7 @@ READERS_OWN = {"mine.yaml", "ada.csv", "cluster.yaml"}
 """Files that the reader would bring."""
 ELSEWHERE = ("--cluster", "--address", "s3://", "postgresql://", "http://", "https://")
 PLANNING = ("sweep", "plan", "sheet")
+SHORT_SEARCH = ["--set=search.trials=2", "--set=search.confirm_seeds=1"]
 CUTS = {
     "dmea": [
         "config.first_tasks=2",
@@ -63,11 +64,11 @@ def cut_down(name, settings=()):
     """The first and the last variant, at the grid's first point, with one seed."""
     spec = sweepfile.load(name, "demo", settings).spec
     cuts = CUTS[name.partition("_")[0]] + ["seeds=[1]"]
-    cuts += ["search.trials=2", "search.confirm_seeds=1"] if spec.search else []
     first, *others = spec.variants
     only = [f"variant={','.join([first, *others[-1:]])}"]
     only += [f"{axis}={label(values[0])}" for axis, values in spec.grid.items()]
-    return ["--profile=demo", *(f"--set={c}" for c in cuts), *(f"--only={o}" for o in only)]
+    options = ["--profile=demo", *(f"--set={c}" for c in cuts), *(f"--only={o}" for o in only)]
+    return options + (SHORT_SEARCH if spec.search else [])
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +87,7 @@ def reader(shipped):
             settings = [words[i + 1] for i, word in enumerate(words) if word == "--set"]
             cuts = cut_down(name, settings)
         else:
-            cuts = []
+            cuts = SHORT_SEARCH if words[0] == "sweep" and "_search" in name else []
         if name in sweepfile.shipped() and name not in ran and words[0] != "plan":
             ran.add(name)
             if words[0] != "sweep" or not cuts:
