@@ -54,8 +54,9 @@ class _Trainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         # The cleaner needs the dashboard, which a private Ray doesn't run, and every second it
         # would search the machine for one. Here nothing outlives the command anyway.
-        callbacks = super()._create_default_callbacks()
-        return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
+        # Data comes from the store, so Ray Data's process for each group would only slow its start.
+        idle = ("PlacementGroupCleanerCallback", "DatasetsCallback")
+        return [c for c in super()._create_default_callbacks() if type(c).__name__ not in idle]
 
     def _initialize_and_run_controller(self, **parts: Any) -> Any:
         parts["scaling_policy"] = _NoReservation(self.scaling_config)
