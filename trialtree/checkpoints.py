@@ -106,7 +106,8 @@ class StoredCheckpoint(Checkpoint):
             data = {name: self.store.read_blob(f"{path}/{name}") for name in part.blobs}
         except DamageError:
             return None
-        state = codec.decode(part.state, Any, lambda n: Blob.stored(n, partial(data.get, n, b"")))
+        blobs = {name: Blob.stored(name, partial(bytes, data[name])) for name in data}
+        state = codec.decode(part.state, Any, blobs.__getitem__)
         return state, Progress(part.points, part.seconds)
 
     def _delete(self, chosen: Callable[[int], bool]) -> None:

@@ -13,7 +13,7 @@ _STATES = ("finished", "failed", "pruned")
 
 def about(sweep: StoredSweep, leases: list[Lease]) -> dict[str, Any]:
     record, records = sweep.record, sweep.records
-    counts = Counter(trial.status for trial in records.values())
+    counts = Counter[str](trial.status for trial in records.values())
     ours = [lease for lease in leases if lease.sweep == record.id]
     ended = "failed" if counts["failed"] else "finished"
     return {
