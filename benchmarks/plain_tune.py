@@ -9,6 +9,7 @@ import json
 import sys
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from trainables import lifelong
 from trainables.lifelong.config import Lifelong
@@ -58,12 +59,12 @@ def main(name: str, output: str, *changes: str) -> None:
 
 
 def _trial(axes: dict[str, Any], spec: Any, model: Tiny, scratch: Path) -> dict[str, Any]:
-    from ray import train, tune
+    from ray import train
 
     # Ray's own classes, but for what would reach beyond loopback.
     from trialtree.cluster.groups import _OneMachine, _Trainer
 
-    name = tune.get_context().get_trial_id()
+    name = uuid4().hex
     settings = sweepfile.merge(spec.config, spec.variants[axes["variant"]] or {})
     config, scores = Lifelong(**settings, order=axes["order"]), scratch / f"{name}.json"
 
