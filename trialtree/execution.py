@@ -2,13 +2,12 @@
 
 import gc
 import random
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from inspect import BoundArguments
 from typing import Any
-
-import psutil
 
 from trialtree import checkpoints, codec, events
 from trialtree.blob import Blob
@@ -19,7 +18,6 @@ from trialtree.records import Load, Point, StageRecord
 from trialtree.stages import Checkpoint, Context, Placement, Stage
 
 ASK_EVERY_SECONDS = 0.5
-GROWTH_BYTES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -79,19 +77,21 @@ def run_stage(
         job.store.commit_stage(request.key, record)
         if context.checkpoints:
             checkpoints.discard(job.store, request.key)
-    _collector.run(forced=seconds > 5 or context.device != "cpu")
+    _collector.run()
     return seconds
 
 
 class _Collector:
-    """Models sit in reference cycles, but a collection takes longer than a short stage does."""
+    """Frees a stage's models, which sit in reference cycles."""
 
-    level = 0
+    modules = 0
 
-    def run(self, *, forced: bool) -> None:
-        if forced or psutil.Process().memory_info().rss > self.level + GROWTH_BYTES:
-            gc.collect()
-            self.level = psutil.Process().memory_info().rss
+    def run(self) -> None:
+        gc.collect()
+        # Going over all that the libraries hold would take longer than a short stage does.
+        if len(sys.modules) != self.modules:
+            gc.freeze()
+            self.modules = len(sys.modules)
 
 
 _collector = _Collector()
