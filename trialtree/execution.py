@@ -1,5 +1,6 @@
 """Running one stage. How trials reach it is `cluster`'s business."""
 
+import ctypes
 import gc
 import random
 import sys
@@ -18,6 +19,7 @@ from trialtree.records import Load, Point, StageRecord
 from trialtree.stages import Checkpoint, Context, Placement, Stage
 
 ASK_EVERY_SECONDS = 0.5
+_LIBC = ctypes.CDLL(None)
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class _Collector:
 
     def run(self) -> None:
         gc.collect()
+        if trim := getattr(_LIBC, "malloc_trim", None):  # glibc would keep the scattered pieces.
+            trim(0)
         # Going over all that the libraries hold would take longer than a short stage does.
         if len(sys.modules) != self.modules:
             gc.freeze()

@@ -54,7 +54,7 @@ class _Trainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         # The cleaner needs the dashboard, which a private Ray doesn't run, and every second it
         # would search the machine for one. Here nothing outlives the command anyway.
-        # Data comes from the store, so Ray Data's process for each group would only slow its start.
+        # Data comes from the store, so Ray Data's process would only slow a group's start.
         idle = ("PlacementGroupCleanerCallback", "DatasetsCallback")
         return [c for c in super()._create_default_callbacks() if type(c).__name__ not in idle]
 
