@@ -18,7 +18,7 @@ demo: $(READY)
 	TRIALTREE_LOCAL=1 $(BIN)/python -m platform.sweep dmea_ablations --profile demo
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 checks: $(READY)
 	$(BIN)/ruff check .
