@@ -17,7 +17,8 @@ class Bench:
         self.folder, self.file, self.home = folder, folder / "learner.yaml", folder / "home"
         shutil.copy(module.__file__, folder)
         self.file.write_text(
-            f"trainable: learner:run\nconfig: {{folder: '{folder}'}}\nresources: {{gpus: 0}}\n"
+            f"trainable: learner:run\nconfig: {{folder: '{folder}'}}\n"
+            "resources: {gpus: 0, cpus: 2}\n"
         )
 
     def sweep(self, *arguments, **options):

@@ -82,7 +82,7 @@ def remote(bench_in, s3, tmp_path_factory):
         return "".join(path.read_text() for path in bench.home.glob("logs/*"))
 
     variants = "variants={long: {rounds: 200}, slow: {fault: waits}}"
-    options = ["--set", variants, "--set", "resources.cpus=2", "--store", store]
+    options = ["--set", variants, "--store", store]
     options += ["--tracking-uri", f"http://me:{s3.secret}@127.0.0.1:{relay.port}"]
     with (
         started("ui", "--home", served, "--tracking-uri", database, "--port", port),

@@ -5,7 +5,8 @@ from trialtree.store import Store
 
 def test_expansion_and_adaptation_with_remeasured_ratios_resume_exactly(warm_home):
     home = warm_home()
-    settings = ["variants={dmea: {remeasure: true}}", "grid.order=[[e2e, res]]", "seeds=[1]"]
+    reusing = "{remeasure: true, initialization: false, c: 5}"
+    settings = [f"variants={{dmea: {reusing}}}", "grid.order=[[e2e, res]]", "seeds=[1]"]
     ran = inline("dmea_ablations", home, *settings)
     job = Job.of(plan_of("dmea_ablations", home, *settings), Store(home / "store"))
     last = {request.stage.rpartition(":")[2]: request for request in ran.requests.values()}
