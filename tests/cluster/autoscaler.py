@@ -14,6 +14,8 @@ import psutil
 from tests.cluster import own
 from tests.cluster.sealed import WORK, Command, headline, main, say, sh, until
 from tests.harness import inline
+from trialtree.store import Store
+from trialtree.stored import StoredSweep
 
 HEAD_ID = "f" * 51 + "00000"
 ADDRESS = "http://127.0.0.1:8265"
@@ -91,6 +93,7 @@ def workers():
 def trains(raylet):
     with suppress(psutil.Error):
         return any("RayTrainWorker" in " ".join(child.cmdline()) for child in raylet.children())
+    return False
 
 
 def runs(database):
@@ -107,11 +110,12 @@ def kill(raylet):
 
 def demo(home):
     options = ["--address", ADDRESS, "--profile", "demo", *(f"--only={only}" for only in ONLY)]
+    # Unshared, both trials begin with a long stage, so both nodes are needed at once.
+    options += ["--no-share", "--checkpoint-every=3s"]
     sweep = Command(SWEEP, *options, "--json", f"--set={SHORT}", module="platform.sweep")
     sweep.until(lambda: sum(map(trains, workers())) == 2)
     say("Two nodes train.")
-    stored = len(list(home.glob("store/stages/*/*")))
-    sweep.until(lambda: len(list(home.glob("store/stages/*/*"))) >= stored + 12)
+    sweep.until(lambda: len(list(home.glob("store/checkpoints/*"))) >= 2)
     kill(workers()[0])
     sweep.ends()
     say("The sweep has finished.")
@@ -119,7 +123,10 @@ def demo(home):
     assert runs(home / "mlflow.db") == ["FINISHED"] * 3
     calm = inline(SWEEP, WORK / "calm", SHORT, only=ONLY).records.values()
     assert [trial["metrics"] for trial in sweep.json["trials"]] == [r.metrics for r in calm]
-    say(f"Every score is that of an undisturbed run. test/score: {headline(sweep.json)}")
+    # The demo's scores are coarse. `trained` is a hash of the weights of every training stage.
+    records = StoredSweep.find(Store(home / "store"), SWEEP).records.values()
+    assert [record.trained for record in records] == [record.trained for record in calm]
+    say(f"Scores and weights are an undisturbed run's. test/score: {headline(sweep.json)}")
 
 
 def brief(home):

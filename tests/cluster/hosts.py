@@ -21,6 +21,9 @@ KEY = WORK / "key"
 
 
 def lay_network():
+    # ssh goes by this file, not by HOME, and would note the hosts' keys among the user's own.
+    (WORK / "passwd").write_text(Path("/etc/passwd").read_text().replace(":/root:", ":/tmp/home:"))
+    sh("mount", "--bind", WORK / "passwd", "/etc/passwd")
     sh("ip", "link", "add", "lab", "type", "bridge")
     sh("ip", "address", "add", f"{GATEWAY}/24", "dev", "lab")
     sh("ip", "link", "set", "lab", "up")

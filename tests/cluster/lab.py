@@ -102,11 +102,11 @@ def own_sweep(head, workers):
         return [file for worker in workers for file in worker.disk.glob("held-*")]
 
     own.write(WORK / "study")
-    assert "can't reach the store" in sweep("--store", "/tmp/on-the-head").ends(2).err
-    say("A store that only the head has was refused.")
     for worker in workers:
         (worker.disk / "hold").touch()
     stopped = sweep()
+    assert "can't reach the store" in sweep("--store", "/tmp/on-the-head").ends(2).err
+    say("A store that only the head has was refused.")
     stopped.until(lambda: len(waiting()) == 2).process.send_signal(signal.SIGINT)
     stopped.ends(130)
     until(lambda: not any(map(trains, psutil.process_iter(["cmdline"]))))
@@ -114,7 +114,7 @@ def own_sweep(head, workers):
     for worker in workers:
         (worker.disk / "hold").unlink()
     os.environ["HF_TOKEN"] = TOKEN
-    done = sweep("--smoke", "--json", "--down").ends()
+    done = sweep("--json", "--down").ends()
     assert done.json["trials"][0]["metrics"] == {"valid/total": 14, "test/total": 14, "hosts": 2}
     say("A user's trainable and data travelled, and trained across both workers.")
     until(lambda: not answers(head.address, 6379))
@@ -135,19 +135,24 @@ def no_secrets_in_logs(hosts):
     say(f"No credential is in any of {len(logs)} logs.")
 
 
-def scenario():
+def scenario(*names):
+    """Given the name of one of its two sweeps, it leaves out the other."""
+    parts = {"dmea_ablations": (demo, "(n=2)"), "sum": (own_sweep, "14.00 (n=1)")}
+    parts = {name: parts[name] for name in names or parts}
     os.environ["TRIALTREE_HOME"] = str(WORK / "laptop")
     lay_network()
     start_servers()
     head, workers = ray_up()
     say("`ray up` has finished.")
-    demo(head, workers)
-    own_sweep(head, workers)
+    for part, _ in parts.values():
+        part(head, workers)
     no_secrets_in_logs([head, *workers])
     head.delete()
     os.environ.update(KEYS)
-    report = Command("report", "dmea_ablations").ends()
-    assert f"Reading its store, {STORE}" in report.err and "similar-1" in report.out
+    for name, (_, cell) in parts.items():
+        report = Command("report", name).ends()
+        assert f"Reading its store, {STORE}" in report.err, report.err
+        assert cell in report.out, report.out
     say("The head is deleted, and `report` still gives the table.")
 
 

@@ -5,6 +5,7 @@ Nothing can leave them, no other command finds their cluster, and their processe
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -42,6 +43,7 @@ def main(module, scenario):
             sys.exit(f"Failed. The logs are in {folder}")
         sh("rm", "-rf", folder)
         return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A first process would ignore it.
     new_tmp(Path(os.environ["SEALED"]), ROOT)
     os.chdir(ROOT)
     sh("ip", "link", "set", "lo", "up")

@@ -4,15 +4,20 @@ import json
 import os
 import shutil
 import socket
+from types import SimpleNamespace
 
 import boto3
 import moto
 import pytest
+import yaml
 from ray.autoscaler._private.providers import _clear_provider_cache
 
 from tests.cluster import own
+from tests.harness import ROOT
 from trialtree.cli import main
 from trialtree.errors import InputError
+from trialtree.forecast import smoke
+from trialtree.machine import Machine
 from trialtree.ports import free_port
 from trialtree.remote import connection, discovery, head, takedown
 from trialtree.store import Store
@@ -54,6 +59,12 @@ def leave_sign(laptop, launch, name="a"):
     (laptop / "tmp" / f"ray-config-{name}").write_text(json.dumps({"config": launch}))
 
 
+def without_network(laptop):
+    (ssh := laptop / "ssh").write_text('#!/bin/sh\necho "no way to $*" >&2; exit 255')
+    ssh.chmod(0o755)
+    os.environ["PATH"] = str(laptop)
+
+
 def rent(ec2, cluster, kind):
     tags = {"ray-cluster-name": cluster, "ray-node-type": kind}
     listed = [
@@ -92,9 +103,7 @@ def test_the_head_is_asked_of_aws_and_a_silent_one_is_an_error(ec2, laptop, laun
     leave_sign(laptop, launch)
     rent(ec2, "trialtree", "worker")
     address = rent(ec2, "trialtree", "head").public_ip_address
-    (ssh := laptop / "ssh").write_text('#!/bin/sh\necho "no way to $*" >&2; exit 255')
-    ssh.chmod(0o755)
-    os.environ["PATH"] = str(laptop)
+    without_network(laptop)
     told = run("sweep", "dmea_ablations", status=2)
     assert f"-oUser=ubuntu -- {address} " in told and "Give --local" in told
 
@@ -151,3 +160,19 @@ def test_an_address_where_no_ray_answers_is_an_error(laptop, run):
 def test_bad_options(offline, laptop, run, options, told):
     own.write(laptop / "study")
     assert told in run("sweep", "bart_main", *options, status=2)
+
+
+def test_when_a_labs_head_is_gone_its_remembered_store_is_read(offline, laptop, run):
+    lab = yaml.safe_load((ROOT / "lab.yaml").read_text())
+    discovery.remember(laptop / ".trialtree", discovery.Target(lab), store=Store("kept").uri)
+    without_network(laptop)
+    told = run("status")
+    assert "does not answer" in told and f"{laptop}/kept holds no such sweep" in told
+
+
+def test_a_smoke_run_on_a_cluster_leaves_nothing_in_the_bucket(ec2, launch):
+    store = Store(head.default_bucket(launch, create=True))
+    plan = SimpleNamespace(machine=Machine(1, (), "elastic"))
+    with smoke._throwaway(plan, store) as place:
+        assert Store(place).uri.startswith(f"{store.uri}/")
+    assert [item.key for item in boto3.resource("s3").Bucket(BUCKET).objects.all()] == ["format"]
