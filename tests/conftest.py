@@ -1,10 +1,13 @@
 import os
+import sys
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+from trialtree.sources import Sources
 
 os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true", TRIALTREE_LOCAL="1"
@@ -16,9 +19,22 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # Taken out of the environment, so that only the tests that ask for the data see it.
-DATA = os.environ.pop("TRIALTREE_DATA_DIR", None)
+# pytest's further processes inherit it under another name.
+DATA = os.environ.setdefault("TESTS_DATA_DIR", os.environ.pop("TRIALTREE_DATA_DIR", ""))
 for name in ("TRIALTREE_HOME", "TRIALTREE_STORE", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_imports(tmp_path_factory):
+    """Sweeps add their folders to the path. Test files run in any order, so none may keep them."""
+    path, finders, scratch = list(sys.path), list(sys.meta_path), tmp_path_factory.getbasetemp()
+    yield
+    sys.path[:] = path + [p for p in sys.path if p not in path and not p.startswith(str(scratch))]
+    sys.meta_path[:] = [f for f in sys.meta_path if f in finders or not isinstance(f, Sources)]
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(scratch)):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")

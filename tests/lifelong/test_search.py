@@ -82,7 +82,8 @@ def test_the_demo_keeps_the_432_points_and_the_paper_profile_has_appendix_a8(tmp
 
 def test_a_smoke_run_times_every_kind_of_stage_on_the_longest_rows(warm_home):
     home = warm_home()
-    plan = plan_of("dmea_ablations", home, "config.first_tasks=2", "grid.order=[similar-1]")
+    settings = "config.first_tasks=2", "grid.order=[similar-1]", "seeds=[1]"
+    plan = plan_of("dmea_ablations", home, *settings)
     short, trials = smoke.trials_of(plan, None)
     assert len(trials) == 5 and {trial.config["epochs"] for trial in trials} == {1}
     few, whole = (
