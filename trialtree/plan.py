@@ -5,10 +5,12 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
 
 from trialtree import codec, splits
 from trialtree.blob import Blob
@@ -165,11 +167,14 @@ class Plan:
 
 def _modules_in(config: Config) -> Iterator[str]:
     """Of the `Function`s among the settings, which may also hold what no stage accepts."""
-    queue: list[Any] = [config.model_dump()]
+    queue: list[Any] = [config]
     while queue:
         value = queue.pop()
         if isinstance(value, Function):
             yield value.module
+        elif isinstance(value, BaseModel) or is_dataclass(value):
+            # Not a dump, which may already have turned a function into text.
+            queue += getattr(value, "__dict__", {}).values()
         elif isinstance(value, dict | list | tuple | set | frozenset):
             queue += value.values() if isinstance(value, dict) else value
 
