@@ -56,24 +56,25 @@ def live_leases(store: Store) -> list[Lease]:
     return [lease for lease in leases if lease and lease.alive]
 
 
+def renew(store: Store, lease: Lease) -> None:
+    lease.renewed = time.time()
+    store.write(_lease_path(lease.owner), dict(vars(lease)))
+
+
 @contextmanager
 def leased(store: Store) -> Iterator[Lease]:
     """A lease for this process. Changes to it reach the store when it is next renewed."""
     pid, done = os.getpid(), threading.Event()
     lease = Lease(uuid.uuid4().hex, socket.gethostname(), _system(), pid, _started(pid) or 0)
 
-    def renew() -> None:
-        lease.renewed = time.time()
-        store.write(_lease_path(lease.owner), dict(vars(lease)))
-
     def keep() -> None:
         while not done.wait(RENEW_SECONDS):
             try:
-                renew()
+                renew(store, lease)
             except StorageError as error:
                 logger.warning("%s", error)
 
-    renew()
+    renew(store, lease)
     thread = threading.Thread(target=keep, daemon=True)
     thread.start()
     try:

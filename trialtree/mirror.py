@@ -65,9 +65,9 @@ class Mirror:
             self.tracker.close("KILLED" if not sweep.whole else "FAILED" if failed else "FINISHED")
 
     def abandon(self) -> None:
-        """After an interruption, which should end promptly."""
-        self._stop()
-        if not self._behind:
+        """After an interruption, which should end promptly even if MLflow hangs."""
+        self._stop(PAUSE_SECONDS)
+        if not (self._behind or self._thread.is_alive()):
             with self._forgiven(), self._turn():
                 self._abandon_runs()
 
@@ -76,10 +76,10 @@ class Mirror:
         if not any(lease.sweep == self._sweep_id and lease.owner != owner for lease in leases):
             self.tracker.abandon()
 
-    def _stop(self) -> None:
+    def _stop(self, patience: float | None = None) -> None:
         self._done.set()
         if self._thread.is_alive():
-            self._thread.join()
+            self._thread.join(patience)
 
     def _keep_up(self) -> None:
         while not self._done.wait(PAUSE_SECONDS if self._behind else SEND_EVERY_SECONDS):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from trialtree.claims import renew
 from trialtree.credentials import without_password
 from trialtree.feed import Feed
 from trialtree.manifest import Manifest
@@ -55,6 +56,7 @@ def run_feed(plan: Plan, feed: Feed, session: Session, tracking_uri: str) -> Out
     tracker = Tracker(tracking_uri, plan.setup.home, manifest.record, session.store)
     mirror = Mirror(tracker, session.claims, plan.id, session.say)
     session.lease.sweep = plan.id
+    renew(session.store, session.lease)
     try:
         mirror.start()
         state = session.run(plan, feed, mirror, manifest)

@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from trialtree.errors import TrialtreeError
 from trialtree.machine import Machine, Slot
 
+STARTS = 3
 _TOKEN = secrets.token_hex(32)
 """One for the whole command: Ray's client keeps the first that it sees."""
 
@@ -32,14 +34,7 @@ def private_ray(machine: Machine, slot: Slot) -> Iterator[Path]:
         try:
             os.environ["HOME"] = name
             try:
-                ray.init(
-                    address="local",
-                    num_cpus=machine.cpus,
-                    num_gpus=len(machine.gpus) if slot.gpus else 0,
-                    include_dashboard=False,
-                    object_store_memory=200_000_000,  # Only names of blobs pass through Ray.
-                    _temp_dir=name,
-                )
+                _start(machine, slot, name)
             finally:
                 os.environ["HOME"] = home
             # Set after Ray's own, so that a job scheduler's stop is as clean as Ctrl-C.
@@ -47,6 +42,29 @@ def private_ray(machine: Machine, slot: Slot) -> Iterator[Path]:
             yield scratch
         finally:
             ray.shutdown()
+
+
+def _start(machine: Machine, slot: Slot, folder: str) -> None:
+    """Ray gives its node 30 s to come up, which a busy machine or a slow disk may miss."""
+    import ray
+
+    for _ in range(STARTS):
+        try:
+            ray.init(
+                address="local",
+                num_cpus=machine.cpus,
+                num_gpus=len(machine.gpus) if slot.gpus else 0,
+                include_dashboard=False,
+                object_store_memory=200_000_000,  # Only names of blobs pass through Ray.
+                _temp_dir=folder,
+            )
+            return
+        except Exception as error:
+            if "timed out during startup" not in str(error):
+                raise
+    raise TrialtreeError(
+        f"Ray timed out {STARTS} times while starting. Is the machine overloaded?"
+    )
 
 
 def environment(slot: Slot) -> dict[str, str]:
