@@ -6,7 +6,10 @@ from typing import Any
 from trialtree.errors import InputError
 
 _PASSWORD = r"(://[^:/@\s]*):[^\s]*@"
-_SECRET_VALUE = re.compile(rf"{_PASSWORD}|\bhf_[A-Za-z0-9]{{30,}}|\bA[KS]IA[0-9A-Z]{{16}}\b")
+_OPTION = r"[?&](?:password|passwd|pwd|token)="
+_SECRET_VALUE = re.compile(
+    rf"{_PASSWORD}|{_OPTION}|\bhf_[A-Za-z0-9]{{30,}}|\bA[KS]IA[0-9A-Z]{{16}}\b"
+)
 _SECRET_NAME = re.compile(
     r"(^|[_.-])(password|passwd|secret|(api|access|secret)_?key|(access|auth|api|hf)_?token)$",
     re.IGNORECASE,
@@ -14,7 +17,10 @@ _SECRET_NAME = re.compile(
 
 
 def without_password(text: str) -> str:
-    return re.sub(_PASSWORD, r"\1:***@", text)
+    """Masks a URI's password, a token in place of its user, and either among its options."""
+    text = re.sub(_PASSWORD, r"\1:***@", text)
+    text = re.sub(r"(https?://)[^:/@\s]+@", r"\1***@", text)
+    return re.sub(rf"({_OPTION})[^&\s]*", r"\1***", text)
 
 
 def refuse(value: Any, where: str, key: str = "") -> None:

@@ -102,7 +102,13 @@ class Manifest:
         now = {trial.id: trial.version for trial in record.trials}
         lost = [trial for trial in old.trials if now.get(trial.id) != trial.version]
         if record.spec.get("search") and (old.code, old.spec) == (record.code, record.spec):
-            lost = [trial for trial in lost if trial.id in now]  # It lists the rest as it goes.
+            # It lists the rest as it goes, unless `--only` leaves them out.
+            axes = self._plan.axes
+            lost = [
+                trial
+                for trial in lost
+                if trial.id in now or not any(own.items() <= trial.axes.items() for own in axes)
+            ]
         return any(self._store.finished_trial(trial.id, trial.version) for trial in lost)
 
     def _outdates(self, old: SweepRecord, ours: Mapping[str, Listed]) -> bool:

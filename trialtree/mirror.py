@@ -53,14 +53,15 @@ class Mirror:
     def settle(self, ended: Iterable[Ended]) -> None:
         """Stop the thread, and bring each of these runs up to its record."""
         self._stop()
+        self._ended = list(ended)
         with self._forgiven(), self._turn():
-            for trial, record in ended:
-                self.tracker.end(trial, record)
+            self._send_ended()
 
     def close(self, sweep: StoredSweep) -> None:
         """Give the parent run its table and status, and leave no run RUNNING."""
         failed = any(record.status == "failed" for record in sweep.records.values())
         with self._forgiven(), self._turn():
+            self._send_ended()  # What a fault kept `settle` from sending.
             self._abandon_runs()
             self.tracker.close("KILLED" if not sweep.whole else "FAILED" if failed else "FINISHED")
 
@@ -86,6 +87,11 @@ class Mirror:
             if self._ended or self._points:
                 with self._forgiven(), self._turn():
                     self._send()
+
+    def _send_ended(self) -> None:
+        while self._ended:
+            self.tracker.end(*self._ended[0])
+            self._ended.pop(0)
 
     def _send(self) -> None:
         """What fails to go stays queued."""

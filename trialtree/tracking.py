@@ -66,7 +66,7 @@ class Tracker:
             with FileLock(self._lock):
                 self._experiment = self._open_experiment()
         except Exception as error:
-            cause = str(error).strip().splitlines()[0][:300]
+            cause = without_password(str(error)).strip().splitlines()[0][:300]
             mend = " If it is damaged, move it away: it is rebuilt." * (uri == embedded_uri(home))
             text = f"can't use MLflow at {uri}: {cause}{mend}"
             raise InputError(without_password(text)) from None

@@ -1,6 +1,7 @@
 """`gc`, `status` and `doctor`, on stores that real sweeps left."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from tests.harness import InlineSession, free_port, plan_of
 from trialtree import Blob, Config, InputError, keep_model, log_artifact, stage
 from trialtree.cli import main
+from trialtree.credentials import without_password
 from trialtree.feed import Feed
 from trialtree.manifest import Manifest
 from trialtree.store import Store
@@ -128,6 +130,29 @@ def test_doctor_names_each_fault_and_its_mend(cli, tmp_path, monkeypatch):
     assert {n for n in ill if ill[n]["state"] == "failed"} == {"storage", "tracking", "sweep"}
     assert "Not a directory" in ill["storage"]["found"] and "apt install" in ill["java"]["mend"]
     assert "lacks e2e" in ill["data"]["found"] and "hunter2" not in json.dumps(ill)
+
+
+def test_a_folder_that_cant_be_listed_stops_gc(go, cli, tmp_path, monkeypatch):
+    go("a")
+    scandir = os.scandir
+
+    def failing(path):
+        if Path(path).parent.name == "trials":
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", failing)
+        assert "Permission denied" in cli("gc", "--yes", status=1)
+    assert weights(tmp_path) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "uri",
+    ["https://me:hunter2@h/x", "https://hunter2@h", "postgresql://h/d?user=u&password=hunter2"],
+)
+def test_each_place_for_a_password_in_a_uri_is_masked(uri):
+    assert without_password(f"at {uri} now") == f"at {uri.replace('hunter2', '***')} now"
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,8 @@ class Bench:
 
     @staticmethod
     @cache
-    def undisturbed(seed):
-        return module.total(module.trained(seed, 0.01))
+    def undisturbed(seed, lr=0.01):
+        return module.total(module.trained(seed, lr))
 
 
 @pytest.fixture(scope="session")

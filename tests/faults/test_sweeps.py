@@ -13,7 +13,7 @@ from trialtree.store import Store
 
 pytestmark = pytest.mark.slow
 
-SETTINGS = ["variants={one: {}, two: {factor: 2}, slow: {fault: waits}}", "seeds=[1, 2]"]
+SETTINGS = ["variants={one: {}, two: {factor: 2}, slow: {fault: waits, lr: 0.02}}", "seeds=[1, 2]"]
 
 
 def test_after_a_killed_sweep_two_at_once_share_its_work_and_mend_its_files(bench):
@@ -46,15 +46,20 @@ def test_after_a_killed_sweep_two_at_once_share_its_work_and_mend_its_files(benc
 
     with ThreadPoolExecutor(2) as threads:
         both = [threads.submit(bench.sweep, *options) for _ in range(2)]
-        eventually(lambda: len(list((bench.home / "logs").iterdir())) == 3)
-        eventually(lambda: bench.calls()[f"step 1 waits {FAULTY_STEP}"] == 2)
-        assert len(live_leases(Store(folder))) == 2
-        (bench.folder / "open").touch()
+        try:
+            eventually(lambda: len(live_leases(Store(folder))) == 2)
+            eventually(
+                lambda: sum(bench.calls()[f"step {s} waits {FAULTY_STEP}"] for s in "12") > 1
+            )
+        finally:
+            (bench.folder / "open").touch()
         first, second = (future.result() for future in both)
 
     assert first["trials"] == second["trials"]
     assert [trial["metrics"]["score"] for trial in first["trials"]] == [
-        factor * bench.undisturbed(seed) for factor in (1, 2, 1) for seed in (1, 2)
+        factor * bench.undisturbed(seed, lr)
+        for factor, lr in ((1, 0.01), (2, 0.01), (1, 0.02))
+        for seed in (1, 2)
     ]
     learnt = {line: count for line, count in bench.calls().items() if line.startswith("learn")}
     assert learnt == {"learn 1 ": 2, "learn 2 ": 2, "learn 1 waits": 2, "learn 2 waits": 1}

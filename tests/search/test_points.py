@@ -161,13 +161,17 @@ def test_a_point_is_pruned_by_its_mean_and_stays_pruned(search, calls):
     assert Counter(r.status for r in again.state.records.values()) == {"finished": 6, "pruned": 2}
 
 
-def test_a_high_early_score_does_not_shield_a_point(feed):
-    study = feed("search.pruning={after_points: 1}").branches["default"].study
+@pytest.mark.parametrize(("direction", "worse"), [("null", 40.0), ("minimize", 60.0)])
+def test_a_point_is_judged_by_its_latest_step_in_the_curves_direction(feed, direction, worse):
+    with pytest.raises(InputError, match="better when lower"):
+        feed("search.pruning={curve: valid_loss}")
+    pruning = f"search.pruning={{after_points: 1, direction: {direction}}}"
+    study = feed(pruning).branches["default"].study
     number = study.add({"x": 1, "colour": "red"}, {})
     for step, value in enumerate([90.0, 50.0], 1):
         study.report(number, step, value)
     study.tell(number, optuna.trial.TrialState.COMPLETE, 50.0)
-    assert study.should_prune(2, 40.0) and not study.should_prune(2, 50.0)
+    assert study.should_prune(2, worse) and not study.should_prune(2, 100 - worse)
 
 
 def test_a_curve_that_never_comes_is_reported(search):

@@ -78,6 +78,7 @@ def gc(
 
     store = store_of(home, store_uri)
     refuse_if_in_use()
+    surveyed = store.sweeps()
     garbage = survey(store, models=models or (), results=results or (), unfinished=unfinished)
     sizes = {kind: sum(entry.size for entry in found) for kind, found in garbage.files.items()}
     lines = [f"In {store.uri}:"] + [
@@ -93,6 +94,8 @@ def gc(
         outcome, yes = "Nothing to free.", False
     elif yes := yes or (sys.stdin.isatty() and typer.confirm("Delete these?", err=True)):
         refuse_if_in_use()
+        if store.sweeps() != surveyed:
+            raise InputError("a sweep has run since these files were listed. Run gc again.")
         garbage.delete(store)
         outcome = f"Freed {size(sum(sizes.values()))}."
     else:

@@ -52,8 +52,12 @@ class Pool:
                 ray.get(group)
             except Exception as error:
                 logger.warning("%s died: %s", name, error)
-                if not ray.get(self._hub.lose.remote(name, str(error))):
+                if ray.get(self._hub.lose.remote(name, str(error))):
+                    self._failures.clear()  # It had started, so only failures in a row count.
+                else:
                     self._failures.append(str(error))
+            else:
+                self._failures.clear()
         if len(self._failures) < MOST_FAILED_STARTS:
             while len(self._groups) < wanted:
                 self._started += 1

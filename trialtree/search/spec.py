@@ -1,5 +1,6 @@
 """The `search` section of a sweep file."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -64,6 +65,8 @@ Values = Annotated[
 class Pruning(Config):
     curve: ValidationMetric | None = None
     """A curve that trials log, as MLflow names it. Left out, it is the search's metric."""
+    direction: Literal["maximize", "minimize"] | None = None
+    """Of the curve. Left out, it is the search's."""
     keep: Annotated[float, Field(gt=0, le=100)] = 50
     """A point goes on while it is among this best percentage of the complete ones."""
     after_points: PositiveInt = 5
@@ -86,6 +89,17 @@ class Search(Config):
     pruning: Pruning | None = None
     confirm_seeds: NonNegativeInt = 3
     """Fresh seeds on which the winner meets the test data."""
+
+    @model_validator(mode="after")
+    def _curve_has_a_direction(self) -> Self:
+        rule = self.pruning
+        a_loss = rule and rule.curve and re.search("loss|error|perplexity", rule.curve)
+        if rule and a_loss and rule.direction is None and self.direction == "maximize":
+            raise ValueError(
+                f"{rule.curve} sounds better when lower, but the search maximises. Give "
+                "pruning.direction: minimize or maximize"
+            )
+        return self
 
     @field_validator("space", mode="before")
     @classmethod

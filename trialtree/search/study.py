@@ -106,7 +106,11 @@ class Study:
             rule.keep, n_startup_trials=rule.after_points, n_warmup_steps=rule.from_step
         )
         now = create_trial(state=TrialState.RUNNING, intermediate_values={step: value})
-        return bool(pruner.prune(self._study, now))
+        study = self._study
+        if rule.direction not in (None, self._spec.direction):  # Pruners go by their study's.
+            study = optuna.create_study(direction=rule.direction)
+            study.add_trials(self.trials())
+        return bool(pruner.prune(study, now))
 
     def proposals(self, taken: Collection[str], *, blind: bool = False) -> Iterator[Params]:
         """Points whose identity isn't in `taken`, which the caller keeps up to date.

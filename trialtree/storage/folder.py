@@ -62,7 +62,12 @@ class Folder:
             (self.root / name).replace(self.root / to)
 
     def list(self, folder: str) -> Iterator[Entry]:
-        for parent, _, names in os.walk(self.root / folder):
+        def unreadable(error: OSError) -> None:
+            # Skipped in silence, a folder's records would keep nothing safe from `gc`.
+            with self._explained("read"), suppress(FileNotFoundError):
+                raise error
+
+        for parent, _, names in os.walk(self.root / folder, onerror=unreadable):
             for path in (Path(parent, name) for name in sorted(names)):
                 with self._explained("read"), suppress(FileNotFoundError):
                     about = path.stat()
