@@ -69,12 +69,12 @@ def test_pruning_frees_the_one_worker_and_a_limit_stops_resumably(hill, calls):
     }
     home = hill.parent
     options = [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
-    stopped = sweep(hill, home, *options, "--max-time", "0.001s", status=3)
-    assert stopped["stopped_by"] == "--max-time" and stopped["search"]["sweep_file"] is None
-    assert {trial["status"] for trial in stopped["trials"]} == {"stopped"}
-
     # Stored first, so that there is something to compare with when the others start.
     sweep(hill, home, *options, "--set", "search.trials=1", "--smoke")
+    stopped = sweep(hill, home, *options, "--max-time", "0.001s", status=3)
+    assert stopped["stopped_by"] == "--max-time" and stopped["search"]["sweep_file"] is None
+    assert {trial["status"] for trial in stopped["trials"]} == {"finished", "stopped"}
+
     result = sweep(hill, home, *options)
     states = {trial.params["x"]: trial.state.name for trial in study_in(home)}
     assert states == {2: "COMPLETE", 3: "COMPLETE", 9: "PRUNED", 1: "PRUNED"}
