@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test checks autoscaler lab
+.PHONY: install demo test faults checks autoscaler lab
 
 install: $(READY)
 
@@ -18,7 +18,10 @@ demo: $(READY)
 	TRIALTREE_LOCAL=1 $(BIN)/python -m platform.sweep dmea_ablations --profile demo
 
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m 'not faults'
+
+faults: $(READY)
+	$(BIN)/python -m pytest -m faults
 
 checks: $(READY)
 	$(BIN)/ruff check .

@@ -18,7 +18,7 @@ from trialtree.mirror import rebuild
 from trialtree.store import Store
 from trialtree.stored import StoredSweep
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.faults
 
 
 def test_a_full_disk_stops_the_sweep_with_its_cause_and_leaves_earlier_results(bench):

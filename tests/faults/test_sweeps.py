@@ -11,7 +11,7 @@ from tests.harness import alive, command, eventually, inline, started
 from trialtree.claims import live_leases
 from trialtree.store import Store
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.faults
 
 SETTINGS = ["variants={one: {}, two: {factor: 2}, slow: {fault: waits, lr: 0.02}}", "seeds=[1, 2]"]
 

@@ -9,7 +9,7 @@ from tests.faults.learner import FAULTY_STEP, STEPS
 from tests.harness import command
 from trialtree.cluster.hub import ATTEMPTS
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.faults
 
 SURVIVED = ("killed", "killed in a write", "no memory once")
 CAUSES = {

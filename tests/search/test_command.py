@@ -57,6 +57,7 @@ def test_a_search_killed_halfway_ends_with_each_point_and_trial_once(hill, calls
     assert winner["stages"]["executed"] == sweep(hill, home, *options)["stages"]["executed"] == 0
 
 
+@pytest.mark.faults
 def test_pruning_frees_the_one_worker_and_a_limit_stops_resumably(hill, calls):
     """The climb of x = 9 never ends by itself, so only pruning lets the search go on."""
     settings = {
