@@ -12,6 +12,7 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.tune.execution.tune_controller import TuneController
 from ray.tune.search import Searcher
 
 from trialtree import events
@@ -117,6 +118,20 @@ class Cluster:
                 verbose=0,
             ),
         )
+
+
+_reuse_driver = TuneController._maybe_reuse_cached_actor
+
+
+def _reuse_unless_one_is_starting(controller: Any, trial: Any) -> bool:
+    """Tune would give up a driver that is still starting for one that has come free. With quick
+    trials none then ever gets ready, and each leaves a process behind."""
+    if trial in controller._trial_to_actor and trial not in controller._resetting_trials:
+        return False
+    return bool(_reuse_driver(controller, trial))
+
+
+TuneController._maybe_reuse_cached_actor = _reuse_unless_one_is_starting
 
 
 class _Proposals(Searcher):
