@@ -14,9 +14,10 @@ from transformers.pytorch_utils import Conv1D
 
 from benchmarks.models import TASK, gpt2_folder
 from benchmarks.setting import MU, Setting
-from trainables.lifelong.losses import ANS_WEIGHT, IGNORED
+from trainables.lifelong.losses import ANS_WEIGHT
 from trainables.lifelong.model import SITES, RoutedGPT2
 from trainables.lifelong.tokens import Sample
+from trainables.tensors import IGNORED
 
 
 class PlainGPT2(nn.Module):

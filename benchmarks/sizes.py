@@ -15,6 +15,7 @@ from benchmarks.timing import Clock, time_our_loop
 from trainables.commongen.fitting import batch_loss
 from trainables.commongen.settings import Decoding
 from trainables.lifelong import decoding
+from trainables.lifelong.batches import DECODING_BATCH
 from trainables.lifelong.tokens import SPECIAL_TOKENS
 from trainables.settings import Engine
 
@@ -39,7 +40,7 @@ def gpt2_step(owners: Sequence[str], long: bool, setting: Setting) -> dict[str, 
 def gpt2_decoding(setting: Setting) -> dict[str, float]:
     """One batch of long rows."""
     model = models.gpt2(setting).requires_grad_(False)
-    prompts = [row.prompt for row in rows.articles(decoding.BATCH_SIZE, PROMPT_TOKENS, 0)]
+    prompts = [row.prompt for row in rows.articles(DECODING_BATCH, PROMPT_TOKENS, 0)]
     clock = Clock(setting)
     for batch in clock.rounds([prompts]):
         decoding.generate(model, TASK, batch, max_new_tokens=SUMMARY_TOKENS)

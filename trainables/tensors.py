@@ -6,6 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+IGNORED = -100
+"""The label that torch's losses pass over."""
+
 
 def upload(values: Sequence[Any], device: torch.device) -> Tensor:
     """`torch.tensor(values, device=device)`, which on a GPU would wait until it is idle."""

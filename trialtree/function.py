@@ -2,7 +2,9 @@
 
 import importlib
 import re
+import sys
 import traceback
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import core_schema
@@ -10,6 +12,11 @@ from pydantic_core import core_schema
 from trialtree.errors import InputError
 
 PATH = r"^\w+(\.\w+)*:\w+$"
+
+
+def import_from(folder: Path | str) -> None:
+    """Let `find` see the modules in the working folder, and in a sweep's."""
+    sys.path += [f for f in dict.fromkeys((str(Path.cwd()), str(folder))) if f not in sys.path]
 
 
 def find(path: str) -> Any:

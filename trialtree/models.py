@@ -2,7 +2,6 @@
 
 import inspect
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any, get_type_hints
 
 from trialtree import codec
 from trialtree.errors import InputError
-from trialtree.function import find
+from trialtree.function import find, import_from
 from trialtree.plan import Trial, label, restrict
 from trialtree.stages import Context
 from trialtree.stored import StoredSweep
@@ -31,7 +30,7 @@ class Model:
                 "`gc --models` has freed it."
             )
         self._kept = record.model
-        sys.path += [f for f in (str(Path.cwd()), sweep.record.folder) if f not in sys.path]
+        import_from(sweep.record.folder)
 
     def generate(self, inputs: list[str], device: str, **options: str | None) -> list[str]:
         if device != "cpu":

@@ -1,4 +1,4 @@
-"""A command's result on standard output: as aligned lines for people, or as JSON."""
+"""What a command prints: its result on standard output, and all else on standard error."""
 
 import json
 import math
@@ -13,6 +13,10 @@ def show(values: dict[str, Any], as_json: bool) -> None:
     text = json.dumps(values) if as_json else "\n".join(_lines(values, ""))
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def tell(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 def size(in_bytes: float) -> str:

@@ -1,6 +1,5 @@
 """Reading a sweep file: its schema, its profiles, and `--set`."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -12,7 +11,7 @@ from pydantic import ConfigDict, Field, PositiveInt, StrictInt, field_validator,
 from trialtree import credentials
 from trialtree.config import Config
 from trialtree.errors import InputError, suggest
-from trialtree.function import PATH
+from trialtree.function import PATH, import_from
 from trialtree.report.spec import Claim, Figure, Table, check
 from trialtree.search.spec import Range, Search
 from trialtree.validation import checked
@@ -139,9 +138,7 @@ def resolve(data: dict[str, Any], path: Path, profile: str, settings: Sequence[s
     loaded = Loaded(path, profile, spec)
     if not loaded.folder.is_dir():
         raise InputError(f"{path}: folder: {loaded.folder} does not exist.")
-    sys.path += [
-        f for f in dict.fromkeys((str(Path.cwd()), str(loaded.folder))) if f not in sys.path
-    ]
+    import_from(loaded.folder)
     return loaded
 
 

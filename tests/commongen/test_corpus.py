@@ -29,7 +29,7 @@ def test_gzip_windows_line_ends_and_stray_spaces_change_nothing(setup):
         (b"one\ntwo", "has 72 lines but .* has 2"),
         (b"\n", "valid_trg.txt is empty"),
         (b"one\n\ntwo", "line 2: the line is blank"),
-        (b"one\ncaf\xe9", "line 2: the text is not UTF-8"),
+        (b"one\ncaf\xe9", "line 2: not UTF-8"),
     ],
 )
 def test_a_broken_file_is_refused(setup, content, message):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.gpu.device import OnDevice
-from tests.lifelong.tiny import routed, rows
+from tests.lifelong.tiny import routed, rows, uncached_greedy
 from trainables.commongen import synthetic
 from trainables.commongen.backbone import Tiny
 from trainables.commongen.settings import Decoding
@@ -22,16 +22,6 @@ def twins(precision="fp32"):
     model = routed(precision=precision)
     model.load_state_dict(plain.state_dict())
     return plain, model
-
-
-def uncached_greedy(model, task, prompt, limit):
-    ids = list(prompt)
-    while len(ids) - len(prompt) < limit and len(ids) < 39:
-        token = model.logits(model(task, torch.tensor([ids])))[0, -1].argmax().item()
-        if token == model.tokeniser.end:
-            break
-        ids.append(token)
-    return ids[len(prompt) :]
 
 
 @pytest.mark.parametrize("room", [2, readers.ROOM])

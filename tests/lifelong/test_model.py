@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import GPT2Config, GPT2LMHeadModel, GPT2Model
 
-from tests.lifelong.tiny import NEW, OLD, random_network, routed, rows
+from tests.lifelong.tiny import NEW, OLD, random_network, routed, rows, uncached_greedy
 from trainables import pretrained
 from trainables.lifelong import synthetic
 from trainables.lifelong.decoding import generate
@@ -43,16 +43,6 @@ def test_new_modules_and_tokens_depend_on_the_seed_and_their_names_alone():
     assert drawn(NETWORK, [OLD]) == drawn(NETWORK, [NEW, OLD])
     other = drawn(random_network(seed=2), [OLD])
     assert all(a != b for a, b in zip(drawn(NETWORK, [OLD]), other, strict=True))
-
-
-def uncached_greedy(model, task, prompt, limit):
-    ids = list(prompt)
-    while len(ids) - len(prompt) < limit and len(ids) < 39:
-        token = model.logits(model(task, torch.tensor([ids])))[0, -1].argmax().item()
-        if token == model.tokeniser.end:
-            break
-        ids.append(token)
-    return ids[len(prompt) :]
 
 
 @pytest.mark.parametrize("task", ["old", "new"])

@@ -54,3 +54,13 @@ def rows(count):
     """Of unequal lengths."""
     tasks = [synthetic.examples(task, "train", count) for task in ("res", "sql", "woz")]
     return [tasks[index % 3][index] for index in range(count)]
+
+
+def uncached_greedy(model, task, prompt, limit):
+    ids = list(prompt)
+    while len(ids) - len(prompt) < limit and len(ids) < 39:
+        token = model.logits(model(task, torch.tensor([ids])))[0, -1].argmax().item()
+        if token == model.tokeniser.end:
+            break
+        ids.append(token)
+    return ids[len(prompt) :]

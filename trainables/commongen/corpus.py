@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from trainables.commongen.concepts import ConceptSet
-from trainables.data import files
+from trainables.data import files, formats
 from trialtree import InputError, Setup
 
 SPLITS = ("train", "valid", "test")
@@ -74,13 +74,7 @@ def _read(source: Path, target: Path | None, checksums: tuple[tuple[str, str], .
 
 
 def _lines(path: Path) -> list[str]:
-    with files.open_bytes(path) as stream:
-        data = stream.read()
-    try:
-        text = data.decode("utf-8-sig").rstrip()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: the text is not UTF-8.") from None
+    text = formats.text(path).rstrip()
     if not text:
         raise InputError(f"{path} is empty.")
     lines = [line.strip() for line in text.split("\n")]

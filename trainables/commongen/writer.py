@@ -14,10 +14,8 @@ from trainables.commongen.settings import Decoding
 from trainables.graphs import LossGraphs
 from trainables.loop import autocast
 from trainables.settings import Precision
-from trainables.tensors import padded
+from trainables.tensors import IGNORED, padded
 from trialtree import Blob, device, log_progress
-
-IGNORE = -100
 
 Pair = tuple[list[int], list[int]]
 """The tokens of an input and of the sentence to write."""
@@ -61,14 +59,14 @@ class Writer:
             return bart.summed_loss(self.model, pairs, graphs, pack)
         if self.causal:
             inputs = self._inputs([source + target[:-1] for source, target in pairs])
-            labels = self._padded([[IGNORE] * (len(s) - 1) + t for s, t in pairs], IGNORE)
+            labels = self._padded([[IGNORED] * (len(s) - 1) + t for s, t in pairs], IGNORED)
         else:
             inputs = self._inputs([source for source, _ in pairs])
-            labels = self._padded([target for _, target in pairs], IGNORE)
+            labels = self._padded([target for _, target in pairs], IGNORED)
             inputs["decoder_input_ids"] = self.model.prepare_decoder_input_ids_from_labels(labels)
         logits = self.model(**inputs, use_cache=False).logits
         return torch.nn.functional.cross_entropy(
-            logits.flatten(0, 1).float(), labels.flatten(), ignore_index=IGNORE, reduction="sum"
+            logits.flatten(0, 1).float(), labels.flatten(), ignore_index=IGNORED, reduction="sum"
         )
 
     @torch.no_grad()

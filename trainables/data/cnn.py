@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainables.data import formats
 from trainables.data.corpus import SPLITS, Corpus, Split
-from trainables.data.examples import Example
+from trainables.data.examples import Example, lowered
 from trainables.data.files import DataFile, github, open_bytes
 from trialtree import InputError
 
@@ -50,7 +50,7 @@ def _joined(text: str) -> str:
     """One line, with a full stop wherever a line ended without punctuation."""
     lines = (line.strip() for line in text.split("\n"))
     closed = (line if line.endswith(SENTENCE_ENDS) else f"{line}." for line in lines if line)
-    return " ".join(unicodedata.normalize("NFKC", " ".join(closed)).lower().split())
+    return lowered(unicodedata.normalize("NFKC", " ".join(closed)))
 
 
 def _shards(part: str, *checksums: str | None) -> tuple[DataFile, ...]:

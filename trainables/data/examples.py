@@ -15,3 +15,8 @@ class Example(TypedDict):
     """A training row has one. A validation or test row has every reference."""
     meta: dict[str, Any]
     """What the metric needs besides: `columns` for lfEM, `dialogue` for dsEM."""
+
+
+def lowered(text: str) -> str:
+    """In lower case and with single spaces, as decaNLP has its tasks."""
+    return " ".join(text.lower().split())

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from trainables.data import files, formats, squad, wikisql
 from trainables.data.corpus import Corpus, Reader, Split
-from trainables.data.examples import Example
+from trainables.data.examples import Example, lowered
 from trainables.data.files import DataFile
 from trainables.metrics import sql
 from trialtree import InputError, Setup
@@ -86,7 +86,7 @@ def read_sql(paths: list[Path], split: Split) -> Iterator[Example]:
 
 
 def _table_of(row: Example, place: str) -> dict[str, Any]:
-    listed = _COLUMNS.match(" ".join(row["context"].lower().split()))
+    listed = _COLUMNS.match(lowered(row["context"]))
     if not listed:
         raise InputError(f"{place}: the context must start with 'the table has columns'.")
     query, parts = row["answers"][0].lower(), listed[1].split(", ")

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from trainables.data import formats
 from trainables.data.corpus import SPLITS, Corpus, Split
-from trainables.data.examples import Example
+from trainables.data.examples import Example, lowered
 from trainables.data.files import DataFile, github
 
 
@@ -55,10 +55,10 @@ def questions(document: Any, path: Path) -> Iterator[Question]:
 
 def read(paths: list[Path], split: Split) -> Iterator[Example]:
     for row in questions(formats.json_value(paths[0]), paths[0]):
-        answers = [_plain(answer) for answer in row.answers] or [""]
+        answers = [lowered(answer) for answer in row.answers] or [""]
         yield Example(
-            context=_plain(row.context),
-            question=_plain(row.question),
+            context=lowered(row.context),
+            question=lowered(row.question),
             answers=answers[:1] if split == "train" else answers,
             meta={"article": row.article},
         )
@@ -66,10 +66,6 @@ def read(paths: list[Path], split: Split) -> Iterator[Example]:
 
 def article(row: Example) -> int:
     return row["meta"]["article"]
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.lower().split())
 
 
 def _file(part: str, sha256: str) -> tuple[DataFile]:

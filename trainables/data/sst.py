@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trainables.data import formats
 from trainables.data.corpus import Corpus, Split
-from trainables.data.examples import Example
+from trainables.data.examples import Example, lowered
 from trainables.data.files import DataFile, github
 from trialtree import InputError
 
@@ -18,7 +18,7 @@ def read(paths: list[Path], split: Split) -> Iterator[Example]:
         answer = LABELS.get(label.strip())
         if answer is None:
             raise InputError(f"{paths[0]}, row {number}: the label is {label!r}, not 0 or 1.")
-        context = " ".join(review.lower().split())
+        context = lowered(review)
         yield Example(context=context, question=QUESTION, answers=[answer], meta={})
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from trainables.data import formats
 from trainables.data.corpus import Corpus, Split
-from trainables.data.examples import Example
+from trainables.data.examples import Example, lowered
 from trainables.data.files import DataFile, github
 from trialtree import InputError
 
@@ -117,20 +117,16 @@ def _example(
     if conditions:
         query += " WHERE " + " AND ".join(" ".join(condition) for condition in conditions)
     form = {
-        "aggregate": _plain(aggregate),
-        "column": _plain(column),
-        "conditions": [[_plain(part) for part in condition] for condition in conditions],
+        "aggregate": lowered(aggregate),
+        "column": lowered(column),
+        "conditions": [[lowered(part) for part in condition] for condition in conditions],
     }
     return Example(
-        context=_plain(context),
+        context=lowered(context),
         question=QUESTION,
-        answers=[_plain(query)],
-        meta={"columns": [_plain(name) for name in columns], "form": form},
+        answers=[lowered(query)],
+        meta={"columns": [lowered(name) for name in columns], "form": form},
     )
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.lower().split())
 
 
 def _official(part: str) -> tuple[DataFile, ...]:

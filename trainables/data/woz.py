@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from trainables.data import formats
 from trainables.data.corpus import Corpus, Split
-from trainables.data.examples import Example
+from trainables.data.examples import Example, lowered
 from trainables.data.files import DataFile, github
 
 QUESTION = "what is the change in state?"
@@ -43,9 +43,9 @@ def read(paths: list[Path], split: Split) -> Iterator[Example]:
             answer = f"{changes}; {requests}" if changes or requests else "none"
             known = turn.slots("inform")
             yield Example(
-                context=" ".join(context.lower().split()),
+                context=lowered(context),
                 question=QUESTION,
-                answers=[" ".join(answer.lower().split())],
+                answers=[lowered(answer)],
                 meta={"dialogue": number},
             )
 

@@ -10,6 +10,7 @@ from trainables.seeds import derive
 T = TypeVar("T")
 
 WARMUP_EPOCHS = 0.005
+DECODING_BATCH = 64
 
 
 def epoch_batches(rows: Sequence[T], size: int, seed: int, epoch: int) -> list[list[T]]:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from trainables.lifelong.batches import DECODING_BATCH
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.readers import GraphReader, Reader
 from trainables.loop import autocast
 from trainables.seeds import derive
 from trialtree import log_progress
-
-BATCH_SIZE = 64
 
 
 def generate(
@@ -23,7 +22,7 @@ def generate(
     max_new_tokens: int | Sequence[int],
     top_k: int = 1,
     seed: int = 0,
-    batch_size: int = BATCH_SIZE,
+    batch_size: int = DECODING_BATCH,
 ) -> list[list[int]]:
     """Each prompt's continuation, without the end token. `top_k` 1 is greedy.
 

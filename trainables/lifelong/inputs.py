@@ -11,6 +11,7 @@ from trainables.data import own, tasks
 from trainables.data.declaration import OwnTask
 from trainables.data.examples import Example
 from trainables.lifelong import notes, synthetic
+from trainables.lifelong.batches import DECODING_BATCH
 from trainables.lifelong.config import TINY, Data, Lifelong
 from trainables.lifelong.stages import warm_up
 from trainables.lifelong.tokens import UNKNOWN
@@ -19,7 +20,6 @@ from trialtree import Blob, Function, InputError, Prepared, Setup
 SYNTHETIC_ROWS = 64
 MOST_NEW_WORDS = 2000
 SMOKE_STEPS = 3
-DECODING_BATCH = 64
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,10 @@ from trainables.lifelong import packed
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.tokens import Sample
 from trainables.loop import Shard
-from trainables.tensors import padded, upload
+from trainables.tensors import IGNORED, padded, upload
 
 ANS_WEIGHT = 5
 """The class weight of `__ans__` in eq. 6, as in ACM. Pseudo samples without it are useless."""
-IGNORED = -100
 
 
 def task_loss(nll: Tensor, in_answer: Tensor, batch: Sequence[Sample]) -> Tensor:

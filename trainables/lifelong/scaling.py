@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from numbers import Real
 
 import torch
 from torch import Tensor
 
+from trainables.finite import is_finite
 from trainables.lifelong.batches import draw
 from trainables.lifelong.losses import train_loss
 from trainables.lifelong.model import RoutedGPT2
@@ -26,7 +26,7 @@ def checked_scale(
 ) -> float:
     """Eta by `rule`, which may be the user's."""
     scale = rule(ratio, completed_epochs)
-    if not isinstance(scale, Real) or not 0 <= float(scale) < math.inf:
+    if not is_finite(scale) or scale < 0:
         raise ValueError(f"the gradient scale {rule} returned {scale!r}, not a finite number ≥ 0")
     return float(scale)
 

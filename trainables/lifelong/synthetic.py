@@ -9,9 +9,9 @@ import random
 from itertools import product
 
 from trainables.data.examples import Example
+from trainables.lifelong.tokens import END
 from trainables.seeds import derive
 
-END = "<|endoftext|>"
 SLOTS = ("name", "food", "area", "price", "size", "colour")
 QUESTIONS = {"cnn": "summary ?", "sql": "query ?", "woz": "state ?"}
 QUESTION = "sentence ?"

@@ -5,23 +5,14 @@ import string
 from collections import Counter
 from statistics import fmean
 
-import evaluate
-from datasets import Features, List, Value
-
-from trainables.metrics.local import LocalMetric
+from trainables.metrics import local
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 
-class _BestReference(LocalMetric):
-    def _info(self) -> evaluate.MetricInfo:
-        text = Value("string")
-        return evaluate.MetricInfo(
-            description=type(self).__doc__ or "",
-            citation="Rajpurkar et al. (2016), SQuAD",
-            features=Features({"predictions": text, "references": List(text)}),
-        )
+class _BestReference(local.TextMetric):
+    cites = "Rajpurkar et al. (2016), SQuAD"
 
     def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
         rows = zip(predictions, references, strict=True)

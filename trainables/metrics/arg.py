@@ -6,12 +6,10 @@ from functools import lru_cache, partial
 from itertools import chain
 from statistics import fmean
 
-import evaluate
-from datasets import Features, List, Value
 from rouge_score.rouge_scorer import lcs_ind
 from rouge_score.tokenizers import DefaultTokenizer
 
-from trainables.metrics.local import LocalMetric
+from trainables.metrics import local
 
 Sentences = list[list[str]]
 Counts = tuple[int, int, int]
@@ -20,14 +18,10 @@ Counts = tuple[int, int, int]
 _TOKENIZER = DefaultTokenizer(use_stemmer=True)
 
 
-class AverageRouge(LocalMetric):
-    def _info(self) -> evaluate.MetricInfo:
-        text = Value("string")
-        return evaluate.MetricInfo(
-            description="Mean of ROUGE-1, ROUGE-2 and ROUGE-L F1, pooled over references.",
-            citation="Lin (2004), ROUGE: A Package for Automatic Evaluation of Summaries",
-            features=Features({"predictions": text, "references": List(text)}),
-        )
+class AverageRouge(local.TextMetric):
+    """Mean of ROUGE-1, ROUGE-2 and ROUGE-L F1, pooled over references."""
+
+    cites = "Lin (2004), ROUGE: A Package for Automatic Evaluation of Summaries"
 
     def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
         rows = [rouge(*pair) for pair in zip(predictions, references, strict=True)]

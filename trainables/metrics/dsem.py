@@ -5,10 +5,10 @@ from collections import defaultdict
 import evaluate
 from datasets import Features, Value
 
-from trainables.metrics.local import LocalMetric
+from trainables.metrics import local
 
 
-class DialogueStateMatch(LocalMetric):
+class DialogueStateMatch(local.LocalMetric):
     def _info(self) -> evaluate.MetricInfo:
         text = Value("string")
         return evaluate.MetricInfo(

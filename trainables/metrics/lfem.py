@@ -6,11 +6,10 @@ from statistics import fmean
 import evaluate
 from datasets import Features, List, Value
 
-from trainables.metrics import sql
-from trainables.metrics.local import LocalMetric
+from trainables.metrics import local, sql
 
 
-class LogicalFormMatch(LocalMetric):
+class LogicalFormMatch(local.LocalMetric):
     def _info(self) -> evaluate.MetricInfo:
         text = Value("string")
         return evaluate.MetricInfo(

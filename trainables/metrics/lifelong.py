@@ -1,10 +1,9 @@
 """The metrics of the lifelong tasks, on a scale of 0 to 100."""
 
 import json
-import math
-from numbers import Real
 
 from trainables.data.examples import Example
+from trainables.finite import is_finite
 from trialtree import Function, InputError
 
 
@@ -51,6 +50,6 @@ def compute(
 
 def _own(metric: Function, predictions: list[str], references: list[list[str]]) -> float:
     score = metric(predictions, references)
-    if isinstance(score, bool) or not isinstance(score, Real) or not math.isfinite(score):
+    if not is_finite(score):
         raise InputError(f"The metric {metric} must return one finite number, not {score!r:.80}.")
     return float(score)

@@ -10,10 +10,10 @@ import typer
 
 from trialtree import sweepfile
 from trialtree.cli import later, models, reports, sweeps, tasks, upkeep
-from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri, tell
+from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri
 from trialtree.cli.placement import placed
 from trialtree.errors import InputError, TrialtreeError
-from trialtree.printing import show
+from trialtree.printing import show, tell
 from trialtree.storage.folder import FREE_SPACE, FULL
 
 app = typer.Typer(

@@ -9,11 +9,11 @@ from typing import Any
 import typer
 
 from trialtree import credentials, sweepfile
-from trialtree.cli.options import HOME, program, setup_of, tell
+from trialtree.cli.options import HOME, program, setup_of
 from trialtree.credentials import without_password
 from trialtree.errors import InputError, TrialtreeError
 from trialtree.ports import free_port
-from trialtree.printing import size
+from trialtree.printing import size, tell
 from trialtree.remote import discovery, head, submission
 from trialtree.remote.answer import Answer
 from trialtree.remote.connection import Connection, Down, Unreachable

@@ -5,16 +5,24 @@ import re
 import sys
 import time
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from trialtree.cli.models import NewFolder, StoredName, StoredProfile
-from trialtree.cli.options import HOME, Home, Json, StoreUri, store_of, tell
+from trialtree.cli.options import (
+    HOME,
+    Home,
+    Json,
+    NewFolder,
+    StoredName,
+    StoredProfile,
+    StoreUri,
+    store_of,
+)
 from trialtree.errors import InputError
-from trialtree.function import Function
+from trialtree.function import Function, import_from
 from trialtree.models import new_folder
+from trialtree.printing import tell
 from trialtree.stored import StoredSweep
 from trialtree.sweepfile import SweepFile
 
@@ -75,7 +83,7 @@ def rescore(
     from trialtree.rescoring import Rescoring
 
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
-    sys.path += [f for f in (str(Path.cwd()), sweep.record.folder) if f not in sys.path]
+    import_from(sweep.record.folder)
     if called is not None and not re.fullmatch(r"[\w.-]+", called):
         raise InputError(f"--name '{called}' may hold only letters, digits, '_', '.' and '-'.")
     with redirect_stdout(sys.stderr):

@@ -8,17 +8,22 @@ from typing import Annotated
 
 import typer
 
-from trialtree.cli.options import HOME, Home, Json, Only, StoreUri, store_of, tell
+from trialtree.cli.options import (
+    HOME,
+    Home,
+    Json,
+    NewFolder,
+    Only,
+    StoredName,
+    StoredProfile,
+    StoreUri,
+    store_of,
+)
 from trialtree.errors import InputError
 from trialtree.models import Model
+from trialtree.printing import tell
 from trialtree.stored import StoredSweep
 from trialtree.textfile import read_lines
-
-StoredName = Annotated[
-    str, typer.Argument(metavar="NAME[@VERSION]", help="A sweep that has run, or its file.")
-]
-StoredProfile = Annotated[str | None, typer.Option(help="Default: the one that ran last.")]
-NewFolder = Annotated[Path, typer.Option(help="A new or empty folder.")]
 
 
 def generate(

@@ -16,6 +16,7 @@ from trialtree.config import Setup
 from trialtree.errors import InputError
 from trialtree.machine import Machine
 from trialtree.plan import Plan
+from trialtree.printing import tell
 from trialtree.remote import order
 from trialtree.store import Store
 from trialtree.stored import VERSIONED, StoredSweep
@@ -24,6 +25,11 @@ HOME = Path(".trialtree")
 CATALOG = "trainables.catalog"
 
 Name = Annotated[str, typer.Argument(metavar="NAME_OR_FILE", help="A shipped sweep, or a file.")]
+StoredName = Annotated[
+    str, typer.Argument(metavar="NAME[@VERSION]", help="A sweep that has run, or its file.")
+]
+StoredProfile = Annotated[str | None, typer.Option(help="Default: the one that ran last.")]
+NewFolder = Annotated[Path, typer.Option(help="A new or empty folder.")]
 Home = Annotated[
     Path,
     typer.Option(envvar="TRIALTREE_HOME", help="Holds the store, MLflow's database and logs."),
@@ -145,7 +151,3 @@ def program() -> str:
     python = Path(sys.executable)
     shown = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
     return f"{shlex.quote(str(shown))} -m trialtree"
-
-
-def tell(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

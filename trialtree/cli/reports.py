@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trialtree.cli.options import HOME, Home, Json, Only, StoreUri, store_of, tell
+from trialtree.cli.options import HOME, Home, Json, Only, StoredProfile, StoreUri, store_of
 from trialtree.errors import InputError
+from trialtree.printing import tell
 
 if TYPE_CHECKING:
     from trialtree.report.blocks import Report
@@ -50,7 +51,7 @@ def report(
         list[str] | None,
         typer.Option("--set", metavar="KEY=YAML", help="Change table, claims or figures."),
     ] = None,
-    profile: Annotated[str | None, typer.Option(help="Default: the one that ran last.")] = None,
+    profile: StoredProfile = None,
     home: Home = HOME,
     store_uri: StoreUri = None,
     mlflow_url: Annotated[

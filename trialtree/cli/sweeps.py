@@ -23,12 +23,12 @@ from trialtree.cli.options import (
     plan_of,
     program,
     store_of,
-    tell,
 )
 from trialtree.credentials import without_password
 from trialtree.errors import InputError, cause_of
 from trialtree.limits import Limits, parse_time
 from trialtree.plan import Plan
+from trialtree.printing import tell
 from trialtree.remote import order
 from trialtree.store import Store
 

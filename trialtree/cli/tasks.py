@@ -27,13 +27,12 @@ from trialtree.cli.options import (
     plan_of,
     setup_of,
     store_of,
-    tell,
 )
 from trialtree.config import Config, Setup
 from trialtree.errors import InputError
 from trialtree.function import find
 from trialtree.machine import Machine
-from trialtree.printing import show
+from trialtree.printing import show, tell
 
 
 def score(

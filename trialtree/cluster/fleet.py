@@ -1,6 +1,5 @@
 """A cluster's hardware: the nodes that it has, and those that its autoscaler can start."""
 
-import sys
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any, ClassVar
 import psutil
 
 from trialtree.machine import Machine
+from trialtree.printing import tell
 from trialtree.remote import head
 
 HEAD_BYTES_A_GROUP = 1_500_000_000
@@ -118,7 +118,7 @@ def _nodes(expected: int) -> list[Any]:
             return nodes
         if told != joined or age > JOINING_SECONDS:
             then = "Going on without the rest" if age > JOINING_SECONDS else "Waiting for the rest"
-            print(f"{joined} of {expected} workers have joined. {then}.", file=sys.stderr)
+            tell(f"{joined} of {expected} workers have joined. {then}.")
         if age > JOINING_SECONDS:
             return nodes
         told = joined

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from trialtree.errors import InputError, TrialtreeError
+from trialtree.printing import tell
 from trialtree.remote import answer, head, takedown
 from trialtree.remote.order import PARCEL, Order, copy_of, current
 
@@ -29,13 +30,13 @@ def main() -> int:
         try:
             status = _run(order, places)
         except TrialtreeError as error:
-            print(f"Error: {error}", file=sys.stderr, flush=True)
+            tell(f"Error: {error}")
             status = 2 if isinstance(error, InputError) else 1
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     down = order.down and status not in (2, STOPPED)
     if order.down:
         text = "goes down once no other job runs" if down else "stays up"
-        print(f"The cluster {text}.", file=sys.stderr, flush=True)
+        tell(f"The cluster {text}.")
     answer.send(order.job, status=status)
     if down:
         takedown.when_idle(order.job)
@@ -70,7 +71,7 @@ def _run(order: Order, places: dict[str, Path]) -> int:
                 answer.send_file(order.job, place, folder, file)
     if command.returncode == 2:
         for path_ in sorted({p for p in order.left.values() if not os.path.exists(p)}):
-            print(f"{path_} was too large to travel, and the head lacks it.", file=sys.stderr)
+            tell(f"{path_} was too large to travel, and the head lacks it.")
     if command.returncode == -signal.SIGTERM:
         return STOPPED
     if command.returncode < 0:

@@ -1,7 +1,6 @@
 """Sends a parcel to a cluster as a Ray job, and follows that job to its end."""
 
 import asyncio
-import sys
 import tempfile
 import time
 import uuid
@@ -11,6 +10,7 @@ from typing import Any
 from trialtree import codec
 from trialtree.credentials import without_password
 from trialtree.errors import TrialtreeError
+from trialtree.printing import tell
 from trialtree.remote.answer import Answer
 from trialtree.remote.entry import STOPPED
 from trialtree.remote.parcel import Parcel
@@ -36,7 +36,7 @@ def submit(client: Any, parcel: Parcel) -> tuple[str, bool]:
                 and not job.status.is_terminal()
             ):
                 if about["files"] != files:
-                    _tell(
+                    tell(
                         "Note: files have changed since this job began, and it runs as they "
                         "were. To use the new ones, stop it with Ctrl-C and run this again."
                     )
@@ -67,7 +67,7 @@ def follow(client: Any, job: str, answer: Answer, down: bool = False) -> int:
         try:
             asyncio.run(_tail(client, job, answer, down))
         except KeyboardInterrupt:
-            _tell("Stopping the job. Finished stages are kept.")
+            tell("Stopping the job. Finished stages are kept.")
             stopped = True
             client.stop_job(job)
         while answer.status is None:
@@ -93,7 +93,3 @@ async def _tail(client: Any, job: str, answer: Answer, down: bool) -> None:
         answer.feed(text)
         if down and answer.status is not None:  # The job lasts until the cluster ends.
             return
-
-
-def _tell(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -74,7 +74,7 @@ class Results:
         self.declared = {
             axis_name(key): {label(v): v for v in values} for key, values in declared.items()
         }
-        kept = restrict([trial.axes for trial in sweep.record.trials], only, ())
+        kept = restrict([trial.axes for trial in sweep.record.trials], only)
         self.axes = {
             axis: [value for value in values if value in used]
             for key, (axis, values) in zip(declared, self.declared.items(), strict=True)

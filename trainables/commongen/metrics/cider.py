@@ -2,12 +2,13 @@
 
 from pycocoevalcap.cider import cider as coco
 
-from trainables.commongen.metrics import base
+from trainables.commongen.metrics import tokens
+from trainables.metrics import local
 
 
-class Cider(base.TextMetric):
+class Cider(local.TextMetric):
     """CIDEr-D, from 0 to 100. Its weights come from the references, so subsets don't compare."""
 
     def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
-        score, _ = coco.Cider().compute_score(*base.coco_format(predictions, references))
+        score, _ = coco.Cider().compute_score(*tokens.coco_format(predictions, references))
         return {"cider": 10 * float(score)}

@@ -6,10 +6,10 @@ from typing import Any
 
 import spacy
 
-from trainables.commongen.metrics import base
+from trainables.metrics import local
 
 
-class Coverage(base.TextMetric):
+class Coverage(local.TextMetric):
     """The share of the concepts, given as `references`, among a prediction's lemmas."""
 
     def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:

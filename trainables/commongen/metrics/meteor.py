@@ -6,14 +6,15 @@ import tempfile
 import threading
 from contextlib import suppress
 
-from trainables.commongen.metrics import base, java
+from trainables.commongen.metrics import java, tokens
+from trainables.metrics import local
 
 
-class Meteor(base.TextMetric):
+class Meteor(local.TextMetric):
     """Corpus-level METEOR 1.5 for English, with its own normalisation. Not NLTK's METEOR."""
 
     def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
-        return {"meteor": 100 * SERVER.score(*base.tokenised(predictions, references))}
+        return {"meteor": 100 * SERVER.score(*tokens.tokenised(predictions, references))}
 
 
 class Server:

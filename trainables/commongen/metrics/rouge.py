@@ -7,10 +7,10 @@ from types import SimpleNamespace
 from rouge_score.rouge_scorer import RougeScorer
 from rouge_score.tokenizers import DefaultTokenizer
 
-from trainables.commongen.metrics import base
+from trainables.metrics import local
 
 
-class Rouge(base.TextMetric):
+class Rouge(local.TextMetric):
     """Stemmed F1 of each prediction against its single reference, averaged over lines."""
 
     single_reference = True

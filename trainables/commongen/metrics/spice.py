@@ -8,19 +8,20 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
-from trainables.commongen.metrics import base, java
+from trainables.commongen.metrics import java, tokens
+from trainables.metrics import local
 
 # The jar formats its results file with a JavaScript engine, which Java 15 dropped.
 LAST_JAVA_WITH_JAVASCRIPT = 14
 
 
-class Spice(base.TextMetric):
+class Spice(local.TextMetric):
     """The mean F-score of scene graphs. `corenlp` is the folder with CoreNLP 3.6.0's two jars."""
 
     def _compute(
         self, predictions: list[str], references: list[list[str]], corenlp: str
     ) -> dict[str, float]:
-        hypotheses, groups = base.tokenised(predictions, references)
+        hypotheses, groups = tokens.tokenised(predictions, references)
         request = [
             {"image_id": index, "test": hypothesis, "refs": group}
             for index, (hypothesis, group) in enumerate(zip(hypotheses, groups, strict=True))

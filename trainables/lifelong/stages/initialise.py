@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
+from trainables.finite import is_finite
 from trainables.lifelong.network import Route, module_name
 from trialtree import Blob, Function, stage
 
@@ -54,7 +54,7 @@ def _checked(start: Any, modules: list[str], rule: object) -> dict[str, float]:
     if not (
         isinstance(start, Mapping)
         and set(start) == set(modules)
-        and all(isinstance(value, Real) and math.isfinite(value) for value in start.values())
+        and all(map(is_finite, start.values()))
     ):
         raise ValueError(
             f"the initialisation {rule} returned {start!r}, not a dict with a finite number for "

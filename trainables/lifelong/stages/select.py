@@ -1,11 +1,10 @@
 """The selection stage (§4.2): which old tasks are most like the new one."""
 
-import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from trainables.finite import is_finite
 from trainables.lifelong.network import Weights
 from trainables.lifelong.stages.initialise import Counts, cosine
 from trialtree import Function, stage
@@ -91,7 +90,6 @@ def _load(name: str, kept: Kept) -> Traits:
 
 
 def _checked(score: Any, measure: Function | str) -> float:
-    with suppress(TypeError, ValueError, RuntimeError):
-        if math.isfinite(score):
-            return float(score)
+    if is_finite(score):
+        return float(score)
     raise ValueError(f"the similarity measure {measure} returned {score!r}, not a finite number")

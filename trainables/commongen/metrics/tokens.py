@@ -1,34 +1,8 @@
-"""What the `evaluate` modules have in common.
-
-Modules import this as `base`: `evaluate.load` takes the first metric class it finds in a file.
-"""
+"""Texts as the official evaluation hands them to its scorers."""
 
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
-
-import datasets
-import evaluate
-
-
-class TextMetric(evaluate.Metric):
-    """Takes predictions, and for each a list of strings as its `references`."""
-
-    single_reference = False
-    """Whether `references` has one string for each prediction instead."""
-
-    def __init__(self, **options: Any) -> None:
-        # On disk, processes that score at the same time would compete for a cache file.
-        super().__init__(**{**options, "keep_in_memory": True})
-
-    def _info(self) -> Any:
-        text = datasets.Value("string")
-        references = text if self.single_reference else datasets.List(text)
-        return evaluate.MetricInfo(
-            description=self.__doc__,
-            citation="",
-            features=datasets.Features(predictions=text, references=references),
-        )
 
 
 def tokenised(
