@@ -50,7 +50,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     engine = Engine(
         precision=options.precision or ("bf16" if on_gpu else "fp32"),
         compile=on_gpu and not options.defaults,
-        pack=not on_gpu and not options.defaults,
     )
     setting = Setting(
         device=options.device,
@@ -95,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print one object, with every figure")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--precision", choices=["fp32", "bf16"], help="of both sides: bf16 on a GPU, else fp32")
-    add("--defaults", action="store_true", help="leave engine.pack and engine.compile off")
+    add("--defaults", action="store_true", help="leave engine.compile off on a GPU")
     add("--only", nargs="+", choices=list(PAIRS), metavar="KEY")
     add(
         "--data-dir",

@@ -36,7 +36,7 @@ def gradient(
     graphs = LossGraphs(model) if setting.engine.compile else None
     model.eval()
     with autocast(setting.device, setting.precision):
-        value = loss(Shard(graphs=graphs, pack=setting.engine.pack))
+        value = loss(Shard(graphs=graphs, pack=setting.engine.packs(setting.device)))
     return torch.cat([part.flatten() for part in torch.autograd.grad(value, parameters)]).cpu()
 
 

@@ -59,7 +59,6 @@ profiles:
       first_tasks: 3
       data: {train_rows: 48, eval_rows: 32, allow_partial: true, max_tokens: 128}
       single_pass: true
-      engine: {pack: true}
       expansion_epochs: 2
       expansion_lr: 2.0e-3
       expansion_warmup: 32

@@ -98,7 +98,7 @@ def train(
     torch.manual_seed(derive(seed, "dropout", rank))
     losses = _LossLog(runner.device, progress.steps)
     graphs = LossGraphs(model) if engine.compile and runner.device.type == "cuda" else None
-    pack = engine.pack and graphs is None
+    pack = engine.packs(runner.device.type)
     log_progress(0)
     try:
         steps = iter(steps)
@@ -213,10 +213,10 @@ def _start(
     bucket = min(sum(p.numel() for group in groups for p in group["params"]) + 1, 50_000_000)
     adamw = torch.optim.AdamW(groups, lr=optimiser.lr, eps=optimiser.eps, fused=True)
     # With one worker there is nothing to exchange. DeepSpeed would still copy and clip the
-    # gradients one by one, and wait for the GPU to do so. Our clipping rounds differently, so a
-    # CPU takes it only with `pack`, which changes a seed's result anyway.
+    # gradients one by one, and wait for the GPU to do so. Our clipping rounds differently, so
+    # `pack: false` on a CPU, which asks for the libraries' own arithmetic, leaves it out.
     alone = dist.get_world_size() == 1 and not engine.zero_stage
-    alone &= objective.where.type == "cuda" or engine.pack
+    alone &= objective.where.type == "cuda" or engine.packs("cpu")
     if alone:
         trained = [p for group in groups for p in group["params"]]
         adamw.register_step_pre_hook(lambda *_: _finish_gradients(trained, optimiser.clip))

@@ -18,12 +18,18 @@ class Engine(Config):
     """bf16 runs the forward pass under autocast. Trained weights stay fp32."""
     gradient_accumulation: PositiveInt = 1
     """Each worker takes its part of a batch in this many pieces, to save memory."""
-    pack: bool = False
-    """Do no work on padding, in lifelong methods and BART. Dropout then draws other masks, so a
-    seed gives another result."""
+    pack: bool | None = None
+    """Do no work on padding, in lifelong methods and BART. Null is true on a CPU and false on a
+    GPU. Dropout draws other masks with it than without, so a seed gives another result."""
     compile: bool = False
     """On a GPU, pad batches to a few lengths and replay each length's forward and backward pass
     as a CUDA graph. For lifelong methods and BART; it overrides `pack`."""
+
+    def packs(self, device: str) -> bool:
+        """On `cpu` or `cuda`."""
+        if device == "cuda":
+            return bool(self.pack) and not self.compile
+        return self.pack is not False
 
 
 class AdamW(Config):

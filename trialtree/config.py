@@ -39,9 +39,7 @@ class Prepared:
 class Config(BaseModel):
     """Frozen settings that refuse unknown keys. A trainable's first parameter is one of these."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def prepare(self, setup: Setup) -> Prepared:
         """Find, check and load data and models, raising `InputError` for what is wrong.

@@ -217,7 +217,7 @@ class _FixedLoader(SourceFileLoader):
         return self.text
 
     def get_code(self, fullname: str | None) -> CodeType:
-        # Tracebacks, `inspect` and pydantic read source through linecache, which never reloads
+        # Tracebacks and `inspect` read source through linecache, which never reloads
         # an entry that has no modification time.
         linecache.cache[self.path] = (len(self.text), None, self.text.splitlines(True), self.path)
         return compile(self.text, self.path, "exec", dont_inherit=True)

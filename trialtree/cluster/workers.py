@@ -20,6 +20,8 @@ def serve(config: dict[str, Any]) -> None:
     join(job, hub)
     rank = ray.train.get_context().get_world_rank()
     device = str(get_device()) if job.slot.gpus else "cpu"
+    # At once, or a worker that waits for a shared stage would still have this before it.
+    job.sources.preload(job.trainable.partition(":")[0])
     while request := ray.get(hub.take.remote(group, rank)):
         together = request.on == "group" and job.slot.workers > 1
         try:

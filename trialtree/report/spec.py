@@ -26,7 +26,7 @@ def axis_name(key: str) -> str:
 class _Section(Config):
     """Built on first use, which `--help` never comes to."""
 
-    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=False)
+    model_config = ConfigDict(defer_build=True)
 
 
 class Published(_Section):
