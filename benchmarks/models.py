@@ -15,8 +15,10 @@ from transformers import (
 )
 
 from benchmarks.setting import Setting
-from trainables.commongen import backbone, tiny
+from trainables.commongen import tiny
+from trainables.commongen.backbone import Tiny
 from trainables.commongen.writer import Writer
+from trainables.lifelong import backbone
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.network import Format, Network, Route, module_name
 from trainables.lifelong.tokens import END, word_level
@@ -44,6 +46,7 @@ def gpt2(
     )
     with _on(setting.device).installed():
         routed = RoutedGPT2(network, {}, [Route(TASK, mixes)], whole=not owners)
+    backbone.load.cache_clear()  # Or it would count towards the baseline's memory.
     if owners:
         routed.unfreeze(TASK, [module_name(TASK, layer) for layer in range(layers)])
     return routed
@@ -82,8 +85,8 @@ def _bart_folder(size: str, device: str) -> TemporaryDirectory[str]:
     torch.manual_seed(0)
     with torch.device(device):
         BartForConditionalGeneration(config).save_pretrained(folder.name)
-    special = len(tiny.tokenizer(backbone.Tiny("bart", ())))
-    vocabulary = backbone.Tiny("bart", tuple(map(str, range(words - special))))
+    special = len(tiny.tokenizer(Tiny("bart", ())))
+    vocabulary = Tiny("bart", tuple(map(str, range(words - special))))
     tiny.tokenizer(vocabulary).save_pretrained(folder.name)
     return folder
 

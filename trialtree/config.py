@@ -39,7 +39,8 @@ class Prepared:
 class Config(BaseModel):
     """Frozen settings that refuse unknown keys. A trainable's first parameter is one of these."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # Checks are built on first use, which `--help` never comes to.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def prepare(self, setup: Setup) -> Prepared:
         """Find, check and load data and models, raising `InputError` for what is wrong.

@@ -1,6 +1,7 @@
 """The code that a stage depends on: its fingerprint, and a copy that stays fixed for a sweep."""
 
 import ast
+import gc
 import importlib.metadata
 import importlib.util
 import linecache
@@ -110,10 +111,14 @@ class Sources:
 
     def preload(self, name: str) -> None:
         """Import all that the module reaches, so that no stage is charged for the time."""
-        for module in self._reach(name):
-            # An optional import may fail. One that is needed fails again within the stage.
-            with suppress(Exception):
-                importlib.import_module(module)
+        gc.disable()  # It would take a sixth of the time, and find next to nothing.
+        try:
+            for module in self._reach(name):
+                # An optional import may fail. One that is needed fails again within the stage.
+                with suppress(Exception):
+                    importlib.import_module(module)
+        finally:
+            gc.enable()
 
     def install(self) -> None:
         """From now on, import the project's modules from this copy."""

@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import ConfigDict, Field, PositiveInt, StrictInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, StrictInt, field_validator, model_validator
 
 from trialtree import credentials
 from trialtree.config import Config
@@ -41,8 +41,6 @@ class Resources(Config):
 class SweepFile(Config):
     """A sweep file with one profile applied."""
 
-    model_config = ConfigDict(defer_build=True)
-
     description: str = ""
     trainable: Annotated[str, Field(pattern=PATH)]
     folder: str = "."
@@ -52,7 +50,7 @@ class SweepFile(Config):
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     seeds: Annotated[tuple[StrictInt, ...], Field(min_length=1)] = (1,)
     search: Search | None = None
-    resources: Resources = Resources()
+    resources: Resources = Field(default_factory=Resources)
     table: Table = Field(default_factory=Table)
     claims: dict[str, Claim | None] = Field(default_factory=dict)
     """By their wording. A profile removes one with null."""

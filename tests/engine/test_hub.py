@@ -13,7 +13,7 @@ def test_waiters_share_one_computation_and_outlast_one_that_leaves():
         assert await hub.take("a", 0) == await hub.take("a", 1) == REQUEST
         assert await hub.take("b", 0) is await hub.take("b", 1) is None
         waiters[0].cancel()
-        await hub.finish("a", "key", 1.0, None)
+        assert await hub.take("a", 0, ("key", 1.0)) is None
         assert await asyncio.gather(*waiters[1:]) == [None, None]
 
     asyncio.run(scenario())

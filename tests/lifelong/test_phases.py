@@ -7,10 +7,12 @@ import torch
 
 from tests.lifelong.tiny import NEW, OLD, random_modules, random_network, rows
 from trainables import loop
-from trainables.lifelong import losses
+from trainables.lifelong import backbone, losses
+from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.network import Replay, Route, Training
 from trainables.lifelong.stages.adapt import adapt
 from trainables.lifelong.stages.expand import expand
+from trainables.lifelong.stages.finetune import finetune
 from trainables.settings import AdamW, Engine
 from trialtree import Blob
 
@@ -94,3 +96,17 @@ def test_old_tasks_take_turns_and_their_loss_is_scaled_by_the_epoch_s_eta(monkey
 def test_measuring_again_changes_later_epochs_only(engine):
     assert adapted(engine) == adapted(engine) != adapted(engine, remeasure_with=4)
     assert adapted(engine, epochs=1) == adapted(engine, epochs=1, remeasure_with=4)
+
+
+def test_the_backbone_is_loaded_once_and_no_stage_changes_it():
+    network = random_network()
+    first, second = (RoutedGPT2(network, {}, [OLD]).gpt2 for _ in range(2))
+    assert first.wpe.weight.data_ptr() == second.wpe.weight.data_ptr()
+
+    tuned = finetune(network, {"new": TRAIN}, training(), [])
+    assert not torch.equal(tuned.load()["wpe.weight"], first.wpe.weight)
+    RoutedGPT2(replace(network, finetuned=tuned), {}, [OLD])
+    adapt(
+        replace(network, precision="bf16"), {}, NEW, TUNED, TRAIN, training(ENGINES[2]), [], None
+    )
+    assert Blob(backbone.load(network.backbone).state_dict()) == network.backbone.weights

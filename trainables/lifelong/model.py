@@ -7,10 +7,10 @@ import torch
 from adapters import DoubleSeqBnConfig
 from adapters.methods.modeling import Adapter
 from torch import Tensor, nn
-from transformers import GPT2Config, GPT2Model
 from transformers.pytorch_utils import Conv1D
 
-from trainables.lifelong.network import Modules, Network, Route, Tiny, Trained, Weights
+from trainables.lifelong import backbone
+from trainables.lifelong.network import Modules, Network, Route, Trained, Weights
 from trainables.lifelong.tokens import Tokeniser
 from trainables.seeds import derive
 from trainables.tensors import padded
@@ -62,7 +62,7 @@ class RoutedGPT2(nn.Module):
         self.network = network
         self.routes = {route.task: route for route in routes}
         self.tokeniser = Tokeniser(network.words, network.format)
-        self.gpt2 = _backbone(network)
+        self.gpt2 = backbone.copy_of(network.backbone, writable=whole or bool(network.finetuned))
         self.positions: int = self.gpt2.config.n_positions
 
         table = self.gpt2.wte.weight.detach()
@@ -203,19 +203,6 @@ class Mixer:
             return fuse_at_once(hidden, self.adapters, coefficients)
         outputs: list[Tensor] = [a(hidden, residual_input=hidden)[0] for a in self.adapters]
         return outputs[0] if coefficients is None else fuse(outputs, coefficients)
-
-
-def _backbone(network: Network) -> Any:
-    backbone = network.backbone
-    if isinstance(backbone, Tiny):
-        model = GPT2Model(GPT2Config(**backbone.config))
-        model.load_state_dict(backbone.weights.load())
-    else:
-        model = GPT2Model.from_pretrained(backbone.folder(), dtype=torch.float32)
-    if model.config.activation_function == "gelu_new":
-        for block in model.h:
-            block.mlp.act = nn.GELU("tanh")  # The same function, in one kernel instead of seven.
-    return model
 
 
 def _new_token(name: str, table: Tensor, network: Network) -> Tensor:

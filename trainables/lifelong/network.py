@@ -22,6 +22,9 @@ class Tiny:
     vocabulary: tuple[str, ...]
     weights: Weights
 
+    def __hash__(self) -> int:
+        return hash(self.weights)
+
 
 @dataclass(frozen=True)
 class Format:

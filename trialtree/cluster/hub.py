@@ -67,8 +67,9 @@ class Hub:
         """For drivers: wait until the sweep has answered all news so far."""
         await self._unread.wait()
 
-    async def compute(self, trial_id: str, request: Request) -> str | None:
+    async def compute(self, trial_id: str, request: Request, *news: events.Event) -> str | None:
         """For drivers: wait until the stage is committed, or return its error or `PRUNED`."""
+        await self.emit(*news)
         if trial_id in self._pruned:
             return PRUNED
         if request.key in self._errors:
@@ -79,10 +80,17 @@ class Hub:
         waiters = self._work[request.key].waiters
         return await asyncio.shield(waiters.setdefault(trial_id, asyncio.Future()))
 
-    async def take(self, group: str, rank: int) -> Request | None:
-        """For workers: the next stage, or None when the group should end."""
+    async def take(
+        self, group: str, rank: int, done: tuple[str, float | None] | None = None
+    ) -> Request | None:
+        """For workers: the next stage, or None when the group should end.
+
+        `done` is the key and the seconds of the last one, if that has given its result.
+        """
         if rank:
             return await self._followers[group, rank].get()
+        if done:
+            await self.finish(group, *done, None)
         self._waiting[group] = asyncio.current_task()
         work: _Work | None
         try:

@@ -179,7 +179,7 @@ def _drive(config: dict[str, str], job: Job, hub: Any, judged: bool) -> None:
         nonlocal scored
         unsent.append(event)
         scored |= isinstance(event, events.TrialLogged)
-        if not isinstance(event, events.TrialUsed):
+        if not isinstance(event, events.TrialUsed | events.TrialWaits):
             ray.get(hub.emit.remote(*unsent))
             unsent.clear()
         if isinstance(event, events.TrialRestarted):
@@ -190,8 +190,10 @@ def _drive(config: dict[str, str], job: Job, hub: Any, judged: bool) -> None:
         if judged and scored:
             ray.get(hub.heard.remote())
         scored = False
+        answer = hub.compute.remote(trial.id, request, *unsent)
+        unsent.clear()
         try:
-            error: str | None = ray.get(hub.compute.remote(trial.id, request))
+            error: str | None = ray.get(answer)
         except ray.exceptions.RayActorError:
             raise SystemExit from None  # The sweep has ended, which is no failure of the trial.
         if error == PRUNED:

@@ -22,10 +22,12 @@ def serve(config: dict[str, Any]) -> None:
     device = str(get_device()) if job.slot.gpus else "cpu"
     # At once, or a worker that waits for a shared stage would still have this before it.
     job.sources.preload(job.trainable.partition(":")[0])
-    while request := ray.get(hub.take.remote(group, rank)):
+    done = None
+    while request := ray.get(hub.take.remote(group, rank, done)):
+        done = None
         together = request.on == "group" and job.slot.workers > 1
         try:
-            seconds = _run(job, hub, request, device, rank, together)
+            done = request.key, _run(job, hub, request, device, rank, together)
         except Pruned:
             ray.get(hub.finish.remote(group, request.key, None, PRUNED))
             if together:  # The other ranks wait in a collective.
@@ -34,9 +36,6 @@ def serve(config: dict[str, Any]) -> None:
             _report(hub, group, request.key, error)
             if job.slot.gpus or together:
                 raise  # The other ranks may be stuck in a collective, or the GPU in a bad state.
-        else:
-            if rank == 0:
-                ray.get(hub.finish.remote(group, request.key, seconds, None))
 
 
 def _run(

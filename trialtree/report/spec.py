@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from trialtree.config import Config
 from trialtree.errors import suggest
@@ -23,13 +23,7 @@ def axis_name(key: str) -> str:
     return "config.metric" if key == "metric" else key
 
 
-class _Section(Config):
-    """Built on first use, which `--help` never comes to."""
-
-    model_config = ConfigDict(defer_build=True)
-
-
-class Published(_Section):
+class Published(Config):
     """Figures from elsewhere."""
 
     source: str
@@ -39,7 +33,7 @@ class Published(_Section):
     """By row, then by column. The second of two values stands in brackets."""
 
 
-class Layout(_Section):
+class Layout(Config):
     metrics: Names = ()
     """`*` matches anything, and `{name}` makes that part of a metric's name an axis."""
     brackets: str | None = None
@@ -98,7 +92,7 @@ class Table(Layout):
         }
 
 
-class Claim(_Section):
+class Claim(Config):
     better: Name
     than: Names = ()
     """Left out, it is every other value of that axis."""
@@ -108,7 +102,7 @@ class Claim(_Section):
     """A point of the grid, or a group. Left out, it is all of them."""
 
 
-class Figure(_Section):
+class Figure(Config):
     kind: Literal["curve", "sensitivity", "matrix", "reuse"]
     of: str
     """A metric for the first two kinds, and an artifact for the others."""

@@ -1,0 +1,33 @@
+"""GPT-2 itself, which a worker loads once for all its stages."""
+
+from copy import deepcopy
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import GPT2Config, GPT2Model
+
+from trainables.lifelong.network import Tiny
+from trainables.pretrained import Pretrained
+
+
+def copy_of(backbone: Pretrained | Tiny, *, writable: bool) -> Any:
+    """A `GPT2Model` on the CPU. Unless it is `writable`, its weights' memory is the original's."""
+    original = load(backbone)
+    shared = () if writable else original.parameters()
+    return deepcopy(original, {id(p): nn.Parameter(p.data, requires_grad=False) for p in shared})
+
+
+@lru_cache(maxsize=1)
+def load(backbone: Pretrained | Tiny) -> Any:
+    if isinstance(backbone, Tiny):
+        with torch.random.fork_rng([]):  # A stage draws alike, whether or not it is the first.
+            model = GPT2Model(GPT2Config(**backbone.config))
+        model.load_state_dict(backbone.weights.load())
+    else:
+        model = GPT2Model.from_pretrained(backbone.folder(), dtype=torch.float32)
+    if model.config.activation_function == "gelu_new":
+        for block in model.h:
+            block.mlp.act = nn.GELU("tanh")  # The same function, in one kernel instead of seven.
+    return model
