@@ -16,12 +16,10 @@ from ray.tune.execution.tune_controller import TuneController
 from ray.tune.search import Searcher
 
 from trialtree import events
-from trialtree.cluster.hub import DAMAGED, PRUNED, Hub
-from trialtree.cluster.joining import HEAD, join
+from trialtree.cluster.driver import drive
+from trialtree.cluster.hub import Hub
+from trialtree.cluster.joining import HEAD
 from trialtree.cluster.pool import Pool
-from trialtree.driving import run_trial
-from trialtree.errors import DamageError, Pruned
-from trialtree.execution import Request
 from trialtree.feed import Orders
 from trialtree.job import Job
 from trialtree.storage.bucket import Bucket
@@ -102,7 +100,7 @@ class Cluster:
         self._runs += 1
         return tune.Tuner(
             tune.with_resources(
-                tune.with_parameters(_drive, job=self._job, hub=self._hub, judged=judged),
+                tune.with_parameters(drive, job=self._job, hub=self._hub, judged=judged),
                 tune.PlacementGroupFactory([HEAD]),
             ),
             tune_config=tune.TuneConfig(
@@ -166,40 +164,3 @@ class _Proposals(Searcher):
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "") -> None:
         pass
-
-
-def _drive(config: dict[str, str], job: Job, hub: Any, judged: bool) -> None:
-    join(job, hub)
-    trial = ray.get(hub.trial.remote(config["trial"]))
-    unsent: list[events.Event] = []
-    scored = False
-
-    def emit(event: events.Event) -> None:
-        # Most stages are found in the store, and a call for each would take longer than that.
-        nonlocal scored
-        unsent.append(event)
-        scored |= isinstance(event, events.TrialLogged)
-        if not isinstance(event, events.TrialUsed | events.TrialWaits):
-            ray.get(hub.emit.remote(*unsent))
-            unsent.clear()
-        if isinstance(event, events.TrialRestarted):
-            ray.get(hub.heard.remote())  # The sweep has then written its inputs again.
-
-    def compute(request: Request) -> str | None:
-        nonlocal scored
-        if judged and scored:
-            ray.get(hub.heard.remote())
-        scored = False
-        answer = hub.compute.remote(trial.id, request, *unsent)
-        unsent.clear()
-        try:
-            error: str | None = ray.get(answer)
-        except ray.exceptions.RayActorError:
-            raise SystemExit from None  # The sweep has ended, which is no failure of the trial.
-        if error == PRUNED:
-            raise Pruned
-        if error and error.startswith(DAMAGED):
-            raise DamageError(error.removeprefix(DAMAGED))
-        return error
-
-    run_trial(job, trial, compute, emit)
