@@ -70,7 +70,7 @@ def test_sampling_is_the_same_in_any_batch_and_follows_the_top_k():
 
     assert sample(6, 8) == sample(6, 8, batch_size=1) != sample(6, 8, seed=1)
     best, tokens = model.logits(model("new", torch.tensor([start])))[0, -1].topk(3)
-    drawn = [row[0] for row in sample(2000, 1)]
+    drawn = [row[0] if row else model.tokeniser.end for row in sample(2000, 1)]
     assert set(drawn) == set(tokens.tolist())
     shares = [drawn.count(token) / 2000 for token in tokens.tolist()]
     assert shares == pytest.approx(best.softmax(0).tolist(), abs=0.04)
