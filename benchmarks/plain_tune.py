@@ -61,8 +61,7 @@ def main(name: str, output: str, *changes: str) -> None:
 def _trial(axes: dict[str, Any], spec: Any, model: Tiny, scratch: Path) -> dict[str, Any]:
     from ray import train
 
-    # Ray's own classes, but for what would reach beyond loopback.
-    from trialtree.cluster.groups import _OneMachine, _Trainer
+    from benchmarks.plain_trainer import OnLoopback, PlainTrainer
 
     name = uuid4().hex
     settings = sweepfile.merge(spec.config, spec.variants[axes["variant"]] or {})
@@ -73,9 +72,9 @@ def _trial(axes: dict[str, Any], spec: Any, model: Tiny, scratch: Path) -> dict[
             metrics = lifelong.run(config, axes["seed"], _inputs(config, scratch))
         scores.write_text(json.dumps(metrics))
 
-    _Trainer(
+    PlainTrainer(
         work,
-        torch_config=_OneMachine(backend="gloo", init_method=(scratch / name).as_uri()),
+        torch_config=OnLoopback(backend="gloo", init_method=(scratch / name).as_uri()),
         scaling_config=train.ScalingConfig(resources_per_worker={"CPU": spec.resources.cpus}),
         run_config=train.RunConfig(name=name, storage_path=str(scratch / "train")),
     ).fit()

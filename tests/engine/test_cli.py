@@ -160,6 +160,7 @@ def test_predictions_in_another_encoding_are_refused_by_line(tmp_path):
     [
         ("trialtree.cli, trialtree.runner", "trainables torch ray mlflow"),
         ("trainables.lifelong, trainables.commongen", "torch transformers datasets ray mlflow"),
+        ("trialtree.cluster.groups, trialtree.cluster.trials", "torch mlflow"),
         ("trainables.loop, trainables.lifelong.scaling", "ray mlflow"),
     ],
 )

@@ -1,11 +1,11 @@
 """What a worker does: it takes stages from the hub, until there are none for a while."""
 
+import os
 import traceback
 from typing import Any
 
 import ray
 import ray.train
-from ray.train.torch import get_device
 
 from trialtree import events
 from trialtree.cluster.hub import DAMAGED, PRUNED
@@ -19,7 +19,7 @@ def serve(config: dict[str, Any]) -> None:
     job, hub, group = config["job"], config["hub"], config["group"]
     join(job, hub)
     rank = ray.train.get_context().get_world_rank()
-    device = str(get_device()) if job.slot.gpus else "cpu"
+    device = _take_gpu() if job.slot.gpus else "cpu"
     # At once, or a worker that waits for a shared stage would still have this before it.
     job.sources.preload(job.trainable.partition(":")[0])
     done = None
@@ -36,6 +36,17 @@ def serve(config: dict[str, Any]) -> None:
             _report(hub, group, request.key, error)
             if job.slot.gpus or together:
                 raise  # The other ranks may be stuck in a collective, or the GPU in a bad state.
+
+
+def _take_gpu() -> str:
+    """Makes the GPU that Ray has assigned this thread's default, and DeepSpeed's."""
+    import torch
+    from ray.train.torch import get_device
+
+    device = get_device()
+    torch.cuda.set_device(device)
+    os.environ["LOCAL_RANK"] = str(device.index)  # DeepSpeed takes it for the GPU's index.
+    return str(device)
 
 
 def _run(
