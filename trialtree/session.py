@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 SAVE_SECONDS = 30
 """Between writes of the timings, the list of trials and the studies."""
+TRIALS_A_DRIVER = 6
+"""Handed out ahead. Tune ends a driver that finds none ready, and a new one takes seconds."""
 
 
 class Session(ExitStack):
@@ -121,7 +123,7 @@ class _Watch:
 
     def orders(self, prune: list[str]) -> Orders:
         state, slot = self.state, self.plan.slot
-        window = slot.capacity + 1 if self.feed.adaptive else 2 * slot.drivers
+        window = slot.capacity + 1 if self.feed.adaptive else TRIALS_A_DRIVER * slot.drivers
         start: list[Trial] = []
         while not self.exhausted and len(state.trials) - len(state.records) < window:
             batch = self.feed.take()
