@@ -16,7 +16,7 @@ from trainables.lifelong.losses import folded_loss, train_loss
 from trainables.lifelong.model import RoutedGPT2, fuse, fuse_at_once
 from trainables.lifelong.network import Format, Route
 from trainables.lifelong.tokens import Sample
-from trainables.loop import Shard
+from trainables.loop import Shard, autocast
 
 
 class Unrecorded:
@@ -45,6 +45,7 @@ def test_buckets_are_few_and_waste_little():
 @pytest.mark.parametrize("frozen", [False, True])
 def test_the_loss_in_chunks_equals_cross_entropy(monkeypatch, chunk, frozen):
     monkeypatch.setattr(head, "CHUNK", chunk)
+    monkeypatch.setattr(head, "TILE", chunk)
     torch.manual_seed(0)
     model = torch.nn.ParameterList([torch.randn(10, 6), torch.randn(13, 6)])
     hidden, matrix = model
@@ -53,6 +54,15 @@ def test_the_loss_in_chunks_equals_cross_entropy(monkeypatch, chunk, frozen):
     nll = torch.nn.functional.cross_entropy(hidden @ matrix.T + bias, labels, reduction="none")
     ours = head.weighted_nll(hidden, matrix, labels, weights, bias)
     assert_same_loss(3 * ours, 3 * (nll * weights).sum(), model)
+
+
+@pytest.mark.parametrize("words", [1, head.TILE, 2 * head.TILE + 5])
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_logits_in_tiles_equal_one_product(words, precision):
+    torch.manual_seed(0)
+    hidden, matrix = torch.randn(3, 4, 8)[:, -1], torch.randn(words, 8)
+    with autocast("cpu", precision):
+        torch.testing.assert_close(head.product(hidden, matrix), hidden @ matrix.T)
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])

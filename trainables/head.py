@@ -8,8 +8,20 @@ from torch import Tensor
 
 CHUNK = 1024
 """The tokens whose logits exist at one time."""
+TILE = 1024
+"""The words of one product on a CPU, which is up to twice as slow on a whole vocabulary."""
 GPU_ALIGNMENT = 64
 """A GPU's fastest matrix kernels need such sizes, which GPT-2's and BART's vocabularies lack."""
+
+
+def product(hidden: Tensor, matrix: Tensor) -> Tensor:
+    """`hidden @ matrix.T`, for a matrix of hidden states that needs no gradient."""
+    if not _plain_cpu(hidden):
+        return hidden @ matrix.T
+    scores = hidden.new_empty(len(hidden), len(matrix))
+    for words, columns in zip(matrix.split(TILE), scores.split(TILE, 1), strict=True):
+        torch.mm(hidden, words.T, out=columns)
+    return scores
 
 
 def weighted_nll(
@@ -40,11 +52,12 @@ class _WeightedNll(torch.autograd.Function):
         of_matrix = None
         for start in range(0, len(hidden), CHUNK):
             rows = slice(start, start + CHUNK)
-            scores = hidden[rows] @ table.T
+            scores = product(hidden[rows], table)
             scores[:, words:] = -math.inf
             if bias is not None:
                 scores[:, :words] += bias
-            scores = scores.log_softmax(1, dtype=torch.float32)
+            into = scores if _plain_cpu(hidden) else None  # Fresh memory costs more than the sums.
+            scores = torch.log_softmax(scores, 1, dtype=torch.float32, out=into)
             loss -= (scores.gather(1, labels[rows]) * weights[rows]).sum()
             # By the logits, the loss's slope is the softmax less the label's one-hot vector.
             scores.exp_().mul_(weights[rows]).scatter_add_(1, labels[rows], -weights[rows])
@@ -60,6 +73,10 @@ class _WeightedNll(torch.autograd.Function):
     def backward(context: Any, factor: Tensor) -> tuple[Tensor | None, ...]:
         scaled = (None if known is None else known.mul_(factor) for known in context.saved_tensors)
         return *scaled, None, None, None
+
+
+def _plain_cpu(hidden: Tensor) -> bool:
+    return hidden.is_cpu and not torch.is_autocast_enabled("cpu")
 
 
 def _for_products(matrix: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import DynamicCache
 
-from trainables import graphs
+from trainables import graphs, head
 from trainables.lifelong.model import RoutedGPT2
 from trainables.tensors import upload
 
@@ -50,7 +50,7 @@ class Reader:
             use_cache=True,
             **options,
         )
-        return self.model.logits(hidden[:, -1])
+        return head.product(hidden[:, -1], self.model.head).float()
 
 
 class GraphReader(Reader):
