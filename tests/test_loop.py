@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import subprocess
 import sys
 from functools import partial
 
@@ -10,7 +9,7 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from tests.harness import ROOT
+from tests.harness import on_two_ranks
 from tests.lifelong.tiny import routed, rows
 from trainables import loop
 from trainables.lifelong.losses import train_loss
@@ -84,23 +83,8 @@ def test_packed_steps_equal_plain_pytorch(zero, accumulation, clip):
 
 @pytest.mark.slow
 def test_two_workers_equal_plain_pytorch(tmp_path):
-    workers = [
-        subprocess.Popen(
-            [sys.executable, "-m", "tests.test_loop", (tmp_path / "meet").as_uri()],
-            cwd=ROOT,
-            env=os.environ
-            | {"LOCAL_RANK": str(rank), "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for rank in (0, 1)
-    ]
-    try:
-        for worker in workers:
-            assert worker.communicate(timeout=600)[0].count("agrees") == len(CASES)
-    finally:
-        for worker in workers:
-            worker.kill()
+    printed = on_two_ranks("-m", "tests.test_loop", (tmp_path / "meet").as_uri())
+    assert [text.count("agrees") for text in printed] == [len(CASES)] * 2
 
 
 @pytest.mark.parametrize("zero", [0, 1, 2])

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-import time
 import unicodedata
 
 import pyarrow
@@ -209,13 +208,13 @@ def test_a_faulty_file_is_named_with_its_place_and_cause(load, content, cause):
     assert all(part in str(error.value) for part in ("task mine", "faulty", cause))
 
 
-def test_a_huge_file_is_refused_unread(local, write):
+def test_a_huge_file_is_refused_unread(local, write, monkeypatch):
     with write("huge.csv", CSV).open("r+b") as stream:
         stream.truncate(50 << 30)
-    declared, start = OwnTask(train="huge.csv", metric="em"), time.process_time()
+    monkeypatch.setattr("pathlib.Path.read_bytes", lambda path: pytest.fail(f"read {path}"))
+    declared = OwnTask(train="huge.csv", metric="em")
     with pytest.raises(InputError, match=r"huge\.csv is too large.* 128 MiB"):
         own.load("mine", declared, local, train_rows=1, eval_rows=1)
-    assert time.process_time() - start < 1
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import InlineSession, free_port, plan_of
+from tests.harness import InlineSession, plan_of
 from trialtree import Blob, Config, InputError, keep_model, log_artifact, stage
 from trialtree.cli import main
 from trialtree.credentials import without_password
 from trialtree.feed import Feed
 from trialtree.manifest import Manifest
+from trialtree.ports import free_port
 from trialtree.store import Store
 from trialtree.stored import StoredSweep
 

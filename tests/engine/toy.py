@@ -38,10 +38,8 @@ def base(folder: str, numbers: Blob[list[float]], seed: int, gate: bool) -> Blob
 
 
 @stage
-def finish(folder: str, weights: Blob, factor: int, fault: str | None) -> float:
-    note(folder, f"finish {factor} {fault} {weights.name[:6]}")
-    if fault == "raise":
-        raise ValueError("a planned fault")
+def finish(folder: str, weights: Blob, factor: int) -> float:
+    note(folder, f"finish {factor} {weights.name[:6]}")
     return weights.load()["w"].sum().item() * factor
 
 
@@ -59,6 +57,6 @@ def run(config: Toy, seed: int, inputs: Blob[list[float]]):
         one_rank_raises()
     with scope("first"):
         weights = base(config.folder, inputs, seed, config.gate)
-    score = finish(config.folder, weights, config.factor, config.fault)
+    score = finish(config.folder, weights, config.factor)
     log_artifact("out/score.txt", str(score))
     return {"test/score": score, "pass@1": 1, "absent": None}

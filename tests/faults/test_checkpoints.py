@@ -1,8 +1,6 @@
 """Two workers resume as one, under each stage of ZeRO."""
 
 import os
-import subprocess
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.faults.learner import FAULTY_STEP, STEPS, total, trained
-from tests.harness import ROOT, CutOff, plan_of
+from tests.harness import CutOff, on_two_ranks, plan_of
 from trainables.settings import Engine
 from trialtree import Config, stage
 from trialtree.execution import Request, run_stage
@@ -39,18 +37,7 @@ def run(config: Config, seed: int):
 def test_two_workers_resume_exactly_and_both_start_over_if_one_part_is_damaged(tmp_path):
     (tmp_path / "s.yaml").write_text("trainable: tests.faults.test_checkpoints:run")
     script = f"from tests.faults.test_checkpoints import work; work({str(tmp_path)!r})"
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    workers = [
-        subprocess.Popen(
-            [sys.executable, "-c", script], cwd=ROOT, env=environment | {"LOCAL_RANK": rank}
-        )
-        for rank in "01"
-    ]
-    try:
-        assert [worker.wait(300) for worker in workers] == [0, 0]
-    finally:
-        for worker in workers:
-            worker.kill()
+    on_two_ranks("-c", script)
     assert len(list(tmp_path.glob("store/stages/*/*"))) == len(CASES)
     assert len(Store(tmp_path / "store").damaged()) == 1
 

@@ -5,7 +5,6 @@ import shutil
 import socket
 import subprocess
 import threading
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -13,8 +12,9 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.faults.learner import FAULTY_STEP
-from tests.harness import command, eventually, free_port, inline, started
+from tests.harness import command, eventually, inline, mlflow_answers, started
 from trialtree.mirror import rebuild
+from trialtree.ports import free_port
 from trialtree.store import Store
 from trialtree.stored import StoredSweep
 
@@ -74,10 +74,6 @@ def remote(bench_in, s3, tmp_path_factory):
     served.mkdir()
     database, relay = f"sqlite:///{served}/runs.db", Relay(port)
 
-    def healthy():
-        with suppress(OSError):
-            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").status == 200
-
     def log():
         return "".join(path.read_text() for path in bench.home.glob("logs/*"))
 
@@ -88,7 +84,7 @@ def remote(bench_in, s3, tmp_path_factory):
         started("ui", "--home", served, "--tracking-uri", database, "--port", port),
         ThreadPoolExecutor(1) as thread,
     ):
-        eventually(healthy)
+        eventually(lambda: mlflow_answers(port))
         running = thread.submit(
             bench.sweep, *options, env={"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
         )

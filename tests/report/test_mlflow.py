@@ -2,15 +2,13 @@
 
 import re
 import shutil
-import socket
-import urllib.request
-from contextlib import suppress
 
 import pytest
 
-from tests.harness import eventually, started
+from tests.harness import eventually, mlflow_answers, started
 from tests.report.made import run_report, store_sweep
 from trialtree import Blob
+from trialtree.ports import free_port
 from trialtree.records import Use
 from trialtree.report import build, conclusion, front, markdown
 from trialtree.sweepfile import SweepFile
@@ -62,21 +60,16 @@ def concluded(home):
 def test_the_report_is_two_clicks_away_and_trials_can_be_filtered_and_grouped(tmp_path, capsys):
     playwright = pytest.importorskip("playwright.sync_api")
     concluded(tmp_path)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        url = f"http://127.0.0.1:{probe.getsockname()[1]}"
-
-    def healthy():
-        with suppress(OSError):
-            return urllib.request.urlopen(f"{url}/health").status == 200
-
-    serving = started("ui", "--home", tmp_path, "--port", url.rpartition(":")[2])
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    serving = started("ui", "--home", tmp_path, "--port", port)
     with serving, playwright.sync_playwright() as driver:
         context = driver.chromium.launch(executable_path=CHROMIUM, args=OFFLINE).new_context(
             viewport={"width": 1800, "height": 1000}
         )
         context.set_default_timeout(120_000)
         playwright.expect.set_options(timeout=120_000)
-        eventually(healthy)
+        eventually(lambda: mlflow_answers(port))
         page = context.new_page()
         page.goto(url)
         page.get_by_role("link", name="made", exact=True).click()
