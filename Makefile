@@ -26,8 +26,9 @@ faults: $(READY)
 checks: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 # Each runs within network, PID and mount namespaces of its own. docs/cluster.md has their needs.
 autoscaler lab: $(READY)
-	$(BIN)/python -m tests.cluster.$@
+	$(BIN)/python -m tests.clusters.$@

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import dmea, sweep
 from benchmarks.agreement import TOLERANCE, Comparison
 from benchmarks.setting import Setting, positive, require_gpu
-from trainables.settings import Engine
+from trainables.training.config import Engine
 from trialtree import InputError
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.setting import Setting
-from trainables.graphs import LossGraphs
-from trainables.loop import Shard, autocast
+from trainables.training.cuda_graphs import LossGraphs
+from trainables.training.loop import Shard, autocast
 
 TOLERANCE = {"fp32": 1e-3, "bf16": 5e-2}
 """Of relative errors. bf16 keeps under three digits."""

@@ -17,7 +17,7 @@ from benchmarks.setting import OPTIMISER, Setting
 from benchmarks.timing import Clock, time_our_loop
 from trainables.commongen.fitting import batch_loss
 from trainables.commongen.writer import Pair, Writer
-from trainables.loop import autocast
+from trainables.training.loop import autocast
 
 BATCH_SIZE = 32
 

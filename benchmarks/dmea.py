@@ -16,7 +16,7 @@ from trainables.lifelong import decoding
 from trainables.lifelong.losses import train_loss
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.tokens import Sample
-from trainables.loop import Shard, autocast
+from trainables.training.loop import Shard, autocast
 
 BATCH_SIZE = 4
 CANDIDATES = ("first", "second", "third", "fourth", TASK)

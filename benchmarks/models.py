@@ -15,6 +15,7 @@ from transformers import (
 )
 
 from benchmarks.setting import Setting
+from trainables.common.pretrained import Pretrained
 from trainables.commongen import tiny
 from trainables.commongen.backbone import Tiny
 from trainables.commongen.writer import Writer
@@ -22,8 +23,7 @@ from trainables.lifelong import backbone
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.network import Format, Network, Route, module_name
 from trainables.lifelong.tokens import END, word_level
-from trainables.pretrained import Pretrained
-from trialtree.stages import Context
+from trialtree.core.stage import Context
 
 TASK = "task"
 MAX_TOKENS = 1014

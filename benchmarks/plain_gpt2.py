@@ -17,7 +17,7 @@ from benchmarks.setting import MU, Setting
 from trainables.lifelong.losses import ANS_WEIGHT
 from trainables.lifelong.model import SITES, RoutedGPT2
 from trainables.lifelong.tokens import Sample
-from trainables.tensors import IGNORED
+from trainables.training.tensors import IGNORED
 
 
 class PlainGPT2(nn.Module):

@@ -2,8 +2,8 @@
 
 from ray.train.torch import TorchConfig, TorchTrainer
 
-from trialtree.cluster.groups import Trainer
-from trialtree.cluster.ranks import OneMachine
+from trialtree.execution.ray.backend_local import OneMachine
+from trialtree.execution.ray.worker_group import Trainer
 
 
 class PlainTrainer(TorchTrainer, Trainer):

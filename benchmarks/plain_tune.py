@@ -12,14 +12,15 @@ from typing import Any
 from uuid import uuid4
 
 from trainables import lifelong
-from trainables.lifelong.config import Lifelong
 from trainables.lifelong.network import Tiny
 from trainables.lifelong.stages.warm_up import warm_up
 from trainables.lifelong.synthetic import VOCABULARY
-from trialtree import Setup, sweepfile
-from trialtree.cluster.local import private_ray
-from trialtree.machine import Machine
-from trialtree.stages import Context, Stage
+from trainables.lifelong.trial import LifelongTrial
+from trialtree import Setup
+from trialtree.core.stage import Context, Stage
+from trialtree.environment.detect import detect_machine
+from trialtree.execution.ray.start_local import private_ray
+from trialtree.planning import sweep_file
 
 
 class _Warmed(Context):
@@ -33,14 +34,14 @@ class _Warmed(Context):
 
 
 def main(name: str, output: str, *changes: str) -> None:
-    spec, machine = sweepfile.load(name, "demo", changes).spec, Machine.detect()
+    spec, machine = sweep_file.load(name, "demo", changes).spec, detect_machine()
     slot = machine.slot(spec.resources)
     with private_ray(machine, slot) as scratch:
         from ray import tune
 
-        from trialtree.cluster.joining import HEAD
+        from trialtree.execution.ray.bootstrap import HEAD
 
-        config = Lifelong(**spec.config, order=spec.grid["order"][0])
+        config = LifelongTrial(**spec.config, order=spec.grid["order"][0])
         model = warm_up(VOCABULARY, _inputs(config, scratch).backbone)
         space = {"variant": spec.variants, **spec.grid, "seed": spec.seeds}
         results = tune.Tuner(
@@ -64,8 +65,8 @@ def _trial(axes: dict[str, Any], spec: Any, model: Tiny, scratch: Path) -> dict[
     from benchmarks.plain_trainer import OnLoopback, PlainTrainer
 
     name = uuid4().hex
-    settings = sweepfile.merge(spec.config, spec.variants[axes["variant"]] or {})
-    config, scores = Lifelong(**settings, order=axes["order"]), scratch / f"{name}.json"
+    settings = sweep_file.merge(spec.config, spec.variants[axes["variant"]] or {})
+    config, scores = LifelongTrial(**settings, order=axes["order"]), scratch / f"{name}.json"
 
     def work() -> None:
         with _Warmed(model).installed():
@@ -81,7 +82,7 @@ def _trial(axes: dict[str, Any], spec: Any, model: Tiny, scratch: Path) -> dict[
     return {"scores": json.loads(scores.read_text())}
 
 
-def _inputs(config: Lifelong, home: Path) -> Any:
+def _inputs(config: LifelongTrial, home: Path) -> Any:
     return config.prepare(Setup(home, profile="demo")).inputs
 
 

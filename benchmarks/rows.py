@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from transformers import AutoTokenizer
 
 from benchmarks.setting import Setting
+from trainables.common.examples import Example
 from trainables.commongen import corpus, masking
 from trainables.commongen.writer import Pair
 from trainables.data import tasks
-from trainables.data.examples import Example
 from trainables.lifelong.batches import draw
 from trainables.lifelong.tokens import Sample
 from trialtree import Setup

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from trainables.settings import AdamW, Engine, Precision
+from trainables.training.config import AdamW, Engine, Precision
 
 OPTIMISER = AdamW(lr=1e-4, eps=1e-6, weight_decay=0.01, clip=1.0)
 MU = 0.25

@@ -15,8 +15,8 @@ from torch import Tensor, multiprocessing
 
 from benchmarks import dmea, models, rows
 from benchmarks.setting import OPTIMISER, Setting, require_gpu
-from trainables import loop
-from trainables.settings import Engine
+from trainables.training import loop
+from trainables.training.config import Engine
 
 COUNTS = (1, 2, 4)
 SECONDS = 3.0

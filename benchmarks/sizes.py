@@ -17,7 +17,7 @@ from trainables.commongen.settings import Decoding
 from trainables.lifelong import decoding
 from trainables.lifelong.batches import DECODING_BATCH
 from trainables.lifelong.tokens import SPECIAL_TOKENS
-from trainables.settings import Engine
+from trainables.training.config import Engine
 
 PLAIN = [Engine(), Engine(precision="bf16")]
 TUNED = [Engine(precision="bf16", compile=True, zero_stage=stage) for stage in (0, 2)]

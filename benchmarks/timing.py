@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.setting import OPTIMISER, Setting
-from trainables import loop
+from trainables.training import loop
 
 T = TypeVar("T")
 

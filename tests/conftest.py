@@ -5,9 +5,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import yaml
 from hypothesis import settings
 
-from trialtree.sources import Sources
+from trialtree.planning.code_snapshot import CodeSnapshot
 
 os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true", TRIALTREE_LOCAL="1"
@@ -31,7 +32,9 @@ def own_imports(tmp_path_factory):
     path, finders, scratch = list(sys.path), list(sys.meta_path), tmp_path_factory.getbasetemp()
     yield
     sys.path[:] = path + [p for p in sys.path if p not in path and not p.startswith(str(scratch))]
-    sys.meta_path[:] = [f for f in sys.meta_path if f in finders or not isinstance(f, Sources)]
+    sys.meta_path[:] = [
+        f for f in sys.meta_path if f in finders or not isinstance(f, CodeSnapshot)
+    ]
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(scratch)):
             del sys.modules[name]
@@ -80,3 +83,29 @@ def warm_home(tmp_path_factory):
     floor = ("variants={floor: {method: copy_input}}", "grid.order=[[tv]]", "seeds=[1]")
     inline("dmea_ablations", first, *floor)
     return lambda: shutil.copytree(first, tmp_path_factory.mktemp("home"), dirs_exist_ok=True)
+
+
+@pytest.fixture(scope="session")
+def write_toy():
+    def write(folder):
+        shutil.copy(Path(__file__).with_name("toy.py"), folder)
+        (folder / "toy.yaml").write_text(
+            "trainable: toy:run\n"
+            f"config: {{folder: '{folder}'}}\n"
+            "variants: {one: {}, two: {factor: 2}}\n"
+            "seeds: [1, 2]\n"
+            "resources: {gpus: 0}\n"
+        )
+        return folder / "toy.yaml"
+
+    return write
+
+
+@pytest.fixture
+def toy(write_toy, tmp_path):
+    return write_toy(tmp_path)
+
+
+@pytest.fixture
+def launch():
+    return yaml.safe_load((Path(__file__).parents[1] / "cluster.yaml").read_text())

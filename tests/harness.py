@@ -14,17 +14,19 @@ from pathlib import Path
 
 import psutil
 
-from trialtree import Setup, events, sweepfile
-from trialtree.driving import run_trial
-from trialtree.errors import Pruned
-from trialtree.execution import run_stage
-from trialtree.job import Job
-from trialtree.limits import Limits
-from trialtree.machine import Machine
-from trialtree.plan import Plan
-from trialtree.session import Session
-from trialtree.store import Store
-from trialtree.timings import Timings
+from trialtree import Setup
+from trialtree.core.errors import Pruned
+from trialtree.environment.machine import Machine
+from trialtree.execution import events
+from trialtree.execution.context import SweepContext
+from trialtree.execution.stage_runner import run_stage
+from trialtree.execution.trial_runner import run_trial
+from trialtree.planning import sweep_file
+from trialtree.planning.plan import Plan
+from trialtree.store.store import Store
+from trialtree.store.timings import Timings
+from trialtree.workflows.budget import Limits
+from trialtree.workflows.session import Session
 
 ROOT = Path(__file__).parent.parent
 
@@ -123,7 +125,7 @@ class Ran:
 
 
 def plan_of(name, home, *settings, only=(), share=True, profile="demo", data_dir=None):
-    loaded = sweepfile.load(str(name), profile, settings)
+    loaded = sweep_file.load(str(name), profile, settings)
     setup = Setup(Path(home), data_dir, profile)
     return Plan(loaded, setup, Machine(2, ()), only=only, share=share)
 
@@ -133,7 +135,7 @@ def inline(name, home, *settings, **options):
     plan = plan_of(name, home, *settings, **options)
     store, ran = Store(Path(home) / "store"), Ran()
     store.put_blobs(plan.blobs.values())
-    job = Job.of(plan, store)
+    job = SweepContext.of(plan, store)
 
     def compute(request):
         ran.requests[request.key] = request

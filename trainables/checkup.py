@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trainables import pretrained
+from trainables.common import pretrained
 from trainables.commongen import corpus
 from trainables.commongen.metrics import java, toolkit
 from trainables.data import files, tasks

@@ -3,13 +3,13 @@
 The names below are the whole public API; docs/stages.md and docs/own-method.md describe them.
 """
 
-from trialtree.blob import Blob
-from trialtree.config import Config, Prepared, Setup
-from trialtree.errors import InputError
-from trialtree.frames import sweep
-from trialtree.function import Function
-from trialtree.sketches import Sketch, sketch
-from trialtree.stages import (
+from trialtree.api import sweep
+from trialtree.core.blob import Blob
+from trialtree.core.config import Config, Prepared, Setup
+from trialtree.core.errors import InputError
+from trialtree.core.function import Function
+from trialtree.core.sketch import Sketch, sketch
+from trialtree.core.stage import (
     checkpoint,
     device,
     keep_model,

@@ -1,6 +1,6 @@
 from tests.harness import assert_resumes_exactly, inline, plan_of
-from trialtree.job import Job
-from trialtree.store import Store
+from trialtree.execution.context import SweepContext
+from trialtree.store.store import Store
 
 STAGES = ("pretraining", "finetuning")
 
@@ -17,7 +17,9 @@ def test_both_stages_resume_exactly_with_the_best_epoch_so_far(tmp_path, save_mo
         *(f"config.{stage}.{size}" for stage in STAGES for size in ("epochs=4", "batch_size=4")),
     ]
     ran = inline("bart_ablations", tmp_path, *settings)
-    job = Job.of(plan_of("bart_ablations", tmp_path, *settings), Store(tmp_path / "store"))
+    job = SweepContext.of(
+        plan_of("bart_ablations", tmp_path, *settings), Store(tmp_path / "store")
+    )
     trained = [request for request in ran.requests.values() if request.on == "group"]
     assert len(trained) == 2
     for request in trained:

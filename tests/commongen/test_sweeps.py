@@ -4,15 +4,15 @@ import sys
 import pytest
 
 from trainables.commongen.config import CommonGenConfig
-from trialtree import sweepfile
+from trialtree.planning import sweep_file
 
 SWEEPS = ["main", "ablations", "mask_probability", "few_shot", "continual"]
 
 
 def configs(name, profile):
-    spec = sweepfile.load(f"bart_{name}", profile).spec
+    spec = sweep_file.load(f"bart_{name}", profile).spec
     return {
-        variant: CommonGenConfig(**sweepfile.merge(spec.config, changes or {}))
+        variant: CommonGenConfig(**sweep_file.merge(spec.config, changes or {}))
         for variant, changes in spec.variants.items()
     }
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 import pytest
 
 from trainables.commongen import ratings, run, transfer
-from trainables.commongen.config import CommonGenConfig
 from trainables.commongen.metrics.rouge import Rouge
-from trialtree import InputError, codec
-from trialtree.stages import Context
-from trialtree.sweepfile import merge
+from trainables.commongen.trial import CommonGenTrial
+from trialtree import InputError
+from trialtree.core import codec
+from trialtree.core.stage import Context
+from trialtree.planning.sweep_file import merge
 
 DEMO = {
     "model": "tiny-bart",
@@ -52,7 +53,7 @@ def trial(setup, warm_ups):
     results = dict(warm_ups)
 
     def trial(changes, metrics=("rouge",)):
-        config = CommonGenConfig(**merge(DEMO, changes))
+        config = CommonGenTrial(**merge(DEMO, changes))
         prepared, memory = config.prepare(setup), Memory(results)
         with memory.installed():
             inputs = replace(prepared.inputs, metrics=dict.fromkeys(metrics, ""))
@@ -183,7 +184,7 @@ def test_transfer_gives_the_brackets_of_table_3():
 )
 def test_bad_settings_are_refused_before_any_work(setup, changes, message):
     with pytest.raises(InputError, match=message):
-        CommonGenConfig(**merge(DEMO, changes)).prepare(setup)
+        CommonGenTrial(**merge(DEMO, changes)).prepare(setup)
 
 
 @pytest.mark.parametrize(
@@ -194,9 +195,9 @@ def test_an_unsuitable_checkpoint_is_refused(setup, save_model, change, message)
     path = save_model("bart") / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(InputError, match=message):
-        CommonGenConfig(model=str(path.parent)).prepare(setup)
+        CommonGenTrial(model=str(path.parent)).prepare(setup)
 
 
 def test_a_warm_up_longer_than_the_run_is_announced(setup):
-    config = CommonGenConfig(**merge(DEMO, {"finetuning": {"warmup_steps": 10_000}}))
+    config = CommonGenTrial(**merge(DEMO, {"finetuning": {"warmup_steps": 10_000}}))
     assert "ends after 20 of its 10000 warm-up steps" in " ".join(config.prepare(setup).notes)

@@ -4,14 +4,14 @@ import pytest
 import torch
 from transformers import get_linear_schedule_with_warmup
 
-from trainables import pretrained
+from trainables.common import pretrained
 from trainables.commongen import fitting, synthetic
 from trainables.commongen.backbone import Tiny
 from trainables.commongen.masking import Corruption
 from trainables.commongen.settings import Decoding, Training
 from trainables.commongen.stages.pretrain import pretrain
 from trainables.commongen.writer import Writer
-from trainables.settings import AdamW, Engine
+from trainables.training.config import AdamW, Engine
 from trialtree import Blob
 
 SOURCES = ["boy ball", "park dog girl throw hat", "kick"]

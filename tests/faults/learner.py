@@ -6,7 +6,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from trainables.settings import AdamW, Engine
+from trainables.training.config import AdamW, Engine
 from trialtree import Blob, Config, keep_model, log_artifact, stage
 
 STEPS, FAULTY_STEP = 60, 35
@@ -35,7 +35,7 @@ def die(*_):
 def trained(seed, lr, width=8, steps=STEPS, before=lambda step: None, engine=Engine()):  # noqa: B008
     import torch
 
-    from trainables import loop
+    from trainables.training import loop
 
     torch.manual_seed(seed)
     layers = torch.nn.Linear(width, width), torch.nn.Dropout(0.2), torch.nn.Linear(width, 1)

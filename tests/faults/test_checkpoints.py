@@ -9,11 +9,11 @@ import pytest
 
 from tests.faults.learner import FAULTY_STEP, STEPS, total, trained
 from tests.harness import CutOff, on_two_ranks, plan_of
-from trainables.settings import Engine
+from trainables.training.config import Engine
 from trialtree import Config, stage
-from trialtree.execution import Request, run_stage
-from trialtree.job import Job
-from trialtree.store import Store
+from trialtree.execution.context import SweepContext
+from trialtree.execution.stage_runner import Request, run_stage
+from trialtree.store.store import Store
 
 CASES = [(0, False), (1, False), (2, False), (2, True)]
 steps_taken, cuts = [], []
@@ -47,7 +47,9 @@ def work(folder):
 
     rank, home = int(os.environ["LOCAL_RANK"]), Path(folder)
     dist.init_process_group("gloo", (home / "meet").as_uri(), rank=rank, world_size=2)
-    job = Job.of(plan_of(home / "s.yaml", home, "resources.workers=2"), Store(home / "store"))
+    job = SweepContext.of(
+        plan_of(home / "s.yaml", home, "resources.workers=2"), Store(home / "store")
+    )
     job = replace(job, checkpoint_seconds=0)
     for zero, damaged in CASES:
         request = Request(f"key{zero}{damaged}", learn.path, "group", {"zero": zero})

@@ -13,10 +13,10 @@ from mlflow import MlflowClient
 
 from tests.faults.learner import FAULTY_STEP
 from tests.harness import command, eventually, inline, mlflow_answers, started
-from trialtree.mirror import rebuild
-from trialtree.ports import free_port
-from trialtree.store import Store
-from trialtree.stored import StoredSweep
+from trialtree.environment.ports import free_port
+from trialtree.store.store import Store
+from trialtree.store.sweep_reader import StoredSweep
+from trialtree.tracking.sync import rebuild
 
 pytestmark = pytest.mark.faults
 

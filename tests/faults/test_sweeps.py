@@ -8,8 +8,8 @@ import pytest
 
 from tests.faults.learner import FAULTY_STEP
 from tests.harness import alive, command, eventually, inline, started
-from trialtree.claims import live_leases
-from trialtree.store import Store
+from trialtree.store.leases import live_leases
+from trialtree.store.store import Store
 
 pytestmark = pytest.mark.faults
 

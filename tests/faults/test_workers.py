@@ -7,7 +7,7 @@ from mlflow import MlflowClient
 
 from tests.faults.learner import FAULTY_STEP, STEPS
 from tests.harness import command
-from trialtree.cluster.hub import ATTEMPTS
+from trialtree.execution.ray.stage_queue import ATTEMPTS
 
 pytestmark = pytest.mark.faults
 

@@ -1,4 +1,4 @@
-from trialtree.stages import Context
+from trialtree.core.stage import Context
 
 
 class OnDevice(Context):

@@ -11,7 +11,7 @@ from trainables.commongen.settings import Decoding
 from trainables.commongen.writer import Writer
 from trainables.lifelong import readers
 from trainables.lifelong.decoding import generate
-from trainables.loop import autocast
+from trainables.training.loop import autocast
 
 pytestmark = pytest.mark.usefixtures("cuda")
 

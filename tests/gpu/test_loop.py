@@ -7,16 +7,16 @@ import torch
 
 from tests.gpu.device import OnDevice
 from tests.lifelong.tiny import NEW, OLD, random_network, routed, rows
-from trainables import loop
 from trainables.commongen import synthetic
 from trainables.commongen.backbone import Tiny
 from trainables.commongen.fitting import batch_loss
 from trainables.commongen.writer import Writer
-from trainables.graphs import LossGraphs
 from trainables.lifelong.losses import train_loss
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.tokens import Sample
-from trainables.settings import AdamW, Engine
+from trainables.training import loop
+from trainables.training.config import AdamW, Engine
+from trainables.training.cuda_graphs import LossGraphs
 
 pytestmark = pytest.mark.usefixtures("cuda")
 either_way = pytest.mark.parametrize("graphed", [False, True])

@@ -12,14 +12,14 @@ import yaml
 from tests.gpu.device import OnDevice
 from tests.lifelong.tiny import NEW, random_modules, random_network, rows
 from trainables import commongen, lifelong
-from trainables.commongen.config import CommonGenConfig
-from trainables.lifelong.config import Lifelong
+from trainables.commongen.trial import CommonGenTrial
 from trainables.lifelong.methods import METHODS
 from trainables.lifelong.network import Training
 from trainables.lifelong.stages.adapt import adapt
 from trainables.lifelong.stages.finetune import finetune
 from trainables.lifelong.stages.predict import predict
-from trainables.settings import AdamW, Engine
+from trainables.lifelong.trial import LifelongTrial
+from trainables.training.config import AdamW, Engine
 from trialtree import Blob, Setup
 
 pytestmark = pytest.mark.usefixtures("cuda")
@@ -54,7 +54,7 @@ def demo(sweep):
 
 
 def lifelong_trial(home, **changes):
-    config = Lifelong(**demo("dmea_methods") | changes)
+    config = LifelongTrial(**demo("dmea_methods") | changes)
     with Trial("cuda:0").installed():
         return lifelong.run(config, 1, config.prepare(Setup(home, profile="demo")).inputs)
 
@@ -80,7 +80,7 @@ def test_each_lifelong_method_learns(tmp_path, method, engine):
     ids=["bart", "bart-fast", "t5", "gpt2"],
 )
 def test_two_stage_bart_and_its_baselines_learn(tmp_path, changes):
-    config = CommonGenConfig(**demo("bart_main") | changes)
+    config = CommonGenTrial(**demo("bart_main") | changes)
     inputs = config.prepare(Setup(tmp_path, profile="demo")).inputs
     with Trial("cuda:0").installed():
         metrics = commongen.run(config, 1, replace(inputs, metrics={"rouge": ""}))

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.harness import ROOT, inline, plan_of, sweep
-from trialtree import codec
-from trialtree.store import Store
+from trialtree.core import codec
+from trialtree.store.store import Store
 
 ONE_ORDER = ("seeds=[1]", "grid.order=[random-3]", "config.first_tasks=3")
 VARIANTS = ("dmea", "no_transfer", "no_scaling", "no_initialization", "no_replay")

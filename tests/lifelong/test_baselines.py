@@ -9,7 +9,6 @@ from pytest import approx
 from transformers import GPT2Config, GPT2LMHeadModel
 
 from tests.lifelong.tiny import NEW, OLD, random_modules, random_network, rows
-from trainables import loop
 from trainables.lifelong import losses
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.network import Replay, Route, Training
@@ -18,7 +17,8 @@ from trainables.lifelong.stages.adapt import adapt
 from trainables.lifelong.stages.expand import expand
 from trainables.lifelong.stages.finetune import Elastic, finetune
 from trainables.lifelong.stages.importance import weigh
-from trainables.settings import AdamW, Engine
+from trainables.training import loop
+from trainables.training.config import AdamW, Engine
 from trialtree import Blob
 
 TRAIN = Blob(rows(6))

@@ -5,7 +5,7 @@ import pytest
 from trainables.lifelong.config import Lifelong
 from trainables.lifelong.notes import caveats
 from trialtree import InputError
-from trialtree.validation import checked
+from trialtree.core.validation import checked
 
 
 def config(**settings):

@@ -23,7 +23,7 @@ from trainables.lifelong.stages.select import Kept, select, subspace_similarity
 from trainables.lifelong.stages.subspace import find_subspace, leading_basis
 from trainables.lifelong.summaries import backward_transfer, forgetting, forward_transfer
 from trainables.lifelong.tokens import Sample
-from trainables.loop import Shard
+from trainables.training.loop import Shard
 from trialtree import Blob
 
 

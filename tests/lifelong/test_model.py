@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from transformers import GPT2Config, GPT2LMHeadModel, GPT2Model
 
 from tests.lifelong.tiny import NEW, OLD, random_network, routed, rows, uncached_greedy
-from trainables import pretrained
+from trainables.common import pretrained
 from trainables.lifelong import synthetic
 from trainables.lifelong.decoding import generate
 from trainables.lifelong.model import RoutedGPT2

@@ -13,7 +13,7 @@ from trainables.lifelong.scaling import checked_scale
 from trainables.lifelong.stages.initialise import initialise
 from trainables.lifelong.stages.select import Kept, select
 from trialtree import Blob, Function, InputError
-from trialtree.store import Store
+from trialtree.store.store import Store
 
 FILES = {
     "my_measure.py": """

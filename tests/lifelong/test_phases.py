@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from tests.lifelong.tiny import NEW, OLD, random_modules, random_network, rows
-from trainables import loop
 from trainables.lifelong import backbone, losses
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.network import Replay, Route, Training
 from trainables.lifelong.stages.adapt import adapt
 from trainables.lifelong.stages.expand import expand
 from trainables.lifelong.stages.finetune import finetune
-from trainables.settings import AdamW, Engine
+from trainables.training import loop
+from trainables.training.config import AdamW, Engine
 from trialtree import Blob
 
 TRAIN = Blob(rows(6))

@@ -1,6 +1,6 @@
 from tests.harness import assert_resumes_exactly, inline, plan_of
-from trialtree.job import Job
-from trialtree.store import Store
+from trialtree.execution.context import SweepContext
+from trialtree.store.store import Store
 
 
 def test_expansion_and_adaptation_with_remeasured_ratios_resume_exactly(warm_home):
@@ -8,7 +8,7 @@ def test_expansion_and_adaptation_with_remeasured_ratios_resume_exactly(warm_hom
     reusing = "{remeasure: true, initialization: false, c: 5}"
     settings = [f"variants={{dmea: {reusing}}}", "grid.order=[[e2e, res]]", "seeds=[1]"]
     ran = inline("dmea_ablations", home, *settings)
-    job = Job.of(plan_of("dmea_ablations", home, *settings), Store(home / "store"))
+    job = SweepContext.of(plan_of("dmea_ablations", home, *settings), Store(home / "store"))
     last = {request.stage.rpartition(":")[2]: request for request in ran.requests.values()}
     assert last["adapt"].arguments["ratios"] and last["adapt"].arguments["remeasure_with"]
     for name in ("expand", "adapt"):

@@ -4,13 +4,14 @@ import pytest
 
 from tests.harness import InlineSession, plan_of
 from tests.lifelong import histories
-from trialtree import InputError, sweepfile
-from trialtree.feed import Feed
-from trialtree.forecast import smoke
-from trialtree.forecast.outlook import outlook
-from trialtree.search.points import SearchFeed
+from trialtree import InputError
+from trialtree.execution.trial_source import TrialSource
+from trialtree.planning import sweep_file
+from trialtree.search.searcher import Searcher
 from trialtree.search.study import open_storage
-from trialtree.store import Store
+from trialtree.store.store import Store
+from trialtree.workflows import smoke
+from trialtree.workflows.cost.summary import outlook
 
 PART = (
     "search.space={expansion_epochs: [1, 2], epsilon: [0.9, 0.99], K: [1, 2], q: [4, 16]}",
@@ -23,7 +24,7 @@ PART = (
 
 def search_in(home, *settings, **options):
     plan, store = plan_of("dmea_search", home, *settings, **options), Store(home / "store")
-    return SearchFeed(plan, store, open_storage(home)), store
+    return Searcher(plan, store, open_storage(home)), store
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +70,7 @@ def test_no_test_row_reaches_a_search(searched, tmp_path):
 def test_the_demo_keeps_the_432_points_and_the_paper_profile_has_appendix_a8(tmp_path):
     search, _ = search_in(tmp_path)
     assert search.space.size == 432 and search.space.holds(search.branches["dmea"].default)
-    assert sweepfile.load("dmea_search", "paper").spec.search.space == {
+    assert sweep_file.load("dmea_search", "paper").spec.search.space == {
         "expansion_epochs": [6, 9, 12],
         "n": [50, 100, 200, 500],
         "epsilon": [0.9, 0.95, 0.99],
@@ -97,7 +98,7 @@ def test_a_smoke_run_times_every_kind_of_stage_on_the_longest_rows(warm_home):
 
     session = InlineSession(home)
     assert "adapt" in outlook(plan, None, session.store, None).cost.untimed
-    state = session.run(short, Feed(trials))
+    state = session.run(short, TrialSource(trials))
     session.close()
     assert {record.status for record in state.records.values()} == {"finished"}
     cost = outlook(plan, None, session.store, None).cost

@@ -4,12 +4,12 @@ import itertools
 import json
 
 from trialtree import Blob, cli
-from trialtree.records import Listed, SweepRecord, TrialRecord
+from trialtree.planning.sweep_file import SweepFile
 from trialtree.report import build
-from trialtree.report.blocks import Table
-from trialtree.store import Store
-from trialtree.stored import StoredSweep
-from trialtree.sweepfile import SweepFile
+from trialtree.report.document import Table
+from trialtree.store.records import SweepRecord, TrialRecord, TrialRef
+from trialtree.store.store import Store
+from trialtree.store.sweep_reader import StoredSweep
 
 PROVENANCE = {"commit": "c0de5", "uncommitted_edits": "true", "data.rows": "ab" * 32}
 
@@ -24,7 +24,7 @@ def store_sweep(home, spec, trial, *, name="made", profile="paper", notes=()):
         if (made := trial(**at)) is None:
             continue
         id_ = Blob([name, profile, values]).name[:16]
-        listed.append(Listed(id_, "v", at, "-".join(map(str, values))))
+        listed.append(TrialRef(id_, "v", at, "-".join(map(str, values))))
         if made == "stopped":
             continue
         record = TrialRecord(at, {}, PROVENANCE, "failed", "boom")

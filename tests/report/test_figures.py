@@ -3,12 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.report.made import report_of, shown, store_sweep, tables
-from trialtree.records import Point, Use
-from trialtree.report import lines, matrices, tree
-from trialtree.report.blocks import Picture
+from trialtree.planning.report_spec import Figure
+from trialtree.planning.sweep_file import SweepFile
+from trialtree.report.document import Picture
+from trialtree.report.figures import curves, heatmaps, sharing_tree
 from trialtree.report.results import Results
-from trialtree.report.spec import Figure
-from trialtree.sweepfile import SweepFile
+from trialtree.store.records import MetricPoint, StageUse
 
 SPEC = {"variants": {"a": {}, "b": {}}, "grid": {"rate": [10, 1]}, "seeds": [1, 2]}
 
@@ -23,8 +23,11 @@ def trial(variant, rate, seed):
         "predictions/test/t.txt": "".join(f"{variant} says {i}\n" for i in range(3)),
         "examples/test/t.json": [{"context": text} for text in ("one", "one", "two")],
     }
-    points = [Point("s", step, step * seed * rate, 0) for step in (1, 2)]
-    stages = [Use("1-p/train", f"k{seed}", 10.0), Use("score-2", f"{variant}{rate}{seed}", 1.0)]
+    points = [MetricPoint("s", step, step * seed * rate, 0) for step in (1, 2)]
+    stages = [
+        StageUse("1-p/train", f"k{seed}", 10.0),
+        StageUse("score-2", f"{variant}{rate}{seed}", 1.0),
+    ]
     return {"s": 2 * seed * rate, "_": {"artifacts": files, "points": points, "stages": stages}}
 
 
@@ -35,19 +38,19 @@ def results(tmp_path):
 
 
 def test_lines_hold_the_means_over_seeds_and_tell_what_is_left_out(results):
-    figure, remark = lines.curve(results, Figure(kind="curve", of="s"))
+    figure, remark = curves.curve(results, Figure(kind="curve", of="s"))
     assert [axes.get_title() for axes in figure.axes] == ["rate=10", "rate=1"]
     assert [list(line.get_ydata()) for line in figure.axes[1].lines] == [[1.5, 3], [1, 2]]
     assert remark.endswith("trials left out: 1 failed")
-    figure, _ = lines.sensitivity(results, Figure(kind="sensitivity", of="s", x="rate"))
+    figure, _ = curves.sensitivity(results, Figure(kind="sensitivity", of="s", x="rate"))
     assert figure.axes[0].containers[0].lines[0].get_xydata().tolist() == [[1, 3], [10, 30]]
 
 
 def test_a_matrix_is_the_mean_over_seeds_and_a_reused_module_keeps_its_colour(results):
-    figure, _ = matrices.matrix(results, Figure(kind="matrix", of="scores.json#test"))
+    figure, _ = heatmaps.matrix(results, Figure(kind="matrix", of="scores.json#test"))
     assert [text.get_text() for text in figure.axes[0].texts] == ["15", "4", "20"]
     assert figure.axes[3].get_title() == "rate=1, b (1 of 2)"
-    figure, _ = matrices.reuse(results, Figure(kind="reuse", of="modules.json"))
+    figure, _ = heatmaps.reuse(results, Figure(kind="reuse", of="modules.json"))
     first, second, reused, new = figure.axes[0].collections[0].get_facecolor().tolist()
     assert first == second == reused != new and len(figure.axes[0].texts) == 3
 
@@ -92,8 +95,10 @@ def test_a_figure_that_cannot_be_drawn_says_why(tmp_path, figure, cause):
 
 @given(st.lists(st.lists(st.integers(1, 8), unique=True, min_size=1), min_size=1, max_size=8))
 def test_the_tree_gives_each_trial_its_stages_and_counts_each_stage_once(keys):
-    chains = {str(i): [Use("s", str(k), float(k)) for k in chain] for i, chain in enumerate(keys)}
-    names, branches = tree.branches(chains)
+    chains = {
+        str(i): [StageUse("s", str(k), float(k)) for k in chain] for i, chain in enumerate(keys)
+    }
+    names, branches = sharing_tree.branches(chains)
     for row, name in enumerate(names):
         own = sorted((b.start, b.use) for b in branches if b.top <= row < b.top + b.trials)
         assert sorted(use for _, use in own) == sorted(chains[name])

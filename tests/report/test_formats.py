@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tests.report.made import run_report, store_sweep
-from trialtree.records import Point, Use
-from trialtree.report import data, markdown, page
-from trialtree.report.blocks import Cell, Report, Table
+from trialtree.report.document import Cell, Report, Table
+from trialtree.report.formats import csv_json, html, markdown
+from trialtree.store.records import MetricPoint, StageUse
 
 PIECES = [*"ab1 _*|`\\<>&#~$%[]()!=+-.:\"'\n", "<mask>", "&amp;", "<script>", "](x)", "é", "1."]
 TEXT = st.lists(st.sampled_from(PIECES), max_size=8).map("".join).filter(str.strip)
@@ -58,14 +58,14 @@ def test_a_note_keeps_its_code():
 @given(TEXT)
 @example(NASTY)
 def test_html(text):
-    read, plain = (Page(page.document(everywhere(t), "http://m")) for t in (text, "a"))
+    read, plain = (Page(html.document(everywhere(t), "http://m")) for t in (text, "a"))
     assert read.texts.count(text) == 9 and read.tags == plain.tags
 
 
 @given(TEXT)
 @example(NASTY)
 def test_csv(text):
-    rows = list(csv.reader(io.StringIO(data.as_csv(everywhere(text)), newline="")))
+    rows = list(csv.reader(io.StringIO(csv_json.as_csv(everywhere(text)), newline="")))
     cells = [cell for row in rows for cell in row if cell]
     assert len({len(row) for row in rows}) == 1 and len(cells) == 7
     for cell in cells:
@@ -83,10 +83,13 @@ def awkward(tmp_path):
             "predictions/test/t_1.txt": f"{NASTY} 中文 ā\x07\n",
             "m.json": [[seed, 2], [3, 4]],
         }
-        fields = {"artifacts": files, "points": [Point("s_%", i, score + i, 0) for i in (1, 2)]}
+        fields = {
+            "artifacts": files,
+            "points": [MetricPoint("s_%", i, score + i, 0) for i in (1, 2)],
+        }
         fields["stages"] = [
-            Use("a/$train_", f"k{seed}", 2.0),
-            Use("end", f"{variant}{n}{seed}", 1),
+            StageUse("a/$train_", f"k{seed}", 2.0),
+            StageUse("end", f"{variant}{n}{seed}", 1),
         ]
         return {"s_%": score, **{f"metric/{i}": 1e3 * i for i in range(9)}, "_": fields}
 

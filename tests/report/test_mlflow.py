@@ -8,10 +8,11 @@ import pytest
 from tests.harness import eventually, mlflow_answers, started
 from tests.report.made import run_report, store_sweep
 from trialtree import Blob
-from trialtree.ports import free_port
-from trialtree.records import Use
-from trialtree.report import build, conclusion, front, markdown
-from trialtree.sweepfile import SweepFile
+from trialtree.environment.ports import free_port
+from trialtree.planning.sweep_file import SweepFile
+from trialtree.report import artifacts, build, mlflow_links
+from trialtree.report.formats import markdown
+from trialtree.store.records import StageUse
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = [
@@ -26,21 +27,24 @@ OFFLINE = [
 
 
 def test_descriptions_fit_mlflow_and_keep_what_a_user_wrote():
-    text = front.run_description("| a     | 1 |\n" * 2000, "links")
-    assert len(text) <= front.LONGEST and text.endswith(f"| a | 1 |\n\n{front.CUT}")
+    text = mlflow_links.run_description("| a     | 1 |\n" * 2000, "links")
+    assert len(text) <= mlflow_links.LONGEST and text.endswith(f"| a | 1 |\n\n{mlflow_links.CUT}")
     about = "Mine."
     for parent in [*range(100, 130), 128]:
-        links = front.links("n", "1", f"run{parent}", "report.html", "v")
-        about = front.experiment_description(about, links, f"run{parent}")
+        links = mlflow_links.links("n", "1", f"run{parent}", "report.html", "v")
+        about = mlflow_links.experiment_description(about, links, f"run{parent}")
     assert re.findall(r"run(\d+)", about)[:3] == ["128", "129", "127"]
-    assert about.count(front.LEAD) == front.MOST_LINKED and about.endswith("Mine.")
+    assert about.count(mlflow_links.LEAD) == mlflow_links.MOST_LINKED and about.endswith("Mine.")
 
 
 def concluded(home):
     """A sweep whose MLflow database was lost, so that `ui` has to write it and mend its links."""
 
     def trial(variant, order, seed):
-        stages = [Use("train", f"k{seed}", 2.0), Use("score", f"{variant}{order}{seed}", 1.0)]
+        stages = [
+            StageUse("train", f"k{seed}", 2.0),
+            StageUse("score", f"{variant}{order}{seed}", 1.0),
+        ]
         return {"score": 10 * (variant != "plain") + seed, "_": {"stages": stages}}
 
     variants = dict.fromkeys(["plain", "<mask>"])
@@ -48,7 +52,7 @@ def concluded(home):
     sweep = store_sweep(home, spec, trial)
     record, spec = sweep.record, SweepFile.model_validate(sweep.record.spec)
     record.trials = [t._replace(run_id=f"{i:032x}") for i, t in enumerate(record.trials)]
-    blobs = {n: Blob.of_bytes(d) for n, d in conclusion.files(sweep, spec, {}).items()}
+    blobs = {n: Blob.of_bytes(d) for n, d in artifacts.files(sweep, spec, {}).items()}
     sweep.store.put_blobs(blobs.values())
     record.files = {name: blob.name for name, blob in blobs.items()}
     record.text = markdown.text(build.summary(sweep, spec))

@@ -7,7 +7,7 @@ from pytest import approx
 from scipy.stats import tstd, ttest_rel
 
 from tests.report.made import records, shown, store_sweep, tables
-from trialtree.report.paired import holm, t_test
+from trialtree.report.stats.significance import holm, t_test
 
 SCORES = st.integers(0, 10_000).map(lambda n: n / 100)
 

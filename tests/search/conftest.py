@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.harness import InlineSession, plan_of
-from trialtree.search.points import SearchFeed
+from trialtree.search.searcher import Searcher
 from trialtree.search.study import open_storage
-from trialtree.store import Store
+from trialtree.store.store import Store
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +40,7 @@ def hill(tmp_path, empty_studies, monkeypatch):
 def feed(hill):
     def make(*settings, **options):
         plan = plan_of(hill, hill.parent, *settings, **options)
-        return SearchFeed(plan, Store(hill.parent / "store"), open_storage(hill.parent))
+        return Searcher(plan, Store(hill.parent / "store"), open_storage(hill.parent))
 
     return make
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trainables.pretrained import Pretrained
+from trainables.common.pretrained import Pretrained
 
 Family = Literal["bart", "gpt2", "t5"]
 

@@ -6,10 +6,10 @@ from typing import Any
 from torch import Tensor
 from torch.nn.functional import dropout, scaled_dot_product_attention
 
-from trainables.graphs import LossGraphs, bucket
-from trainables.head import weighted_nll
-from trainables.packing import NoPacking, Packing
-from trainables.tensors import padded
+from trainables.training.cuda_graphs import LossGraphs, bucket
+from trainables.training.fused_loss import weighted_nll
+from trainables.training.packing import NoPacking, Packing
+from trainables.training.tensors import padded
 
 Layout = Packing | NoPacking
 

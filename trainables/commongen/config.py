@@ -4,12 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from trainables.commongen import preparation
 from trainables.commongen.masking import Layout, Selection
 from trainables.commongen.settings import Decoding, Training
 from trainables.commongen.study import Data
-from trainables.settings import AdamW, Engine
-from trialtree import Config, Prepared, Setup
+from trainables.training.config import AdamW, Engine
+from trialtree import Config
 
 
 class Pretraining(Training):
@@ -50,9 +49,6 @@ class CommonGenConfig(Config):
     engine: Engine = Engine()
     ratings: tuple[str, ...] | None = None
     """Paths of filled-in rating sheets. With a list, even an empty one, `human` is reported."""
-
-    def prepare(self, setup: Setup) -> Prepared:
-        return preparation.prepare(self, setup)
 
     def shortened(self) -> Self:
         """Without `n`, since a smoke run keeps few rows anyway, and without a warm-up, in which

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+from trainables.common.seeds import derive
 from trainables.commongen.backbone import Backbone
 from trainables.commongen.masking import Layout, prompt
 from trainables.commongen.settings import Decoding
-from trainables.seeds import derive
-from trainables.settings import Precision
+from trainables.training.config import Precision
 from trialtree import Blob
 
 HANDLER = "trainables.commongen.handler"

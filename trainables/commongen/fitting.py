@@ -8,11 +8,11 @@ from typing import Any
 
 from torch import Tensor
 
-from trainables import loop
+from trainables.common.seeds import derive
 from trainables.commongen.settings import Training
 from trainables.commongen.writer import Pair, Writer
-from trainables.seeds import derive
-from trainables.settings import Engine
+from trainables.training import loop
+from trainables.training.config import Engine
 
 
 def rate(step: int, warmup: int, total: int) -> float:

@@ -6,18 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
-from trainables import pretrained
+from trainables.common import pretrained
 from trainables.commongen import corpus, ratings, study, synthetic
 from trainables.commongen.backbone import Backbone, Family, Tiny
+from trainables.commongen.config import CommonGenConfig
 from trainables.commongen.masking import MASK
 from trainables.commongen.metrics import toolkit
 from trainables.commongen.metrics.official import SCORES
 from trialtree import Blob, InputError, Prepared, Setup
-
-if TYPE_CHECKING:
-    from trainables.commongen.config import CommonGenConfig
 
 TINY: dict[str, Family] = {f"tiny-{family}": family for family in get_args(Family)}
 WARM_UP_SENTENCES = 12_800
@@ -35,7 +33,7 @@ class Inputs:
     ratings: Blob[dict[str, list[int]]]
 
 
-def prepare(config: "CommonGenConfig", setup: Setup) -> Prepared:
+def prepare(config: CommonGenConfig, setup: Setup) -> Prepared:
     is_synthetic = config.data.source == "synthetic"
     given = ratings.read_sheets(config.ratings or ())
     splits = synthetic.splits() if is_synthetic else corpus.load(setup)
@@ -64,7 +62,7 @@ def _objectives(ready: dict[str, str]) -> tuple[str, ...]:
     return tuple(f"valid/{name}" for name in SCORES if name.partition("_")[0] in ready)
 
 
-def _backbone(config: "CommonGenConfig") -> Backbone:
+def _backbone(config: CommonGenConfig) -> Backbone:
     backbone: Backbone
     if config.model in TINY:
         if config.data.source != "synthetic":
@@ -110,7 +108,7 @@ def _background() -> Blob[list[str]]:
     return Blob(synthetic.background(WARM_UP_SENTENCES))
 
 
-def _notes(config: "CommonGenConfig", data: study.Study) -> Iterator[str]:
+def _notes(config: CommonGenConfig, data: study.Study) -> Iterator[str]:
     if config.data.source == "synthetic":
         yield "Synthetic data: these numbers say nothing about CommonGen or the paper."
     else:

@@ -15,8 +15,8 @@ from random import Random
 from statistics import fmean
 from typing import Any, Protocol, TypedDict
 
+from trainables.common.seeds import derive
 from trainables.commongen.concepts import ConceptSet
-from trainables.seeds import derive
 from trialtree import Blob, InputError
 
 ARTIFACT = "rating_sample.json"

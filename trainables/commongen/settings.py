@@ -2,7 +2,7 @@
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from trainables.settings import AdamW
+from trainables.training.config import AdamW
 from trialtree import Config
 
 

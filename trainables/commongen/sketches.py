@@ -12,7 +12,7 @@ from trainables.commongen.stages.predict import predict
 from trainables.commongen.stages.pretrain import pretrain
 from trainables.commongen.stages.score import score
 from trainables.commongen.stages.warm_up import warm_up
-from trainables.settings import Engine, Precision
+from trainables.training.config import Engine, Precision
 from trialtree import Blob, Sketch, sketch
 
 SOMETHING: Blob[Any] = Blob("")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from random import Random
 
+from trainables.common.seeds import derive
 from trainables.commongen.concepts import ConceptSet, sentences
-from trainables.seeds import derive
 from trialtree import InputError
 
 SIZES = (3, 4, 5)

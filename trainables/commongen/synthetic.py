@@ -3,9 +3,9 @@
 from functools import cache
 from random import Random
 
+from trainables.common.seeds import derive
 from trainables.commongen.concepts import ConceptSet
 from trainables.commongen.corpus import Split
-from trainables.seeds import derive
 
 AGENTS = ("boy", "girl", "man", "woman", "farmer", "player", "chef", "child")
 VERBS = ("throw", "hold", "kick", "lift", "paint", "clean", "pull", "drop")

@@ -7,19 +7,27 @@ from trainables.commongen.config import CommonGenConfig
 from trainables.commongen.final import HANDLER, Final, fixed_prompt
 from trainables.commongen.masking import Corruption, Layout
 from trainables.commongen.metrics.official import SCORES
-from trainables.commongen.preparation import Inputs
+from trainables.commongen.preparation import Inputs, prepare
 from trainables.commongen.stages.finetune import Selected, Validation, finetune
 from trainables.commongen.stages.predict import predict
 from trainables.commongen.stages.pretrain import pretrain
 from trainables.commongen.stages.score import score
 from trainables.commongen.stages.warm_up import warm_up
 from trainables.commongen.transfer import Scores
-from trialtree import Blob, keep_model, log_artifact, log_progress, scope
+from trialtree import Blob, Prepared, Setup, keep_model, log_artifact, log_progress, scope
 
 Sets = Blob[list[ConceptSet]]
 
 
-def run(config: CommonGenConfig, seed: int, inputs: Inputs) -> dict[str, float | None]:
+class CommonGenTrial(CommonGenConfig):
+    """The config that `run` takes: the settings, and how their data and model are prepared."""
+
+    def prepare(self, setup: Setup) -> Prepared:
+        """Load and check the corpus, the model and the metrics."""
+        return prepare(self, setup)
+
+
+def run(config: CommonGenTrial, seed: int, inputs: Inputs) -> dict[str, float | None]:
     """Pre-train, then fine-tune on each domain in turn, scoring all domains learnt so far.
 
     Each score is returned twice: under its split, as `test/bleu_4` or `valid/bleu_4`, and as

@@ -11,10 +11,10 @@ from trainables.commongen import bart, tiny
 from trainables.commongen.backbone import Backbone, Tiny
 from trainables.commongen.repeats import NoRepeats
 from trainables.commongen.settings import Decoding
-from trainables.graphs import LossGraphs
-from trainables.loop import autocast
-from trainables.settings import Precision
-from trainables.tensors import IGNORED, padded
+from trainables.training.config import Precision
+from trainables.training.cuda_graphs import LossGraphs
+from trainables.training.loop import autocast
+from trainables.training.tensors import IGNORED, padded
 from trialtree import Blob, device, log_progress
 
 Pair = tuple[list[int], list[int]]

@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from trainables.common.examples import Example
 from trainables.data import files
 from trainables.data.corpus import Reader, Split
-from trainables.data.examples import Example
 from trialtree import InputError, Setup
 
 if TYPE_CHECKING:

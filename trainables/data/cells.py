@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from trainables.common.examples import Example
 from trainables.data import delimited
 from trainables.data.declaration import OwnTask
-from trainables.data.examples import Example
 from trainables.data.records import Absent, Record
 from trialtree import InputError
 

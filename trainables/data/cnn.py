@@ -4,9 +4,9 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
+from trainables.common.examples import Example, lowered
 from trainables.data import formats
 from trainables.data.corpus import SPLITS, Corpus, Split
-from trainables.data.examples import Example, lowered
 from trainables.data.files import DataFile, github, open_bytes
 from trialtree import InputError
 

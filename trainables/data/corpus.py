@@ -6,7 +6,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Literal
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
 from trainables.data.files import DataFile
 
 Split = Literal["train", "valid", "test"]

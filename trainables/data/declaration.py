@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from trainables.choices import named_or_function
+from trainables.common.choices import named_or_function
 from trialtree import Config, Function
 
 Text = Annotated[str, Field(min_length=1)]

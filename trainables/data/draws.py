@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from trainables.common.seeds import derive
 from trainables.data.corpus import Split
-from trainables.seeds import derive
 
 Key = TypeVar("Key", int, str)
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from trainables.common.examples import Example, lowered
 from trainables.data import files, formats, squad, wikisql
 from trainables.data.corpus import Corpus, Reader, Split
-from trainables.data.examples import Example, lowered
 from trainables.data.files import DataFile
 from trainables.metrics import sql
 from trialtree import InputError, Setup

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from trainables.common.examples import Example
 from trainables.data import formats
 from trainables.data.corpus import SPLITS, Corpus, Split
-from trainables.data.examples import Example
 from trainables.data.files import DataFile, github
 
 QUESTION = "what is the natural language form ?"

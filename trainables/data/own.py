@@ -5,12 +5,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from trainables.common.examples import Example
+from trainables.common.seeds import derive
 from trainables.data import draws, hub, records, tasks
 from trainables.data.cells import Cells
 from trainables.data.corpus import SPLITS, Split
 from trainables.data.declaration import OwnTask
-from trainables.data.examples import Example
-from trainables.seeds import derive
 from trialtree import InputError, Setup
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from trainables.common.examples import Example, lowered
 from trainables.data import formats
 from trainables.data.corpus import SPLITS, Corpus, Split
-from trainables.data.examples import Example, lowered
 from trainables.data.files import DataFile, github
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from trainables.common.examples import Example
 from trainables.data import formats
 from trainables.data.corpus import Corpus, Split
-from trainables.data.examples import Example
 from trainables.data.files import DataFile, github
 from trialtree import InputError
 

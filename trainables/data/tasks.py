@@ -7,11 +7,11 @@ from difflib import get_close_matches
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
+from trainables.common.examples import Example
+from trainables.common.seeds import derive
 from trainables.data import arrow, cnn, draws, files, lamol, nlg, squad, srl, sst, wikisql, woz
 from trainables.data.corpus import SPLITS, Corpus, Split
-from trainables.data.examples import Example
 from trainables.metrics import lifelong
-from trainables.seeds import derive
 from trialtree import Function, InputError, Setup
 
 if TYPE_CHECKING:

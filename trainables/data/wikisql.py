@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from trainables.common.examples import Example, lowered
 from trainables.data import formats
 from trainables.data.corpus import Corpus, Split
-from trainables.data.examples import Example, lowered
 from trainables.data.files import DataFile, github
 from trialtree import InputError
 

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from transformers import GPT2Config, GPT2Model
 
+from trainables.common.pretrained import Pretrained
 from trainables.lifelong.network import Tiny
-from trainables.pretrained import Pretrained
 
 
 def copy_of(backbone: Pretrained | Tiny, *, writable: bool) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Generic, TypeVar
 
-from trainables.seeds import derive
+from trainables.common.seeds import derive
 
 T = TypeVar("T")
 

@@ -13,14 +13,14 @@ from pydantic import (
     model_validator,
 )
 
-from trainables.choices import named_or_function
+from trainables.common.choices import named_or_function
 from trainables.data.declaration import OwnTask
 from trainables.data.tasks import NAMES
 from trainables.lifelong.learning import Learning
 from trainables.lifelong.network import Format, Training
 from trainables.lifelong.orders import ORDERS, SIMILAR
-from trainables.settings import AdamW, Engine
-from trialtree import Config, Function, Prepared, Setup
+from trainables.training.config import AdamW, Engine
+from trialtree import Config, Function
 
 Method = Literal[
     "dmea",
@@ -208,11 +208,6 @@ class Lifelong(Learning):
 
     def finetuning(self) -> Training:
         return self._training(self.whole_lr, self.epochs or 9, eps=1e-4)
-
-    def prepare(self, setup: Setup) -> Prepared:
-        from trainables.lifelong.inputs import prepare
-
-        return prepare(self, setup)
 
     def shortened(self) -> Self:
         short = {"epochs": 1, "expansion_epochs": 1}

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from trainables.common.seeds import derive
 from trainables.lifelong.batches import DECODING_BATCH
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.readers import GraphReader, Reader
-from trainables.loop import autocast
-from trainables.seeds import derive
+from trainables.training.loop import autocast
 from trialtree import log_progress
 
 

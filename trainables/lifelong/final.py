@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
 from trainables.lifelong.network import Modules, Network, Route
 from trialtree import Blob
 

@@ -1,6 +1,6 @@
 """What `trialtree generate` and `trialtree export` do with a lifelong model."""
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
 from trainables.lifelong.exporting import export
 from trainables.lifelong.final import Final, shared_question
 from trainables.lifelong.network import on_routes

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from trainables import pretrained
+from trainables.common import pretrained
+from trainables.common.examples import Example
 from trainables.data import own, tasks
 from trainables.data.declaration import OwnTask
-from trainables.data.examples import Example
 from trainables.lifelong import notes, synthetic
 from trainables.lifelong.batches import DECODING_BATCH
 from trainables.lifelong.config import TINY, Data, Lifelong

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from trainables.graphs import bucket
-from trainables.head import weighted_nll
 from trainables.lifelong import packed
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.tokens import Sample
-from trainables.loop import Shard
-from trainables.tensors import IGNORED, padded, upload
+from trainables.training.cuda_graphs import bucket
+from trainables.training.fused_loss import weighted_nll
+from trainables.training.loop import Shard
+from trainables.training.tensors import IGNORED, padded, upload
 
 ANS_WEIGHT = 5
 """The class weight of `__ans__` in eq. 6, as in ACM. Pseudo samples without it are useless."""

@@ -9,11 +9,11 @@ from adapters.methods.modeling import Adapter
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from trainables.common.seeds import derive
 from trainables.lifelong import backbone
 from trainables.lifelong.network import Modules, Network, Route, Trained, Weights
 from trainables.lifelong.tokens import Tokeniser
-from trainables.seeds import derive
-from trainables.tensors import padded
+from trainables.training.tensors import padded
 from trialtree import Blob, device
 
 INITIAL_STD = 0.02

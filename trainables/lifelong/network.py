@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trainables.pretrained import Pretrained
-from trainables.settings import AdamW, Engine, Precision
+from trainables.common.pretrained import Pretrained
+from trainables.training.config import AdamW, Engine, Precision
 from trialtree import Blob
 
 Weights = Blob[dict[str, Any]]

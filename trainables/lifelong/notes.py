@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from functools import cache
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
+from trainables.common.pretrained import Pretrained
 from trainables.data.tasks import METRICS
 from trainables.lifelong import orders
 from trainables.lifelong.config import TINY, WHOLE_MODEL, Lifelong
 from trainables.lifelong.network import Format
 from trainables.lifelong.tokens import Tokeniser
-from trainables.pretrained import Pretrained
 from trialtree import Blob, Function
 
 

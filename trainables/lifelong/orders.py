@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from trainables.seeds import derive
+from trainables.common.seeds import derive
 
 ORDERS: dict[str, tuple[str, ...]] = {
     "similar-1": ("e2e", "res", "hotel", "tv", "laptop"),

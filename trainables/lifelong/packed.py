@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables.lifelong.model import RoutedGPT2
-from trainables.packing import Packing
+from trainables.training.packing import Packing
 
 LEVELS = 2**16
 """Of a 16-bit draw."""

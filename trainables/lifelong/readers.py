@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import DynamicCache
 
-from trainables import graphs, head
 from trainables.lifelong.model import RoutedGPT2
-from trainables.tensors import upload
+from trainables.training import cuda_graphs, fused_loss
+from trainables.training.tensors import upload
 
 ROOM = 64
 """The most tokens that one recording reads."""
@@ -50,7 +50,7 @@ class Reader:
             use_cache=True,
             **options,
         )
-        return head.product(hidden[:, -1], self.model.head).float()
+        return fused_loss.product(hidden[:, -1], self.model.head).float()
 
 
 class GraphReader(Reader):
@@ -95,7 +95,7 @@ class GraphReader(Reader):
         self._slot = self._rows.new_full((1,), self._used)
         self._rows = torch.arange(len(self._rows), device=self.model.device)
         mask = self.mask[:, None, None]
-        return graphs.record(lambda: self._read(self._ids, mask, cache_position=self._slot))
+        return cuda_graphs.record(lambda: self._read(self._ids, mask, cache_position=self._slot))
 
 
 class _Slots:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from trainables.finite import is_finite
+from trainables.common.finite import is_finite
+from trainables.common.seeds import derive
 from trainables.lifelong.batches import draw
 from trainables.lifelong.losses import train_loss
 from trainables.lifelong.model import RoutedGPT2
 from trainables.lifelong.tokens import Sample
-from trainables.loop import Shard, autocast
-from trainables.seeds import derive
+from trainables.training.loop import Shard, autocast
 from trialtree import log_progress
 
 

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
 from trainables.lifelong.network import (
     Modules,
     Network,

@@ -8,9 +8,9 @@ task fixes its own slots, cues and order, which is what its modules have to lear
 import random
 from itertools import product
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
+from trainables.common.seeds import derive
 from trainables.lifelong.tokens import END
-from trainables.seeds import derive
 
 SLOTS = ("name", "food", "area", "price", "size", "colour")
 QUESTIONS = {"cnn": "summary ?", "sql": "query ?", "woz": "state ?"}

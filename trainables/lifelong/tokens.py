@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
+from trainables.common.pretrained import Pretrained
 from trainables.lifelong.network import Format
-from trainables.pretrained import Pretrained
 
 END = "<|endoftext|>"
 UNKNOWN = "<unk>"

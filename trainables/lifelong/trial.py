@@ -4,7 +4,7 @@ from statistics import fmean
 
 from trainables.lifelong.config import Lifelong
 from trainables.lifelong.final import HANDLER, Final
-from trainables.lifelong.inputs import Inputs, Task
+from trainables.lifelong.inputs import Inputs, Task, prepare
 from trainables.lifelong.learner import Learner
 from trainables.lifelong.methods import METHODS
 from trainables.lifelong.network import Network, Route, Tiny, on_routes
@@ -16,10 +16,27 @@ from trainables.lifelong.stages.sizes import count_parameters
 from trainables.lifelong.stages.warm_up import warm_up
 from trainables.lifelong.summaries import backward_transfer, forgetting, forward_transfer
 from trainables.lifelong.synthetic import VOCABULARY
-from trialtree import Blob, keep_model, log_artifact, log_metrics, log_progress, scope
+from trialtree import (
+    Blob,
+    Prepared,
+    Setup,
+    keep_model,
+    log_artifact,
+    log_metrics,
+    log_progress,
+    scope,
+)
 
 
-def run(config: Lifelong, seed: int, inputs: Inputs) -> dict[str, float]:
+class LifelongTrial(Lifelong):
+    """The config that `run` takes: the settings, and how their data and model are prepared."""
+
+    def prepare(self, setup: Setup) -> Prepared:
+        """Load and check the tasks and the model."""
+        return prepare(self, setup)
+
+
+def run(config: LifelongTrial, seed: int, inputs: Inputs) -> dict[str, float]:
     """`test/score` is the mean of the tasks' scores after the last task; so is `valid/score`.
 
     A search's inputs hold no test data, and its forward transfer is on the validation data.

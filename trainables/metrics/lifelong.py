@@ -2,8 +2,8 @@
 
 import json
 
-from trainables.data.examples import Example
-from trainables.finite import is_finite
+from trainables.common.examples import Example
+from trainables.common.finite import is_finite
 from trialtree import Function, InputError
 
 

@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
-from trialtree import sweepfile
-from trialtree.cli import later, models, reports, sweeps, tasks, upkeep
+from trialtree.cli import history, maintenance, models, reports, sweeps, tasks
+from trialtree.cli.cluster_options import placed
 from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri
-from trialtree.cli.placement import placed
-from trialtree.errors import InputError, TrialtreeError
-from trialtree.printing import show, tell
-from trialtree.storage.folder import FREE_SPACE, FULL
+from trialtree.core.console import show, tell
+from trialtree.core.errors import InputError, TrialtreeError
+from trialtree.planning import sweep_file
+from trialtree.store.backends.local import FREE_SPACE, FULL
 
 app = typer.Typer(
     help="Ablations and sweeps on Ray, where work that trials share is done once.",
@@ -24,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for module in (sweeps, reports, upkeep, tasks, models, later):
+for module in (sweeps, reports, maintenance, tasks, models, history):
     for command in module.COMMANDS:
         app.command()(placed(command))
 
@@ -32,7 +32,7 @@ for module in (sweeps, reports, upkeep, tasks, models, later):
 @app.command("list")
 def list_sweeps(as_json: Json = False) -> None:
     """Show the shipped sweeps."""
-    about = {name: sweepfile.load(name, "demo").spec.description for name in sweepfile.shipped()}
+    about = {name: sweep_file.load(name, "demo").spec.description for name in sweep_file.shipped()}
     if as_json:
         print(json.dumps({"sweeps": [{"name": n, "description": d} for n, d in about.items()]}))
     else:
@@ -48,7 +48,7 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
 ) -> None:
     """Show every sweep of the store in MLflow's UI: the head's, or else one served here."""
-    from trialtree.ui import serve
+    from trialtree.workflows.serve_ui import serve
 
     serve(home.expanduser().resolve(), store_uri, tracking_uri, port)
 

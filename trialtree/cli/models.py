@@ -19,11 +19,11 @@ from trialtree.cli.options import (
     StoreUri,
     store_of,
 )
-from trialtree.errors import InputError
-from trialtree.models import Model
-from trialtree.printing import tell
-from trialtree.stored import StoredSweep
-from trialtree.textfile import read_lines
+from trialtree.cli.text_input import read_lines
+from trialtree.core.console import tell
+from trialtree.core.errors import InputError
+from trialtree.store.sweep_reader import StoredSweep
+from trialtree.workflows.inference import Model
 
 
 def generate(

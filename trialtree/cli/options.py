@@ -11,15 +11,16 @@ from typing import Annotated
 
 import typer
 
-from trialtree import sweepfile
-from trialtree.config import Setup
-from trialtree.errors import InputError
-from trialtree.machine import Machine
-from trialtree.plan import Plan
-from trialtree.printing import tell
-from trialtree.remote import order
-from trialtree.store import Store
-from trialtree.stored import VERSIONED, StoredSweep
+from trialtree.core.config import Setup
+from trialtree.core.console import tell
+from trialtree.core.errors import InputError
+from trialtree.environment import job_spec
+from trialtree.environment.detect import detect_machine
+from trialtree.environment.machine import Machine
+from trialtree.planning import sweep_file
+from trialtree.planning.plan import Plan
+from trialtree.store.store import Store
+from trialtree.store.sweep_reader import VERSIONED, StoredSweep
 
 HOME = Path(".trialtree")
 CATALOG = "trainables.catalog"
@@ -75,15 +76,15 @@ def plan_of(
     share: bool = True,
     store_uri: str | None = None,
 ) -> Plan:
-    machine = Machine.detect()
+    machine = detect_machine()
     if VERSIONED.fullmatch(name):
-        from trialtree.revival import Revival
+        from trialtree.planning.rerun import RerunPlan
 
         stored = StoredSweep.find(store_of(home, store_uri), name, profile)
         _announce(stored)
         setup = setup_of(home, data_dir, stored.record.profile)
         with redirect_stdout(sys.stderr):
-            return Revival(stored, settings or (), setup, machine, only=only or (), share=share)
+            return RerunPlan(stored, settings or (), setup, machine, only=only or (), share=share)
     loaded = load(name, profile, settings, machine)
     setup = setup_of(home, data_dir, loaded.profile)
     with redirect_stdout(sys.stderr):
@@ -92,18 +93,18 @@ def plan_of(
 
 def load(
     name: str, profile: str | None, settings: Sequence[str] | None, machine: Machine
-) -> sweepfile.Loaded:
+) -> sweep_file.LoadedSweep:
     if profile:
         why = "as asked"
-    elif len(profiles := sweepfile.profiles_of(name)) == 1:
+    elif len(profiles := sweep_file.profiles_of(name)) == 1:
         profile, why = profiles[0], "because the file has no other"
     elif machine.gpus:
         has = "can start" if machine.scale == "elastic" else "has"
         profile, why = "paper", f"because {machine.noun} {has} a GPU ({machine.gpus[0]})"
     else:
         profile, why = "demo", f"because {machine.noun} has no GPU (choose another with --profile)"
-    loaded = sweepfile.load(name, profile, settings or ())
-    if sent := order.current():
+    loaded = sweep_file.load(name, profile, settings or ())
+    if sent := job_spec.current():
         parts = {key: getattr(loaded.spec, key) for key in ("config", "variants", "grid")}
         loaded = replace(loaded, spec=loaded.spec.model_copy(update=sent.relocated(parts)))
     unchanged = "" if loaded.spec.profiles else " The file has no profiles, so it runs as written."
@@ -112,7 +113,7 @@ def load(
 
 
 def _announce(stored: StoredSweep) -> None:
-    from trialtree.revival import changed_libraries
+    from trialtree.planning.rerun import changed_libraries
 
     record = stored.record
     tell(f"{record.name}: profile {record.profile}, with the code of version {record.version}.")
@@ -144,7 +145,7 @@ def store_of(home: Path, uri: str | None, *, create: bool = False) -> Store:
 
 def program() -> str:
     """How to start this program again, whether or not its environment is activated."""
-    if sent := order.current():
+    if sent := job_spec.current():
         return sent.program
     if os.path.dirname(sys.executable) in os.get_exec_path():
         return "trialtree"

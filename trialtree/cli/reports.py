@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trialtree.cli.options import HOME, Home, Json, Only, StoredProfile, StoreUri, store_of
-from trialtree.errors import InputError
-from trialtree.printing import tell
+from trialtree.core.console import tell
+from trialtree.core.errors import InputError
 
 if TYPE_CHECKING:
-    from trialtree.report.blocks import Report
+    from trialtree.report.document import Report
 
 
 class Format(StrEnum):
@@ -60,8 +60,9 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Print a stored sweep's tables, tests and claims. Nothing runs."""
-    from trialtree.report import build, choice, conclusion, data
-    from trialtree.stored import StoredSweep
+    from trialtree.report import artifacts, build, options
+    from trialtree.report.formats import csv_json
+    from trialtree.store.sweep_reader import StoredSweep
 
     if as_json and (form or output):
         raise InputError("--json is a format of its own. Leave out --format and --output.")
@@ -71,37 +72,38 @@ def report(
     form = form or Format.__members__.get(suffix, Format.md)
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
     flags = {"metrics": metrics, "rows": rows, "columns": columns}
-    spec = choice.chosen(sweep, name, settings or (), flags)
+    spec = options.chosen(sweep, name, settings or (), flags)
 
-    options = [(f"--{key}", value) for key, value in flags.items() if value is not None]
-    options += [("--only", v) for v in only or ()] + [("--set", v) for v in settings or ()]
-    options += [] if as_json else [("--format", form.value)]
-    options += [] if home == HOME else [("--home", str(home))]
-    options += [("--store", sweep.store.uri)] if store_uri else []
-    command = [name, "--profile", sweep.record.profile, *(p for pair in options for p in pair)]
+    given = [(f"--{key}", value) for key, value in flags.items() if value is not None]
+    given += [("--only", v) for v in only or ()] + [("--set", v) for v in settings or ()]
+    given += [] if as_json else [("--format", form.value)]
+    given += [] if home == HOME else [("--home", str(home))]
+    given += [("--store", sweep.store.uri)] if store_uri else []
+    command = [name, "--profile", sweep.record.profile, *(p for pair in given for p in pair)]
     drawn = form == "html" or (output and form != "csv")
     pictures = ("pdf" if form == "tex" else "png") if drawn else None
     made = build.report(sweep, spec, command, only=only or (), pictures=pictures)
     if as_json:
         about = {"sweep": sweep.record.name, "profile": sweep.record.profile}
-        print(json.dumps(about | data.as_json(made)))
+        print(json.dumps(about | csv_json.as_json(made)))
     else:
-        _deliver(made, form, output, mlflow_url or conclusion.mlflow_of(sweep))
+        _deliver(made, form, output, mlflow_url or artifacts.mlflow_of(sweep))
 
 
 COMMANDS = (report,)
 
 
 def _deliver(made: "Report", form: Format, output: Path | None, mlflow: str) -> None:
-    from trialtree.report import conclusion, data, latex, markdown, page
+    from trialtree.report import artifacts
+    from trialtree.report.formats import csv_json, html, latex, markdown
 
     # LaTeX can't take every character in a figure's path.
     prefix = re.sub(r"[^A-Za-z0-9_-]", "_", output.stem) + "-" if output else ""
     text = {
         Format.md: lambda: markdown.document(made, prefix),
         Format.tex: lambda: latex.document(made, prefix),
-        Format.csv: lambda: data.as_csv(made),
-        Format.html: lambda: page.document(made, mlflow),
+        Format.csv: lambda: csv_json.as_csv(made),
+        Format.html: lambda: html.document(made, mlflow),
     }[form]()
     if output is None:
         sys.stdout.buffer.write(text.encode())
@@ -110,7 +112,7 @@ def _deliver(made: "Report", form: Format, output: Path | None, mlflow: str) -> 
     files = {output: text.encode("utf-8-sig" if form == "csv" else "utf-8")}
     if form != "html":
         files |= {
-            output.parent / (prefix + n): d for n, d in conclusion.pictures_of(made.blocks).items()
+            output.parent / (prefix + n): d for n, d in artifacts.pictures_of(made.blocks).items()
         }
     try:
         for path, content in files.items():

@@ -24,16 +24,16 @@ from trialtree.cli.options import (
     program,
     store_of,
 )
-from trialtree.credentials import without_password
-from trialtree.errors import InputError, cause_of
-from trialtree.limits import Limits, parse_time
-from trialtree.plan import Plan
-from trialtree.printing import tell
-from trialtree.remote import order
-from trialtree.store import Store
+from trialtree.core.console import tell
+from trialtree.core.errors import InputError, cause_of
+from trialtree.core.redaction import without_password
+from trialtree.environment import job_spec
+from trialtree.planning.plan import Plan
+from trialtree.store.store import Store
+from trialtree.workflows.budget import Limits, parse_time
 
 if TYPE_CHECKING:
-    from trialtree.search.points import SearchFeed
+    from trialtree.search.searcher import Searcher
 
 STOPPED = 3
 
@@ -84,18 +84,19 @@ def sweep(
     if max_gpu_hours and not checked.slot.gpus:
         tell("Note: this sweep uses no GPU, so --max-gpu-hours won't stop it. --max-time would.")
 
-    from trialtree import display, runner, tracking
-    from trialtree.forecast.outlook import outlook
-    from trialtree.session import Session
-    from trialtree.timings import Timings
+    from trialtree.store.timings import Timings
+    from trialtree.tracking import client
+    from trialtree.workflows import progress_display, run_sweep
+    from trialtree.workflows.cost.summary import outlook
+    from trialtree.workflows.session import Session
 
     store = store_of(home, store_uri, create=True)
     damaged_before = store.damaged()
     checked.setup.home.mkdir(parents=True, exist_ok=True)
-    uri = tracking_uri or tracking.embedded_uri(checked.setup.home)
+    uri = tracking_uri or client.embedded_uri(checked.setup.home)
     with ExitStack() as stack:
         if checked.sweep.spec.search:
-            from trialtree.search import runner as searching
+            from trialtree.workflows import run_search as searching
 
             stack.enter_context(searching.sole_searcher(checked, store))
         with redirect_stdout(sys.stderr):
@@ -109,12 +110,12 @@ def sweep(
         tell(ahead.text())
         if ahead.cost.seconds.low > limits.seconds or ahead.cost.gpu_hours.low > limits.gpu_hours:
             tell("The limit is below the plan's low end, so expect this run to stop early.")
-        log = display.log_file(checked.setup.home, checked.sweep.name)
-        tell(f"Log{', on the head' if order.current() else ''}: {log}")
-        screen = stack.enter_context(display.noise_to(log))
+        log = progress_display.log_file(checked.setup.home, checked.sweep.name)
+        tell(f"Log{', on the head' if job_spec.current() else ''}: {log}")
+        screen = stack.enter_context(progress_display.noise_to(log))
         session = stack.enter_context(Session(store, Timings(store), limits, screen, log, every))
         outcome = (
-            searching.run(search, session, uri) if search else runner.run(checked, session, uri)
+            searching.run(search, session, uri) if search else run_sweep.run(checked, session, uri)
         )
     outcome.summary["damaged"] = sorted(store.damaged() - damaged_before)
     if as_json:
@@ -128,7 +129,7 @@ def sweep(
         options += f" --store {shlex.quote(store.uri)}"
     if tracking_uri:
         options += f" --tracking-uri {shlex.quote(without_password(uri))}"
-    if sent := order.current():
+    if sent := job_spec.current():
         options = sent.reach
     tell(f"Open the runs in MLflow: {program()} ui{options}")
     raise typer.Exit(STOPPED if session.stopped_by else 1 if outcome.errors else 0)
@@ -151,7 +152,7 @@ def plan(
     _check(price)
     checked = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
 
-    from trialtree.forecast.outlook import outlook
+    from trialtree.workflows.cost.summary import outlook
 
     store = store_of(home, store_uri, create=True)
     with redirect_stdout(sys.stderr):
@@ -173,25 +174,24 @@ def _check(price: float | None) -> None:
         raise InputError(f"--price is {price:g}, but should be 0 or more.")
 
 
-def _search(checked: Plan, store: Store) -> "SearchFeed | None":
+def _search(checked: Plan, store: Store) -> "Searcher | None":
     if not checked.sweep.spec.search:
         return None
-    from trialtree.search.points import SearchFeed
+    from trialtree.search.searcher import Searcher
     from trialtree.search.study import open_storage
 
     checked.setup.home.mkdir(parents=True, exist_ok=True)
-    return SearchFeed(checked, store, open_storage(checked.setup.home))
+    return Searcher(checked, store, open_storage(checked.setup.home))
 
 
-def _smoke(checked: Plan, search: "SearchFeed | None", store: Store, limits: Limits) -> None:
+def _smoke(checked: Plan, search: "Searcher | None", store: Store, limits: Limits) -> None:
     """Ends the command unless every shortened trial finishes."""
-    from trialtree import display
-    from trialtree.forecast import smoke
+    from trialtree.workflows import progress_display, smoke
 
     with redirect_stdout(sys.stderr):
         short, trials = smoke.trials_of(checked, search)
-    log = display.log_file(checked.setup.home, f"{checked.sweep.name}-smoke")
-    with display.noise_to(log) as screen:
+    log = progress_display.log_file(checked.setup.home, f"{checked.sweep.name}-smoke")
+    with progress_display.noise_to(log) as screen:
         errors, stopped_by = smoke.run(short, trials, store, limits, screen, log)
     for name, error in errors.items():
         tell(f"\nFailed in the smoke run: {name}: {error.strip()}")
@@ -202,7 +202,7 @@ def _smoke(checked: Plan, search: "SearchFeed | None", store: Store, limits: Lim
 
 
 def _conclude(summary: dict[str, Any], errors: dict[str, str]) -> None:
-    from trialtree.display import duration
+    from trialtree.core.console import duration
 
     tell("")
     for lead, part in (
@@ -228,5 +228,5 @@ def _conclude(summary: dict[str, Any], errors: dict[str, str]) -> None:
         tell(f"The report and plots are in {search['folder']}")
         if search["sweep_file"]:
             tell(f"Run the winner: {program()} sweep {shlex.quote(search['sweep_file'])}")
-        where = ", on the head" if order.current() else ""
+        where = ", on the head" if job_spec.current() else ""
         tell(f"Browse the study{where}: optuna-dashboard {shlex.quote(search['storage'])}")

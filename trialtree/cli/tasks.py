@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from trialtree import declared
+from trialtree.cli import declared_tasks
 from trialtree.cli.options import (
     CATALOG,
     HOME,
@@ -28,11 +28,11 @@ from trialtree.cli.options import (
     setup_of,
     store_of,
 )
-from trialtree.config import Config, Setup
-from trialtree.errors import InputError
-from trialtree.function import find
-from trialtree.machine import Machine
-from trialtree.printing import show, tell
+from trialtree.core.config import Config, Setup
+from trialtree.core.console import show, tell
+from trialtree.core.errors import InputError
+from trialtree.core.function import find
+from trialtree.environment.detect import detect_machine
 
 
 def score(
@@ -48,7 +48,7 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Score any system's outputs."""
-    from trialtree.textfile import read_lines
+    from trialtree.cli.text_input import read_lines
 
     if split not in ("valid", "test"):
         raise InputError(f"--split is '{split}', but should be valid or test.")
@@ -119,6 +119,6 @@ def _own_tasks(
         if profile or settings:
             raise InputError("--profile and --set apply to a sweep file. Name it with --sweep.")
         return setup, {}
-    loaded = load(sweep, profile, settings, Machine.detect())
-    own = declared.tasks(loaded, find(f"{catalog}:OwnTask"))
+    loaded = load(sweep, profile, settings, detect_machine())
+    own = declared_tasks.tasks(loaded, find(f"{catalog}:OwnTask"))
     return replace(setup, sweep_dir=loaded.folder), own

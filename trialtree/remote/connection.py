@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from trialtree.errors import InputError
-from trialtree.ports import free_port
+from trialtree.core.errors import InputError
+from trialtree.environment.head_node import Launch, is_rented
+from trialtree.environment.ports import free_port
 from trialtree.remote.discovery import Target, dashboard_port
-from trialtree.remote.head import Launch, is_rented
 
 CONNECT_SECONDS = 15
 _READY = "trialtree's tunnel is open"

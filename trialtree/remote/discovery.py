@@ -13,9 +13,9 @@ from typing import Any
 
 import yaml
 
-from trialtree.errors import InputError
-from trialtree.remote import head
-from trialtree.remote.head import Launch
+from trialtree.core.errors import InputError
+from trialtree.environment import head_node
+from trialtree.environment.head_node import Launch
 
 MEMORY = "clusters.json"
 _KEPT = ("cluster_name", "provider", "auth", "auth_mode", "head_start_ray_commands")
@@ -109,9 +109,9 @@ def _read(file: Path) -> Launch:
 
 def _this_head() -> Iterator[Target]:
     with suppress(OSError, yaml.YAMLError):
-        if (launch := head.config()) and mlflow_port(launch):
+        if (launch := head_node.config()) and mlflow_port(launch):
             address = f"http://127.0.0.1:{dashboard_port(launch)}"
-            yield Target(launch, address, seen=head.config_file().stat().st_mtime)
+            yield Target(launch, address, seen=head_node.config_file().stat().st_mtime)
 
 
 def _cached() -> Iterator[Target]:

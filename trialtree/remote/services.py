@@ -12,17 +12,17 @@ from pathlib import Path
 
 import psutil
 
-from trialtree.credentials import without_password
-from trialtree.errors import InputError, TrialtreeError
-from trialtree.remote import head
-from trialtree.store import Store
-from trialtree.tracking import connect, embedded_uri
+from trialtree.core.errors import InputError, TrialtreeError
+from trialtree.core.redaction import without_password
+from trialtree.environment import head_node
+from trialtree.store.store import Store
+from trialtree.tracking.client import connect, embedded_uri
 
 
 def start(port: str) -> None:
-    home = head.home()
+    home = head_node.home()
     (home / "logs").mkdir(parents=True, exist_ok=True)
-    store = Store(head.store())
+    store = Store(head_node.store())
     uri = os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(home)
     _make_tables(uri, home)
     _stop(record := home / "mlflow.pid")

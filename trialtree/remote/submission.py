@@ -7,20 +7,20 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from trialtree import codec
-from trialtree.credentials import without_password
-from trialtree.errors import TrialtreeError
-from trialtree.printing import tell
-from trialtree.remote.answer import Answer
-from trialtree.remote.entry import STOPPED
-from trialtree.remote.parcel import Parcel
+from trialtree.core import codec
+from trialtree.core.console import tell
+from trialtree.core.errors import TrialtreeError
+from trialtree.core.redaction import without_password
+from trialtree.remote.bundle import JobBundle
+from trialtree.remote.entrypoint import STOPPED
+from trialtree.remote.log_protocol import JobLogReader
 
 STOP_SECONDS = 120
 """For a stopped sweep to write its records, before Ray kills it."""
 GOES_ON = "Run the same command to follow it."
 
 
-def submit(client: Any, parcel: Parcel) -> tuple[str, bool]:
+def submit(client: Any, parcel: JobBundle) -> tuple[str, bool]:
     """The job's id, and whether it is new. If the command is running already, none is made."""
     order = parcel.order
     order.job = f"trialtree-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
@@ -42,7 +42,7 @@ def submit(client: Any, parcel: Parcel) -> tuple[str, bool]:
                     )
                 return job.submission_id, False
         client.submit_job(
-            entrypoint="exec python -m trialtree.remote.entry",
+            entrypoint="exec python -m trialtree.remote.entrypoint",
             submission_id=order.job,
             runtime_env={
                 "working_dir": str(archive),
@@ -58,7 +58,7 @@ def submit(client: Any, parcel: Parcel) -> tuple[str, bool]:
     return order.job, True
 
 
-def follow(client: Any, job: str, answer: Answer, down: bool = False) -> int:
+def follow(client: Any, job: str, answer: JobLogReader, down: bool = False) -> int:
     """Returns the command's exit status. Ctrl-C stops the job."""
     import aiohttp
 
@@ -88,7 +88,7 @@ def follow(client: Any, job: str, answer: Answer, down: bool = False) -> int:
     raise TrialtreeError(f"the job {job} failed on the head:\n{answer.preamble or about.message}")
 
 
-async def _tail(client: Any, job: str, answer: Answer, down: bool) -> None:
+async def _tail(client: Any, job: str, answer: JobLogReader, down: bool) -> None:
     async for text in client.tail_job_logs(job):
         answer.feed(text)
         if down and answer.status is not None:  # The job lasts until the cluster ends.

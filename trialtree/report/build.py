@@ -5,20 +5,21 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from trialtree import codec
-from trialtree.errors import InputError
-from trialtree.report import published, tree
-from trialtree.report.blocks import Block, Picture, Report, Table
-from trialtree.report.claims import verdicts
-from trialtree.report.differences import differences
+from trialtree.core import codec
+from trialtree.core.errors import InputError
+from trialtree.planning.report_spec import Layout
+from trialtree.planning.sweep_file import SweepFile
+from trialtree.report import published
+from trialtree.report.document import Block, Picture, Report, Table
+from trialtree.report.figures import sharing_tree
 from trialtree.report.numbers import count
 from trialtree.report.provenance import provenance
 from trialtree.report.results import Results
 from trialtree.report.samples import samples
-from trialtree.report.spec import Layout
+from trialtree.report.stats.differences import differences
+from trialtree.report.stats.verdicts import verdicts
 from trialtree.report.tables import Pivot
-from trialtree.stored import StoredSweep
-from trialtree.sweepfile import SweepFile
+from trialtree.store.sweep_reader import StoredSweep
 
 FINDINGS = "findings.json"
 """Among a search's files: its blocks, and the id of the sweep that confirmed its winner."""
@@ -39,14 +40,16 @@ def report(
         blocks += _search(sweep, spec, only, pictures)
     else:
         blocks += _body(Results(sweep, spec, only), pictures)
-    if saved := tree.saving(sweep):
+    if saved := sharing_tree.saving(sweep):
         blocks.append(saved)
         if pictures:
             about = (
                 "Shared stages. A block that spans several trials ran once for all of them, and "
                 "a pale one was taken from another branch."
             )
-            blocks.append(Picture(f"figures/stages.{pictures}", about, tree.draw(sweep, pictures)))
+            blocks.append(
+                Picture(f"figures/stages.{pictures}", about, sharing_tree.draw(sweep, pictures))
+            )
     blocks.append(provenance(sweep, command))
     return Report(title_of(sweep), _linked(blocks, sweep.record.mlflow.get("experiment", "")))
 
@@ -107,7 +110,7 @@ def _search(
 def _body(results: Results, pictures: str | None) -> Iterator[Block]:
     yield from _tables(results, brief=False)
     if pictures:
-        from trialtree.report.figures import figures
+        from trialtree.report.figures.build import figures
 
         yield from figures(results, pictures)
     yield from samples(results)

@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Sequence
 
-from trialtree.report.blocks import Table, cells
-from trialtree.stored import StoredSweep
+from trialtree.report.document import Table, cells
+from trialtree.store.sweep_reader import StoredSweep
 
 
 def provenance(sweep: StoredSweep, command: Sequence[str]) -> Table:

@@ -1,7 +1,7 @@
 """Published figures, set below ours in the same columns."""
 
-from trialtree.report.blocks import Cell, Table, cells
-from trialtree.report.spec import Published
+from trialtree.planning.report_spec import Published
+from trialtree.report.document import Cell, Table, cells
 from trialtree.report.tables import Key, Pivot, key_of
 
 Figure = float | tuple[float, float]

@@ -8,12 +8,12 @@ from fnmatch import fnmatchcase
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from trialtree.errors import DamageError, suggest
-from trialtree.plan import label, labelled, restrict
-from trialtree.records import TrialRecord
-from trialtree.report.spec import PLACEHOLDER, Layout, axis_name
-from trialtree.stored import StoredSweep
-from trialtree.sweepfile import SweepFile
+from trialtree.core.errors import DamageError, suggest
+from trialtree.core.trial import label, labelled, restrict
+from trialtree.planning.report_spec import PLACEHOLDER, Layout, axis_name
+from trialtree.planning.sweep_file import SweepFile
+from trialtree.store.records import TrialRecord
+from trialtree.store.sweep_reader import StoredSweep
 
 LOWEST_IS_BEST = re.compile(
     r"(?<![a-z])(loss|errors?|forgetting|perplexity|ppl|nll|r?mse|mae|[wc]er|seconds|time|latency)"

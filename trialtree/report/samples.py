@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from trialtree import splits
-from trialtree.report.blocks import Cell, Table, cells
+from trialtree.core import splits
+from trialtree.report.document import Cell, Table, cells
 from trialtree.report.results import PREDICTIONS, Results, Run, grouped, run_ids
 
 FEWEST_ROWS, ROWS_A_FILE = 6, 2

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from trialtree.report.blocks import Cell, Table, cells
-from trialtree.report.comparison import NOTHING, faults, same_outputs
+from trialtree.planning.report_spec import PLACEHOLDER, Layout
+from trialtree.report.document import Cell, Table, cells
 from trialtree.report.numbers import decimals, number
 from trialtree.report.results import Metric, Results, Run, Summary, grouped, run_ids, summarise
-from trialtree.report.spec import PLACEHOLDER, Layout
+from trialtree.report.stats.comparison import NOTHING, faults, same_outputs
 
 Key = tuple[str, ...]
 MARK = "†"

@@ -9,10 +9,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from trialtree.plan import label
-from trialtree.report.drawing import PALETTE, saved, style
-from trialtree.search.effects import Effect
-from trialtree.search.points import Candidate
+from trialtree.core.trial import label
+from trialtree.report.figures.style import PALETTE, saved, style
+from trialtree.search.importance import Effect
+from trialtree.search.searcher import Candidate
 from trialtree.search.space import Dimension, Space, param
 
 BLUE, RED = PALETTE[0], PALETTE[3]

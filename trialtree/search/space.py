@@ -9,10 +9,11 @@ from typing import Any
 
 from optuna import distributions
 
-from trialtree.errors import InputError
-from trialtree.plan import Plan, label
-from trialtree.search.spec import Range
-from trialtree.sweepfile import lookup
+from trialtree.core.errors import InputError
+from trialtree.core.trial import label
+from trialtree.planning.plan import Plan
+from trialtree.planning.search_spec import Range
+from trialtree.planning.sweep_file import lookup
 
 Params = dict[str, Any]
 """A point as Optuna holds it: by dotted key, a number, string, bool or null."""

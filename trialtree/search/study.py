@@ -10,12 +10,12 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from trialtree import codec
-from trialtree.errors import InputError
-from trialtree.search import copies
+from trialtree.core import codec
+from trialtree.core.errors import InputError
+from trialtree.planning.search_spec import Search
+from trialtree.search import study_backup
 from trialtree.search.space import Params, Space, identity
-from trialtree.search.spec import Search
-from trialtree.store import Store
+from trialtree.store.store import Store
 
 DRAWS = 20
 """Of the sampler, and then at random, before a point is taken from the grid's order."""
@@ -57,13 +57,13 @@ class Study:
         self.name, self._storage, self._spec, self._space = name, storage, spec, space
         self._store = store
         self._study: optuna.Study | None = None
-        copies.restore(store, storage, name)
+        study_backup.restore(store, storage, name)
         if name in optuna.get_all_study_names(storage):
             self._study = optuna.load_study(study_name=name, storage=storage)
 
     def save(self) -> None:
         if self._study:
-            copies.save(self._store, self._study)
+            study_backup.save(self._store, self._study)
 
     def trials(self) -> list[FrozenTrial]:
         return self._study.get_trials(deepcopy=False) if self._study else []

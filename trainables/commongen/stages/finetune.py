@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+from trainables.common.seeds import derive
 from trainables.commongen.backbone import Backbone
 from trainables.commongen.concepts import ConceptSet, per_row, sentences
 from trainables.commongen.masking import Layout, prompt
 from trainables.commongen.settings import Decoding, Training
-from trainables.seeds import derive
-from trainables.settings import Engine
+from trainables.training.config import Engine
 from trialtree import Blob, log_metrics, stage
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from trainables.commongen.backbone import Backbone
 from trainables.commongen.settings import Decoding
-from trainables.settings import Precision
+from trainables.training.config import Precision
 from trialtree import Blob, stage
 
 

@@ -3,11 +3,11 @@
 from random import Random
 from typing import Any
 
+from trainables.common.seeds import derive
 from trainables.commongen.backbone import Backbone
 from trainables.commongen.masking import Corruption, corrupt
 from trainables.commongen.settings import Training
-from trainables.seeds import derive
-from trainables.settings import Engine
+from trainables.training.config import Engine
 from trialtree import Blob, stage
 
 

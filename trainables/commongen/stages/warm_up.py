@@ -3,11 +3,11 @@
 from random import Random
 from typing import Any
 
+from trainables.common.seeds import derive
 from trainables.commongen.backbone import Tiny
 from trainables.commongen.masking import mask_spans, select
 from trainables.commongen.settings import Training
-from trainables.seeds import derive
-from trainables.settings import AdamW, Engine
+from trainables.training.config import AdamW, Engine
 from trialtree import Blob, stage
 
 TRAINING = Training(optimiser=AdamW(lr=4e-3, clip=1.0), epochs=1, warmup_steps=40)

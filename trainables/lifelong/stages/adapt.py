@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
+from trainables.common.seeds import derive
 from trainables.lifelong.batches import Rehearsal, decaying_epochs
 from trainables.lifelong.network import Modules, Network, Replay, Route, Trained, Training
-from trainables.seeds import derive
 from trialtree import Blob, Function, log_metrics, stage
 
 
@@ -32,11 +32,11 @@ def adapt(
     """
     from torch import Tensor
 
-    from trainables import loop
     from trainables.lifelong.losses import train_loss
     from trainables.lifelong.model import RoutedGPT2
     from trainables.lifelong.scaling import checked_scale, eta, gradient_ratios, total_loss
     from trainables.lifelong.tokens import Sample
+    from trainables.training import loop
 
     task, mu, size = route.task, training.mu, training.batch_size
     seed = derive(network.seed, "adapt", task)

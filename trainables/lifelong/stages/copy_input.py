@@ -1,6 +1,6 @@
 """A floor for the scores: answering with the input."""
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
 from trialtree import Blob, stage
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
+from trainables.common.seeds import derive
 from trainables.lifelong.batches import epoch_batches, warm_up
 from trainables.lifelong.network import Modules, Network, Route, Trained, Training
-from trainables.seeds import derive
 from trialtree import Blob, stage
 
 
@@ -28,11 +28,11 @@ def expand(
     """
     from torch import Tensor
 
-    from trainables import loop
     from trainables.lifelong.losses import train_loss
     from trainables.lifelong.model import RoutedGPT2
     from trainables.lifelong.penalties import entropy
     from trainables.lifelong.tokens import Sample
+    from trainables.training import loop
 
     task, new = route.task, route.modules - set(modules)
     seed = derive(network.seed, "expand", task)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
+from trainables.common.seeds import derive
 from trainables.lifelong.batches import Rehearsal, decaying_epochs
 from trainables.lifelong.network import Network, Replay, Training, Weights
-from trainables.seeds import derive
 from trialtree import Blob, stage
 
 
@@ -33,11 +33,11 @@ def finetune(
     """
     from torch import Tensor
 
-    from trainables import loop
     from trainables.lifelong.losses import train_loss
     from trainables.lifelong.model import RoutedGPT2
     from trainables.lifelong.penalties import elastic
     from trainables.lifelong.tokens import Sample
+    from trainables.training import loop
 
     (task, *others), mu = train, training.mu
     if others and (mu or network.format.single_pass):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
 from trialtree import Blob, stage
 
 

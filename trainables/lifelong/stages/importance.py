@@ -1,6 +1,6 @@
 """How much each weight matters to the tasks so far, for EWC."""
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
 from trainables.lifelong.network import Network, Weights
 from trialtree import Blob, stage
 
@@ -21,7 +21,7 @@ def weigh(
 
     from trainables.lifelong.losses import train_loss
     from trainables.lifelong.model import RoutedGPT2
-    from trainables.loop import Shard, autocast
+    from trainables.training.loop import Shard, autocast
 
     model = RoutedGPT2(network, {}, [network.bare(task)], whole=True)
     samples = [model.tokeniser.sample(row) for row in train.load()]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from trainables.finite import is_finite
+from trainables.common.finite import is_finite
 from trainables.lifelong.network import Route, module_name
 from trialtree import Blob, Function, stage
 

@@ -1,6 +1,6 @@
 """The gradient norms behind dynamic gradient scaling, measured before adaptation."""
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
 from trainables.lifelong.network import Modules, Network, Replay, Route
 from trialtree import Blob, stage
 

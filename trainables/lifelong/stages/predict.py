@@ -1,8 +1,8 @@
 """A task's answers, decoded along its own route."""
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
+from trainables.common.seeds import derive
 from trainables.lifelong.network import Modules, Network, Route
-from trainables.seeds import derive
 from trialtree import Blob, stage
 
 

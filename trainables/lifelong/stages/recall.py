@@ -1,9 +1,9 @@
 """Real samples of an old task, for the one reference method that may keep them."""
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
+from trainables.common.seeds import derive
 from trainables.lifelong.batches import draw
 from trainables.lifelong.network import Network
-from trainables.seeds import derive
 from trialtree import Blob, stage
 
 

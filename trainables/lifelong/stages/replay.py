@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from trainables.common.seeds import derive
 from trainables.lifelong.network import Modules, Network, Route
-from trainables.seeds import derive
 from trialtree import Blob, stage
 
 

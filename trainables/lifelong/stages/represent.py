@@ -1,9 +1,9 @@
 """The representations from which a task's input subspace is taken (§4.2)."""
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
+from trainables.common.seeds import derive
 from trainables.lifelong.batches import draw
 from trainables.lifelong.network import Modules, Network, Route, Weights
-from trainables.seeds import derive
 from trialtree import Blob, log_progress, stage
 
 BATCH_SIZE = 16
@@ -17,7 +17,7 @@ def represent(
     import torch
 
     from trainables.lifelong.model import RoutedGPT2
-    from trainables.loop import autocast
+    from trainables.training.loop import autocast
 
     model = RoutedGPT2(network, modules, [route])
     tokeniser, prefix = model.tokeniser, model.prefix(route.task)

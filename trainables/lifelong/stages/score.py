@@ -1,6 +1,6 @@
 """Scoring is apart from predicting, so that a changed metric decodes nothing again."""
 
-from trainables.data.examples import Example
+from trainables.common.examples import Example
 from trialtree import Blob, Function, stage
 
 

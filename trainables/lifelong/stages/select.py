@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from trainables.finite import is_finite
+from trainables.common.finite import is_finite
 from trainables.lifelong.network import Weights
 from trainables.lifelong.stages.initialise import Counts, cosine
 from trialtree import Function, stage

@@ -6,7 +6,7 @@ from functools import partial
 from trainables.lifelong.batches import decay, recycled
 from trainables.lifelong.batches import warm_up as ramp
 from trainables.lifelong.network import Tiny
-from trainables.settings import AdamW, Engine
+from trainables.training.config import AdamW, Engine
 from trialtree import Blob, device, stage
 
 LAYERS = 2
@@ -21,8 +21,8 @@ def warm_up(vocabulary: tuple[str, ...], corpus: Blob[list[str]]) -> Tiny:
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    from trainables import loop
     from trainables.lifelong.tokens import END, word_level
+    from trainables.training import loop
 
     end = vocabulary.index(END)
     config = {

@@ -1,0 +1,163 @@
+"""`make autoscaler`: Ray's real autoscaler, with simulated nodes.
+
+A sweep grows the cluster from zero, loses a node, and finishes; then the cluster shrinks to zero.
+"""
+
+import json
+import os
+import secrets
+import sqlite3
+from contextlib import suppress
+
+import psutil
+
+from tests.clusters import own
+from tests.clusters.sealed import WORK, Command, headline, main, say, sh, until
+from tests.harness import inline
+from trialtree.store.store import Store
+from trialtree.store.sweep_reader import StoredSweep
+
+HEAD_ID = "f" * 51 + "00000"
+ADDRESS = "http://127.0.0.1:8265"
+SWEEP, ONLY = "dmea_ablations", ["variant=dmea", "order=similar-1"]
+SHORT = "config.first_tasks=2"
+LAUNCH = {
+    "cluster_name": "simulated",
+    "max_workers": 2,
+    "idle_timeout_minutes": 0.1,
+    "upscaling_speed": 1.0,
+    "file_mounts": {},
+    "cluster_synced_files": [],
+    **{f"{key}_commands": [] for key in ("setup", "head_setup", "worker_setup", "initialization")},
+    **{f"{node}_start_ray_commands": [] for node in ("head", "worker")},
+    "provider": {
+        "type": "external",
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+        "use_node_id_as_ip": True,
+        "disable_node_updaters": True,
+        "disable_launch_config_check": True,
+        "launch_multiple": True,
+        "head_node_id": HEAD_ID,
+    },
+    "head_node_type": "ray.head.default",
+    "available_node_types": {
+        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+        "gpu": {
+            "resources": {
+                "CPU": 1,
+                "GPU": 1,
+                "accelerator_type:T4": 1,
+                "object_store_memory": 10**8,
+            },
+            "node_config": {},
+            "min_workers": 0,
+            "max_workers": 2,
+        },
+    },
+}
+
+
+def start_head():
+    """With a home of its own, so that the commands here find it only by its address."""
+    (home := WORK / "head").mkdir()
+    (home / "ray_bootstrap_config.yaml").write_text(json.dumps(LAUNCH))
+    os.environ.update(RAY_AUTH_TOKEN=secrets.token_hex(32), RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    environment = os.environ | {
+        "HOME": str(home),
+        "RAY_AUTH_MODE": "token",
+        "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+        "RAY_FAKE_CLUSTER": "1",
+        "RAY_enable_autoscaler_v2": "1",
+        "RAY_CLOUD_INSTANCE_ID": HEAD_ID,
+        "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD_ID,
+        "PYTHONPATH": "",
+        "TRIALTREE_HOME": str(home / ".trialtree"),
+    }
+    options = ["--num-cpus=0", "--object-store-memory=100000000", "--dashboard-host=127.0.0.1"]
+    options.append(f"--autoscaling-config={home}/ray_bootstrap_config.yaml")
+    with (WORK / "head.log").open("w") as log:
+        sh("ray", "start", "--head", *options, env=environment, cwd=home, stdout=log, stderr=log)
+    return home / ".trialtree"
+
+
+def workers():
+    """The raylet of each simulated node."""
+    found = []
+    for process in psutil.process_iter(["name", "status"]):
+        with suppress(psutil.Error):
+            if process.info["name"] == "raylet" and process.info["status"] != "zombie":
+                found += [process] * (HEAD_ID not in " ".join(process.cmdline()))
+    return found
+
+
+def trains(raylet):
+    with suppress(psutil.Error):
+        return any("RayTrainWorker" in " ".join(child.cmdline()) for child in raylet.children())
+    return False
+
+
+def runs(database):
+    with sqlite3.connect(database) as connection:
+        return [status for (status,) in connection.execute("select status from runs")]
+
+
+def kill(raylet):
+    for process in [raylet, *raylet.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    say("A node was killed.")
+
+
+def demo(home):
+    options = ["--address", ADDRESS, "--profile", "demo", *(f"--only={only}" for only in ONLY)]
+    # Unshared, both trials begin with a long stage, so both nodes are needed at once.
+    options += ["--no-share", "--checkpoint-every=3s"]
+    sweep = Command(SWEEP, *options, "--json", f"--set={SHORT}", module="platform.sweep")
+    sweep.until(lambda: sum(map(trains, workers())) == 2)
+    say("Two nodes train.")
+    sweep.until(lambda: len(list(home.glob("store/checkpoints/*"))) >= 2)
+    kill(workers()[0])
+    sweep.ends()
+    say("The sweep has finished.")
+    assert "lost a worker" in sweep.err, sweep.err
+    assert runs(home / "mlflow.db") == ["FINISHED"] * 3
+    calm = inline(SWEEP, WORK / "calm", SHORT, only=ONLY).records.values()
+    assert [trial["metrics"] for trial in sweep.json["trials"]] == [r.metrics for r in calm]
+    # The demo's scores are coarse. `trained` is a hash of the weights of every training stage.
+    records = StoredSweep.find(Store(home / "store"), SWEEP).records.values()
+    assert [record.trained for record in records] == [record.trained for record in calm]
+    say(f"Scores and weights are an undisturbed run's. test/score: {headline(sweep.json)}")
+
+
+def brief(home):
+    """For the default tests: a user's trainable that takes no time, and one node."""
+
+    def sweep(*settings):
+        options = ["--address", ADDRESS, "--json", *(f"--set={setting}" for setting in settings)]
+        return Command("sweep", "sum.yaml", *options, cwd=WORK / "study")
+
+    own.write(WORK / "study")
+    refused = sweep("resources.cpus=2").ends(2).err
+    assert "profile paper, because the cluster can start a GPU (T4)" in refused
+    assert "the cluster has up to 2 × gpu (1 CPU and 1 GPU)" in refused and not workers()
+    (WORK / "hold").touch()
+    held = sweep().until(lambda: list(WORK.glob("held-*")))
+    [node] = workers()
+    kill(node)
+    (WORK / "hold").unlink()
+    assert held.ends().json["trials"][0]["metrics"]["test/total"] == 7
+    assert "lost a worker" in held.err and runs(home / "mlflow.db") == ["FINISHED"] * 2
+
+
+def scenario(size="demo"):
+    os.environ["TRIALTREE_HOME"] = str(WORK / "laptop")
+    home = start_head()
+    assert not workers()
+    say("The head is up, with no workers.")
+    {"demo": demo, "brief": brief}[size](home)
+    until(lambda: not workers())
+    say("The cluster has shrunk to zero.")
+
+
+if __name__ == "__main__":
+    main(__spec__.name, scenario)

@@ -1,0 +1,27 @@
+import pytest
+
+from tests.end_to_end.terminal import Terminal
+from trainables.commongen import synthetic
+from trialtree import Blob
+
+
+@pytest.fixture(scope="session")
+def tracking(tmp_path_factory):
+    """One database for all these tests, since making MLflow's tables takes seconds."""
+    return {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"}
+
+
+@pytest.fixture
+def run(tmp_path, tracking):
+    return Terminal(tmp_path, tracking)
+
+
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory, tracking, warm_home):
+    """For the shipped demos. To save time Java is hidden, and BART's warm-up is cut short."""
+    folder = tmp_path_factory.mktemp("shipped")
+    return Terminal(
+        folder,
+        tracking | {"TRIALTREE_HOME": warm_home(), "PATH": folder},
+        {"trainables.commongen.preparation._background": lambda: Blob(synthetic.background(320))},
+    )

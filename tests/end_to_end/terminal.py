@@ -1,0 +1,68 @@
+"""The command line in this process, with a sweep's trials run without Ray."""
+
+import io
+import json
+import sys
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+from tests.harness import InlineSession
+from trialtree import cli
+from trialtree.planning.code_snapshot import CodeSnapshot
+from trialtree.report import artifacts
+from trialtree.workflows import progress_display
+from trialtree.workflows.session import Session
+
+
+@dataclass
+class Done:
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@dataclass
+class Terminal:
+    folder: Path
+    environment: dict
+    patches: dict = field(default_factory=dict)
+
+    def __call__(self, *arguments, status=0):
+        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
+        with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
+            patch.chdir(self.folder)
+            for name, value in self.environment.items():
+                patch.setenv(name, str(value))
+            for name, value in self.patches.items():
+                patch.setattr(name, value)
+            patch.setattr(Session, "_started", InlineSession._started)
+            patch.setattr(progress_display, "noise_to", lambda log: nullcontext(io.StringIO()))
+            # The report on the parent run takes longer to draw than these sweeps take to run.
+            patch.setattr(artifacts, "files", lambda sweep, spec, own: dict(own))
+            patch.setattr(sys, "dont_write_bytecode", True)
+            patch.setattr(sys, "path", list(sys.path))
+            patch.setattr(sys, "path_importer_cache", {})
+            patch.setattr(sys, "argv", ["trialtree", *map(str, arguments)])
+            try:
+                with pytest.raises(SystemExit) as ended:
+                    cli.main(sys.argv[1:])
+            finally:
+                self._forget()
+        done = Done(out.buffer.getvalue().decode(), err.getvalue())
+        assert ended.value.code == status, done
+        return done
+
+    def _forget(self):
+        """The folder's modules and any stored code, as a new process would have."""
+        sys.meta_path[:] = [f for f in sys.meta_path if not isinstance(f, CodeSnapshot)]
+        files = {name: vars(m).get("__file__") for name, m in list(sys.modules.items()) if m}
+        own = [name for name, file in files.items() if str(file).startswith(str(self.folder))]
+        tops = {name.partition(".")[0] for name in own}
+        for name in [name for name in files if name.partition(".")[0] in tops]:
+            del sys.modules[name]

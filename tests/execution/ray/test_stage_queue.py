@@ -1,0 +1,96 @@
+import asyncio
+
+from trialtree.execution.ray.stage_queue import ATTEMPTS, PRUNED, StageQueue
+from trialtree.execution.stage_runner import Request
+
+REQUEST = Request("key", "m:f", "group", {})
+
+
+def test_waiters_share_one_computation_and_outlast_one_that_leaves():
+    async def scenario():
+        hub = StageQueue(workers=2, idle_seconds=0.01)
+        waiters = [asyncio.create_task(hub.compute(trial, REQUEST)) for trial in "xyz"]
+        assert await hub.take("a", 0) == await hub.take("a", 1) == REQUEST
+        assert await hub.take("b", 0) is await hub.take("b", 1) is None
+        waiters[0].cancel()
+        assert await hub.take("a", 0, ("key", 1.0)) is None
+        assert await asyncio.gather(*waiters[1:]) == [None, None]
+
+    asyncio.run(scenario())
+
+
+def test_a_stage_whose_workers_keep_dying_fails_in_the_end():
+    async def scenario():
+        hub = StageQueue(workers=1, idle_seconds=60)
+        waiter = asyncio.create_task(hub.compute("x", REQUEST))
+        for attempt in range(ATTEMPTS):
+            assert await asyncio.create_task(hub.take(f"group {attempt}", 0)) == REQUEST
+            assert await hub.lose(f"group {attempt}", "killed")
+        assert f"or out of memory) {ATTEMPTS} times" in await waiter
+        assert not await hub.lose("a group that never started", "no")
+
+    asyncio.run(scenario())
+
+
+def test_a_group_that_died_while_idle_takes_no_stage_with_it():
+    async def scenario():
+        hub = StageQueue(workers=1, idle_seconds=5)
+        idle = asyncio.create_task(hub.take("dead", 0))
+        await asyncio.sleep(0)
+        await hub.lose("dead", "killed")
+        waiter = asyncio.create_task(hub.compute("x", REQUEST))
+        assert await hub.take("alive", 0) == REQUEST
+        assert idle.cancelled() and not waiter.done()
+
+    asyncio.run(scenario())
+
+
+def test_a_stage_is_wanted_until_the_last_trial_that_needs_it_is_pruned():
+    async def scenario():
+        hub = StageQueue(workers=1, idle_seconds=0.01)
+        x, y = (asyncio.create_task(hub.compute(trial, REQUEST)) for trial in "xy")
+        assert await hub.take("a", 0) == REQUEST
+        await hub.answer([], ["x"])
+        assert await x == PRUNED and await hub.wanted("key") and not y.done()
+        await hub.answer([], ["y"])
+        assert await y == PRUNED and not await hub.wanted("key")
+        assert await hub.compute("y", REQUEST) == PRUNED
+
+        # Another trial asks while the worker is giving the stage up.
+        z = asyncio.create_task(hub.compute("z", REQUEST))
+        await asyncio.sleep(0)
+        await hub.finish("a", "key", None, PRUNED)
+        assert await hub.take("a", 0) == REQUEST
+        await hub.finish("a", "key", 1.0, None)
+        assert await z is None
+
+    asyncio.run(scenario())
+
+
+def test_a_queued_stage_that_only_a_pruned_trial_needed_never_starts():
+    async def scenario():
+        hub = StageQueue(workers=1, idle_seconds=0.01)
+        waiter = asyncio.create_task(hub.compute("x", REQUEST))
+        await asyncio.sleep(0)
+        assert (await hub.poll())[1] == 1
+        await hub.answer([], ["x"])
+        assert await waiter == PRUNED and (await hub.poll())[1] == 0
+        assert await hub.take("a", 0) is None
+
+    asyncio.run(scenario())
+
+
+def test_a_driver_is_heard_only_by_an_answer_to_a_later_poll():
+    async def scenario():
+        hub = StageQueue(workers=1, idle_seconds=1)
+        await hub.poll()
+        heard = asyncio.create_task(hub.heard())
+        await asyncio.sleep(0)
+        await hub.answer([], [])
+        await hub.poll()
+        await asyncio.sleep(0.01)
+        assert not heard.done()
+        await hub.answer([], [])
+        await asyncio.wait_for(heard, 60)
+
+    asyncio.run(scenario())

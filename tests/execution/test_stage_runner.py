@@ -1,0 +1,131 @@
+"""Trials and stages through the real store, in this process."""
+
+import random
+import re
+import sys
+
+import pytest
+import torch
+
+from tests.harness import ROOT, inline
+from trialtree import Blob, Config, log_artifact, stage
+from trialtree.environment.machine import Machine, Resources
+
+
+class Choice(Config):
+    do: str
+
+
+@stage
+def pollute() -> None:
+    torch.set_grad_enabled(False)
+    torch.set_default_dtype(torch.float64)
+    random.random(), torch.rand(3)
+
+
+@stage
+def observe() -> list:
+    return [random.random(), torch.rand(1).item(), torch.is_grad_enabled()]
+
+
+@stage
+def nested() -> None:
+    observe()
+
+
+@stage
+def mistyped() -> int:
+    return "text"
+
+
+@stage
+def parity(number: int) -> Blob[int]:
+    return Blob(number % 2)
+
+
+@stage
+def double(value: Blob[int]) -> int:
+    return 2 * value.load()
+
+
+def run(config: Choice, seed: int):
+    match config.do:
+        case "after":
+            pollute()
+            return dict(zip("abc", observe(), strict=True))
+        case "alone":
+            return dict(zip("abc", observe(), strict=True))
+        case "chain":
+            return {"x": double(parity(seed))}
+        case "nan":
+            return {"x": float("nan")}
+        case "escape":
+            log_artifact("../x", "text")
+        case "nested" | "mistyped":
+            globals()[config.do]()
+
+
+@pytest.fixture
+def go(tmp_path):
+    (tmp_path / "s.yaml").write_text("trainable: tests.execution.test_stage_runner:run")
+    path = list(sys.path)
+    yield lambda *settings, **options: inline(tmp_path / "s.yaml", tmp_path, *settings, **options)
+    sys.path[:] = path
+
+
+def test_equal_contents_are_shared_however_they_came_about(go):
+    ran = go("config.do=chain", "seeds=[1, 2, 3]")
+    assert [record.metrics["x"] for record in ran.records.values()] == [2, 0, 2]
+    stages = [request.stage.rpartition(":")[2] for request in ran.requests.values()]
+    assert stages == ["parity", "double", "parity", "double", "parity"]
+    assert len(go("config.do=chain", "seeds=[1, 2, 3]", share=False).requests) == 6
+
+
+def test_other_threads_compute_again(go):
+    go("config.do=chain")
+    assert not go("config.do=chain").requests
+    assert len(go("config.do=chain", "resources.cpus=2").requests) == 2
+
+
+def test_the_device_and_workers_count_only_for_stages_that_use_them():
+    cpu = Machine(8, ()).slot(Resources())
+    gpus = Machine(8, ("H100", "H100")).slot(Resources(workers=2))
+    assert cpu.numerics("cpu") == gpus.numerics("cpu")
+    assert gpus.numerics("device") == {"threads": 1, "device": "H100", "workers": 1}
+    assert gpus.numerics("group") == {"threads": 1, "device": "H100", "workers": 2}
+
+
+def test_a_stage_after_another_equals_it_alone(go):
+    after, alone = go("variants={a: {do: after}, b: {do: alone}}", share=False).records.values()
+    assert after.metrics == alone.metrics and alone.metrics["c"] == 1
+
+
+@pytest.mark.parametrize(
+    ("do", "cause"),
+    [
+        ("nested", "stages can't call stages"),
+        ("mistyped", "valid integer"),
+        ("nan", "x is nan"),
+        ("escape", "relative path"),
+        ("nothing", "must return numbers by name"),
+    ],
+)
+def test_misuse_fails_the_trial_by_name_and_stores_no_stage(go, tmp_path, do, cause):
+    [record] = go(f"config.do={do}").records.values()
+    assert record.status == "failed" and cause in record.error
+    assert not list(tmp_path.glob("store/stages/*/*"))
+
+
+def test_the_manual_s_example_shares_as_it_says(go, tmp_path):
+    blocks = re.findall(
+        r"```\w+\n# (line\.\w+)\n(.*?)```", (ROOT / "docs/stages.md").read_text(), re.S
+    )
+    for name, text in blocks:
+        (tmp_path / name).write_text(text)
+    ran = inline(tmp_path / "line.yaml", tmp_path)
+    assert [record.metrics["close"] for record in ran.records.values()] == [1, 1, 0, 0, 0, 0]
+    assert sum(request.stage == "line:fit" for request in ran.requests.values()) == 4
+
+
+def test_outside_a_sweep_a_stage_is_its_function():
+    assert double(parity(3)) == 2

@@ -1,0 +1,128 @@
+import json
+import os
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.clusters import own
+from trialtree.core.errors import InputError, TrialtreeError
+from trialtree.environment.job_spec import ORDER, JobSpec, copy_of
+from trialtree.remote import bundle, log_protocol
+
+
+@pytest.fixture
+def study(laptop):
+    return own.write(laptop / "study")
+
+
+def sent(study, *settings, data_dir=None):
+    """The order as a node reads it, and the folder that Ray would unpack."""
+    packed = bundle.JobBundle(JobSpec())
+    packed.add(study / "sum.yaml")
+    packed.add_sweep(str(study / "sum.yaml"), None, settings)
+    if data_dir:
+        packed.add(data_dir)
+    packed.write(archive := study.parent / "parcel.zip")
+    with zipfile.ZipFile(archive) as files:
+        files.extractall(folder := study.parent / f"parcel-{packed.order.time}")
+        assert files.getinfo(ORDER).external_attr >> 16 == 0o600
+    return JobSpec(**json.loads((folder / ORDER).read_text())), folder
+
+
+def copied(folder):
+    files = filter(Path.is_file, copy_of(folder).rglob("*"))
+    return {str(file.relative_to(copy_of(folder))) for file in files}
+
+
+def test_what_the_sweep_names_travels_and_nothing_else(study):
+    (study / "steps").mkdir()
+    (study / "steps" / "__init__.py").write_text("import helper\ndef pick(): ...")
+    for name in ("steps/words.txt", "steps/.secret", "helper.py", "notes.txt", "unused.py"):
+        (study / name).write_text("")
+    order, folder = sent(study, "config.step=steps:pick", "config.here=.", "config.root=/")
+    order.unpack(folder)
+    assert copied(study) == {
+        *("sum.yaml", "own.py", "data/numbers.txt"),
+        *("steps/__init__.py", "steps/words.txt", "helper.py"),
+    }
+    assert order.imports == [str(study)]
+    for name in (
+        "trialtree/api.py",
+        "trainables/training/loop.py",
+        "search_spaces/dmea_search.yaml",
+    ):
+        assert (folder / name).is_file()
+
+
+def test_an_absolute_path_is_spelt_as_the_node_has_it(study, laptop):
+    (laptop / "user" / "rows.txt").write_text("3")
+    paths = ["~/rows.txt", str(study / "data"), "/only/on/the/cluster"]
+    order, folder = sent(study, f"config.paths={json.dumps(paths)}")
+    order.unpack(folder)
+    rows, data, theirs = order.relocated({"paths": paths})["paths"]
+    assert rows != str(laptop / "user" / "rows.txt") and Path(rows).read_text() == "3"
+    assert Path(data) == copy_of(study / "data") and os.listdir(data) == ["numbers.txt"]
+    assert theirs == paths[2]
+
+
+def test_the_latest_jobs_files_hold_whichever_unpacks_last(study):
+    (study / "data" / "gone.txt").write_text("")
+    earlier = sent(study, data_dir=study / "data")
+    earlier[0].unpack(earlier[1])
+    (study / "data" / "gone.txt").unlink()
+    (study / "data" / "numbers.txt").write_text("9")
+    later = sent(study, data_dir=study / "data")
+    later[0].unpack(later[1])
+    assert copied(study / "data") == {"numbers.txt"}
+    earlier[0].unpack(earlier[1])
+    assert copy_of(study / "data" / "numbers.txt").read_text() == "9"
+
+
+def test_what_is_too_large_is_looked_for_at_its_own_path(study):
+    with (study / "data" / "large.bin").open("wb") as file:
+        file.truncate(bundle.MOST_BYTES + 1)
+    order, folder = sent(study, "config.model=data/large.bin")
+    order.unpack(folder)
+    assert copied(study / "data") == {"numbers.txt"}
+    assert order.relocated("data/large.bin") == str(study / "data" / "large.bin")
+
+
+def test_a_bad_sweep_file_is_told_before_anything_is_sent(study):
+    with pytest.raises(InputError, match="seeds"):
+        sent(study, "seeds=[]")
+
+
+def played(tmp_path, capsys, write):
+    """What the sender makes of a log, which reaches it in pieces."""
+    print("Ray sets the job up.")
+    places = {name: f"/head/{name}" for name in (*log_protocol.RETURNED, log_protocol.OUTPUT)}
+    log_protocol.send("job", places=places, copies="/head/files")
+    write()
+    log, heard = capsys.readouterr().out, log_protocol.JobLogReader("job", tmp_path, None, print)
+    for start in range(0, len(log), 7):
+        heard.feed(log[start : start + 7])
+    return heard
+
+
+def test_a_log_gives_back_the_streams_the_files_and_the_status(tmp_path, capsys):
+    (theirs := tmp_path / "theirs").mkdir()
+    (theirs / "best.yaml").write_text("folder: /head/files/home/me")
+
+    def write():
+        print('Error in /head/files/home/me/a.py: @other {"status": 0}\nhalf a line', end="")
+        log_protocol.send("job", out="See /head/searches/best.yaml\n")
+        log_protocol.send_file("job", "searches", theirs, theirs / "best.yaml")
+        log_protocol.send("job", status=3)
+
+    assert played(tmp_path, capsys, write).status == 3
+    out, err = capsys.readouterr()
+    assert out == f"See {tmp_path}/searches/best.yaml\n"
+    assert err == 'Error in /home/me/a.py: @other {"status": 0}\nhalf a line'
+    assert (tmp_path / "searches" / "best.yaml").read_text() == "folder: /home/me"
+
+
+def test_a_file_is_written_within_its_folder_only(tmp_path, capsys):
+    with pytest.raises(TrialtreeError, match="outside"):
+        played(tmp_path, capsys, lambda: log_protocol.send("job", file=["searches", "../x", ""]))
+    assert not (tmp_path / "x").exists()

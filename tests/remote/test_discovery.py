@@ -1,0 +1,179 @@
+"""Which cluster a command takes. AWS is moto's, in this process."""
+
+import json
+import os
+import shutil
+import socket
+from types import SimpleNamespace
+
+import boto3
+import moto
+import pytest
+import yaml
+from ray.autoscaler._private.providers import _clear_provider_cache
+
+from tests.clusters import own
+from tests.harness import ROOT
+from trialtree.cli import main
+from trialtree.core.errors import InputError
+from trialtree.environment import head_node
+from trialtree.environment.machine import Machine
+from trialtree.environment.ports import free_port
+from trialtree.remote import connection, discovery, teardown
+from trialtree.store.store import Store
+from trialtree.workflows import smoke
+
+BUCKET = "trialtree-123456789012-us-east-1"
+
+
+@pytest.fixture
+def offline(laptop, monkeypatch):
+    def refuse(*address):
+        pytest.fail(f"connected to {address}")
+
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+
+
+@pytest.fixture
+def ec2(offline):
+    os.environ.update(MOTO_EC2_LOAD_DEFAULT_AMIS="false", AWS_DEFAULT_REGION="us-east-1")
+    _clear_provider_cache()
+    with moto.mock_aws():
+        yield boto3.resource("ec2")
+
+
+@pytest.fixture
+def run(laptop, capsys):
+    def command(*arguments, status=0):
+        with pytest.raises(SystemExit) as exit_:
+            main([*map(str, arguments)])
+        out, err = capsys.readouterr()
+        assert exit_.value.code == status, err
+        return out + err
+
+    return command
+
+
+def leave_sign(laptop, launch, name="a"):
+    launch["auth"]["ssh_private_key"] = "~/.ssh/ray.pem"
+    (laptop / "tmp" / f"ray-config-{name}").write_text(json.dumps({"config": launch}))
+
+
+def without_network(laptop):
+    (ssh := laptop / "ssh").write_text('#!/bin/sh\necho "no way to $*" >&2; exit 255')
+    ssh.chmod(0o755)
+    os.environ["PATH"] = str(laptop)
+
+
+def rent(ec2, cluster, kind):
+    tags = {"ray-cluster-name": cluster, "ray-node-type": kind}
+    listed = [
+        {"ResourceType": "instance", "Tags": [{"Key": k, "Value": v} for k, v in tags.items()]}
+    ]
+    return ec2.create_instances(ImageId="ami-1", MinCount=1, MaxCount=1, TagSpecifications=listed)[
+        0
+    ]
+
+
+def test_without_a_sign_of_ray_up_nothing_is_contacted(offline, laptop, launch, run):
+    leave_sign(laptop, launch | {"head_start_ray_commands": ["ray start --head"]}, "theirs")
+    (laptop / "tmp" / "ray-config-broken").write_text("{")
+    assert "because this machine has" in run("plan", own.write(laptop / "study") / "sum.yaml")
+
+
+@pytest.mark.parametrize("by_option", [True, False])
+def test_local_passes_over_a_cluster(offline, laptop, launch, run, by_option):
+    leave_sign(laptop, launch)
+    os.environ["TRIALTREE_LOCAL"] = "" if by_option else "1"
+    assert "there is no store" in run("status", *["--local"] * by_option, status=2)
+
+
+def test_a_cluster_is_remembered_when_rays_own_file_is_gone(laptop, launch):
+    leave_sign(laptop, launch)
+    [found] = discovery.targets(laptop, None, None)
+    discovery.remember(laptop, found, store="s3://kept")
+    assert len(discovery.targets(laptop, None, None)) == 1
+    shutil.rmtree(laptop / "tmp")
+    [again] = discovery.targets(laptop, None, None)
+    assert again.launch["auth"] == launch["auth"]
+    assert discovery.recall(laptop)[again.identity]["store"] == "s3://kept"
+
+
+def test_the_head_is_asked_of_aws_and_a_silent_one_is_an_error(ec2, laptop, launch, run):
+    leave_sign(laptop, launch)
+    rent(ec2, "trialtree", "worker")
+    address = rent(ec2, "trialtree", "head").public_ip_address
+    without_network(laptop)
+    told = run("sweep", "dmea_ablations", status=2)
+    assert f"-oUser=ubuntu -- {address} " in told and "Give --local" in told
+
+
+def test_after_ray_down_sweeps_run_here_and_status_reads_the_bucket(ec2, laptop, launch, run):
+    leave_sign(laptop, launch)
+    assert head_node.default_bucket(launch, create=True) == f"s3://{BUCKET}"
+    assert head_node.default_bucket(launch, create=True) == f"s3://{BUCKET}"
+    Store(f"s3://{BUCKET}")
+    assert f"s3://{BUCKET} holds no such sweep" in run("status")
+    study = own.write(laptop / "study")
+    assert "is not running. This runs on this machine" in run("plan", study / "sum.yaml")
+    assert "--down needs a running cluster" in run("sweep", "bart_main", "--down", status=2)
+    (laptop / ".trialtree" / "store" / "sweeps").mkdir()
+    assert "where a sweep has run since" in run("status")
+    (laptop / "tmp" / "ray-config-a").unlink()
+    assert "was down when last asked for" in run("status")
+
+
+def test_down_ends_every_node_of_this_cluster_and_no_other(ec2, launch):
+    nodes = [rent(ec2, "trialtree", kind) for kind in ("head", "worker", "worker")]
+    nodes.append(rent(ec2, "another", "head"))
+    teardown.end(launch)
+    assert [ec2.Instance(n.id).state["Name"] for n in nodes] == ["terminated"] * 3 + ["running"]
+
+
+def test_down_is_refused_where_it_would_lose_the_store(laptop, launch):
+    with pytest.raises(InputError, match="needs a cluster that `ray up`"):
+        teardown.check("s3://kept")
+    head_node.config_file().write_text(json.dumps(launch))
+    teardown.check("s3://kept")
+    with pytest.raises(InputError, match="would lose the store"):
+        teardown.check("/dev/shm/store")
+
+
+def test_an_address_where_no_ray_answers_is_an_error(laptop, run):
+    address = f"http://127.0.0.1:{free_port()}"
+    assert "Ray does not answer" in run("sweep", "bart_main", "--address", address, status=2)
+    assert "Give --store" in run("status", "--address", address, status=2)
+    with pytest.raises(connection.Down):
+        connection.Connection(discovery.Target(address=address))
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        (["--local", "--address", "http://127.0.0.1:1"], "only one of"),
+        (["--address", "127.0.0.1:6379"], "should be Ray's dashboard"),
+        (["--cluster", "absent.yaml"], "can't read --cluster absent.yaml"),
+        (["--cluster", "study/sum.yaml"], "lacks provider.type"),
+        (["--detach"], "--detach needs a running cluster"),
+    ],
+)
+def test_bad_options(offline, laptop, run, options, told):
+    own.write(laptop / "study")
+    assert told in run("sweep", "bart_main", *options, status=2)
+
+
+def test_when_a_labs_head_is_gone_its_remembered_store_is_read(offline, laptop, run):
+    lab = yaml.safe_load((ROOT / "lab.yaml").read_text())
+    discovery.remember(laptop / ".trialtree", discovery.Target(lab), store=Store("kept").uri)
+    without_network(laptop)
+    told = run("status")
+    assert "does not answer" in told and f"{laptop}/kept holds no such sweep" in told
+
+
+def test_a_smoke_run_on_a_cluster_leaves_nothing_in_the_bucket(ec2, launch):
+    store = Store(head_node.default_bucket(launch, create=True))
+    plan = SimpleNamespace(machine=Machine(1, (), "elastic"))
+    with smoke._throwaway(plan, store) as place:
+        assert Store(place).uri.startswith(f"{store.uri}/")
+    assert [item.key for item in boto3.resource("s3").Bucket(BUCKET).objects.all()] == ["format"]

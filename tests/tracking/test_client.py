@@ -1,0 +1,46 @@
+import sys
+
+import pytest
+from mlflow import MlflowClient
+from mlflow.entities import ViewType
+
+from tests.harness import plan_of
+from trialtree.planning.manifest import Manifest
+from trialtree.store.leases import Claims
+from trialtree.store.records import MetricPoint, TrialRecord
+from trialtree.store.store import Store
+from trialtree.tracking.client import Tracker, embedded_uri
+
+
+@pytest.fixture
+def track(toy, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    home = toy.parent
+
+    def end(score, *settings, error=None):
+        plan = plan_of(toy, home, *settings)
+        sweep = Manifest(plan, Claims(Store(home), "us")).record
+        tracker, trial = Tracker(embedded_uri(home), home, sweep, Store(home)), plan.trials[0]
+        tracker.open()
+        record = TrialRecord(trial.axes, {}, {}, "failed" if error else "finished", error)
+        record.points, record.metrics = [MetricPoint("s", 3, 0.5, 1.0)], {"s": score}
+        tracker.start(trial)
+        tracker.end(trial, record)
+        return MlflowClient(embedded_uri(home)).get_run(tracker.run_id(trial))
+
+    return end
+
+
+def test_a_retried_trial_keeps_its_run_and_a_changed_one_replaces_it(track, tmp_path):
+    failed, retried = track(None, error="boom"), track(0.25)
+    assert (failed.info.status, retried.info.status) == ("FAILED", "FINISHED")
+    assert failed.info.run_id == retried.info.run_id and "error" not in retried.data.tags
+    assert retried.data.metrics == {"s": 0.25}
+    assert track(0.25).info.status == "FINISHED"  # As when the store was lost, but not MLflow.
+
+    changed = track(0.75, "variants.one.factor=5")
+    client, experiment = MlflowClient(embedded_uri(tmp_path)), [changed.info.experiment_id]
+    [active] = client.search_runs(experiment, "params.seed = '1'")
+    [hidden] = client.search_runs(experiment, run_view_type=ViewType.DELETED_ONLY)
+    assert (active.data.metrics, active.data.params["factor"]) == ({"s": 0.75}, "5")
+    assert (hidden.info.run_id, hidden.data.metrics) == (retried.info.run_id, {"s": 0.25})

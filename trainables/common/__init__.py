@@ -1,0 +1,1 @@
+"""What all trainables use: seeds, examples, pretrained models and checks of user functions."""

@@ -1,0 +1,249 @@
+"""The DeepSpeed loop that all training goes through. It needs neither Ray nor MLflow."""
+
+import math
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from trainables.common.seeds import derive
+from trainables.training.checkpointing import Progress
+from trainables.training.config import AdamW, Engine, Precision
+from trainables.training.cuda_graphs import LossGraphs
+from trialtree import log_metrics, log_progress
+
+T = TypeVar("T")
+
+LOG_EVERY = 10
+ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""All but cuDNN's kernel, which builds a plan for each new shape. Text has many shapes."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One of the `count` pieces that workers and accumulation cut each batch into."""
+
+    index: int = 0
+    count: int = 1
+    graphs: LossGraphs | None = None
+    """Given under `engine.compile`, for a loss that can pad its inputs to recurring shapes."""
+    pack: bool = False
+    """Whether a loss that can skip padding is to do so."""
+
+    def take(self, batch: Sequence[T]) -> tuple[Sequence[T], float]:
+        """This piece's rows, and a factor for their loss.
+
+        A piece that gets no row borrows one at factor 0: ZeRO needs every worker to make the
+        same backward pass.
+        """
+        rows = batch[self.index :: self.count]
+        return (rows, 1.0) if rows else (batch[:1], 0.0)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One update of the weights."""
+
+    loss: Callable[[Shard], Tensor]
+    """A piece's share of the batch's loss. The shares add up to the whole, so divide by the
+    whole batch's token count."""
+    rate: float = 1.0
+    """The schedule's factor on the learning rate."""
+    hold: Collection[str] = ()
+    """The `parts` given to `train` that stay where they are. DeepSpeed fills a missing gradient
+    with zeros, so momentum and weight decay would move even a part that the loss never reaches."""
+
+
+@contextmanager
+def autocast(device: torch.device | str, precision: Precision) -> Iterator[None]:
+    """The context in which a forward pass runs at `precision`."""
+    kind = torch.device(device).type
+    with (
+        torch.autocast(kind, torch.bfloat16, enabled=precision == "bf16"),
+        sdpa_kernel(ATTENTION) if kind == "cuda" else nullcontext(),
+    ):
+        yield
+
+
+def train(
+    model: nn.Module,
+    steps: Iterable[Step],
+    *,
+    optimiser: AdamW,
+    engine: Engine,
+    seed: int,
+    parts: Mapping[str, Iterable[nn.Parameter]] | None = None,
+    memory: dict[str, Any] | None = None,
+) -> None:
+    """Update the parameters of `model` that require a gradient, in place, and log the loss.
+
+    Freeze the others first, and put the model on its device: DeepSpeed fixes both at its start.
+    Every worker must be given the same `steps`. A generator of steps may evaluate the model
+    between them. `seed` drives dropout.
+
+    A stage that resumes from a checkpoint draws the steps that were done, and skips them. So such
+    a generator keeps what it finds in `memory`, which is saved too, and looks there first.
+    """
+    groups = _parameter_groups(model, optimiser, parts or {})
+    progress = Progress(model, {} if memory is None else memory)
+    runner = _start(_Objective(model, engine.precision), groups, optimiser, engine)
+    rank, workers, pieces = dist.get_rank(), dist.get_world_size(), engine.gradient_accumulation
+    torch.manual_seed(derive(seed, "dropout", rank))
+    losses = _LossLog(runner.device, progress.steps)
+    graphs = LossGraphs(model) if engine.compile and runner.device.type == "cuda" else None
+    pack = engine.packs(runner.device.type)
+    log_progress(0)
+    try:
+        steps = iter(steps)
+        for _ in islice(steps, progress.steps):
+            pass
+        progress.resume(runner.client_optimizer)
+        for step in steps:
+            if not model.training:
+                model.train()
+            for group in runner.optimizer.param_groups:
+                group["lr"] = 0.0 if group["part"] in step.hold else optimiser.lr * step.rate
+            for piece in range(pieces):
+                share = runner(step, Shard(rank * pieces + piece, workers * pieces, graphs, pack))
+                losses.add(share)
+                # DeepSpeed averages over the pieces, but the shares are to be added.
+                runner.backward(share * (workers * pieces))
+                runner.step()
+            losses.end_step()
+            if losses.steps == losses.logged:
+                progress.save_if_due(runner.client_optimizer, losses.steps)
+        losses.flush()
+    finally:
+        if graphs is not None:
+            graphs.clear()
+        runner.destroy()
+        model.eval()
+    if not all(p.isfinite().all() for p in model.parameters() if p.requires_grad):
+        raise FloatingPointError("training diverged: some weights are not finite")
+
+
+class _Objective(nn.Module):
+    """Puts a step's whole loss inside one forward call, so that one backward call follows.
+
+    ZeRO 2 has been seen to keep only the last of several backward calls.
+    """
+
+    def __init__(self, model: nn.Module, precision: Precision) -> None:
+        super().__init__()
+        self.model, self.precision = model.train(), precision
+        self.where = next(model.parameters()).device
+
+    def forward(self, step: Step, shard: Shard) -> Tensor:
+        with autocast(self.where, self.precision):
+            return step.loss(shard)
+
+
+class _LossLog:
+    """Logs the mean loss of every few steps, so that the host doesn't wait for each."""
+
+    def __init__(self, device: torch.device, steps: int) -> None:
+        self.total = torch.zeros((), device=device)
+        self.steps = self.logged = steps
+
+    def add(self, share: Tensor) -> None:
+        self.total += share.detach()
+
+    def end_step(self) -> None:
+        self.steps += 1
+        if self.steps % LOG_EVERY == 0:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.steps == self.logged:
+            return
+        dist.all_reduce(self.total)
+        loss = self.total.item() / (self.steps - self.logged)
+        if not math.isfinite(loss):
+            raise FloatingPointError(f"training diverged: the loss is {loss} by step {self.steps}")
+        log_metrics({"loss": loss}, step=self.steps)
+        self.total.zero_()
+        self.logged = self.steps
+
+
+def _parameter_groups(
+    model: nn.Module, optimiser: AdamW, parts: Mapping[str, Iterable[nn.Parameter]]
+) -> list[dict[str, Any]]:
+    part_of = {id(p): name for name, part in parts.items() for p in part}
+    groups: dict[tuple[bool, str | None], list[nn.Parameter]] = {}
+    for p in model.parameters():
+        if p.requires_grad:
+            groups.setdefault((p.ndim > 1, part_of.get(id(p))), []).append(p)
+    if not groups:
+        raise ValueError("nothing to train: every parameter is frozen")
+    return [
+        {"params": params, "weight_decay": optimiser.weight_decay * decays, "part": part}
+        for (decays, part), params in groups.items()
+    ]
+
+
+def _start(
+    objective: _Objective, groups: list[dict[str, Any]], optimiser: AdamW, engine: Engine
+) -> Any:
+    # DeepSpeed reads this on import, and would otherwise take any GPU that it can see.
+    os.environ["DS_ACCELERATOR"] = objective.where.type
+    import deepspeed
+
+    if (first := deepspeed.get_accelerator().device_name()) != objective.where.type:
+        # It would move the model there without a word.
+        raise RuntimeError(
+            f"DeepSpeed has started on {first} in this process, so it can't train on "
+            f"{objective.where.type}. Use a process for each kind of device."
+        )
+    # This operator only speeds up inference. Building it takes a compiler and half a minute.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    if not dist.is_initialized():
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+        os.environ.setdefault("LOCAL_RANK", str(objective.where.index or 0))
+        backend = "nccl" if objective.where.type == "cuda" else "gloo"
+        dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
+    # The default buckets take 2 GB each, whatever the size of the model.
+    bucket = min(sum(p.numel() for group in groups for p in group["params"]) + 1, 50_000_000)
+    adamw = torch.optim.AdamW(groups, lr=optimiser.lr, eps=optimiser.eps, fused=True)
+    # With one worker there is nothing to exchange. DeepSpeed would still copy and clip the
+    # gradients one by one, and wait for the GPU to do so. Our clipping rounds differently, so
+    # `pack: false` on a CPU, which asks for the libraries' own arithmetic, leaves it out.
+    alone = dist.get_world_size() == 1 and not engine.zero_stage
+    alone &= objective.where.type == "cuda" or engine.packs("cpu")
+    if alone:
+        trained = [p for group in groups for p in group["params"]]
+        adamw.register_step_pre_hook(lambda *_: _finish_gradients(trained, optimiser.clip))
+    runner, *_ = deepspeed.initialize(
+        model=objective,
+        optimizer=adamw,
+        dist_init_required=False,
+        config={
+            "train_micro_batch_size_per_gpu": 1,  # Only DeepSpeed's own statistics read it.
+            "gradient_accumulation_steps": engine.gradient_accumulation,
+            "gradient_clipping": 0.0 if alone else optimiser.clip or 0.0,
+            "timers": {"throughput": {"enabled": False}},  # It waits for the GPU twice a step.
+            "zero_optimization": {
+                "stage": engine.zero_stage,
+                "reduce_bucket_size": bucket,
+                "allgather_bucket_size": 2 * bucket,
+            },
+        },
+    )
+    runner.enable_backward_allreduce = not alone
+    return runner
+
+
+def _finish_gradients(parameters: list[nn.Parameter], clip: float | None) -> None:
+    """What DeepSpeed does before an update: missing gradients are zeros, and all are clipped."""
+    for p in parameters:
+        if p.grad is None:
+            p.grad = torch.zeros_like(p)
+    if clip:
+        nn.utils.clip_grad_norm_(parameters, clip, foreach=True)

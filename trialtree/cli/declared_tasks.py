@@ -1,0 +1,23 @@
+"""The tasks that a sweep file declares, for the commands that look at data without training."""
+
+from typing import Any
+
+from trialtree.core.config import Config
+from trialtree.core.errors import InputError
+from trialtree.core.validation import checked
+from trialtree.planning.sweep_file import LoadedSweep, merge
+
+
+def tasks(sweep: LoadedSweep, declaration: type[Config]) -> dict[str, Config]:
+    """Those under `config.tasks`, and what variants add. A changed one is `name@variant`."""
+    found: dict[str, Config] = {}
+    for variant, changes in sweep.spec.variants.items():
+        where = f"{sweep.path} (variant {variant})" if changes else str(sweep.path)
+        declared: Any = merge(sweep.spec.config, changes or {}).get("tasks") or {}
+        if not isinstance(declared, dict):
+            raise InputError(f"{where}: config.tasks should map each task's name to its settings.")
+        for name, settings in declared.items():
+            task = checked(declaration, settings or {}, where, f"config.tasks.{name}")
+            if found.setdefault(name, task) != task:
+                found[f"{name}@{variant}"] = task
+    return found

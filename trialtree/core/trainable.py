@@ -1,0 +1,45 @@
+"""Finding a trainable by its import path, and calling it."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, get_type_hints
+
+from trialtree.core.config import Config
+from trialtree.core.errors import InputError
+from trialtree.core.function import find
+
+_FORM = "def run(config: YourConfig, seed: int) -> dict[str, float], with YourConfig a Config"
+
+
+@dataclass(frozen=True)
+class Trainable:
+    function: Callable[..., Any]
+    config_type: type[Config]
+    inputs_type: Any | None
+    """None if the function takes no `inputs`."""
+
+    @classmethod
+    def load(cls, path: str) -> "Trainable":
+        function = find(path)
+        if not inspect.isfunction(function):
+            raise InputError(f"{path} is not a function. Write {_FORM}.")
+        names, hints = list(inspect.signature(function).parameters), get_type_hints(function)
+        config_type = hints.get(names[0]) if len(names) in (2, 3) else None
+        if not (isinstance(config_type, type) and issubclass(config_type, Config)):
+            raise InputError(f"{path} has the wrong signature. Write {_FORM}.")
+        return cls(function, config_type, hints.get(names[2], Any) if len(names) == 3 else None)
+
+    def __call__(self, config: Config, seed: int, inputs: Any) -> dict[str, float | None]:
+        extra = () if self.inputs_type is None else (inputs,)
+        metrics = self.function(config, seed, *extra)
+        if not isinstance(metrics, Mapping) or not all(
+            isinstance(name, str) and (value is None or isinstance(value, Real))
+            for name, value in metrics.items()
+        ):
+            raise TypeError(f"a trainable must return numbers by name, not {metrics!r:.200}")
+        for name, value in metrics.items():
+            if value is not None and not abs(value) < float("inf"):
+                raise FloatingPointError(f"the trial's {name} is {value}")
+        return {name: None if value is None else float(value) for name, value in metrics.items()}

@@ -1,0 +1,1 @@
+"""Where this process runs: the machine, the cluster, its head node and the enclosing Ray job."""

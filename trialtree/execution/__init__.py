@@ -1,0 +1,1 @@
+"""Runs one trial and one stage. Only the `ray` subpackage depends on Ray."""

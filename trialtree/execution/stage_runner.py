@@ -1,0 +1,197 @@
+"""Running one stage. How trials reach it is `cluster`'s business."""
+
+import ctypes
+import gc
+import random
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from inspect import BoundArguments
+from typing import Any
+
+from trialtree.core import codec
+from trialtree.core.blob import Blob
+from trialtree.core.errors import Pruned
+from trialtree.core.function import find
+from trialtree.core.stage import Checkpoint, Context, Placement, Stage
+from trialtree.execution import events
+from trialtree.execution.context import SweepContext
+from trialtree.store import checkpoints
+from trialtree.store.records import MetricPoint, StageRecord, Workload
+
+ASK_EVERY_SECONDS = 0.5
+_LIBC = ctypes.CDLL(None)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A stage to compute."""
+
+    key: str
+    stage: str
+    on: Placement
+    arguments: dict[str, Any]
+    load: Workload | None = None
+    recipe: dict[str, str] = field(default_factory=dict)
+
+
+def run_stage(
+    job: SweepContext,
+    request: Request,
+    emit: events.Emit,
+    *,
+    device: str,
+    rank: int = 0,
+    wanted: Callable[[], bool] = lambda: True,
+) -> float:
+    """Compute a stage, commit it if this is rank 0, and return the seconds of this attempt.
+
+    When a stage logs and is no longer `wanted`, it ends with `Pruned`.
+    """
+    stage: Stage[..., Any] = find(request.stage)
+    context = _StageContext(job, request, rank, emit if rank == 0 else lambda _: None, wanted)
+    context.device = "cpu" if request.on == "cpu" else device
+    job.sources.preload(stage.module)
+    _reset_process(job.slot.cpus)
+    start = context.start = time.perf_counter()
+    arguments = {
+        name: codec.decode(value, stage.hints.get(name, Any), job.store.blob)
+        for name, value in request.arguments.items()
+    }
+    with context.installed():
+        result = stage.function(**arguments)
+    seconds = time.perf_counter() - start
+    if rank == 0:
+        blobs: dict[str, Blob[Any]] = {}
+        encoded = codec.encode(result, blobs)
+        # A result that its own annotation refuses would fail every later trial from the store.
+        codec.decode(encoded, stage.hints.get("return", Any), blobs.__getitem__)
+        sizes = job.store.put_blobs(blobs.values())
+        record = StageRecord(
+            request.stage,
+            encoded,
+            sizes,
+            context.points,
+            seconds + context.earlier,
+            setup_seconds=(context.set_up or start) - start,
+            load=request.load,
+            recipe=request.recipe,
+        )
+        job.store.commit_stage(request.key, record)
+        if context.checkpoints:
+            checkpoints.discard(job.store, request.key)
+    _collector.run()
+    return seconds
+
+
+class _Collector:
+    """Frees a stage's models, which sit in reference cycles."""
+
+    modules = 0
+
+    def run(self) -> None:
+        gc.collect()
+        if trim := getattr(_LIBC, "malloc_trim", None):  # glibc would keep the scattered pieces.
+            trim(0)
+        # Going over all that the libraries hold would take longer than a short stage does.
+        if len(sys.modules) != self.modules:
+            gc.freeze()
+            self.modules = len(sys.modules)
+
+
+_collector = _Collector()
+
+
+class _StageContext(Context):
+    def __init__(
+        self,
+        job: SweepContext,
+        request: Request,
+        rank: int,
+        emit: events.Emit,
+        wanted: Callable[[], bool],
+    ) -> None:
+        self.job, self.key, self.emit, self.wanted = job, request.key, emit, wanted
+        self.rank, self.ranks = rank, job.slot.workers if request.on == "group" else 1
+        self.checkpoints = 0
+        self.restored: set[tuple[str, int, float]] = set()
+        self.earlier = 0.0
+        """The seconds of earlier attempts that a checkpoint saves this one."""
+        self.points: list[MetricPoint] = []
+        self.set_up: float | None = None
+        self.start = self.asked = time.perf_counter()
+
+    def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
+        raise TypeError(f"stages can't call stages: call {stage.name} from the trainable")
+
+    def log_metrics(self, metrics: dict[str, float], step: int) -> None:
+        points = [
+            MetricPoint(name, int(step), value, time.time()) for name, value in metrics.items()
+        ]
+        # A resumed stage may pass its earlier points again, on the way to where it was.
+        points = [point for point in points if point[:3] not in self.restored]
+        self.points += points
+        self.emit(events.StageLogged(self.key, points))
+        self._end_if_unwanted()
+
+    def log_progress(self, fraction: float) -> None:
+        self.set_up = self.set_up or time.perf_counter()
+        self._end_if_unwanted()
+
+    def log_artifact(self, name: str, blob: Blob[Any]) -> None:
+        raise TypeError(f"a stage can't log the artifact {name}: return it to the trainable")
+
+    def keep_model(self, handler: str, model: Any) -> None:
+        raise TypeError("a stage can't keep a model: return it to the trainable")
+
+    def checkpoint(self) -> Checkpoint:
+        self.checkpoints += 1
+        return checkpoints.StoredCheckpoint(
+            self.job.store,
+            self.key,
+            self.checkpoints,
+            self.rank,
+            self.ranks,
+            self.job.checkpoint_seconds,
+            progress=lambda: checkpoints.Progress(self.points, self._seconds() + self.earlier),
+            resumed=self._resume,
+            saved=self._tell_saved,
+        )
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self.start
+
+    def _resume(self, progress: checkpoints.Progress) -> None:
+        self.points, self.earlier = progress.points, max(progress.seconds - self._seconds(), 0.0)
+        self.restored = {point[:3] for point in self.points}
+
+    def _tell_saved(self) -> None:
+        self.emit(events.StageSaved(self.key))
+
+    def _end_if_unwanted(self) -> None:
+        if time.perf_counter() - self.asked >= ASK_EVERY_SECONDS:
+            if not self.wanted():
+                raise Pruned
+            self.asked = time.perf_counter()
+
+
+def ran_out_of_memory(error: BaseException) -> bool:
+    """Another try may succeed, as a neighbour on the GPU or machine may have been at fault."""
+    signs = ("out of memory", "can't allocate memory")
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
+    )
+
+
+def _reset_process(threads: int) -> None:
+    """Undo what an earlier stage may have left, so that B after A equals B alone."""
+    import numpy
+    import torch
+
+    random.seed(0)
+    numpy.random.seed(0)
+    torch.manual_seed(0)
+    torch.set_num_threads(threads)
+    torch.set_grad_enabled(True)
+    torch.set_default_dtype(torch.float32)

@@ -1,0 +1,164 @@
+"""Running one trial: the trainable, with each of its stages found in the store or requested."""
+
+import logging
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from inspect import BoundArguments
+from pathlib import PurePosixPath
+from typing import Any
+
+from trialtree.core import codec
+from trialtree.core.blob import Blob
+from trialtree.core.errors import DamageError, Pruned, StageError, StorageError
+from trialtree.core.sketch import sketch_of
+from trialtree.core.stage import Context, Stage, scoped
+from trialtree.core.trainable import Trainable
+from trialtree.core.trial import Trial
+from trialtree.execution import events
+from trialtree.execution.context import Call, SweepContext
+from trialtree.execution.stage_runner import Request
+from trialtree.store.records import MetricPoint, StageRecord, StageUse, TrialRecord
+
+Compute = Callable[[Request], str | None]
+"""Returns once the stage is committed, or returns its error. May raise `Pruned` or
+`DamageError`."""
+
+MOST_RESTARTS = 20
+"""Of a trial. Each one mends a damaged blob."""
+
+logger = logging.getLogger(__name__)
+
+
+def run_trial(job: SweepContext, trial: Trial, compute: Compute, emit: events.Emit) -> None:
+    """Run the trainable and commit the trial's record, also if it fails."""
+    emit(events.TrialStarted(trial.id))
+    try:
+        for restarts_left in reversed(range(MOST_RESTARTS)):
+            record, damaged = _attempt(job, trial, compute, emit)
+            if not (damaged and restarts_left):
+                break
+            emit(events.TrialRestarted(trial.id))
+        job.store.commit_trial(trial.id, trial.version, record)
+    except StorageError as error:
+        emit(events.Halted(str(error)))
+    else:
+        emit(events.TrialEnded(trial.id))
+
+
+def _attempt(
+    job: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
+) -> tuple[TrialRecord, bool]:
+    """Also tells whether the trial failed on a damaged blob."""
+    context = _TrialContext(job, trial, compute, emit)
+    record = context.record
+    try:
+        metrics = call_trainable(job, trial, context, job.store.blob)
+        record.metrics = {name: value for name, value in metrics.items() if trial.shows(name)}
+        record.status = "finished"
+    except Pruned:
+        record.status = "pruned"
+    except (StageError, DamageError) as error:
+        record.error = str(error)
+        return record, isinstance(error, DamageError)
+    except StorageError:
+        raise
+    except Exception:
+        record.error = traceback.format_exc()
+    return record, False
+
+
+def call_trainable(
+    job: SweepContext, trial: Trial, context: Context, open_blob: Callable[[str], Blob[Any]]
+) -> dict[str, float | None]:
+    trainable = Trainable.load(job.trainable)
+    config = trainable.config_type.model_validate(trial.config)
+    inputs = codec.decode(trial.inputs, trainable.inputs_type or Any, open_blob)
+    with context.installed():
+        return trainable(config, trial.axes["seed"], inputs)
+
+
+class Labels:
+    """Names a trial's calls: the scopes, the stage, and a number from the second such call on."""
+
+    def __init__(self) -> None:
+        self._calls: Counter[str] = Counter()
+
+    def next(self, stage: Stage[..., Any]) -> str:
+        name = scoped(stage.name)
+        self._calls[name] += 1
+        return name if self._calls[name] == 1 else f"{name}-{self._calls[name]}"
+
+
+class _TrialContext(Context):
+    def __init__(
+        self, job: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
+    ) -> None:
+        self.job, self.trial, self.compute, self.emit = job, trial, compute, emit
+        self.record = TrialRecord(trial.axes, trial.config, trial.provenance)
+        self.labels = Labels()
+        self.used: set[str] = set()
+
+    def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
+        job, record = self.job, self.record
+        call, label = job.call(stage, arguments, self.trial.id), self.labels.next(stage)
+        stored = job.store.stage(call.key) or self._claimed(call, arguments, label)
+        if call.key not in self.used:
+            self.used.add(call.key)
+            record.stages.append(StageUse(label, call.key, stored.seconds))
+            self.emit(events.TrialUsed(self.trial.id, record.stages[-1]))
+        if stage.on == "group":
+            record.trained = codec.digest([record.trained, stored.result])
+        self._log([point.under(label) for point in stored.points])
+        return codec.decode(stored.result, stage.hints.get("return", Any), job.store.blob)
+
+    def log_metrics(self, metrics: dict[str, float], step: int) -> None:
+        self._log(
+            [MetricPoint(name, int(step), value, time.time()) for name, value in metrics.items()]
+        )
+
+    def log_artifact(self, name: str, blob: Blob[Any]) -> None:
+        path = PurePosixPath(name)
+        if path.is_absolute() or ".." in path.parts or not path.name:
+            raise ValueError(f"an artifact's name must be a relative path, not {name!r}")
+        self.job.store.put_blobs([blob])
+        self.record.artifacts[name] = blob.name
+
+    def log_progress(self, fraction: float) -> None:
+        self.emit(events.TrialAdvanced(self.trial.id, fraction))
+
+    def keep_model(self, handler: str, model: Any) -> None:
+        blobs: dict[str, Blob[Any]] = {}
+        value = codec.encode(model, blobs)
+        self.job.store.put_blobs(blobs.values())
+        self.record.model = {"handler": handler, "value": value, "blobs": list(blobs)}
+
+    def _claimed(self, call: Call, arguments: BoundArguments, label: str) -> StageRecord:
+        """Leaves a stage to another sweep that is at it, for as long as that one lives."""
+        self.emit(events.TrialWaits(self.trial.id, label, call.key))
+        if (claims := self.job.claims) is None:
+            return self._request(call, arguments, label)
+        with claims.held(call.key):
+            return self.job.store.stage(call.key) or self._request(call, arguments, label)
+
+    def _request(self, call: Call, arguments: BoundArguments, label: str) -> StageRecord:
+        job, stage = self.job, call.stage
+        try:
+            sketch = sketch_of(stage, arguments)
+        except Exception:  # It only serves estimates, so it may not cost a result.
+            logger.exception("The sketch of %s raised", stage.path)
+            sketch = None
+        load, recipe = job.load(call, sketch, self.trial.setting), job.recipe(call)
+        job.store.put_blobs(call.blobs.values())
+        request = Request(call.key, stage.path, stage.on, call.arguments, load, recipe)
+        if error := self.compute(request):
+            raise StageError(f"stage {label} failed:\n{error}")
+        if (stored := job.store.stage(call.key)) is None:
+            raise DamageError(f"stage {label} was computed, but is not whole in {job.store.uri}")
+        return stored
+
+    def _log(self, points: list[MetricPoint]) -> None:
+        if points := [point for point in points if self.trial.shows(point.name)]:
+            self.record.points += points
+            self.emit(events.TrialLogged(self.trial.id, points))

@@ -1,0 +1,65 @@
+"""What a sweep leaves at its end, for the store and the parent MLflow run."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from trialtree.core.blob import Blob
+from trialtree.planning.sweep_file import SweepFile
+from trialtree.report import build
+from trialtree.report.document import Block, Picture
+from trialtree.report.formats import csv_json, html, latex, markdown
+from trialtree.store.sweep_reader import StoredSweep
+
+_LINK = re.compile(r'/#/experiments/[^"]*')
+_RUN = re.compile(r'[0-9a-f]{32}(?=[?%"])')
+
+
+def mlflow_of(sweep: StoredSweep) -> str:
+    """The address of the UI: the tracking server's, or else that of `trialtree ui`."""
+    uri = sweep.record.mlflow.get("uri", "")
+    return uri if uri.startswith(("http://", "https://")) else html.LOCAL_MLFLOW
+
+
+def files(sweep: StoredSweep, spec: SweepFile, own: Mapping[str, bytes]) -> dict[str, bytes]:
+    """The report in each format, with its figures and the sweep's `own` files."""
+    blobs = {name: Blob.of_bytes(content) for name, content in own.items()}
+    sweep.store.put_blobs(blobs.values())
+    record = replace(sweep.record, files={name: blob.name for name, blob in blobs.items()})
+    command = [record.name, "--profile", record.profile]
+    report = build.report(StoredSweep(sweep.store, record), spec, command, pictures="png")
+    texts = {
+        "report.html": html.document(report, mlflow_of(sweep)),
+        "report.md": markdown.document(report),
+        "report.tex": latex.document(report),
+        "report.csv": f"\ufeff{csv_json.as_csv(report)}",
+    }
+    return {
+        **own,
+        **pictures_of(report.blocks),
+        **{name: text.encode() for name, text in texts.items()},
+    }
+
+
+def relink(sweep: StoredSweep, run_ids: Mapping[str, str | None], place: dict[str, str]) -> None:
+    """Point a stored sweep and its reports at the runs that were made for it anew."""
+    record, store = sweep.record, sweep.store
+    moved = {t.run_id: new for t in record.trials if t.run_id and (new := run_ids.get(t.id))}
+    old = record.mlflow.get("experiment")
+
+    def link(match: re.Match[str]) -> str:
+        ours = any(run in moved for run in _RUN.findall(match[0]))
+        return match[0].replace(f"/{old}/", f"/{place['experiment']}/", ours)
+
+    for name in record.files.keys() & {"report.html", build.FINDINGS}:
+        text = _LINK.sub(link, store.blob(record.files[name]).read().decode())
+        blob = Blob.of_bytes(_RUN.sub(lambda run: moved.get(run[0], run[0]), text).encode())
+        store.put_blobs([blob])
+        record.files[name] = blob.name
+    record.trials = [trial._replace(run_id=run_ids.get(trial.id)) for trial in record.trials]
+    record.mlflow = place
+    store.put_sweep(record)
+
+
+def pictures_of(blocks: Iterable[Block]) -> dict[str, bytes]:
+    return {block.file: block.data for block in blocks if isinstance(block, Picture)}

@@ -1,0 +1,1 @@
+"""Writes a report as Markdown, HTML, LaTeX, CSV or JSON."""

@@ -1,0 +1,82 @@
+"""A report as Markdown, aligned so that it also reads well in a terminal."""
+
+import re
+from collections.abc import Iterable
+
+from trialtree.report.document import Block, Cell, Picture, Report, Table
+
+WIDEST = 60
+"""A longer cell doesn't widen its column."""
+_SPECIAL = re.compile(r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])")
+_TAG = re.compile(r"&(?=#?\w+;)|<(?! )")
+_CODE = re.compile(r"(?<=[ (])(`[a-z][^`]{2,}`)(?=[ ).,]|$)")
+_BLOCK = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+#>=\[])")
+
+
+def document(report: Report, folder: str = "") -> str:
+    return f"# {_heading(report.title)}\n\n{text(report.blocks, folder)}\n"
+
+
+def text(blocks: Iterable[Block], folder: str = "") -> str:
+    return "\n\n".join(_block(block, folder) for block in blocks)
+
+
+def escape(plain: str) -> str:
+    """Only what would be read as markup, so `no_replay` stays as it is."""
+    line = _SPECIAL.sub(r"\\\g<0>", " ".join(plain.split()))
+    return _TAG.sub(lambda match: "&amp;" if match[0] == "&" else "&lt;", line)
+
+
+def _heading(plain: str) -> str:
+    return escape(plain).replace("#", "\\#")
+
+
+def _paragraph(plain: str) -> str:
+    return _BLOCK.sub(r"\1\\\2", escape(plain))
+
+
+def _note(plain: str) -> str:
+    """A note may quote a setting or a command in backticks."""
+    parts = _CODE.split(" ".join(plain.split()))
+    words = [_paragraph(parts[0]), *(p if i % 2 else escape(p) for i, p in enumerate(parts) if i)]
+    return "".join(
+        f"{' ' * p.startswith(' ')}{w}{' ' * p.endswith(' ')}"
+        for p, w in zip(parts, words, strict=True)
+    )
+
+
+def _block(block: Block, folder: str) -> str:
+    if isinstance(block, str):
+        return _paragraph(block)
+    if isinstance(block, Picture):
+        return f"![](<{folder}{block.file}>)\n\n{_paragraph(block.title)}"
+    notes = "\n".join(f"- {_note(note)}" for note in block.notes)
+    title = block.title and f"## {_heading(block.title)}"
+    return "\n\n".join(filter(None, [title, _table(block), notes]))
+
+
+def _cell(cell: Cell) -> str:
+    main = f"**{escape(cell.text)}**" if cell.bold else escape(cell.text)
+    return f"{main} ({escape(cell.aside)})" if cell.aside else main
+
+
+def _table(table: Table) -> str:
+    lines = [[escape(heading) for heading in table.header]]
+    lines += [[_cell(cell) for cell in row] for row in table.rows]
+    widths = [
+        max(3, *(len(cell) for cell in column if len(cell) <= WIDEST), 0)
+        for column in zip(*lines, strict=True)
+    ]
+    left = len(widths) if table.prose else table.labels
+    for row, heading in sorted(table.sections.items(), reverse=True):
+        lines.insert(row + 1, [f"*{escape(heading)}*", *[""] * (len(widths) - 1)])
+    lines.insert(1, ["-" * w if i < left else "-" * (w - 1) + ":" for i, w in enumerate(widths)])
+    return "\n".join(
+        "| "
+        + " | ".join(
+            cell.ljust(width) if i < left else cell.rjust(width)
+            for i, (cell, width) in enumerate(zip(line, widths, strict=True))
+        )
+        + " |"
+        for line in lines
+    )

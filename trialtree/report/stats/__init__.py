@@ -1,0 +1,1 @@
+"""The significance tests behind a report."""

@@ -1,0 +1,109 @@
+"""The sweep that sets a search's winners beside the config's own values, on fresh seeds."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from trialtree.core import codec, splits
+from trialtree.core.trial import label
+from trialtree.planning.plan import Plan
+from trialtree.planning.sweep_file import LoadedSweep, SweepFile, assign, merge
+from trialtree.report.numbers import number
+from trialtree.report.results import Results, grouped
+from trialtree.report.stats.comparison import Comparison, compare, correct
+from trialtree.search.searcher import Searcher
+from trialtree.search.space import Params, identity
+
+HEADER = """\
+# The best settings that {name} found, beside those that it started from.
+# Run it as it is: trialtree sweep THIS_FILE
+"""
+
+
+def tuned(variant: str) -> str:
+    return f"{variant} (tuned)"
+
+
+def folder(search: Searcher) -> Path:
+    """Where the search's files go."""
+    tag = codec.digest([branch.study.name for branch in search.branches.values()])[:6]
+    return search.plan.setup.home / "searches" / f"{search.plan.sweep.name}_{tag}"
+
+
+def sweep_of(search: Searcher, winners: dict[str, Params]) -> LoadedSweep:
+    """A variant whose winner is its own config has no tuned row."""
+    plan, spec = search.plan, search.plan.sweep.spec
+    variants: dict[str, dict[str, Any]] = {}
+    for variant, params in winners.items():
+        variants[variant] = merge(spec.variants[variant] or {}, {})
+        if identity(params) != identity(search.branches[variant].default):
+            changes = variants[tuned(variant)] = merge(variants[variant], {})
+            for name, value in search.space.settings(params).items():
+                assign(changes, name.split("."), value)
+    table = spec.table
+    if search.spec.direction == "minimize":
+        lowest = dict.fromkeys([search.spec.metric, splits.on_test(search.spec.metric)], "lowest")
+        table = table.model_copy(update={"best": table.best | lowest})
+    fresh = itertools.count(max(spec.seeds) + 1)
+    data = {
+        "description": f"The winner of {plan.sweep.name}, on seeds that the search never saw",
+        "trainable": spec.trainable,
+        "folder": str(plan.sweep.folder),
+        "config": spec.config,
+        "variants": variants,
+        "grid": {
+            axis: list({label(axes[axis]): axes[axis] for axes in plan.axes}.values())
+            for axis in spec.grid
+        },
+        "seeds": list(itertools.islice(fresh, search.spec.confirm_seeds or 1)),
+        "resources": spec.resources,
+        "table": table,
+        **{key: value for key in ("claims", "figures") if (value := getattr(spec, key))},
+        "profiles": {plan.sweep.profile: {}},
+    }
+    path = folder(search) / f"{folder(search).name}_best.yaml"
+    return LoadedSweep(path, plan.sweep.profile, SweepFile.model_validate(data))
+
+
+def text_of(sweep: LoadedSweep, search: Searcher) -> str:
+    data = sweep.spec.model_dump(mode="json", exclude_unset=True)
+    body = yaml.safe_dump(data, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    return HEADER.format(name=search.plan.sweep.name) + body
+
+
+def plan_of(sweep: LoadedSweep, search: Searcher) -> Plan:
+    plan = search.plan
+    setup = replace(plan.setup, purpose="results")
+    return Plan(sweep, setup, plan.machine, share=plan.share, sources=plan.sources)
+
+
+def verdicts(search: Searcher, results: Results) -> list[str]:
+    """For each variant, what tuning gained on the test data, paired by seed and grid point."""
+    choices = (splits.on_test(search.spec.metric), *results.table.metrics)
+    metric = next((name for name in choices if name in results.returned), search.spec.metric)
+    runs = {place["variant"]: own for place, own in grouped(results.runs, ["variant"])}
+    gains = {
+        variant: compare(results, runs[tuned(variant)], "variant", variant, metric)
+        for variant in search.branches
+        if tuned(variant) in runs
+    }
+    correct(gains.values())
+    return [
+        f"{variant}: {_verdict(gains.get(variant), metric)}"
+        for variant in search.branches
+        if variant in runs
+    ]
+
+
+def _verdict(gain: Comparison | None, metric: str) -> str:
+    if gain is None:
+        return "no point beat the config's own values, so they stand alone."
+    if gain.mean is None:
+        return f"no verdict on {metric}, with trials that lack it: {gain.obstacle}."
+    test = gain.obstacle or f"paired t-test, p = {gain.corrected:.2g}"
+    chance = " That may be chance." * (gain.mean != 0 and not gain.significant)
+    change = number(gain.mean, gain.places, "+")
+    return f"tuning changed {metric} by {change} over {gain.size} ({test}).{chance}"

@@ -1,0 +1,265 @@
+"""A search's points, and the feed that turns Optuna's proposals into trials and back."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Literal
+
+from optuna.storages import BaseStorage
+from optuna.trial import TrialState
+
+from trialtree.core import codec
+from trialtree.core.errors import InputError, suggest
+from trialtree.core.trial import Trial
+from trialtree.execution.trial_source import TrialSource
+from trialtree.planning.plan import Plan
+from trialtree.planning.search_spec import Search
+from trialtree.search.space import Params, Space, identity
+from trialtree.search.study import Study
+from trialtree.store.records import MetricPoint, TrialRecord
+from trialtree.store.store import Store
+
+Status = Literal["running", "complete", "pruned", "failed"]
+_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+
+
+@dataclass
+class Candidate:
+    """A point of one variant's search. It has a trial for each seed and point of the grid."""
+
+    variant: str
+    params: Params
+    number: int
+    """Of its trial in Optuna."""
+    told: TrialState = TrialState.RUNNING
+    """Its state there."""
+    trials: list[Trial] = field(default_factory=list)
+    records: dict[str, TrialRecord] = field(default_factory=dict)
+    status: Status = "running"
+    value: float | None = None
+    error: str | None = None
+    """A cause of failure that no trial's record holds."""
+    curve: dict[int, dict[str, float]] = field(default_factory=dict)
+    """What pruning reads: by step, each trial's value."""
+
+
+class Branch:
+    """One variant's search."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        spec: Search,
+        space: Space,
+        variant: str,
+        storage: BaseStorage,
+        store: Store,
+    ) -> None:
+        self.variant, self._plan, self._space = variant, plan, space
+        self._axes = [axes for axes in plan.axes if axes["variant"] == variant]
+        own = [trial for trial in plan.trials if trial.axes["variant"] == variant]
+        self.default = space.of(own[0].config)
+        """The config's own values. For the shipped sweeps, those are the paper's."""
+        probes = plan.trials_at(axes | probe for probe in space.probes() for axes in self._axes)
+        # All that a stored objective depends on. More points or confirmation seeds keep the study.
+        rules = spec.model_dump(mode="json", exclude={"trials", "confirm_seeds"})
+        versions = sorted((trial.id, trial.version) for trial in own + probes)
+        tag = codec.digest([rules, versions])[:8]
+        name = f"{plan.sweep.name} ({plan.sweep.profile}) {variant} {spec.sampler} {tag}"
+        self.study = Study(storage, store, name, spec, space)
+        self.points: dict[str, Candidate] = {}
+        for trial in self.study.trials():  # A retried point's latest trial counts.
+            params = self._space.rounded(trial.params)
+            point = Candidate(self.variant, params, trial.number, trial.state)
+            self.points[identity(params)] = point
+        self.budget = max(int(min(spec.trials or math.inf, space.size)), len(self.points))
+
+    @property
+    def trials_a_point(self) -> int:
+        return len(self._axes)
+
+    @property
+    def complete(self) -> list[Candidate]:
+        """In the order of their proposal."""
+        return [point for point in self.points.values() if point.status == "complete"]
+
+    def trials_at(self, params: Params) -> list[Trial]:
+        settings = self._space.settings(params)
+        return self._plan.trials_at(
+            {name: value for name, value in axes.items() if name != "seed"}
+            | settings
+            | {"seed": axes["seed"]}
+            for axes in self._axes
+        )
+
+    def new_points(self, *, blind: bool = False) -> Iterator[Params]:
+        """The config's own values come first."""
+        taken = set(self.points)
+        first = [self.default] if self._space.holds(self.default) else []
+        proposals = itertools.chain(first, self.study.proposals(taken, blind=blind))
+        while len(taken) < self.budget and (params := next(proposals, None)):
+            if identity(params) not in taken:
+                taken.add(identity(params))
+                yield params
+
+
+class Searcher(TrialSource):
+    """The variants take turns, and each gets the same number of points."""
+
+    def __init__(self, plan: Plan, store: Store, storage: BaseStorage) -> None:
+        assert plan.sweep.spec.search
+        self.plan, self.spec, self._store = plan, plan.sweep.spec.search, store
+        self.space = Space(plan, self.spec.space)
+        self._check()
+        variants = dict.fromkeys(axes["variant"] for axes in plan.axes)
+        self.branches = {
+            v: Branch(plan, self.spec, self.space, v, storage, store) for v in variants
+        }
+        self.adaptive, self.prunes = self.spec.sampler == "tpe", self.spec.pruning is not None
+        self.curve = (self.spec.pruning and self.spec.pruning.curve) or self.spec.metric
+        self.total = sum(b.budget * b.trials_a_point for b in self.branches.values())
+        self._points: dict[str, Candidate] = {}
+        self._coming = self._turns()
+
+    def outlook(self) -> list[Trial]:
+        """The trials so far and to come, with random points for those that TPE will choose."""
+        trials = []
+        for branch in self.branches.values():
+            old = [p.params for p in branch.points.values() if p.told != TrialState.PRUNED]
+            for params in (*old, *branch.new_points(blind=True)):
+                try:
+                    trials += branch.trials_at(params)
+                except InputError:
+                    if self.spec.sampler == "grid":  # Others draw on, and count it as failed.
+                        raise
+        return trials
+
+    def stored_winners(self) -> dict[str, Params]:
+        """By variant, if the studies are at their end. Otherwise empty."""
+        winners, sign = {}, -1 if self.spec.direction == "maximize" else 1
+        for variant, branch in self.branches.items():
+            ended = [p for p in branch.points.values() if p.told.name in ("COMPLETE", "PRUNED")]
+            values = {t.number: t.value or 0.0 for t in branch.study.trials()}
+            complete = [point for point in ended if point.told == TrialState.COMPLETE]
+            if len(ended) < branch.budget or not complete:
+                return {}
+            winners[variant] = min(complete, key=lambda p: sign * values[p.number]).params
+        return winners
+
+    def best(self, branch: Branch) -> list[Candidate]:
+        """The complete points, best first. Of equals, the one proposed first."""
+        sign = -1 if self.spec.direction == "maximize" else 1
+        return sorted(branch.complete, key=lambda point: sign * (point.value or 0.0))
+
+    def take(self) -> list[Trial]:
+        for branch, point in self._coming:
+            if point.told == TrialState.FAIL or point.number < 0:
+                point.number = branch.study.add(point.params, {"variant": branch.variant})
+                point.told = TrialState.RUNNING
+            try:
+                point.trials = branch.trials_at(point.params)
+            except InputError as error:
+                self.total -= branch.trials_a_point
+                point.error = str(error)
+                self._conclude(point, "failed")
+                continue
+            self._points |= {trial.id: point for trial in point.trials}
+            return point.trials
+        return []
+
+    def settled(self, trial: Trial) -> TrialRecord | None:
+        if self._points[trial.id].told != TrialState.PRUNED:
+            return None
+        record = self._store.trial(trial.id, trial.version)
+        if record and record.status == "pruned":
+            return record
+        return TrialRecord(trial.axes, trial.config, trial.provenance, "pruned")
+
+    def logged(self, trial: Trial, points: Sequence[MetricPoint]) -> list[str]:
+        """A point is judged by the mean over its trials, at each step that all have reached."""
+        point, reached = self._points[trial.id], []
+        for name, step, value, _ in points if self.prunes else ():
+            if name == self.curve and trial.id not in (values := point.curve.setdefault(step, {})):
+                values[trial.id] = value
+                if len(values) == len(point.trials):
+                    reached.append((step, fmean(values.values())))
+        if not reached or point.told != TrialState.RUNNING:
+            return []
+        study = self.branches[point.variant].study
+        for step, value in reached:
+            study.report(point.number, step, value)
+        going = [t.id for t in point.trials if t.id not in point.records]
+        return going if study.should_prune(*max(reached)) else []
+
+    def ended(self, trial: Trial, record: TrialRecord) -> None:
+        point, metric = self._points[trial.id], self.spec.metric
+        if record.status == "finished" and metric not in record.metrics:
+            raise self._unknown_metric(record.metrics)
+        point.records[trial.id] = record
+        if len(point.records) < len(point.trials):
+            return
+        records = [point.records[trial.id] for trial in point.trials]
+        values = [v for record in records if (v := record.metrics.get(metric)) is not None]
+        statuses = {record.status for record in records}
+        if len(values) == len(records):
+            point.value = fmean(values)
+        elif statuses == {"finished"}:
+            point.error = f"{metric} couldn't be computed."
+        pruned = "pruned" in statuses and "failed" not in statuses
+        self._conclude(
+            point, "complete" if point.value is not None else "pruned" if pruned else "failed"
+        )
+
+    def save(self) -> None:
+        for branch in self.branches.values():
+            branch.study.save()
+
+    def _conclude(self, point: Candidate, status: Status) -> None:
+        point.status = status
+        if point.told == TrialState.RUNNING:
+            point.told = _STATES[status]
+            self.branches[point.variant].study.tell(point.number, point.told, point.value)
+
+    def _turns(self) -> Iterator[tuple[Branch, Candidate]]:
+        def of(branch: Branch) -> Iterator[Candidate]:
+            yield from list(branch.points.values())
+            for params in branch.new_points():
+                point = branch.points[identity(params)] = Candidate(branch.variant, params, -1)
+                yield point
+            # A range may hold fewer points than asked for, as its floats are rounded.
+            self.total -= (branch.budget - len(branch.points)) * branch.trials_a_point
+            branch.budget = len(branch.points)
+
+        turns = deque((branch, of(branch)) for branch in self.branches.values())
+        while turns:
+            branch, points = turns.popleft()
+            if point := next(points, None):
+                turns.append((branch, points))
+                yield branch, point
+
+    def _check(self) -> None:
+        spec, path = self.spec, self.plan.sweep.path
+        for known in self.plan.metrics:
+            if spec.metric not in known:
+                raise self._unknown_metric(known)
+        endless = [name for name, d in self.space.dimensions.items() if d.values is None]
+        if endless and spec.sampler == "grid":
+            raise InputError(
+                f"{path}: search.space.{endless[0]}: a grid can't cover a continuous range. "
+                "Give it a step or a list, or use the sampler tpe or random."
+            )
+        if endless and spec.trials is None:
+            raise InputError(
+                f"{path}: search.trials is missing, and the range of {endless[0]} has no end of "
+                "points. Say how many to try."
+            )
+
+    def _unknown_metric(self, known: Sequence[str] | dict[str, float | None]) -> InputError:
+        metric = self.spec.metric
+        return InputError(
+            f"{self.plan.sweep.path}: search.metric: the trials give no '{metric}'. "
+            + suggest(metric, known)
+        )

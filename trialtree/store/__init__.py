@@ -1,0 +1,1 @@
+"""The content-addressed store: records, blobs, leases, checkpoints and garbage collection."""

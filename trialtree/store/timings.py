@@ -1,0 +1,36 @@
+"""What each stage has cost lately. Plans read it; nothing is lost but estimates if it is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from trialtree.store.records import StageRecord, Timing
+from trialtree.store.store import Store
+
+KEPT = 100
+"""Of each kind."""
+RECORD_BYTES = 4096
+
+
+class Timings:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def of(self, stage: str) -> list[Timing]:
+        """The latest first."""
+        return self._store.timings(stage)
+
+    def add(self, records: Mapping[str, StageRecord], *, smoke: bool = False) -> None:
+        by_stage = defaultdict(list)
+        for key, record in reversed(list(records.items())):
+            if record.load:
+                size = sum(record.blobs.values()) + RECORD_BYTES
+                by_stage[record.stage].append(
+                    Timing(key, *record.load, record.seconds, record.setup_seconds, size, smoke)
+                )
+        for stage, new in by_stage.items():
+            kept, counts = [], Counter[tuple[str, bool]]()
+            for timing in new + self.of(stage):
+                counts[timing.kind, timing.smoke] += 1
+                if counts[timing.kind, timing.smoke] <= KEPT:
+                    kept.append(timing)
+            self._store.put_timings(stage, kept)

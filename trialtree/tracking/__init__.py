@@ -1,0 +1,1 @@
+"""Shows the contents of the store in MLflow."""

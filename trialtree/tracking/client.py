@@ -1,0 +1,293 @@
+"""MLflow, as a view of the store: a parent run per sweep and one child run per trial.
+
+Only a sweep's own process writes, and those of one sweep take turns.
+"""
+
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from trialtree.core.errors import InputError
+from trialtree.core.redaction import without_password
+from trialtree.core.trial import Trial, label
+from trialtree.planning.sweep_file import SweepFile
+from trialtree.report import mlflow_links
+from trialtree.report.formats import markdown
+from trialtree.store.records import MetricPoint, SweepRecord, TrialRecord
+from trialtree.store.store import Store
+
+SWEEP, TRIAL, VERSION = "trialtree.sweep", "trialtree.trial", "trialtree.version"
+STATUS, CONCLUDED = "trialtree.status", "trialtree.concluded"
+NOTE = "mlflow.note.content"
+LONGEST_VALUE = 5000
+MOST_COLUMNS = 8
+LOCK = "mlflow.lock"
+
+
+def embedded_uri(home: Path) -> str:
+    return f"sqlite:///{home / 'mlflow.db'}"
+
+
+def with_driver(uri: str) -> str:
+    """SQLAlchemy's default for PostgreSQL isn't installed."""
+    return re.sub(r"^postgres(ql)?://", "postgresql+pg8000://", uri)
+
+
+def connect(uri: str, home: Path) -> Any:
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # With the URI's password.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+    from mlflow import MlflowClient
+
+    with FileLock(home / LOCK):  # Two first starts would race to make the database's tables.
+        return MlflowClient(with_driver(uri))
+
+
+class Tracker:
+    """Runs are found by their tags, so a resumed sweep goes on in the runs that it began."""
+
+    def __init__(self, uri: str, home: Path, sweep: SweepRecord, store: Store) -> None:
+        """Checks that MLflow answers. Call `open` before anything else."""
+        self.uri, self._sweep, self._store, self._lock = uri, sweep, store, home / LOCK
+        self._runs: dict[str | None, Any] = {}
+        self._sent: dict[str, set[tuple[str, int, str]]] = {}
+        self._parent = ""
+        served = uri.startswith(("http://", "https://", "databricks"))
+        self._artifacts = None if served else (home / "mlartifacts").as_uri()
+        try:
+            self._client = connect(uri, home)
+            with FileLock(self._lock):
+                self._experiment = self._open_experiment()
+        except Exception as error:
+            cause = without_password(str(error)).strip().splitlines()[0][:300]
+            mend = " If it is damaged, move it away: it is rebuilt." * (uri == embedded_uri(home))
+            text = f"can't use MLflow at {uri}: {cause}{mend}"
+            raise InputError(without_password(text)) from None
+
+    @property
+    def place(self) -> dict[str, str]:
+        uri = without_password(self.uri)
+        return {"uri": uri, "experiment": self._experiment, "parent": self._parent}
+
+    @property
+    def concluded(self) -> bool:
+        """Whether MLflow has the sweep's parent run, and with its table."""
+        query = f"tags.`{SWEEP}` = '{self._sweep.id}' and tags.`{CONCLUDED}` = 'true'"
+        return bool(self._client.search_runs([self._experiment], query, max_results=1))
+
+    def open(self) -> None:
+        """Read what MLflow has. Again after a fault, or when another process has written."""
+        with FileLock(self._lock):
+            self._experiment = self._open_experiment()
+        self._runs = {run.data.tags.get(TRIAL): run for run in self._search()}
+        self._sent = {}
+        self._parent = self._open_parent()
+
+    def run_id(self, trial: Trial) -> str | None:
+        run = self._runs.get(trial.id)
+        return run.info.run_id if run and run.data.tags[VERSION] == trial.version else None
+
+    def start(self, trial: Trial) -> str:
+        """Open the trial's run, making it if need be."""
+        run_id = self.run_id(trial)
+        if run_id is None:
+            run_id = self._create(trial)
+        elif trial.id not in self._sent:
+            self._client.update_run(run_id, "RUNNING")
+            if STATUS in self._runs[trial.id].data.tags:
+                self._client.delete_tag(run_id, STATUS)
+            self._runs[trial.id] = self._client.get_run(run_id)
+            self._log_settings(run_id, trial)
+            self._sent[trial.id] = {
+                (metric.key, metric.step, repr(metric.value))
+                for name in self._runs[trial.id].data.metrics
+                for metric in self._client.get_metric_history(run_id, name)
+            }
+        return run_id
+
+    def log(self, trial: Trial, points: Sequence[MetricPoint]) -> None:
+        """Send the points that the run doesn't have yet."""
+        from mlflow.entities import Metric
+
+        if self.run_id(trial) and self._runs[trial.id].info.status == "FINISHED":
+            return
+        run_id, sent = self.start(trial), self._sent[trial.id]
+        new = {(_name(p.name), p.step, repr(p.value)): p for p in points}
+        metrics = [
+            Metric(key[0], p.value, int(p.time * 1000), p.step)
+            for key, p in new.items()
+            if key not in sent
+        ]
+        if metrics:
+            self._client.log_batch(run_id, metrics=metrics)
+            sent.update(new)
+
+    def end(self, trial: Trial, record: TrialRecord) -> None:
+        """Bring the run up to the record. The status comes last, so FINISHED means complete."""
+        if self.run_id(trial):
+            run = self._runs[trial.id]
+            pruned = (run.info.status, run.data.tags.get(STATUS)) == ("KILLED", "pruned")
+            if run.info.status == "FINISHED" or (pruned and record.status == "pruned"):
+                return
+        last = {point.name: point.step for point in sorted(record.points, key=lambda p: p.step)}
+        results = [
+            MetricPoint(name, last.get(name, 0), value, time.time())
+            for name, value in record.metrics.items()
+            if value is not None
+        ]
+        self.log(trial, record.points + results)
+        run_id = self.start(trial)
+        files = {name: self._store.blob(blob).read() for name, blob in record.artifacts.items()}
+        files["config.json"] = json.dumps(record.config, indent=2).encode()
+        stages = [use._asdict() for use in record.stages]
+        files["stages.json"] = json.dumps(stages, indent=2).encode()
+        self._upload(run_id, files)
+        if record.error:
+            self._client.set_tag(run_id, "error", record.error[-LONGEST_VALUE:])
+        elif "error" in self._runs[trial.id].data.tags:
+            self._client.delete_tag(run_id, "error")
+        self._client.set_tag(run_id, STATUS, record.status)
+        # MLflow has no status for a pruned run, so the tag tells it from an interrupted one.
+        status = "KILLED" if record.status == "pruned" else record.status.upper()
+        self._client.set_terminated(run_id, status)
+        self._runs[trial.id] = self._client.get_run(run_id)
+        del self._sent[trial.id]
+
+    def close(self, status: str) -> None:
+        """Give the parent run the sweep's text and files."""
+        table = self._sweep.text
+        files = {name: self._store.blob(blob).read() for name, blob in self._sweep.files.items()}
+        self._upload(self._parent, files | {"table.md": table.encode()})
+        links = self._signpost("report.html" if "report.html" in files else "table.md")
+        self._client.set_tag(self._parent, NOTE, mlflow_links.run_description(table, links))
+        self._client.set_tag(self._parent, CONCLUDED, "true")
+        self._client.set_terminated(self._parent, status)
+
+    def abandon(self) -> None:
+        """Leave none of the sweep's runs RUNNING, nor those of a command that was killed."""
+        for run in list(self._search(" and attributes.status = 'RUNNING'")):
+            self._client.set_terminated(run.info.run_id, "KILLED")
+
+    def _signpost(self, report: str) -> str:
+        """Link the experiment's page to the report and to a view of the trials."""
+        sweep, experiment = self._sweep, self._experiment
+        records = (self._store.trial(trial.id, trial.version) for trial in sweep.trials)
+        returned = next(
+            (list(record.metrics) for record in records if record and record.metrics), []
+        )
+        spec = SweepFile.model_validate(sweep.spec)
+        wanted = [spec.search.metric] if spec.search else spec.table.metrics
+        metrics = [metric for metric in wanted if metric in returned] or returned
+        view = mlflow_links.view(
+            f"tags.`{SWEEP}` = '{sweep.id}' and params.variant LIKE '%'",
+            [_name(axis) for trial in sweep.trials[:1] for axis in trial.axes],
+            [_name(metric) for metric in metrics[:MOST_COLUMNS]],
+        )
+        self._client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{sweep.id}", view)
+        links = mlflow_links.links(
+            markdown.escape(self._title), experiment, self._parent, report, sweep.id
+        )
+        old = self._client.get_experiment(experiment).tags.get(NOTE, "")
+        about = mlflow_links.experiment_description(old, links, self._parent)
+        self._client.set_experiment_tag(experiment, NOTE, about)
+        return links
+
+    @property
+    def _title(self) -> str:
+        sweep = self._sweep
+        return f"{sweep.name} ({sweep.profile}{'' if sweep.share else ', no sharing'})"
+
+    def _open_experiment(self) -> str:
+        name = self._sweep.name
+        experiment = self._client.get_experiment_by_name(name)
+        if experiment is None:
+            return str(self._client.create_experiment(name, self._artifacts))
+        if experiment.lifecycle_stage == "deleted":
+            raise ValueError(
+                f"its experiment {name} is deleted; restore it, or purge it with mlflow gc"
+            )
+        return str(experiment.experiment_id)
+
+    def _open_parent(self) -> str:
+        if parent := self._runs.pop(None, None):
+            self._client.update_run(parent.info.run_id, "RUNNING")
+            return str(parent.info.run_id)
+        sweep = self._sweep
+        name, tags = self._title, {SWEEP: sweep.id, "profile": sweep.profile}
+        run_id = self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id
+        self._log_params(
+            run_id, {"trainable": sweep.spec["trainable"], **sweep.spec.get("config", {})}
+        )
+        return str(run_id)
+
+    def _search(self, condition: str = "") -> Iterator[Any]:
+        query, token = f"tags.`{SWEEP}` = '{self._sweep.id}'{condition}", None
+        while True:
+            page = self._client.search_runs([self._experiment], query, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _create(self, trial: Trial) -> str:
+        if outdated := self._runs.pop(trial.id, None):
+            # Deleting only hides a run: the UI shows it under "Deleted", and can restore it.
+            self._client.set_tag(outdated.info.run_id, "trialtree.superseded_by", trial.version)
+            if outdated.info.status == "RUNNING":
+                self._client.set_terminated(outdated.info.run_id, "KILLED")
+            self._client.delete_run(outdated.info.run_id)
+        record = self._store.finished_trial(trial.id, trial.version)
+        provenance = (record or trial).provenance
+        axes = {axis: label(value) for axis, value in trial.axes.items()}
+        tags = {_name(key): value for key, value in (provenance | axes).items()} | {
+            SWEEP: self._sweep.id,
+            TRIAL: trial.id,
+            VERSION: trial.version,
+            "profile": self._sweep.profile,
+            "mlflow.parentRunId": self._parent,
+            "mlflow.source.git.commit": provenance["commit"],
+            NOTE: "\n\n".join(self._sweep.notes)[:LONGEST_VALUE],
+        }
+        run = self._client.create_run(self._experiment, tags=tags, run_name=trial.name)
+        self._runs[trial.id] = run
+        self._log_settings(run.info.run_id, trial)
+        self._sent[trial.id] = set()
+        return str(run.info.run_id)
+
+    def _log_settings(self, run_id: str, trial: Trial) -> None:
+        axes = {axis: label(value) for axis, value in trial.axes.items()}
+        self._log_params(run_id, {**trial.config, **axes, "resources": self._sweep.resources})
+
+    def _log_params(self, run_id: str, values: dict[str, Any]) -> None:
+        from mlflow.entities import Param
+
+        params = [Param(_name(k), v[:LONGEST_VALUE]) for k, v in dict(_flatten(values)).items()]
+        self._client.log_batch(run_id, params=params)
+
+    def _upload(self, run_id: str, files: dict[str, bytes]) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, data in files.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).write_bytes(data)
+            self._client.log_artifacts(run_id, folder)
+
+
+def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _name(key: str) -> str:
+    """MLflow refuses names such as `pass@1`, and any that isn't a plain relative path."""
+    parts = re.sub(r"[^\w/.\-: ]", "_", key).split("/")
+    return "/".join(part if part.strip(".") else "_" for part in parts)[:250]

@@ -1,1 +1,0 @@
-"""Looking after a store and a machine: `status`, `gc` and `doctor`."""

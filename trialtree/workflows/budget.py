@@ -1,0 +1,56 @@
+"""`--max-time` and `--max-gpu-hours`."""
+
+import math
+import re
+import time
+from dataclasses import dataclass, field
+
+from trialtree.core.errors import InputError
+
+_UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+
+
+class LimitReached(Exception):
+    pass
+
+
+@dataclass
+class Limits:
+    """They hold for one command. Run again, a sweep has them anew."""
+
+    seconds: float = math.inf
+    gpu_hours: float = math.inf
+    gpu_hours_used: float = 0.0
+    """While workers held them, starting or idle too."""
+    began: float = field(default_factory=time.monotonic)
+    _held: tuple[float, float] = (0.0, 0.0)
+
+    @classmethod
+    def parse(cls, max_time: str | None, max_gpu_hours: float | None) -> "Limits":
+        if max_gpu_hours is not None and not max_gpu_hours > 0:
+            raise InputError(f"--max-gpu-hours is {max_gpu_hours:g}, but should be above 0.")
+        return cls(
+            math.inf if max_time is None else parse_time("--max-time", max_time),
+            max_gpu_hours or math.inf,
+        )
+
+    def count(self, gpus: float) -> None:
+        """From now on, workers hold so many GPUs."""
+        now, (since, held) = time.monotonic(), self._held
+        self.gpu_hours_used += held * (now - since) / 3600
+        self._held = now, gpus
+
+    def check(self) -> None:
+        if time.monotonic() - self.began >= self.seconds:
+            raise LimitReached("--max-time")
+        if self.gpu_hours_used >= self.gpu_hours:
+            raise LimitReached("--max-gpu-hours")
+
+
+def parse_time(option: str, text: str) -> float:
+    part, plain = r"(\d+(?:\.\d+)?)([dhms])", text.lower().replace(" ", "")
+    if re.fullmatch(f"(?:{part})+", plain):
+        seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, plain))
+        if seconds:
+            return seconds
+    raise InputError(f"{option} is '{text}', but should read like 90s, 45m, 1h30m or 2d.")

@@ -1,0 +1,28 @@
+"""A result for a stage that has no sketch and has never run, made from its annotation."""
+
+import dataclasses
+from typing import Any, get_origin, get_type_hints
+
+from trialtree.core import codec
+from trialtree.core.blob import Blob
+
+UNKNOWN = object()
+_SIMPLE = {float: 1.0, int: 1, bool: True, str: "", type(None): None}
+
+
+def of_type(hint: Any, blobs: dict[str, Blob[Any]]) -> Any:
+    """Encoded, or `UNKNOWN` where the type doesn't tell the result's shape."""
+    if Blob in (hint, get_origin(hint)):
+        return codec.encode(Blob(None), blobs)
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        hints = get_type_hints(hint)
+        parts = {f.name: of_type(hints[f.name], blobs) for f in dataclasses.fields(hint)}
+        return UNKNOWN if UNKNOWN in parts.values() else parts
+    return _SIMPLE.get(hint, UNKNOWN) if isinstance(hint, type) else UNKNOWN
+
+
+def only_blobs(encoded: Any) -> bool:
+    """Whether a trainable can learn nothing from the result without loading a blob."""
+    if isinstance(encoded, dict):
+        return codec.BLOB in encoded or all(map(only_blobs, encoded.values()))
+    return all(map(only_blobs, encoded)) if isinstance(encoded, list) else encoded is None

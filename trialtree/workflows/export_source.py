@@ -1,0 +1,29 @@
+"""Writes what a sweep has kept of itself as files: its code, its settings and its libraries."""
+
+from pathlib import Path
+
+import yaml
+
+from trialtree.store.sweep_reader import StoredSweep
+
+REQUIREMENTS = """\
+# What was installed when {name} ran, with Python {python}.
+"""
+
+
+def unpack(sweep: StoredSweep, folder: Path) -> None:
+    record = sweep.record
+    for name, module in sweep.store.blob(record.source).load().items():
+        path = folder.joinpath(*name.split("."))
+        is_package = Path(module["path"]).name == "__init__.py"
+        path = path / "__init__.py" if is_package else path.with_suffix(".py")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(module["text"], encoding="utf-8")
+    spec = {key: value for key, value in record.spec.items() if key != "folder"}
+    spec["profiles"] = {record.profile: {}}
+    text = yaml.safe_dump(spec, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    (folder / f"{record.name}.yaml").write_text(text, encoding="utf-8")
+    python = record.provenance.get("library.python", "unknown")
+    pins = [f"{name}=={v}\n" for name, v in record.libraries.items() if name != "trialtree"]
+    header = REQUIREMENTS.format(name=record.name, python=python)
+    (folder / "requirements.txt").write_text(header + "".join(pins), encoding="utf-8")

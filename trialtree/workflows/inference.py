@@ -1,0 +1,103 @@
+"""A trial's final model, and the module that can run and export it."""
+
+import inspect
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, get_type_hints
+
+from trialtree.core import codec
+from trialtree.core.errors import InputError
+from trialtree.core.function import find, import_from
+from trialtree.core.stage import Context
+from trialtree.core.trial import Trial, label, restrict
+from trialtree.store.sweep_reader import StoredSweep
+
+
+class Model:
+    """That of the one trial which `only` leaves."""
+
+    def __init__(self, sweep: StoredSweep, only: Sequence[str]) -> None:
+        self._store, self.trial = sweep.store, _chosen(sweep, only)
+        record, name = sweep.records[self.trial.id], self.trial.name
+        if record.status != "finished":
+            raise InputError(f"the trial '{name}' is {record.status}, so it has no model.")
+        if record.model is None:
+            raise InputError(
+                f"the trial '{name}' has no model: its trainable didn't call `keep_model`, or "
+                "`gc --models` has freed it."
+            )
+        self._kept = record.model
+        import_from(sweep.record.folder)
+
+    def generate(self, inputs: list[str], device: str, **options: str | None) -> list[str]:
+        if device != "cpu":
+            _check(device)
+        context = Context()
+        context.device = device
+        with context.installed():
+            return [str(output) for output in self._call("generate", inputs, **options)]
+
+    def export(self, folder: Path) -> None:
+        with new_folder(folder) as draft:
+            self._call("export", draft)
+
+    def _call(self, name: str, argument: Any, **options: str | None) -> Any:
+        function = find(f"{self._kept['handler']}:{name}")
+        parameters = list(inspect.signature(function).parameters)
+        given = {key: value for key, value in options.items() if value is not None}
+        for key in given.keys() - parameters:
+            raise InputError(f"the model of '{self.trial.name}' takes no --{key}. Leave it out.")
+        kind = get_type_hints(function).get(parameters[0], Any)
+        model = codec.decode(self._kept["value"], kind, self._store.blob)
+        return function(model, argument, **given)
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yields a draft, which becomes `folder` once it is whole. Only an empty one is replaced."""
+    folder = folder.expanduser().resolve()
+    try:
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} exists already. Name a new or empty folder.")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
+    except OSError as error:
+        raise InputError(f"can't write {folder}: {error.strerror}.") from error
+    try:
+        (draft := scratch / "draft").mkdir()
+        yield draft
+        if folder.is_dir():  # It may be the working folder, which a rename would take away.
+            for entry in draft.iterdir():
+                shutil.move(entry, folder)
+        else:
+            draft.rename(folder)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _check(device: str) -> None:
+    import torch
+
+    try:
+        torch.empty(1, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"--device {device}: {str(error).splitlines()[0]}") from error
+
+
+def _chosen(sweep: StoredSweep, only: Sequence[str]) -> Trial:
+    trials, name = list(sweep.trials.values()), sweep.record.name
+    if not trials:
+        raise InputError(f"{name} has no trial yet.")
+    left = restrict([trial.axes for trial in trials], only)
+    if not left:
+        raise InputError(f"no trial of {name} has {' and '.join(only)}.")
+    if len(left) > 1:
+        values = {axis: dict.fromkeys(label(axes[axis]) for axes in left) for axis in left[0]}
+        choices = [
+            f"--only {axis}={'|'.join(known)}" for axis, known in values.items() if len(known) > 1
+        ]
+        raise InputError(f"{len(left)} trials of {name} match. Choose one: {' '.join(choices)}")
+    return next(trial for trial in trials if trial.axes == left[0])

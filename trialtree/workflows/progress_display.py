@@ -1,0 +1,121 @@
+"""Progress on standard error, with the libraries' noise kept out of it."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from trialtree.core.console import duration
+from trialtree.workflows.progress import SweepState
+
+QUIET_SECONDS = 20
+"""Without a terminal, the time between lines while no trial ends."""
+
+
+def log_file(home: Path, name: str) -> Path:
+    return home / "logs" / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
+
+
+@contextmanager
+def noise_to(log: Path) -> Iterator[TextIO]:
+    """Send all output of this process and its children to `log`; yield the real standard error."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    streams = sys.stdout, sys.stderr
+    saved = {fd: os.dup(fd) for fd in (1, 2)}
+    with log.open("ab") as file, open(os.dup(2), "w", 1, "utf-8") as screen:
+        try:
+            for stream in streams:
+                stream.flush()
+            for fd in saved:
+                os.dup2(file.fileno(), fd)
+            yield screen
+        finally:
+            for stream in streams:
+                with suppress(OSError):  # The log's disk may be full.
+                    stream.flush()
+            for fd, original in saved.items():
+                os.dup2(original, fd)
+                os.close(original)
+            # Ray's threads would report its own shutdown.
+            logging.getLogger("ray").setLevel(logging.CRITICAL)
+
+
+class Display:
+    """A live panel on a terminal, and plain lines elsewhere."""
+
+    def __init__(self, state: SweepState, screen: TextIO) -> None:
+        self._state = state
+        self._console = Console(file=screen, highlight=False, markup=False, soft_wrap=True)
+        self._live = Live(
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._told = 0
+        self._last_line = time.monotonic()
+
+    def __enter__(self) -> "Display":
+        if self._console.is_terminal:
+            self._live.start()
+            self.update()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def say(self, text: str) -> None:
+        self._console.print(text)
+        self._last_line = time.monotonic()
+
+    def update(self) -> None:
+        state = self._state
+        for trial_id, record in islice(state.records.items(), self._told, None):
+            self._told += 1
+            if trial_id not in state.stored:
+                name = state.trials[trial_id].name
+                self.say(f"[{self._told}/{state.total}] {name}: {record.status}")
+        if self._console.is_terminal:
+            to_run = state.total - len(state.stored)
+            bar = ProgressBar(max(to_run, 1), sum(state.progress.values()), width=60)
+            lines = [Text(line, no_wrap=True) for line in ["", *self.lines()]]
+            self._live.update(Group(bar, *lines), refresh=True)
+        elif time.monotonic() - self._last_line > QUIET_SECONDS:
+            self.say("\n".join(self.lines()))
+
+    def lines(self) -> list[str]:
+        return [self._summary(), *self._stages()]
+
+    def _summary(self) -> str:
+        state = self._state
+        stages, left = state.stages, state.seconds_left
+        return (
+            f"{duration(state.elapsed)} | {len(state.records)}/{state.total} trials | "
+            f"{stages['executed']} stages executed, "
+            f"{max(stages['requested'] - stages['executed'], 0)} shared | "
+            + ("time left not known yet" if left is None else f"about {duration(left)} left")
+        )
+
+    def _stages(self) -> list[str]:
+        lines = []
+        for key, stage in self._state.running.items():
+            waiting = self._state.waiting[key]
+            for trial_id, label in list(waiting.items())[:1]:
+                others = f" and {len(waiting) - 1} more" if len(waiting) > 1 else ""
+                line = f"  {label} for {self._state.trials[trial_id].name}{others}"
+                line += f", {duration(time.monotonic() - stage.started)}"
+                for point in stage.points[-1:]:
+                    line += f", step {point.step}, {point.name} {point.value:.3g}"
+                lines.append(line)
+        return lines or ["  waiting for workers"]

@@ -1,0 +1,98 @@
+"""A search from start to end: its points, its findings, and the winner's confirmation."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from trialtree.core.errors import InputError
+from trialtree.core.trial import labelled
+from trialtree.planning import sweep_file
+from trialtree.planning.plan import Plan
+from trialtree.report import artifacts, build
+from trialtree.report.document import Picture
+from trialtree.report.formats import markdown
+from trialtree.report.results import Results
+from trialtree.search import confirmation
+from trialtree.search.searcher import Searcher
+from trialtree.search.study import storage_url
+from trialtree.search.summary import findings
+from trialtree.store.leases import Claims, leased
+from trialtree.store.store import Store
+from trialtree.workflows import run_sweep
+from trialtree.workflows.session import Session
+
+
+@contextmanager
+def sole_searcher(plan: Plan, store: Store) -> Iterator[None]:
+    """A second process would take the first one's running points for abandoned ones."""
+    with leased(store) as lease:
+        claims = Claims(store, lease.owner)
+        if not claims.take(f"search-{plan.id}"):
+            raise InputError(
+                f"{plan.sweep.name} is already being searched in {store.uri}. Let that end, "
+                "then run this again."
+            )
+        with claims.held(f"search-{plan.id}"):
+            yield
+
+
+def run(search: Searcher, session: Session, tracking_uri: str) -> run_sweep.Outcome:
+    plan, folder = search.plan, confirmation.folder(search)
+    outcome = run_sweep.run_feed(plan, search, session, tracking_uri)
+    for branch in search.branches.values():
+        for point in branch.points.values():
+            if point.error:
+                values = (labelled(name, value) for name, value in point.params.items())
+                outcome.errors[" ".join([point.variant, *values])] = point.error
+    found = findings(search, {trial.id: trial.run_id for trial in outcome.stored.record.trials})
+    about = outcome.summary["search"] = {
+        "sampler": search.spec.sampler,
+        "metric": search.spec.metric,
+        "storage": storage_url(plan.setup.home),
+        "folder": str(folder),
+        "variants": found.variants,
+        "sweep_file": None,
+    }
+    outcome.summary["confirmation"] = None
+    files = artifacts.pictures_of(found.blocks)
+
+    def publish(
+        *blocks: str, confirmed: run_sweep.Outcome | None = None, last: bool = True
+    ) -> None:
+        """Until the `last` time, without the reports, which take seconds."""
+        told = [*found.blocks, *blocks, *([] if winners else plan.notes)]
+        outcome.text = markdown.text(block for block in told if not isinstance(block, Picture))
+        outcome.text += f"\n\n{confirmed.text}" if confirmed else ""
+        confirmed_id = confirmed.stored.record.id if confirmed else None
+        outcome.files = files | {build.FINDINGS: build.findings_file(told, confirmed_id)}
+        if last:
+            outcome.files = artifacts.files(outcome.stored, plan.sweep.spec, outcome.files)
+        for name, data in outcome.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+        outcome.publish()
+
+    winners = {v: best[0].params for v, b in search.branches.items() if (best := search.best(b))}
+    if session.stopped_by or not winners:
+        publish(*["No winner yet: the search is not at its end."] * bool(winners))
+        return outcome
+    sweep = confirmation.sweep_of(search, winners)
+    files[sweep.path.name] = confirmation.text_of(sweep, search).encode()
+    about["sweep_file"] = str(sweep.path)
+    publish(
+        "The winner has not been confirmed on the test data.", last=not search.spec.confirm_seeds
+    )
+    if search.spec.confirm_seeds:
+        session.say(f"Confirming on the test data: {sweep.path}")
+        # From the file, so that what is confirmed is what its user will run.
+        written = sweep_file.load(str(sweep.path), sweep.profile)
+        confirmed = run_sweep.run(confirmation.plan_of(written, search), session, tracking_uri)
+        outcome.summary["confirmation"] = confirmed.summary
+        outcome.summary["stopped_by"] = session.stopped_by
+        outcome.errors |= confirmed.errors
+        seeds = ", ".join(map(str, sweep.spec.seeds))
+        publish(
+            f"Confirmation on fresh seeds ({seeds}):",
+            *confirmation.verdicts(search, Results(confirmed.stored, written.spec)),
+            confirmed=confirmed,
+        )
+    return outcome

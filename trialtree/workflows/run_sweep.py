@@ -1,0 +1,102 @@
+"""Runs what a plan still lacks, and gathers its tables."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from trialtree.core.redaction import without_password
+from trialtree.core.trial import Trial
+from trialtree.execution.trial_source import TrialSource
+from trialtree.planning.manifest import Manifest
+from trialtree.planning.plan import Plan
+from trialtree.report import artifacts, build
+from trialtree.report.formats import markdown
+from trialtree.store.leases import renew
+from trialtree.store.records import TrialRecord
+from trialtree.store.sweep_reader import StoredSweep
+from trialtree.tracking.client import Tracker
+from trialtree.tracking.sync import MlflowSync
+from trialtree.workflows.session import Session
+
+
+@dataclass
+class Outcome:
+    summary: dict[str, Any]
+    """What `--json` prints."""
+    errors: dict[str, str]
+    """By the name of the trial."""
+    records: list[TrialRecord]
+    """Of this command's trials."""
+    stored: StoredSweep
+    """The whole sweep, with the trials of earlier commands."""
+    _manifest: Manifest
+    _mirror: MlflowSync
+    _trials: list[Trial]
+    _total: int
+    text: str = ""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """For the parent run, beside the text."""
+
+    def publish(self) -> None:
+        """Keep the text and the files in the store, and show them on the parent run."""
+        self._manifest.conclude(self.text, self.files)
+        self._manifest.save(self._trials, self._total)
+        self._mirror.close(self.stored)
+
+
+def run(plan: Plan, session: Session, tracking_uri: str) -> Outcome:
+    """A sweep without a search, through to its table in MLflow."""
+    outcome = run_feed(plan, TrialSource(plan.trials), session, tracking_uri)
+    outcome.text = markdown.text(build.summary(outcome.stored, plan.sweep.spec))
+    outcome.files = artifacts.files(outcome.stored, plan.sweep.spec, {})
+    outcome.publish()
+    return outcome
+
+
+def run_feed(plan: Plan, feed: TrialSource, session: Session, tracking_uri: str) -> Outcome:
+    """The outcome still lacks its text, and is not published."""
+    manifest = Manifest(plan, session.claims)
+    tracker = Tracker(tracking_uri, plan.setup.home, manifest.record, session.store)
+    mirror = MlflowSync(tracker, session.claims, plan.id, session.say)
+    session.lease.sweep = plan.id
+    renew(session.store, session.lease)
+    try:
+        mirror.start()
+        state = session.run(plan, feed, mirror, manifest)
+        mirror.settle((state.trials[id_], record) for id_, record in state.records.items())
+    except BaseException:
+        mirror.abandon()
+        raise
+    trials = list(state.trials.values()) if plan.sweep.spec.search else plan.trials
+    run_ids = {trial.id: tracker.run_id(trial) for trial in trials}
+    manifest.record.mlflow = tracker.place
+    manifest.save(trials, state.total, run_ids)
+    records = [
+        state.records.get(trial.id)
+        or TrialRecord(trial.axes, trial.config, trial.provenance, "stopped")
+        for trial in trials
+    ]
+    pairs = list(zip(trials, records, strict=True))
+    summary = {
+        "sweep": plan.sweep.name,
+        "profile": plan.sweep.profile,
+        "tracking_uri": without_password(tracking_uri),
+        "trials": [
+            {
+                "id": trial.id,
+                "axes": trial.axes,
+                "status": record.status,
+                "metrics": record.metrics,
+                "mlflow_run_id": run_ids[trial.id],
+                "error": record.error,
+            }
+            for trial, record in pairs
+        ],
+        "stages": state.stages,
+        "stage_seconds": state.stage_seconds,
+        "executed_by_stage": dict(sorted(state.executed_by_stage.items())),
+        "stopped_by": session.stopped_by,
+        "notes": plan.notes,
+    }
+    errors = {trial.name: record.error for trial, record in pairs if record.error}
+    stored = StoredSweep(session.store, manifest.record)
+    return Outcome(summary, errors, records, stored, manifest, mirror, trials, state.total)

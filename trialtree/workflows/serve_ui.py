@@ -1,0 +1,54 @@
+"""`trialtree ui`: MLflow's own server, on loopback."""
+
+import os
+import sys
+from pathlib import Path
+
+from trialtree.core.errors import InputError
+from trialtree.core.redaction import without_password
+from trialtree.environment.ports import free_port
+from trialtree.store.store import Store
+from trialtree.tracking.client import embedded_uri, with_driver
+from trialtree.tracking.sync import rebuild
+
+
+def serve(home: Path, store_uri: str | None, tracking_uri: str | None, port: int) -> None:
+    """Become the server. A tracking URI that is a server already is only pointed at."""
+    if store_uri or (home / "store").exists():
+        _restore(Store(store_uri or home / "store", create=False), home, tracking_uri)
+    if tracking_uri and tracking_uri.startswith(("http://", "https://")):
+        print(f"The runs are at {without_password(tracking_uri)}")
+        return
+    if not tracking_uri and not (home / "mlflow.db").exists():
+        raise InputError(f"{home} holds no runs. Run a sweep first, or give its --home.")
+    free_port(port)
+    print(f"MLflow will be at http://127.0.0.1:{port} in a moment. Ctrl-C stops it.", flush=True)
+    environment = os.environ | {
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        # Not an argument, which every user of the machine could read.
+        "MLFLOW_BACKEND_STORE_URI": with_driver(tracking_uri or embedded_uri(home)),
+    }
+    command = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "server",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    command += ["--workers", "1", "--artifacts-destination", str(home / "mlartifacts")]
+    os.execve(sys.executable, command, environment)
+
+
+def _restore(store: Store, home: Path, tracking_uri: str | None) -> None:
+    """Fill in the runs and studies that the databases lack, as after they were lost."""
+    home.mkdir(parents=True, exist_ok=True)
+    rebuild(store, tracking_uri or embedded_uri(home), home, lambda text: print(text, flush=True))
+    if not (home / "optuna.db").exists() and any(store.files.list("studies")):
+        from trialtree.search import study_backup
+        from trialtree.search.study import open_storage
+
+        study_backup.restore(store, open_storage(home))

@@ -1,0 +1,73 @@
+"""`--smoke`: shortened trials on the real model and workers, in a store that is thrown away."""
+
+import itertools
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from trialtree.core.trial import Trial, label
+from trialtree.execution.trial_source import TrialSource
+from trialtree.planning.plan import Plan
+from trialtree.store.backends.s3 import Bucket
+from trialtree.store.store import Store
+from trialtree.store.timings import Timings
+from trialtree.workflows.budget import Limits
+from trialtree.workflows.session import Session
+
+if TYPE_CHECKING:
+    from trialtree.search.searcher import Searcher
+
+
+def trials_of(plan: Plan, search: "Searcher | None") -> tuple[Plan, list[Trial]]:
+    """Few trials, in which each variant, value of the grid, choice and range's end occurs."""
+    setup = replace(plan.setup, purpose="smoke")
+    short = Plan(plan.sweep, setup, plan.machine, only=plan.only, sources=plan.sources)
+    values: dict[str, list[Any]] = {
+        axis: list({label(axes[axis]): axes[axis] for axes in plan.axes}.values())
+        for axis in plan.axes[0]
+        if axis != "seed"
+    }
+    for probe in search.space.probes() if search else ():
+        for name, value in probe.items():
+            values.setdefault(name, []).append(value)
+    rows = zip(*map(itertools.cycle, values.values()), strict=True)
+    trials = short.trials_at(
+        dict(zip(values, row, strict=True)) | {"seed": plan.axes[0]["seed"]}
+        for row in itertools.islice(rows, max(map(len, values.values())))
+    )
+    return short, list({trial.version: trial for trial in trials}.values())
+
+
+def run(
+    plan: Plan, trials: list[Trial], store: Store, limits: Limits, screen: TextIO, log: Path
+) -> tuple[dict[str, str], str | None]:
+    """Keeps the timings in `store`. Returns the errors by trial, and any limit reached."""
+    print(f"Smoke run: {len(trials)} shortened trials. Log: {log}", file=screen)
+    with (
+        _throwaway(plan, store) as place,
+        Session(Store(place), Timings(store), limits, screen, log) as session,
+    ):
+        state = session.run(plan, TrialSource(trials))
+    errors = {state.trials[id_].name: r.error for id_, r in state.records.items() if r.error}
+    return errors, session.stopped_by
+
+
+@contextmanager
+def _throwaway(plan: Plan, store: Store) -> Iterator[str]:
+    """On a cluster it lies within the real store, the one place that every worker reaches."""
+    on_cluster = plan.machine.scale != "machine"
+    if on_cluster and isinstance(store.files, Bucket):
+        name = f"smoke-{uuid.uuid4().hex}"
+        try:
+            yield f"{store.uri}/{name}"
+        finally:
+            for entry in list(store.files.list(name)):
+                store.files.delete(entry.name)
+    else:
+        parent = store.uri if on_cluster else plan.setup.home
+        with tempfile.TemporaryDirectory(prefix="smoke-", dir=parent) as folder:
+            yield folder
