@@ -38,6 +38,7 @@ def status(
 ) -> None:
     """Show the progress and failures of one stored sweep, or of all."""
     from trialtree.store.leases import live_leases
+    from trialtree.store.store import skipping_newer
     from trialtree.store.sweep_reader import StoredSweep
     from trialtree.workflows import status as standing
 
@@ -45,7 +46,10 @@ def status(
     stored = (StoredSweep(store, s) for s in store.sweeps() if profile in (None, s.profile))
     sweeps = [StoredSweep.find(store, name, profile)] if name else list(stored)
     leases = live_leases(store)
-    found = [standing.about(sweep, leases) for sweep in sweeps]
+    found = []
+    for sweep in sweeps:
+        with skipping_newer():
+            found.append(standing.about(sweep, leases))
     text = "\n\n".join(map(standing.text, found)) or f"{store.uri} holds no such sweep."
     print(json.dumps({"sweeps": found}) if as_json else text)
 

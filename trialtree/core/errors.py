@@ -16,6 +16,18 @@ class StorageError(TrialtreeError):
     """The store can't be read or written, as on a full disk. The sweep stops."""
 
 
+class NewerRecordError(StorageError):
+    """A record is intact, but has a schema that this version of trialtree does not know."""
+
+    @classmethod
+    def at(cls, place: str) -> "NewerRecordError":
+        """Return the error for the record at `place`."""
+        return cls(
+            f"{place} was written by a newer version of trialtree, and was left unchanged. "
+            "Upgrade trialtree to use it."
+        )
+
+
 class DamageError(TrialtreeError):
     """A stored blob is missing or was altered. Its trial starts over, and so recomputes it."""
 

@@ -76,8 +76,7 @@ class Manifest:
             if old and old.version and not self._unlists(old):
                 record.version = old.version
             else:
-                numbers = [sweep.version for sweep in self._store.versions(record.name)]
-                record.version = max(numbers, default=0) + 1
+                record.version = self._store.next_version(record.name)
             self._store.put_sweep(record)
 
     def conclude(self, text: str, files: Mapping[str, bytes]) -> None:

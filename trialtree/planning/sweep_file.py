@@ -6,17 +6,18 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, StrictInt, field_validator, model_validator
+from pydantic import Field, StrictInt, ValidationError, field_validator, model_validator
 
 from trialtree.core import redaction
 from trialtree.core.config import Config
-from trialtree.core.errors import InputError, suggest
+from trialtree.core.errors import InputError, NewerRecordError, suggest
 from trialtree.core.function import PATH, import_from
 from trialtree.core.validation import checked
 from trialtree.environment.machine import Resources
 from trialtree.planning.report_spec import Claim, Figure, Table, check
 from trialtree.planning.search_spec import Range, Search
 from trialtree.planning.strict_yaml import parse
+from trialtree.store.records import SweepRecord
 
 Profile = Literal["demo", "small", "paper"]
 PROFILES: tuple[str, ...] = get_args(Profile)
@@ -124,6 +125,14 @@ def resolve(
         raise InputError(f"{path}: folder: {loaded.folder} does not exist.")
     import_from(loaded.folder)
     return loaded
+
+
+def stored(record: SweepRecord) -> SweepFile:
+    """Return the sweep file that a stored sweep ran with."""
+    try:
+        return SweepFile.model_validate(record.spec)
+    except ValidationError as error:
+        raise NewerRecordError.at(f"The stored sweep {record.name}") from error
 
 
 def read(path: Path, profile: str) -> dict[str, Any]:

@@ -20,6 +20,7 @@ def chosen(
     sweep: StoredSweep, name: str, settings: Sequence[str], flags: Mapping[str, str | None]
 ) -> SweepFile:
     """The stored sweep file, with only the keys changed that say how to show it."""
+    sweep_file.stored(sweep.record)  # A key of a newer version is not the user's mistake.
     data = sweep_file.merge(sweep.record.spec, {})
     if Path(name).is_file():
         now = sweep_file.read(Path(name), sweep.record.profile)
@@ -42,7 +43,7 @@ def chosen(
         )
     spec = checked(SweepFile, data, name)
     if "metrics" in lists and (shown := build.confirmation_of(sweep) if spec.search else sweep):
-        results = Results(shown, SweepFile.model_validate(shown.record.spec))
+        results = Results(shown, sweep_file.stored(shown.record))
         for metric in lists["metrics"]:
             if not any(
                 m.key in results.returned for m in results.metrics(Layout(metrics=(metric,)))

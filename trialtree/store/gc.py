@@ -12,6 +12,7 @@ from trialtree.core.trial import trial_id
 from trialtree.store import checkpoints
 from trialtree.store.backends.base import Entry
 from trialtree.store.backends.local import DRAFTS
+from trialtree.store.leases import Lease
 from trialtree.store.records import StageRecord, SweepRecord, TrialRecord
 from trialtree.store.store import DAMAGED, Store, sweep_path, version_path
 from trialtree.store.sweep_reader import StoredSweep
@@ -45,13 +46,18 @@ class Garbage:
 def survey(
     store: Store, *, models: Sequence[str] = (), results: Sequence[str] = (), unfinished: bool
 ) -> Garbage:
-    """`models` and `results` name sweeps. With `unfinished`, nothing is kept for resuming."""
-    sweeps = store.sweeps()
+    """`models` and `results` name sweeps. With `unfinished`, nothing is kept for resuming.
+
+    Raises `NewerRecordError` if a newer version wrote any record, as it might need any blob.
+    """
+    sweeps = list(_records(store, "sweeps", SweepRecord).values())
+    versions = list(_records(store, "versions", SweepRecord).values())
     dropped, unpinned = _named(sweeps, results), _named(sweeps, models)
     sweeps = [sweep for sweep in sweeps if sweep not in dropped]
-    ids, versions = {sweep.id for sweep in dropped}, store.versions()
+    ids = {sweep.id for sweep in dropped}
     dropped += [sweep for sweep in versions if sweep.id in ids]
     going_on = [] if unfinished else [s for s in sweeps if _resumable(StoredSweep(store, s))]
+    _records(store, "leases", Lease)  # A newer version may be running a sweep right now.
     every, stages = _records(store, "trials", TrialRecord), _records(store, "stages", StageRecord)
     trials = {e: record for e, record in every.items() if not _of(dropped, e, record)}
     bare = {

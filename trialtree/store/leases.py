@@ -52,8 +52,7 @@ class Lease:
 
 
 def live_leases(store: Store) -> list[Lease]:
-    leases = (store.read(entry.name, Lease) for entry in store.files.list("leases"))
-    return [lease for lease in leases if lease and lease.alive]
+    return [lease for lease in store.read_all("leases", Lease) if lease.alive]
 
 
 def renew(store: Store, lease: Lease) -> None:

@@ -5,13 +5,18 @@ import json
 import logging
 import os
 import time
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import ValidationError
+
 from trialtree.core import codec
 from trialtree.core.blob import Blob
-from trialtree.core.errors import DamageError, InputError, StorageError
+from trialtree.core.errors import DamageError, InputError, NewerRecordError, StorageError
 from trialtree.store.backends.base import Files
 from trialtree.store.backends.local import Folder
 from trialtree.store.backends.s3 import Bucket
@@ -104,8 +109,7 @@ class Store:
 
     def sweeps(self) -> list[SweepRecord]:
         """The one that ran last comes first."""
-        found = (self.read(entry.name, SweepRecord) for entry in self.files.list("sweeps"))
-        return sorted(filter(None, found), key=lambda sweep: -sweep.time)
+        return sorted(self.read_all("sweeps", SweepRecord), key=lambda sweep: -sweep.time)
 
     def put_sweep(self, record: SweepRecord) -> None:
         self.write(version_path(record.name, record.version), record)
@@ -114,11 +118,15 @@ class Store:
     def version(self, name: str, number: int) -> SweepRecord | None:
         return self.read(version_path(name, number), SweepRecord)
 
-    def versions(self, name: str = "") -> list[SweepRecord]:
-        """Of the sweeps of this name, or of all. The oldest comes first."""
-        entries = self.files.list(f"versions/{name}".rstrip("/"))
-        found = (self.read(entry.name, SweepRecord) for entry in entries)
-        return sorted(filter(None, found), key=lambda sweep: sweep.version)
+    def versions(self, name: str) -> list[SweepRecord]:
+        """Return the versions of the sweep with this name, oldest first."""
+        found = self.read_all(f"versions/{name}", SweepRecord)
+        return sorted(found, key=lambda sweep: sweep.version)
+
+    def next_version(self, name: str) -> int:
+        """Return a number above all the sweep's versions, including any that can't be read."""
+        stems = (Path(entry.name).stem for entry in self.files.list(f"versions/{name}"))
+        return max((int(stem) for stem in stems if stem.isdecimal()), default=0) + 1
 
     def timings(self, stage: str) -> list[Timing]:
         return self.read(_timings_path(stage), list[Timing]) or []
@@ -131,17 +139,30 @@ class Store:
         return {entry.name for entry in self.files.list(DAMAGED)}
 
     def read(self, path: str, kind: type[R]) -> R | None:
-        """The record that `write` left there."""
+        """Return the record that `write` left at `path`, or None if it is absent or damaged.
+
+        Raises `NewerRecordError` if the checksum is right but the record is no `kind`. An unknown
+        field counts too: it may name blobs, and writing the record back would lose it.
+        """
         if (data := self.files.read(path)) is None:
             return None
-        try:
-            sealed = json.loads(data)
-            if codec.digest(sealed["record"]) == sealed["sha256"]:
-                return codec.validate(sealed["record"], kind)
-        except (ValueError, KeyError, TypeError):
-            pass
-        self._set_aside(path)
-        return None
+        if (record := _unsealed(data)) is None:
+            self._set_aside(path)
+            return None
+        with suppress(ValidationError):
+            value = codec.validate(record, kind)
+            if not is_dataclass(value) or record.keys() <= vars(value).keys():
+                return value
+        raise NewerRecordError.at(f"{self.uri}/{path}")
+
+    def read_all(self, folder: str, kind: type[R]) -> list[R]:
+        """Return the records in a folder, skipping with a warning those of a newer version."""
+        records = []
+        for entry in self.files.list(folder):
+            with skipping_newer():
+                if record := self.read(entry.name, kind):
+                    records.append(record)
+        return records
 
     def write(self, path: str, record: Any, *, replace: bool = True) -> None:
         """`record` is JSON data, or a dataclass whose fields are."""
@@ -168,6 +189,24 @@ class Store:
     def _set_aside(self, path: str) -> None:
         logger.warning("%s/%s is damaged or incomplete, and is set aside", self.uri, path)
         self.files.move(path, f"{DAMAGED}/{time.time_ns()}/{path}")
+
+
+@contextmanager
+def skipping_newer() -> Iterator[None]:
+    """Warn instead of raising if the block meets a record of a newer version of trialtree."""
+    try:
+        yield
+    except NewerRecordError as error:
+        warnings.warn(str(error), stacklevel=1)
+
+
+def _unsealed(data: bytes) -> Any:
+    """Return the record in a file's bytes, or None if it does not match its checksum."""
+    try:
+        sealed = json.loads(data)
+        return sealed["record"] if codec.digest(sealed["record"]) == sealed["sha256"] else None
+    except (ValueError, KeyError, TypeError):
+        return None
 
 
 def blob_path(name: str) -> str:

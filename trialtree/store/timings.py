@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from trialtree.store.records import StageRecord, Timing
-from trialtree.store.store import Store
+from trialtree.store.store import Store, skipping_newer
 
 KEPT = 100
 """Of each kind."""
@@ -17,7 +17,9 @@ class Timings:
 
     def of(self, stage: str) -> list[Timing]:
         """The latest first."""
-        return self._store.timings(stage)
+        with skipping_newer():
+            return self._store.timings(stage)
+        return []
 
     def add(self, records: Mapping[str, StageRecord], *, smoke: bool = False) -> None:
         by_stage = defaultdict(list)
@@ -28,9 +30,15 @@ class Timings:
                     Timing(key, *record.load, record.seconds, record.setup_seconds, size, smoke)
                 )
         for stage, new in by_stage.items():
-            kept, counts = [], Counter[tuple[str, bool]]()
-            for timing in new + self.of(stage):
-                counts[timing.kind, timing.smoke] += 1
-                if counts[timing.kind, timing.smoke] <= KEPT:
-                    kept.append(timing)
-            self._store.put_timings(stage, kept)
+            with skipping_newer():
+                self._store.put_timings(stage, _latest(new + self._store.timings(stage)))
+
+
+def _latest(timings: list[Timing]) -> list[Timing]:
+    """Return the first `KEPT` timings of each kind."""
+    kept, counts = [], Counter[tuple[str, bool]]()
+    for timing in timings:
+        counts[timing.kind, timing.smoke] += 1
+        if counts[timing.kind, timing.smoke] <= KEPT:
+            kept.append(timing)
+    return kept

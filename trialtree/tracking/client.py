@@ -17,7 +17,7 @@ from filelock import FileLock
 from trialtree.core.errors import InputError
 from trialtree.core.redaction import without_password
 from trialtree.core.trial import Trial, label
-from trialtree.planning.sweep_file import SweepFile
+from trialtree.planning import sweep_file
 from trialtree.report import mlflow_links
 from trialtree.report.formats import markdown
 from trialtree.store.records import MetricPoint, SweepRecord, TrialRecord
@@ -183,7 +183,7 @@ class Tracker:
         returned = next(
             (list(record.metrics) for record in records if record and record.metrics), []
         )
-        spec = SweepFile.model_validate(sweep.spec)
+        spec = sweep_file.stored(sweep)
         wanted = [spec.search.metric] if spec.search else spec.table.metrics
         metrics = [metric for metric in wanted if metric in returned] or returned
         view = mlflow_links.view(

@@ -12,7 +12,7 @@ from trialtree.core.trial import Trial
 from trialtree.report import artifacts
 from trialtree.store.leases import Claims, leased, live_leases
 from trialtree.store.records import MetricPoint, TrialRecord
-from trialtree.store.store import Store
+from trialtree.store.store import Store, skipping_newer
 from trialtree.store.sweep_reader import StoredSweep
 from trialtree.tracking.client import Tracker
 
@@ -150,9 +150,9 @@ def rebuild(store: Store, uri: str, home: Path, say: Say) -> None:
             continue
         say(f"Writing {record.name} ({record.profile}) to MLflow, from the store.")
         sweep = StoredSweep(store, record)
-        with leased(store) as lease:
+        with skipping_newer(), leased(store) as lease:
             mirror = MlflowSync(tracker, Claims(store, lease.owner), record.id, say)
-            pairs = ((sweep.trials[id_], ended) for id_, ended in sweep.records.items())
+            pairs = [(sweep.trials[id_], ended) for id_, ended in sweep.records.items()]
             mirror.settle(pair for pair in pairs if pair[1].status != "stopped")
             if tracker.place["parent"]:
                 run_ids = {id_: tracker.run_id(trial) for id_, trial in sweep.trials.items()}
