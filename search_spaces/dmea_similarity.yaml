@@ -43,6 +43,7 @@ profiles:
       expansion_epochs: 2
       expansion_lr: 1.0e-2
       expansion_warmup: 0
+      initialization_scale: 0.133  # So short a search could never overcome the default start.
       epochs: 4
       lr: 1.0e-2
       n: 32
@@ -58,6 +59,7 @@ profiles:
       expansion_epochs: 2
       expansion_lr: 2.0e-3
       expansion_warmup: 32
+      initialization_scale: 0.067
       epochs: 3
       lr: 2.0e-3
       q: 20

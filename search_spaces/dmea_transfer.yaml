@@ -48,7 +48,9 @@ profiles:
       expansion_epochs: 2
       expansion_lr: 1.0e-2
       expansion_warmup: 0
-      c: 0.02  # Scaled to so short a search, which could never overcome the default.
+      # So short a search could never overcome the default starts, so both are scaled alike.
+      c: 0.02
+      initialization_scale: 0.133
       epochs: 4
       lr: 1.0e-2
       n: 32
@@ -65,6 +67,7 @@ profiles:
       expansion_lr: 2.0e-3
       expansion_warmup: 32
       c: 0.01
+      initialization_scale: 0.067
       epochs: 3
       lr: 2.0e-3
       q: 20

@@ -4,11 +4,15 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 from tests.harness import ROOT, inline, plan_of, sweep
+from trainables.data.tasks import NAMES
+from trainables.lifelong import synthetic
+from trainables.lifelong.stages.initialise import initialise
 from trialtree.core import codec
 from trialtree.store.store import Store
 
@@ -46,13 +50,41 @@ def demo(warm_home):
 def test_the_demo_learns_its_tasks_and_can_forget_them(demo):
     floors = "variants={untrained: {method: untrained}, copy: {method: copy_input}}"
     for floor in inline("dmea_ablations", demo.home, *ONE_ORDER, floors).records.values():
-        assert floor.metrics["test/cnn"] < 50 and floor.metrics["test/hotel"] < 50
+        assert floor.metrics["test/cnn"] < 50 and 0 < floor.metrics["test/hotel"] < 50
     learnt = demo.store.blob(demo.records["dmea"].artifacts["scores.json"]).load()["test"]
     assert learnt[0]["cnn"] > 80 and learnt[1]["hotel"] > 80
     # Forced to reuse every module, and with no replay, the second task overwrites the first.
     forced = "variants={reuse: {replay: false, initialization: false, c: 5}}"
     [record] = inline("dmea_ablations", demo.home, *ONE_ORDER, forced).records.values()
     assert record.metrics["test/forgetting"] > 30
+
+
+def test_no_input_belongs_to_two_synthetic_tasks():
+    owners = defaultdict(set)
+    for task in NAMES:
+        for row in synthetic.examples(task, "train", 200):
+            owners[frozenset(row["context"].split()[::2]), row["question"]].add(task)
+    assert all(len(tasks) == 1 for tasks in owners.values())
+
+
+def test_the_scale_reaches_the_initial_coefficients_of_eq_3(demo):
+    arguments = demo.arguments("dmea", "3-sql/initialise")
+    hints = initialise.hints
+    given = {k: codec.decode(v, hints[k], demo.store.blob) for k, v in arguments.items()}
+    start = demo.arguments("dmea", "3-sql/expand")["route"]["layers"]
+    for scaled, plain in zip(start, initialise(**given | {"scale": 1.0}).layers, strict=True):
+        assert max(plain.values()) > 0
+        assert scaled == pytest.approx({module: 0.133 * v for module, v in plain.items()})
+
+
+def test_a_trial_says_when_few_pseudo_samples_were_usable(demo):
+    forced = "variants={reuse: {initialization: false, c: 5, epochs: 1, lr: 1.0e-9}}"
+    two_tasks = (*ONE_ORDER, "config.first_tasks=2")
+    [record] = inline("dmea_ablations", demo.home, *two_tasks, forced).records.values()
+    [kept] = [round(19 * p.value) for p in record.points if p.name == "well_formed/cnn"]
+    note = demo.store.blob(record.artifacts["caveats.txt"]).load()
+    assert kept < 10 and f"{kept} of 19 of cnn when learning hotel" in note
+    assert "caveats.txt" not in demo.records["no_replay"].artifacts
 
 
 def test_every_variant_shares_the_first_task(demo):

@@ -75,6 +75,8 @@ def test_every_profile_s_search_is_long_enough_to_prefer_a_new_module(name, prof
     config = Lifelong.model_validate(sweep_file.load(name, profile).spec.config)
     steps = config.expansion_epochs * (config.data.train_rows or 2536) / config.batch_size
     assert config.fixed_start < steps * (1 - config.held_share) * config.expansion_lr / 2
+    # Otherwise a short search would hold DMEA to its start more firmly than ACM.
+    assert config.initialization_scale == pytest.approx(config.fixed_start / 0.15, abs=0.001)
 
 
 def test_only_the_two_references_read_another_task_s_examples(ran, home):

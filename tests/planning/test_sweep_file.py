@@ -77,12 +77,14 @@ def test_a_blank_description_and_a_comment_are_fine(tmp_path):
     assert (spec.description, spec.trainable) == ("", "a:b")
 
 
-@pytest.mark.parametrize("profile", PROFILES)
-@pytest.mark.parametrize("name", sweep_file.shipped())
+@pytest.mark.parametrize(
+    ("name", "profile"), [(n, p) for n in sweep_file.shipped() for p in sweep_file.profiles_of(n)]
+)
 def test_every_shipped_sweep_is_valid_in_every_profile(name, profile):
     spec = sweep_file.load(name, profile).spec
     config_type = Trainable.load(spec.trainable).config_type
-    assert set(spec.profiles) == set(PROFILES) and spec.description
+    profiles = {"small"} if name == "dmea_replication" else set(PROFILES)
+    assert set(spec.profiles) == profiles and spec.description
     for changes in spec.variants.values():
         config_type.model_validate(sweep_file.merge(spec.config, changes or {}))
 

@@ -159,7 +159,7 @@ def test_a_printed_number_keeps_its_sign_and_is_zero_only_if_it_is(value, places
 )
 def test_each_published_figure_of_a_shipped_sweep_is_under_its_own_cell(tmp_path, name):
     """Every trial gets the published value, so a figure in the wrong place would differ."""
-    spec = sweep_file.load(name, "paper").spec
+    spec = sweep_file.load(name, sweep_file.profiles_of(name)[-1]).spec
     layouts = [t for t in (spec.table, *spec.table.layouts.values()) if t.published]
     figures = [
         (set(f"{row}, {column}".replace(" = ", "=").split(", ")), layout.published.metric, value)
@@ -202,7 +202,9 @@ def test_each_published_figure_of_a_shipped_sweep_is_under_its_own_cell(tmp_path
 
 @pytest.mark.parametrize("profile", sweep_file.PROFILES)
 def test_the_shipped_claims_name_what_the_sweeps_have(tmp_path, profile):
-    for name in (name for name in sweep_file.shipped() if not name.endswith("_search")):
+    for name in (
+        name for name in sweep_file.shipped() if not name.endswith(("_search", "_replication"))
+    ):
         spec = sweep_file.load(name, profile).spec
         metrics = dict.fromkeys((claim.metric for claim in spec.claims.values()), 1.0)
         data = spec.model_dump(mode="json", exclude_unset=True)
@@ -214,3 +216,18 @@ def test_the_shipped_claims_name_what_the_sweeps_have(tmp_path, profile):
                 "random has not run.",
             )
             assert unrun or "has not run" not in row["evidence"], row
+
+
+def test_the_notes_that_trials_leave_stand_under_the_table_with_their_names(tmp_path):
+    def trial(variant, seed):
+        lines = {"a": "Common.\n", "b": f"Common.\n\nOnly seed {seed}.\n"}.get(variant)
+        return {"score": 1.0, "_": {"artifacts": {"caveats.txt": lines} if lines else {}}}
+
+    spec = {"variants": {"a": {}, "b": {}, "c": {}}, "seeds": [1, 2]}
+    assert tables(store_sweep(tmp_path, spec, trial))[0].notes[-3:] == [
+        "a seed=1, a seed=2, b seed=1 and 1 more: Common.",
+        "b seed=1: Only seed 1.",
+        "b seed=2: Only seed 2.",
+    ]
+    many = store_sweep(tmp_path, {"variants": {"b": {}}, "seeds": list(range(12))}, trial)
+    assert tables(many)[0].notes[-1].endswith("runs for 3 more notes.")

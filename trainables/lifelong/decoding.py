@@ -68,8 +68,10 @@ def _decode(
     logits = reader.start(prompts)
     outputs: list[list[int]] = [[] for _ in prompts]
     active = list(range(len(prompts)))
+    # Before any training, the random embedding of `__ans__` takes nearly all the probability.
+    choices = model.ans if model.untrained else None
     while True:
-        chosen = _choose(logits, top_k, [streams[row] for row in active])
+        chosen = _choose(logits[:, :choices], top_k, [streams[row] for row in active])
         going = []
         for place, (row, token) in enumerate(zip(active, chosen.tolist(), strict=True)):
             if token != end and limits[row] > 0:

@@ -39,9 +39,8 @@ def _start(learner: Learner, task: Task) -> Route:
     if not config.initialization:
         return fixed_coefficients(task.name, old, config.fixed_start)
     counts = {name: learner.counts[name] for name in old}
-    return initialise(
-        task.name, learner.counts[task.name], counts, old, _own(config.initialization)
-    )
+    rule, scale = _own(config.initialization), config.initialization_scale
+    return initialise(task.name, learner.counts[task.name], counts, old, rule, scale)
 
 
 def _remember(learner: Learner, task: Task, route: Route, modules: Modules) -> None:

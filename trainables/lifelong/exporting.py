@@ -99,6 +99,8 @@ def _plain(routed: Any) -> Any:
     gpt2 = GPT2LMHeadModel(GPT2Config.from_dict(routed.gpt2.config.to_dict() | changes))
     gpt2.transformer.load_state_dict(routed.gpt2.state_dict())
     suppressed = sorted(routed.task_token.values())
+    if routed.untrained:
+        suppressed.insert(0, routed.ans)
     gpt2.generation_config = GenerationConfig(suppress_tokens=suppressed, **tokens)
     return gpt2
 

@@ -24,6 +24,9 @@ from trainables.lifelong.stages.select import Kept
 from trainables.lifelong.stages.sizes import Sizes
 from trialtree import Function, log_artifact, log_metrics, scope
 
+FEW_USABLE = 0.5
+"""The report warns when a smaller share of an old task's pseudo samples is well formed."""
+
 Own = tuple[str, ...]
 """A task's own module in each layer."""
 
@@ -58,6 +61,8 @@ class Learner:
     importance: Weights | None = None
     trained: int = 0
     """Parameters that the latest training updated."""
+    scarce: list[str] = field(default_factory=list)
+    """The counts of each replay for which few pseudo samples were well formed, in words."""
 
     def new_modules(self, task: Task) -> Own:
         return tuple(module_name(task.name, layer) for layer in range(self.network.layers))
@@ -101,6 +106,8 @@ class Learner:
                 pseudo = imitate(self.network, modules, route, count, self.config.top_k)
             self._log({f"well_formed/{old}": pseudo.kept / count})
             log_artifact(f"pseudo/{task.name}/{old}.txt", pseudo.texts)
+            if pseudo.kept < FEW_USABLE * count:
+                self.scarce.append(f"{pseudo.kept} of {count} of {old} when learning {task.name}")
             if pseudo.kept:
                 replays.append(Replay(route, pseudo.samples))
             elif self.smoke:

@@ -19,6 +19,9 @@ class Learning(Config):
     """The share of the expansion epochs, rounded down, before the coefficients start to train."""
     c: NonNegativeFloat | None = None
     """ACM's start: +c for old modules, -c for the new. Null is 0.15 if similar, else 0.05."""
+    initialization_scale: PositiveFloat = 1.0
+    """The factor on DMEA's initial coefficients (eq. 3). Lower it along with `c` when the
+    expansion is too short to overcome the differences between them."""
     entropy: NonNegativeFloat = 0.01
     """The weight of ACM's regulariser."""
 

@@ -132,6 +132,11 @@ class RoutedGPT2(nn.Module):
         """The output layer's matrix."""
         return self.gpt2.wte.weight[: self.ans + 1] if self._head is None else self._head
 
+    @property
+    def untrained(self) -> bool:
+        """Whether this is the backbone as it was pretrained, with no module and no fine-tuning."""
+        return not (self.pool or self.network.finetuned)
+
     def logits(self, hidden: Tensor) -> Tensor:
         return nn.functional.linear(hidden, self.head).float()
 

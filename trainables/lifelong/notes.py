@@ -1,6 +1,6 @@
 """What a reader of a lifelong trial's scores must know."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from trainables.common.examples import Example
@@ -42,6 +42,14 @@ def caveats(config: Lifelong) -> Iterator[str]:
         yield f"Only the first {config.first_tasks} tasks of each order."
     if config.format.single_pass:
         yield "single_pass is on: both losses come from one pass, unlike the paper's recipe."
+
+
+def scarce_replay(counts: Sequence[str]) -> str:
+    """Return the note for a trial whose replay had few pseudo samples to work with."""
+    return (
+        f"Few pseudo samples were usable: {', '.join(counts)}. Replay repeats those few, and "
+        "skips a task that has none.\n"
+    )
 
 
 def _differences(config: Lifelong) -> Iterator[str]:

@@ -6,10 +6,12 @@ task fixes its own slots, cues and order, which is what its modules have to lear
 """
 
 import random
+from functools import cache
 from itertools import product
 
 from trainables.common.examples import Example
 from trainables.common.seeds import derive
+from trainables.data.tasks import NAMES
 from trainables.lifelong.tokens import END
 
 SLOTS = ("name", "food", "area", "price", "size", "colour")
@@ -36,9 +38,7 @@ def corpus() -> list[str]:
 def examples(task: str, split: str, count: int) -> list[Example]:
     """A smaller count gives the start of a larger. The splits are separate random draws."""
     generator = random.Random(derive(0, "rows", task, split))
-    style = random.Random(derive(0, "style", task))
-    cues = {slot: style.choice(CUES[slot]) for slot in style.sample(SLOTS, 4)}
-    rows = []
+    cues, rows = _styles()[task], []
     for index in range(count):
         meta: dict[str, object] = {}
         if task in ("sql", "woz"):
@@ -61,6 +61,23 @@ def examples(task: str, split: str, count: int) -> list[Example]:
             Example(context=_listed(record), question=question, answers=[answer], meta=meta)
         )
     return rows
+
+
+@cache
+def _styles() -> dict[str, dict[str, str]]:
+    """Return each task's cue word for each of its slots, in the order that its answers use.
+
+    No two tasks have the same set of slots. Otherwise one input would have two right answers,
+    and no method that shares weights between those tasks could learn both.
+    """
+    styles: dict[str, dict[str, str]] = {}
+    for task in NAMES:
+        generator = random.Random(derive(0, "style", task))
+        slots = generator.sample(SLOTS, 4)
+        while any(set(slots) == set(style) for style in styles.values()):
+            slots = generator.sample(SLOTS, 4)
+        styles[task] = {slot: generator.choice(CUES[slot]) for slot in slots}
+    return styles
 
 
 def _record(generator: random.Random, slots: list[str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from trainables.lifelong.inputs import Inputs, Task, prepare
 from trainables.lifelong.learner import Learner
 from trainables.lifelong.methods import METHODS
 from trainables.lifelong.network import Network, Route, Tiny, on_routes
+from trainables.lifelong.notes import scarce_replay
 from trainables.lifelong.stages.add_words import add_words
 from trainables.lifelong.stages.copy_input import copy_input
 from trainables.lifelong.stages.predict import predict
@@ -74,6 +75,8 @@ def run(config: LifelongTrial, seed: int, inputs: Inputs) -> dict[str, float]:
     log_artifact("scores.json", matrices | {"alone": alone})
     log_artifact("routes.json", {name: route.layers for name, route in learner.routes.items()})
     log_artifact("modules.json", learner.selected)
+    if learner.scarce:
+        log_artifact("caveats.txt", scarce_replay(learner.scarce))
     if config.method != "copy_input":
         keep_model(HANDLER, _final(learner, reported))
     return metrics | by_step

@@ -32,7 +32,10 @@ for module in (sweeps, reports, maintenance, tasks, models, history):
 @app.command("list")
 def list_sweeps(as_json: Json = False) -> None:
     """Show the shipped sweeps."""
-    about = {name: sweep_file.load(name, "demo").spec.description for name in sweep_file.shipped()}
+    about = {
+        name: sweep_file.load(name, sweep_file.profiles_of(name)[0]).spec.description
+        for name in sweep_file.shipped()
+    }
     if as_json:
         print(json.dumps({"sweeps": [{"name": n, "description": d} for n, d in about.items()]}))
     else:

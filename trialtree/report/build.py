@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 
 from trialtree.core import codec
 from trialtree.core.errors import InputError
+from trialtree.planning import sweep_file
 from trialtree.planning.report_spec import Layout
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.report import published
@@ -19,6 +20,7 @@ from trialtree.report.samples import samples
 from trialtree.report.stats.differences import differences
 from trialtree.report.stats.verdicts import verdicts
 from trialtree.report.tables import Pivot
+from trialtree.report.trial_notes import trial_notes
 from trialtree.store.sweep_reader import StoredSweep
 
 FINDINGS = "findings.json"
@@ -100,7 +102,7 @@ def _search(
         elif pictures:
             yield replace(block, data=store.blob(files[block.file]).read())
     if confirmed := confirmation_of(sweep):
-        own = SweepFile.model_validate(confirmed.record.spec)
+        own = sweep_file.stored(confirmed.record)
         table = spec.table.model_copy(update={"best": spec.table.best | own.table.best})
         shown = {"table": table, "claims": spec.claims, "figures": spec.figures}
         body = _body(Results(confirmed, own.model_copy(update=shown), only), pictures)
@@ -153,6 +155,7 @@ def _caveats(results: Results) -> list[str]:
     if wanted and results.find(wanted) != (results.compared, results.reference):
         used = results.heading({results.compared: results.reference})
         notes.append(f"The reference is {used}, as {results.unknown(wanted)}")
+    notes += trial_notes(results.sweep.store, (run.record for run in results.runs))
     return notes + results.sweep.record.notes
 
 

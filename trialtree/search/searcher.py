@@ -111,7 +111,7 @@ class Searcher(TrialSource):
 
     def __init__(self, plan: Plan, store: Store, storage: BaseStorage) -> None:
         assert plan.sweep.spec.search
-        self.plan, self.spec, self._store = plan, plan.sweep.spec.search, store
+        self.plan, self.spec, self.store = plan, plan.sweep.spec.search, store
         self.space = Space(plan, self.spec.space)
         self._check()
         variants = dict.fromkeys(axes["variant"] for axes in plan.axes)
@@ -173,7 +173,7 @@ class Searcher(TrialSource):
     def settled(self, trial: Trial) -> TrialRecord | None:
         if self._points[trial.id].told != TrialState.PRUNED:
             return None
-        record = self._store.trial(trial.id, trial.version)
+        record = self.store.trial(trial.id, trial.version)
         if record and record.status == "pruned":
             return record
         return TrialRecord(trial.axes, trial.config, trial.provenance, "pruned")

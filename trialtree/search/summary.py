@@ -9,6 +9,7 @@ from typing import Any
 from trialtree.core.trial import label
 from trialtree.report.document import Block, Cell, Picture, Table, cells
 from trialtree.report.numbers import number
+from trialtree.report.trial_notes import trial_notes
 from trialtree.search import plots
 from trialtree.search.importance import Effect, effects
 from trialtree.search.searcher import Branch, Candidate, Searcher
@@ -98,6 +99,8 @@ def _ranking(search: Searcher, branch: Branch, best: list[Candidate], runs: RunI
         own = ", ".join(f"{name}={label(value)}" for name, value in branch.default.items())
         remarks.append(f"The config's own values ({own}) lie outside the space.")
     remarks.append("The best of many validation scores is optimistic: report the confirmation.")
+    ended = (search.store.trial(t.id, t.version) for point in shown for t in point.trials)
+    remarks += trial_notes(search.store, filter(None, ended))
     return Table("search", "The best points", header, rows, 2, remarks + search.plan.notes)
 
 

@@ -38,6 +38,7 @@ def initialise(
     old_counts: dict[str, Counts],
     selected: dict[str, tuple[str, ...]],
     own_rule: Function | None = None,
+    scale: float = 1.0,
 ) -> Route:
     """Every old module and a new one, in each layer."""
     words = counts.load()
@@ -46,7 +47,8 @@ def initialise(
     for index, modules in enumerate(zip(*selected.values(), strict=True)):
         new = module_name(task, index)
         start = rule(dict(zip(selected, modules, strict=True)), dict(similarity), new)
-        layers.append(_checked(start, [*sorted(set(modules)), new], rule))
+        start = _checked(start, [*sorted(set(modules)), new], rule)
+        layers.append({module: scale * value for module, value in start.items()})
     return Route(task, tuple(layers))
 
 
