@@ -35,8 +35,8 @@ class _Warmed(Context):
 
 def main(name: str, output: str, *changes: str) -> None:
     spec, machine = sweep_file.load(name, "demo", changes).spec, detect_machine()
-    slot = machine.slot(spec.resources)
-    with private_ray(machine, slot) as scratch:
+    group_spec = machine.group_spec(spec.resources)
+    with private_ray(machine, group_spec) as scratch:
         from ray import tune
 
         from trialtree.execution.ray.bootstrap import HEAD
@@ -50,7 +50,9 @@ def main(name: str, output: str, *changes: str) -> None:
                 tune.PlacementGroupFactory([HEAD]),  # The cores are left to the trainers.
             ),
             param_space={axis: tune.grid_search(list(values)) for axis, values in space.items()},
-            tune_config=tune.TuneConfig(max_concurrent_trials=slot.capacity, reuse_actors=True),
+            tune_config=tune.TuneConfig(
+                max_concurrent_trials=group_spec.capacity, reuse_actors=True
+            ),
             run_config=tune.RunConfig(storage_path=str(scratch / "tune"), verbose=0),
         ).fit()
         if results.errors:

@@ -135,14 +135,14 @@ def inline(name, home, *settings, **options):
     plan = plan_of(name, home, *settings, **options)
     store, ran = Store(Path(home) / "store"), Ran()
     store.put_blobs(plan.blobs.values())
-    job = SweepContext.of(plan, store)
+    sweep_context = SweepContext.of(plan, store)
 
     def compute(request):
         ran.requests[request.key] = request
-        run_stage(job, request, lambda event: None, device="cpu")
+        run_stage(sweep_context, request, lambda event: None, device="cpu")
 
     for trial in plan.trials:
-        run_trial(job, trial, compute, lambda event: None)
+        run_trial(sweep_context, trial, compute, lambda event: None)
         ran.records[trial.name] = store.trial(trial.id, trial.version)
     return ran
 
@@ -151,7 +151,7 @@ class CutOff(BaseException):
     pass
 
 
-def assert_resumes_exactly(job, request):
+def assert_resumes_exactly(sweep_context, request):
     """Computes a stored stage again, cut off after each of its checkpoints."""
 
     def emit(event):
@@ -159,12 +159,12 @@ def assert_resumes_exactly(job, request):
             raise CutOff
 
     again, cuts = replace(request, key=f"again-{request.key}"), 0
-    while job.store.stage(again.key) is None:
+    while sweep_context.store.stage(again.key) is None:
         try:
-            run_stage(replace(job, checkpoint_seconds=0), again, emit, device="cpu")
+            run_stage(replace(sweep_context, checkpoint_seconds=0), again, emit, device="cpu")
         except CutOff:
             cuts += 1
-    whole, resumed = job.store.stage(request.key), job.store.stage(again.key)
+    whole, resumed = sweep_context.store.stage(request.key), sweep_context.store.stage(again.key)
     assert cuts > 1 and resumed.result == whole.result
     assert [point[:3] for point in resumed.points] == [point[:3] for point in whole.points]
 
@@ -177,19 +177,19 @@ class InlineSession(Session):
         super().__init__(store, timings or Timings(store), limits or Limits(), io.StringIO(), home)
 
     def _started(self, plan):
-        return _InlineCluster(self.job(plan))
+        return _InlineCluster(self.sweep_context(plan))
 
 
 class _InlineCluster:
-    def __init__(self, job):
-        self.job, self.news, self.pruned = job, [], set()
+    def __init__(self, sweep_context):
+        self.sweep_context, self.new_events, self.pruned = sweep_context, [], set()
 
-    def run(self, orders, observe, judged):
-        self.observe, self.queue = observe, list(orders.start)
+    def run(self, decisions, observe, judged):
+        self.observe, self.queue = observe, list(decisions.start)
         while self.queue:
             self.trial = self.queue.pop(0)
             try:
-                run_trial(self.job, self.trial, self.compute, self.news.append)
+                run_trial(self.sweep_context, self.trial, self.compute, self.new_events.append)
             except CutOff as end:
                 raise end.__cause__ from None
             self.report()
@@ -202,14 +202,14 @@ class _InlineCluster:
         if self.trial.id in self.pruned:
             raise Pruned
         try:
-            seconds = run_stage(self.job, request, self.news.append, device="cpu")
+            seconds = run_stage(self.sweep_context, request, self.new_events.append, device="cpu")
         except Exception as error:
             return repr(error)
-        self.news.append(events.StageEnded(request.key, seconds))
+        self.new_events.append(events.StageEnded(request.key, seconds))
 
     def report(self):
-        news = self.news.copy()
-        self.news.clear()
-        orders = self.observe(news, 1)
-        self.queue += orders.start
-        self.pruned.update(orders.prune)
+        new_events = self.new_events.copy()
+        self.new_events.clear()
+        decisions = self.observe(new_events, 1)
+        self.queue += decisions.start
+        self.pruned.update(decisions.prune)

@@ -17,10 +17,10 @@ def test_both_stages_resume_exactly_with_the_best_epoch_so_far(tmp_path, save_mo
         *(f"config.{stage}.{size}" for stage in STAGES for size in ("epochs=4", "batch_size=4")),
     ]
     ran = inline("bart_ablations", tmp_path, *settings)
-    job = SweepContext.of(
+    sweep_context = SweepContext.of(
         plan_of("bart_ablations", tmp_path, *settings), Store(tmp_path / "store")
     )
     trained = [request for request in ran.requests.values() if request.on == "group"]
     assert len(trained) == 2
     for request in trained:
-        assert_resumes_exactly(job, request)
+        assert_resumes_exactly(sweep_context, request)

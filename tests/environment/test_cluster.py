@@ -23,9 +23,9 @@ def survey():
 
 
 def test_a_slot_is_the_same_whether_nodes_are_up_or_not(survey, launch):
-    slot = survey(launch).slot(Resources())
-    assert (slot.gpus, slot.device, slot.capacity) == (1, "A10G", 8)
-    assert survey(launch, node("a", A10G)).slot(Resources()) == slot
+    group_spec = survey(launch).group_spec(Resources())
+    assert (group_spec.gpus, group_spec.device, group_spec.capacity) == (1, "A10G", 8)
+    assert survey(launch, node("a", A10G)).group_spec(Resources()) == group_spec
     assert survey(launch).scale == "elastic"
 
 
@@ -34,24 +34,24 @@ def test_a_slot_is_the_same_whether_nodes_are_up_or_not(survey, launch):
     [({"gpus": 0.5}, 16), ({"workers": 3}, 2), ({"gpus": 0, "cpus": 3}, 16)],
 )
 def test_groups_are_counted_node_by_node(survey, launch, resources, capacity):
-    assert survey(launch).slot(Resources(**resources)).capacity == capacity
+    assert survey(launch).group_spec(Resources(**resources)).capacity == capacity
 
 
 def test_the_clusters_own_limit_and_the_heads_memory_bound_the_groups(survey, launch):
-    assert survey(launch | {"max_workers": 3}).slot(Resources()).capacity == 3
-    assert survey(launch, memory=16 * 10**9).slot(Resources(gpus=0)).capacity == 10
+    assert survey(launch | {"max_workers": 3}).group_spec(Resources()).capacity == 3
+    assert survey(launch, memory=16 * 10**9).group_spec(Resources(gpus=0)).capacity == 10
 
 
 @pytest.mark.parametrize("resources", [{"cpus": 9}, {"workers": 9}])
 def test_a_trial_that_fits_no_node_type_is_refused(survey, launch, resources):
     with pytest.raises(InputError, match=r"the cluster has up to 8 × gpu \(8 CPU and 1 GPU\)"):
-        survey(launch).slot(Resources(**resources))
+        survey(launch).group_spec(Resources(**resources))
 
 
 def test_a_lab_machine_that_died_takes_no_work_but_changes_no_key(survey):
     other = {"CPU": 4, "GPU": 2, "accelerator_type:T4": 1}
-    whole = survey({}, node("a", A10G), node("b", other)).slot(Resources())
-    short = survey({}, node("a", A10G), node("b", other, "DEAD")).slot(Resources())
+    whole = survey({}, node("a", A10G), node("b", other)).group_spec(Resources())
+    short = survey({}, node("a", A10G), node("b", other, "DEAD")).group_spec(Resources())
     assert (whole.capacity, short.capacity) == (3, 1)
     assert whole.numerics("group") == short.numerics("group")
 
@@ -60,4 +60,4 @@ def test_a_head_that_does_not_train_lends_no_gpu():
     machine = cluster.fleet_of({}, [node("head", {"GPU": 1})], 10**12)
     assert not machine.gpus
     with pytest.raises(InputError, match="no node that can train"):
-        machine.slot(Resources())
+        machine.group_spec(Resources())

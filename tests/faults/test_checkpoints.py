@@ -47,20 +47,20 @@ def work(folder):
 
     rank, home = int(os.environ["LOCAL_RANK"]), Path(folder)
     dist.init_process_group("gloo", (home / "meet").as_uri(), rank=rank, world_size=2)
-    job = SweepContext.of(
+    sweep_context = SweepContext.of(
         plan_of(home / "s.yaml", home, "resources.workers=2"), Store(home / "store")
     )
-    job = replace(job, checkpoint_seconds=0)
+    sweep_context = replace(sweep_context, checkpoint_seconds=0)
     for zero, damaged in CASES:
         request = Request(f"key{zero}{damaged}", learn.path, "group", {"zero": zero})
         cuts.append(CutOff())
         with suppress(CutOff):
-            run_stage(job, request, print, device="cpu", rank=rank)
+            run_stage(sweep_context, request, print, device="cpu", rank=rank)
         if damaged and rank == 1:
             next(home.glob(f"store/checkpoints/{request.key}/1/*-1/*")).write_text("")
         dist.barrier()
         steps_taken.clear()
-        run_stage(job, request, print, device="cpu", rank=rank)
+        run_stage(sweep_context, request, print, device="cpu", rank=rank)
         assert steps_taken == list(range(0 if damaged else 30, STEPS))
         undisturbed = learn(zero)
-        assert job.store.stage(request.key).result == undisturbed
+        assert sweep_context.store.stage(request.key).result == undisturbed

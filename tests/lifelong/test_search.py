@@ -11,7 +11,7 @@ from trialtree.search.searcher import Searcher
 from trialtree.search.study import open_storage
 from trialtree.store.store import Store
 from trialtree.workflows import smoke
-from trialtree.workflows.cost.summary import outlook
+from trialtree.workflows.cost.summary import cost_summary
 
 PART = (
     "search.space={expansion_epochs: [1, 2], epsilon: [0.9, 0.99], K: [1, 2], q: [4, 16]}",
@@ -31,7 +31,7 @@ def search_in(home, *settings, **options):
 def searched(warm_home):
     home = warm_home()
     search, store = search_in(home, *PART)
-    foreseen = outlook(search.plan, search, store, None).cost
+    foreseen = cost_summary(search.plan, search, store, None).cost
     with InlineSession(home) as session:
         return foreseen, session.run(search.plan, search), store
 
@@ -97,9 +97,9 @@ def test_a_smoke_run_times_every_kind_of_stage_on_the_longest_rows(warm_home):
     assert sorted(map(length, few)) == sorted(map(length, whole))[-24:]
 
     session = InlineSession(home)
-    assert "adapt" in outlook(plan, None, session.store, None).cost.untimed
+    assert "adapt" in cost_summary(plan, None, session.store, None).cost.untimed
     state = session.run(short, TrialSource(trials))
     session.close()
     assert {record.status for record in state.records.values()} == {"finished"}
-    cost = outlook(plan, None, session.store, None).cost
+    cost = cost_summary(plan, None, session.store, None).cost
     assert cost.untimed == [] and cost.from_smoke and 0 < cost.seconds.low < cost.seconds.high

@@ -109,4 +109,4 @@ def test_a_trial_keeps_its_identity_when_others_come_and_go(tmp_path):
     ],
 )
 def test_how_many_groups_fit(gpus, resources, capacity):
-    assert Machine(16, ("T4",) * gpus).slot(Resources(**resources)).capacity == capacity
+    assert Machine(16, ("T4",) * gpus).group_spec(Resources(**resources)).capacity == capacity

@@ -37,7 +37,7 @@ def hill(tmp_path, empty_studies, monkeypatch):
 
 
 @pytest.fixture
-def feed(hill):
+def source(hill):
     def make(*settings, **options):
         plan = plan_of(hill, hill.parent, *settings, **options)
         return Searcher(plan, Store(hill.parent / "store"), open_storage(hill.parent))
@@ -46,11 +46,11 @@ def feed(hill):
 
 
 @pytest.fixture
-def search(hill, feed):
+def search(hill, source):
     """Runs the search, without Ray, MLflow or a confirmation."""
 
     def run(*settings, limits=None, **options):
-        found = feed(*settings, **options)
+        found = source(*settings, **options)
         with InlineSession(hill.parent, limits) as session:
             found.state = session.run(found.plan, found)
         return found

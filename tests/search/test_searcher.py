@@ -121,13 +121,15 @@ def test_a_lost_store_is_computed_again_under_the_same_study(search, hill):
     assert points(again) == before and len(again.branches["default"].complete) == 8
 
 
-def test_changed_code_or_seeds_start_another_study(search, feed, hill):
+def test_changed_code_or_seeds_start_another_study(search, source, hill):
     name = search().branches["default"].study.name
-    assert feed("search.trials=3", "search.confirm_seeds=1").branches["default"].study.name == name
-    assert feed("seeds=[1, 2]").branches["default"].study.name != name
+    assert (
+        source("search.trials=3", "search.confirm_seeds=1").branches["default"].study.name == name
+    )
+    assert source("seeds=[1, 2]").branches["default"].study.name != name
     code = hill.with_suffix(".py")
     code.write_text(code.read_text().replace("(x - 3)", "(x - 4)"))
-    assert feed().branches["default"].study.name != name
+    assert source().branches["default"].study.name != name
 
 
 def test_no_test_metric_reaches_a_searchs_records(search):
@@ -162,11 +164,11 @@ def test_a_point_is_pruned_by_its_mean_and_stays_pruned(search, calls):
 
 
 @pytest.mark.parametrize(("direction", "worse"), [("null", 40.0), ("minimize", 60.0)])
-def test_a_point_is_judged_by_its_latest_step_in_the_curves_direction(feed, direction, worse):
+def test_a_point_is_judged_by_its_latest_step_in_the_curves_direction(source, direction, worse):
     with pytest.raises(InputError, match="better when lower"):
-        feed("search.pruning={curve: valid_loss}")
+        source("search.pruning={curve: valid_loss}")
     pruning = f"search.pruning={{after_points: 1, direction: {direction}}}"
-    study = feed(pruning).branches["default"].study
+    study = source(pruning).branches["default"].study
     number = study.add({"x": 1, "colour": "red"}, {})
     for step, value in enumerate([90.0, 50.0], 1):
         study.report(number, step, value)

@@ -35,37 +35,37 @@ from trialtree.search.space import Space
         (["variants={a: {x: 1}}"], ["variants.a and the search both set x"]),
     ],
 )
-def test_a_bad_search_is_refused_with_its_key_and_cause(feed, changes, causes):
+def test_a_bad_search_is_refused_with_its_key_and_cause(source, changes, causes):
     with pytest.raises(InputError) as refusal:
-        feed(*changes)
+        source(*changes)
     assert all(cause in str(refusal.value) for cause in ["hill.yaml", *causes]), refusal.value
 
 
-def test_only_points_to_set_for_a_searched_key(feed):
+def test_only_points_to_set_for_a_searched_key(source):
     with pytest.raises(InputError, match=r"search.space.x=\[1,2\]"):
-        feed(only=["x=1,2"])
+        source(only=["x=1,2"])
 
 
-def test_the_config_decides_a_values_type_and_null_removes_a_parameter(feed):
+def test_the_config_decides_a_values_type_and_null_removes_a_parameter(source):
     space = "search.space={rate: {low: 1, high: 2}, x: {low: 1, high: 3}, colour: [a]}"
     changes = [space, "search.space.colour=null", "search.space.x.high=5", "search.trials=2"]
-    dimensions = feed(*changes, "search.sampler=random").space.dimensions
+    dimensions = source(*changes, "search.sampler=random").space.dimensions
     assert dimensions["rate"].values is None and "colour" not in dimensions
     assert list(dimensions["x"].values) == [1, 2, 3, 4, 5]
-    assert feed("search.space.rate=[1e-4, 1]").space.dimensions["rate"].values == [0.0001, 1.0]
-    stepped = feed("search.space.rate={low: 0.1, high: 0.4, step: 0.1}")
+    assert source("search.space.rate=[1e-4, 1]").space.dimensions["rate"].values == [0.0001, 1.0]
+    stepped = source("search.space.rate={low: 0.1, high: 0.4, step: 0.1}")
     assert stepped.space.dimensions["rate"].values == [0.1, 0.2, 0.3, 0.4]
 
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.integers(1, 5), min_size=3, max_size=3))
-def test_the_grid_has_each_point_once_and_neighbours_differ_in_the_first_parameter(feed, sizes):
+def test_the_grid_has_each_point_once_and_neighbours_differ_in_the_first_parameter(source, sizes):
     values = {
         "x": list(range(sizes[0])),
         "rate": [i / 2 for i in range(sizes[1])],
         "colour": list("abcde"[: sizes[2]]),
     }
-    points = [tuple(p.values()) for p in Space(feed().plan, values).grid()]
+    points = [tuple(p.values()) for p in Space(source().plan, values).grid()]
     assert sorted(points) == sorted(itertools.product(*values.values()))
     assert sizes[0] == 1 or all(a[0] != b[0] for a, b in itertools.pairwise(points))
 

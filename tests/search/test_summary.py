@@ -49,10 +49,10 @@ def test_a_flat_objective_has_no_importance_and_a_default_outside_the_space_is_t
     assert "(colour=red) lie outside the space" in markdown.text(found.blocks)
 
 
-def test_the_winner_meets_the_test_data_on_fresh_seeds_from_a_file_that_runs(feed, hill, capsys):
+def test_the_winner_meets_the_test_data_on_fresh_seeds_from_a_file_that_runs(source, hill, capsys):
     home, uri = hill.parent, f"sqlite:///{hill.parent}/mlflow.db"
     settings = ("seeds=[1, 7]", "search.confirm_seeds=2", "search.space={x: [2, 3]}")
-    outcome = run_search.run(feed(*settings, profile="small"), InlineSession(home), uri)
+    outcome = run_search.run(source(*settings, profile="small"), InlineSession(home), uri)
     confirmed = outcome.summary["confirmation"]["trials"]
     assert {tuple(t["axes"].values()): t["metrics"]["test/score"] for t in confirmed} == {
         ("default", 8): pytest.approx(101.08),
@@ -76,6 +76,6 @@ def test_the_winner_meets_the_test_data_on_fresh_seeds_from_a_file_that_runs(fee
     assert [trial.id for trial in written.trials] == [trial["id"] for trial in confirmed]
     assert written.sweep.folder == home
 
-    alone = run_search.run(feed("search.space={x: [2, 9]}"), InlineSession(home), uri)
+    alone = run_search.run(source("search.space={x: [2, 9]}"), InlineSession(home), uri)
     assert "no point beat the config's own values" in alone.text
     assert len(alone.summary["confirmation"]["trials"]) == 3

@@ -12,7 +12,7 @@ from trialtree.store.records import Timing
 from trialtree.store.store import Store
 from trialtree.workflows import smoke
 from trialtree.workflows.budget import LimitReached, Limits
-from trialtree.workflows.cost.summary import outlook
+from trialtree.workflows.cost.summary import cost_summary
 
 BRANCHING = """
 from trialtree import Blob, Config, Sketch, sketch, stage
@@ -56,7 +56,7 @@ def own_imports(monkeypatch):
 
 def ahead(sweep, *settings, price=None, **options):
     plan = plan_of(sweep, sweep.parent, *settings, **options)
-    return outlook(plan, None, Store(sweep.parent / "store"), price)
+    return cost_summary(plan, None, Store(sweep.parent / "store"), price)
 
 
 def run(sweep, *settings):
@@ -119,22 +119,22 @@ def test_a_decision_gives_a_range_that_holds_either_way(tmp_path):
 def test_time_gpu_hours_disk_and_price_scale_with_the_work(tmp_path):
     sweep, store = mine(tmp_path, BRANCHING), Store(tmp_path / "store")
     plan = plan_of(sweep, tmp_path, "config.size=1000")
-    plan.slot = WorkerGroupSpec(workers=2, cpus=1, gpus=1.0, device="a GPU", capacity=1)
-    assert outlook(plan, None, store, 2.0).as_json()["price"] == {"low": 0, "high": None}
+    plan.group_spec = WorkerGroupSpec(workers=2, cpus=1, gpus=1.0, device="a GPU", capacity=1)
+    assert cost_summary(plan, None, store, 2.0).as_json()["price"] == {"low": 0, "high": None}
     short = plan_of(sweep, tmp_path)
-    short.slot = plan.slot
+    short.group_spec = plan.group_spec
     InlineSession(tmp_path).run(short, TrialSource(short.trials), None)
     # Of 10 units of work: 4 s to set up and 36 s for the rest. So 1,000 units take 3,604 s.
     for name, times in (("mine:train", (40.0, 4.0)), ("mine:decide", (0.0, 0.0))):
         old = store.timings(name)[0]
         store.put_timings(name, [Timing(old.key, old.kind, old.work, *times, 500, False)])
-    found = outlook(plan, None, store, 2.0)
+    found = cost_summary(plan, None, store, 2.0)
     assert found.cost.seconds == pytest.approx((3604 / 1.25, 2 * 3604 * 1.25))
     assert found.cost.gpu_hours == pytest.approx([2 * s / 3600 for s in found.cost.seconds])
     assert found.price == pytest.approx([2 * hours for hours in found.cost.gpu_hours])
     assert found.cost.disk_bytes == (1000, 1500) and "48m03s to 2h30m" in found.text()
-    plan.slot = replace(plan.slot, device="another GPU")
-    assert outlook(plan, None, store, None).cost.untimed == ["train"]
+    plan.group_spec = replace(plan.group_spec, device="another GPU")
+    assert cost_summary(plan, None, store, None).cost.untimed == ["train"]
 
 
 @pytest.mark.parametrize(

@@ -131,9 +131,9 @@ class Dispatch:
             ssh.wait()
         raise TrialtreeError(f"the connection to {connection.target.name} was lost.")
 
-    def _run(self, connection: Connection, parcel: JobBundle) -> int:
+    def _run(self, connection: Connection, bundle: JobBundle) -> int:
         try:
-            job, new = submission.submit(connection.client, parcel)
+            job, new = submission.submit(connection.client, bundle)
         except (OSError, RuntimeError) as error:
             raise TrialtreeError(f"{connection.target.name} refused the job: {error}") from None
         if not new:
@@ -147,14 +147,14 @@ class Dispatch:
         def greeted(facts: dict[str, Any]) -> None:
             discovery.remember(self.home, connection.target, **facts)
 
-        output = self.values.get("output") if parcel.order.output else None
+        output = self.values.get("output") if bundle.order.output else None
         answer = JobLogReader(job, self.home, output and Path(os.path.abspath(output)), greeted)
         return submission.follow(connection.client, job, answer, self.down)
 
     def _parcel(self, target: Target) -> JobBundle:
         values = self.values.copy()
         order = JobSpec(down=self.down, program=program(), environment=_lent(target))
-        parcel = JobBundle(order)
+        bundle = JobBundle(order)
         if uri := values.get("tracking_uri"):
             order.environment["MLFLOW_TRACKING_URI"] = uri
         if output := values.get("output"):
@@ -164,14 +164,14 @@ class Dispatch:
             order.store = values["store_uri"] = store if "://" in store else os.path.abspath(store)
         if name := values.get("name"):
             if Path(name).is_file():
-                values["name"] = parcel.add(Path(name).resolve())
+                values["name"] = bundle.add(Path(name).resolve())
             if "data_dir" in values and (Path(name).is_file() or name in sweep_file.shipped()):
                 settings = values["settings"] or []
-                values["settings"] = settings + parcel.add_sweep(name, values["profile"], settings)
+                values["settings"] = settings + bundle.add_sweep(name, values["profile"], settings)
         if catalog := values.get("catalog"):
-            parcel.add_module(catalog)
+            bundle.add_module(catalog)
         if (folder := values.get("data_dir")) and folder.expanduser().is_dir():
-            values["data_dir"] = parcel.add(folder)
+            values["data_dir"] = bundle.add(folder)
         order.arguments = self._arguments(values)
         given = self.invocation.params | {"home": values["home"] != HOME and values["home"]}
         order.reach = "".join(
@@ -179,15 +179,15 @@ class Dispatch:
             for key in ("home", "cluster", "address", "tracking_uri")
             if given.get(key)
         )
-        if names := [os.path.relpath(path) for path in parcel.named]:
+        if names := [os.path.relpath(path) for path in bundle.named]:
             more = f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
-            tell(f"Sending {', '.join(names[:MOST_NAMED])}{more} ({size(parcel.size)}).")
+            tell(f"Sending {', '.join(names[:MOST_NAMED])}{more} ({size(bundle.size)}).")
         for path in dict.fromkeys(order.left.values()):
             tell(
                 f"Note: a job takes {MOST_BYTES // 10**6} MB, so {path} stays here. The cluster "
                 "needs it at the same path, by a shared mount or its config's file_mounts."
             )
-        return parcel
+        return bundle
 
     def _arguments(self, values: dict[str, Any]) -> list[str]:
         """The command line again, with what the environment gave."""

@@ -81,13 +81,13 @@ def sweep(
     checked = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
     for note in checked.notes:
         tell(f"Note: {note}")
-    if max_gpu_hours and not checked.slot.gpus:
+    if max_gpu_hours and not checked.group_spec.gpus:
         tell("Note: this sweep uses no GPU, so --max-gpu-hours won't stop it. --max-time would.")
 
     from trialtree.store.timings import Timings
     from trialtree.tracking import client
     from trialtree.workflows import progress_display, run_sweep
-    from trialtree.workflows.cost.summary import outlook
+    from trialtree.workflows.cost.summary import cost_summary
     from trialtree.workflows.session import Session
 
     store = store_of(home, store_uri, create=True)
@@ -101,12 +101,12 @@ def sweep(
             stack.enter_context(searching.sole_searcher(checked, store))
         with redirect_stdout(sys.stderr):
             search = _search(checked, store)
-            ahead = outlook(checked, search, store, price)
+            ahead = cost_summary(checked, search, store, price)
         if smoke:
             tell(ahead.text())
             _smoke(checked, search, store, limits)
             with redirect_stdout(sys.stderr):
-                ahead = outlook(checked, search, store, price)
+                ahead = cost_summary(checked, search, store, price)
         tell(ahead.text())
         if ahead.cost.seconds.low > limits.seconds or ahead.cost.gpu_hours.low > limits.gpu_hours:
             tell("The limit is below the plan's low end, so expect this run to stop early.")
@@ -152,14 +152,14 @@ def plan(
     _check(price)
     checked = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
 
-    from trialtree.workflows.cost.summary import outlook
+    from trialtree.workflows.cost.summary import cost_summary
 
     store = store_of(home, store_uri, create=True)
     with redirect_stdout(sys.stderr):
         search = _search(checked, store)
         if smoke:
             _smoke(checked, search, store, Limits())
-        ahead = outlook(checked, search, store, price)
+        ahead = cost_summary(checked, search, store, price)
     about = {"sweep": checked.sweep.name, "profile": checked.sweep.profile}
     print(
         json.dumps(about | ahead.as_json() | {"notes": checked.notes}) if as_json else ahead.text()

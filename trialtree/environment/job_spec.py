@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 ORDER, FILES = "trialtree-order.json", "files"
-PARCEL = Path(__file__).parents[2]
+BUNDLE = Path(__file__).parents[2]
 """Within a job, where Ray has unpacked the parcel on this node."""
 
 
@@ -47,13 +47,13 @@ class JobSpec:
     left: dict[str, str] = field(default_factory=dict)
     """The same for what was too large to travel."""
 
-    def unpack(self, parcel: Path = PARCEL) -> None:
+    def unpack(self, bundle: Path = BUNDLE) -> None:
         """Bring this node's copy of the sender's files up to date.
 
         Their place is the same from job to job, as a path may enter a stage's key. So the files
         of the latest job hold for all, as they would on one machine.
         """
-        sent = parcel / FILES
+        sent = bundle / FILES
         for source in filter(Path.is_file, sent.rglob("*")):
             target = copy_of(source.relative_to(sent))
             if self._outdates(target):
@@ -99,7 +99,7 @@ class JobSpec:
 @cache
 def current() -> JobSpec | None:
     """None unless this process is part of a job."""
-    return JobSpec(**json.loads(path.read_text())) if (path := PARCEL / ORDER).exists() else None
+    return JobSpec(**json.loads(path.read_text())) if (path := BUNDLE / ORDER).exists() else None
 
 
 def copy_of(path: Path | str) -> Path:

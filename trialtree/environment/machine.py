@@ -62,7 +62,7 @@ class Machine:
     scale: Scale = "machine"
     noun: ClassVar[str] = "this machine"
 
-    def slot(self, resources: Resources) -> WorkerGroupSpec:
+    def group_spec(self, resources: Resources) -> WorkerGroupSpec:
         """Refuses a trial that doesn't fit, for which Ray would wait for ever."""
         gpus = float(bool(self.gpus)) if resources.gpus is None else resources.gpus
         workers = self.room(resources.cpus, gpus)

@@ -45,8 +45,8 @@ class Call:
 class SweepContext:
     trainable: str
     store: Store
-    sources: CodeSnapshot
-    slot: WorkerGroupSpec
+    snapshot: CodeSnapshot
+    group_spec: WorkerGroupSpec
     share: bool
     path: list[str]
     home: str
@@ -60,12 +60,14 @@ class SweepContext:
     def of(cls, plan: Plan, store: Store) -> "SweepContext":
         path, home = [os.path.abspath(folder) for folder in sys.path], str(Path.home())
         trainable = plan.sweep.spec.trainable
-        job = cls(trainable, store, plan.sources, plan.slot, plan.share, path, home)
+        sweep_context = cls(
+            trainable, store, plan.snapshot, plan.group_spec, plan.share, path, home
+        )
         if plan.machine.scale == "machine":
-            return job
+            return sweep_context
         texts = set(job_spec.strings([trial.inputs for trial in plan.trials]))
         needs = sorted(text for text in texts if os.path.isabs(text) and os.path.exists(text))
-        return replace(job, scale=plan.machine.scale, needs=tuple(needs))
+        return replace(sweep_context, scale=plan.machine.scale, needs=tuple(needs))
 
     def enter(self) -> None:
         """Make this process import what the sweep's own does, and see the user's caches."""
@@ -74,30 +76,32 @@ class SweepContext:
             sent.enter()
         else:
             os.environ["HOME"] = self.home
-        self.sources.install()
+        self.snapshot.install()
 
     def call(self, stage: Stage[..., Any], arguments: BoundArguments, trial_id: str) -> Call:
         blobs: dict[str, Blob[Any]] = {}
         functions: set[str] = set()
         encoded = codec.encode(arguments.arguments, blobs, functions)
         modules = (stage.module, *sorted(functions))
-        code = [self.sources.fingerprint(module) for module in modules]
-        numerics, owner = self.slot.numerics(stage.on), None if self.share else trial_id
+        code = [self.snapshot.fingerprint(module) for module in modules]
+        numerics, owner = self.group_spec.numerics(stage.on), None if self.share else trial_id
         key = codec.digest([stage.path, code, numerics, encoded, owner])
         return Call(stage, key, encoded, blobs, modules)
 
     def load(self, call: Call, sketch: Sketch | None, setting: str) -> Workload:
         """Without a sketch's word on its speed, only calls in the same `setting` compare."""
         speed = codec.encode(sketch.speed) if sketch else setting
-        kind = codec.digest([call.stage.path, self.slot.numerics(call.stage.on), speed])[:16]
+        kind = codec.digest([call.stage.path, self.group_spec.numerics(call.stage.on), speed])[:16]
         return Workload(kind, sketch.work if sketch else 1.0)
 
     def recipe(self, call: Call) -> dict[str, str]:
         """What the key was made from, so that a plan can say why another call's differs."""
-        parts = {f"hardware {k}": str(v) for k, v in self.slot.numerics(call.stage.on).items()}
+        parts = {
+            f"hardware {k}": str(v) for k, v in self.group_spec.numerics(call.stage.on).items()
+        }
         for module in call.modules:
-            parts |= {f"code {n}": h[:8] for n, h in self.sources.syntax(module).items()}
-            parts |= {f"library {n}": v for n, v in self.sources.libraries(module).items()}
+            parts |= {f"code {n}": h[:8] for n, h in self.snapshot.syntax(module).items()}
+            parts |= {f"library {n}": v for n, v in self.snapshot.libraries(module).items()}
         for name, value in call.arguments.items():
             parts |= dict(_leaves(f"argument {name}", value, DEEPEST))
         return parts | {"option --no-share": "off" if self.share else "on"}

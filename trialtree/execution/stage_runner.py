@@ -37,7 +37,7 @@ class Request:
 
 
 def run_stage(
-    job: SweepContext,
+    sweep_context: SweepContext,
     request: Request,
     emit: events.Emit,
     *,
@@ -50,13 +50,15 @@ def run_stage(
     When a stage logs and is no longer `wanted`, it ends with `Pruned`.
     """
     stage: Stage[..., Any] = find(request.stage)
-    context = _StageContext(job, request, rank, emit if rank == 0 else lambda _: None, wanted)
+    context = _StageContext(
+        sweep_context, request, rank, emit if rank == 0 else lambda _: None, wanted
+    )
     context.device = "cpu" if request.on == "cpu" else device
-    job.sources.preload(stage.module)
-    _reset_process(job.slot.cpus)
+    sweep_context.snapshot.preload(stage.module)
+    _reset_process(sweep_context.group_spec.cpus)
     start = context.start = time.perf_counter()
     arguments = {
-        name: codec.decode(value, stage.hints.get(name, Any), job.store.blob)
+        name: codec.decode(value, stage.hints.get(name, Any), sweep_context.store.blob)
         for name, value in request.arguments.items()
     }
     with context.installed():
@@ -67,7 +69,7 @@ def run_stage(
         encoded = codec.encode(result, blobs)
         # A result that its own annotation refuses would fail every later trial from the store.
         codec.decode(encoded, stage.hints.get("return", Any), blobs.__getitem__)
-        sizes = job.store.put_blobs(blobs.values())
+        sizes = sweep_context.store.put_blobs(blobs.values())
         record = StageRecord(
             request.stage,
             encoded,
@@ -78,9 +80,9 @@ def run_stage(
             load=request.load,
             recipe=request.recipe,
         )
-        job.store.commit_stage(request.key, record)
+        sweep_context.store.commit_stage(request.key, record)
         if context.checkpoints:
-            checkpoints.discard(job.store, request.key)
+            checkpoints.discard(sweep_context.store, request.key)
     _collector.run()
     return seconds
 
@@ -106,14 +108,22 @@ _collector = _Collector()
 class _StageContext(Context):
     def __init__(
         self,
-        job: SweepContext,
+        sweep_context: SweepContext,
         request: Request,
         rank: int,
         emit: events.Emit,
         wanted: Callable[[], bool],
     ) -> None:
-        self.job, self.key, self.emit, self.wanted = job, request.key, emit, wanted
-        self.rank, self.ranks = rank, job.slot.workers if request.on == "group" else 1
+        self.sweep_context, self.key, self.emit, self.wanted = (
+            sweep_context,
+            request.key,
+            emit,
+            wanted,
+        )
+        self.rank, self.ranks = (
+            rank,
+            sweep_context.group_spec.workers if request.on == "group" else 1,
+        )
         self.checkpoints = 0
         self.restored: set[tuple[str, int, float]] = set()
         self.earlier = 0.0
@@ -148,12 +158,12 @@ class _StageContext(Context):
     def checkpoint(self) -> Checkpoint:
         self.checkpoints += 1
         return checkpoints.StoredCheckpoint(
-            self.job.store,
+            self.sweep_context.store,
             self.key,
             self.checkpoints,
             self.rank,
             self.ranks,
-            self.job.checkpoint_seconds,
+            self.sweep_context.checkpoint_seconds,
             progress=lambda: checkpoints.Progress(self.points, self._seconds() + self.earlier),
             resumed=self._resume,
             saved=self._tell_saved,

@@ -31,16 +31,18 @@ MOST_RESTARTS = 20
 logger = logging.getLogger(__name__)
 
 
-def run_trial(job: SweepContext, trial: Trial, compute: Compute, emit: events.Emit) -> None:
+def run_trial(
+    sweep_context: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
+) -> None:
     """Run the trainable and commit the trial's record, also if it fails."""
     emit(events.TrialStarted(trial.id))
     try:
         for restarts_left in reversed(range(MOST_RESTARTS)):
-            record, damaged = _attempt(job, trial, compute, emit)
+            record, damaged = _attempt(sweep_context, trial, compute, emit)
             if not (damaged and restarts_left):
                 break
             emit(events.TrialRestarted(trial.id))
-        job.store.commit_trial(trial.id, trial.version, record)
+        sweep_context.store.commit_trial(trial.id, trial.version, record)
     except StorageError as error:
         emit(events.Halted(str(error)))
     else:
@@ -48,13 +50,13 @@ def run_trial(job: SweepContext, trial: Trial, compute: Compute, emit: events.Em
 
 
 def _attempt(
-    job: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
+    sweep_context: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
 ) -> tuple[TrialRecord, bool]:
     """Also tells whether the trial failed on a damaged blob."""
-    context = _TrialContext(job, trial, compute, emit)
+    context = _TrialContext(sweep_context, trial, compute, emit)
     record = context.record
     try:
-        metrics = call_trainable(job, trial, context, job.store.blob)
+        metrics = call_trainable(sweep_context, trial, context, sweep_context.store.blob)
         record.metrics = {name: value for name, value in metrics.items() if trial.shows(name)}
         record.status = "finished"
     except Pruned:
@@ -70,9 +72,12 @@ def _attempt(
 
 
 def call_trainable(
-    job: SweepContext, trial: Trial, context: Context, open_blob: Callable[[str], Blob[Any]]
+    sweep_context: SweepContext,
+    trial: Trial,
+    context: Context,
+    open_blob: Callable[[str], Blob[Any]],
 ) -> dict[str, float | None]:
-    trainable = Trainable.load(job.trainable)
+    trainable = Trainable.load(sweep_context.trainable)
     config = trainable.config_type.model_validate(trial.config)
     inputs = codec.decode(trial.inputs, trainable.inputs_type or Any, open_blob)
     with context.installed():
@@ -93,17 +98,22 @@ class Labels:
 
 class _TrialContext(Context):
     def __init__(
-        self, job: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
+        self, sweep_context: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
     ) -> None:
-        self.job, self.trial, self.compute, self.emit = job, trial, compute, emit
+        self.sweep_context, self.trial, self.compute, self.emit = (
+            sweep_context,
+            trial,
+            compute,
+            emit,
+        )
         self.record = TrialRecord(trial.axes, trial.config, trial.provenance)
         self.labels = Labels()
         self.used: set[str] = set()
 
     def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
-        job, record = self.job, self.record
-        call, label = job.call(stage, arguments, self.trial.id), self.labels.next(stage)
-        stored = job.store.stage(call.key) or self._claimed(call, arguments, label)
+        sweep_context, record = self.sweep_context, self.record
+        call, label = sweep_context.call(stage, arguments, self.trial.id), self.labels.next(stage)
+        stored = sweep_context.store.stage(call.key) or self._claimed(call, arguments, label)
         if call.key not in self.used:
             self.used.add(call.key)
             record.stages.append(StageUse(label, call.key, stored.seconds))
@@ -111,7 +121,9 @@ class _TrialContext(Context):
         if stage.on == "group":
             record.trained = codec.digest([record.trained, stored.result])
         self._log([point.under(label) for point in stored.points])
-        return codec.decode(stored.result, stage.hints.get("return", Any), job.store.blob)
+        return codec.decode(
+            stored.result, stage.hints.get("return", Any), sweep_context.store.blob
+        )
 
     def log_metrics(self, metrics: dict[str, float], step: int) -> None:
         self._log(
@@ -122,7 +134,7 @@ class _TrialContext(Context):
         path = PurePosixPath(name)
         if path.is_absolute() or ".." in path.parts or not path.name:
             raise ValueError(f"an artifact's name must be a relative path, not {name!r}")
-        self.job.store.put_blobs([blob])
+        self.sweep_context.store.put_blobs([blob])
         self.record.artifacts[name] = blob.name
 
     def log_progress(self, fraction: float) -> None:
@@ -131,31 +143,38 @@ class _TrialContext(Context):
     def keep_model(self, handler: str, model: Any) -> None:
         blobs: dict[str, Blob[Any]] = {}
         value = codec.encode(model, blobs)
-        self.job.store.put_blobs(blobs.values())
+        self.sweep_context.store.put_blobs(blobs.values())
         self.record.model = {"handler": handler, "value": value, "blobs": list(blobs)}
 
     def _claimed(self, call: Call, arguments: BoundArguments, label: str) -> StageRecord:
         """Leaves a stage to another sweep that is at it, for as long as that one lives."""
         self.emit(events.TrialWaits(self.trial.id, label, call.key))
-        if (claims := self.job.claims) is None:
+        if (claims := self.sweep_context.claims) is None:
             return self._request(call, arguments, label)
         with claims.held(call.key):
-            return self.job.store.stage(call.key) or self._request(call, arguments, label)
+            return self.sweep_context.store.stage(call.key) or self._request(
+                call, arguments, label
+            )
 
     def _request(self, call: Call, arguments: BoundArguments, label: str) -> StageRecord:
-        job, stage = self.job, call.stage
+        sweep_context, stage = self.sweep_context, call.stage
         try:
             sketch = sketch_of(stage, arguments)
         except Exception:  # It only serves estimates, so it may not cost a result.
             logger.exception("The sketch of %s raised", stage.path)
             sketch = None
-        load, recipe = job.load(call, sketch, self.trial.setting), job.recipe(call)
-        job.store.put_blobs(call.blobs.values())
+        load, recipe = (
+            sweep_context.load(call, sketch, self.trial.setting),
+            sweep_context.recipe(call),
+        )
+        sweep_context.store.put_blobs(call.blobs.values())
         request = Request(call.key, stage.path, stage.on, call.arguments, load, recipe)
         if error := self.compute(request):
             raise StageError(f"stage {label} failed:\n{error}")
-        if (stored := job.store.stage(call.key)) is None:
-            raise DamageError(f"stage {label} was computed, but is not whole in {job.store.uri}")
+        if (stored := sweep_context.store.stage(call.key)) is None:
+            raise DamageError(
+                f"stage {label} was computed, but is not whole in {sweep_context.store.uri}"
+            )
         return stored
 
     def _log(self, points: list[MetricPoint]) -> None:

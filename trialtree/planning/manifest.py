@@ -40,8 +40,8 @@ class Manifest:
             command=[without_password(argument) for argument in sys.argv[1:]],
             notes=plan.notes,
             provenance=(origin or plan.trials[0]).provenance,
-            resources={k: v for k, v in vars(plan.slot).items() if k != "capacity"},
-            code=origin.code if origin else plan.sources.fingerprint(module),
+            resources={k: v for k, v in vars(plan.group_spec).items() if k != "capacity"},
+            code=origin.code if origin else plan.snapshot.fingerprint(module),
             source=self._kept_source(),
             libraries=origin.libraries if origin else installed(),
             trials=[],
@@ -86,7 +86,7 @@ class Manifest:
         self.record.text, self.record.files = text, {name: b.name for name, b in blobs.items()}
 
     def _kept_source(self) -> str:
-        source = Blob(self._plan.sources.texts())
+        source = Blob(self._plan.snapshot.texts())
         self._store.put_blobs([source])
         return source.name
 
@@ -122,7 +122,7 @@ class Manifest:
         if changed or (old.code, old.resources) != (record.code, record.resources):
             return True
         try:
-            return not self._plan.sources.agrees_with(self._store.blob(old.source).load())
+            return not self._plan.snapshot.agrees_with(self._store.blob(old.source).load())
         except DamageError:
             return True
 

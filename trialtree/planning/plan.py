@@ -43,7 +43,7 @@ class Plan:
         *,
         only: Sequence[str] = (),
         share: bool = True,
-        sources: CodeSnapshot | None = None,
+        snapshot: CodeSnapshot | None = None,
     ) -> None:
         spec = sweep.spec
         if spec.search and setup.purpose == "results":
@@ -53,16 +53,16 @@ class Plan:
         self._module = spec.trainable.partition(":")[0]
         try:
             self._trainable = Trainable.load(spec.trainable)
-            self.sources = sources or CodeSnapshot(self._module)
+            self.snapshot = snapshot or CodeSnapshot(self._module)
         except (InputError, SyntaxError) as error:
             raise InputError(f"{sweep.path}: trainable: {error}") from error
-        self.slot: WorkerGroupSpec = machine.slot(spec.resources)
+        self.group_spec: WorkerGroupSpec = machine.group_spec(spec.resources)
         base = json.dumps(spec.config, sort_keys=True, default=str)
         identity = [sweep.name, sweep.profile, spec.trainable, base, share]
         self.id = codec.digest(identity + (["search"] if spec.search else []))[:16]
         """Fixed by the sweep's name, profile and base config, but not by its axes."""
         libraries = {"python": sys.version.split()[0], "ray": metadata.version("ray")}
-        libraries |= self.sources.libraries(self._module)
+        libraries |= self.snapshot.libraries(self._module)
         self._provenance = commit_of(Path(sys.modules[self._module].__file__ or ".").parent)
         self._provenance |= {f"library.{name}": version for name, version in libraries.items()}
         self.blobs: dict[str, Blob[Any]] = {}
@@ -71,7 +71,7 @@ class Plan:
         every = list(_axes(sweep))
         for axes in every:
             for module in _modules_in(self.config_at(axes)):
-                self.sources.add(module)  # Also of trials left out now, which may be added later.
+                self.snapshot.add(module)  # Also of trials left out now, which may be added later.
         self.axes = restrict(every, only, spec.search.space if spec.search else ())
         """Each variant, at each point of the grid, with each seed."""
         self.trials = self.trials_at(self.axes)
@@ -114,10 +114,10 @@ class Plan:
     def _trial(self, axes: dict[str, Any], config: Config, ready: Prepared) -> Trial:
         settings, modules = config.model_dump(mode="json"), set(_modules_in(config))
         inputs = codec.encode(ready.inputs, self.blobs, modules)
-        code = [self.sources.add(name) for name in (self._module, *sorted(modules))]
+        code = [self.snapshot.add(name) for name in (self._module, *sorted(modules))]
         return Trial(
             id=trial_id(self.id, axes),
-            version=codec.digest([settings, inputs, code, self.slot.numerics("group")])[:16],
+            version=codec.digest([settings, inputs, code, self.group_spec.numerics("group")])[:16],
             axes=axes,
             config=settings,
             inputs=inputs,

@@ -48,10 +48,10 @@ class RerunPlan(Plan):
         if loaded.spec.trainable != trainable:
             raise InputError("a stored sweep keeps its trainable. Leave out --set trainable.")
         texts = stored.store.blob(origin.source).load()
-        sources = CodeSnapshot(trainable.partition(":")[0], texts)
-        sources.install()
+        snapshot = CodeSnapshot(trainable.partition(":")[0], texts)
+        snapshot.install()
         share = share and origin.share
-        super().__init__(loaded, setup, machine, only=only, share=share, sources=sources)
+        super().__init__(loaded, setup, machine, only=only, share=share, snapshot=snapshot)
         if self.id == origin.id:
             self.origin = origin
             self.notes = list(dict.fromkeys([*origin.notes, *self.notes, *self._caveat()]))
@@ -83,7 +83,7 @@ class RerunPlan(Plan):
         if not (new and old):
             return
         changes = _changes(_libraries(self._origin.provenance), _libraries(new[0].provenance))
-        changes += _changes(self._origin.resources, vars(self.slot))
+        changes += _changes(self._origin.resources, vars(self.group_spec))
         if changes or self._unlike:
             seeds = ", ".join(dict.fromkeys(str(trial.axes["seed"]) for trial in new))
             how = ", ".join(changes) or "other inputs from the config's `prepare`"

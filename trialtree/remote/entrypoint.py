@@ -11,7 +11,7 @@ from pathlib import Path
 from trialtree.core.console import tell
 from trialtree.core.errors import InputError, TrialtreeError
 from trialtree.environment import head_node
-from trialtree.environment.job_spec import PARCEL, JobSpec, copy_of, current
+from trialtree.environment.job_spec import BUNDLE, JobSpec, copy_of, current
 from trialtree.remote import log_protocol, teardown
 
 STOPPED = 130
@@ -56,7 +56,7 @@ def _run(order: JobSpec, places: dict[str, Path]) -> int:
     arguments, began = order.arguments.copy(), time.time()
     if order.output:
         arguments.insert(1, f"--output={places[log_protocol.OUTPUT] / order.output}")
-    path = [str(PARCEL), *(str(copy_of(folder)) for folder in order.imports)]
+    path = [str(BUNDLE), *(str(copy_of(folder)) for folder in order.imports)]
     settings = {"TRIALTREE_HOME": str(head_node.home()), "TRIALTREE_STORE": store}
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "trialtree", *arguments],

@@ -14,8 +14,8 @@ RETURNED = ("searches",)
 OUTPUT = "output"
 
 
-def send(job: str, **news: Any) -> None:
-    sys.stdout.write(f"@{job} {json.dumps(news)}\n")
+def send(job: str, **message: Any) -> None:
+    sys.stdout.write(f"@{job} {json.dumps(message)}\n")
     sys.stdout.flush()
 
 
@@ -45,28 +45,28 @@ class JobLogReader:
         self.read += len(text)
         *lines, self._unended = (self._unended + text).split("\n")
         for line in lines:
-            before, marked, news = line.partition(self._marker)
+            before, marked, message = line.partition(self._marker)
             plain = before if marked else f"{line}\n"
             if self._renamed is None:
                 self.preamble += plain
             else:
                 print(self._here(plain), end="", file=sys.stderr, flush=True)
             if marked:
-                self._take(json.loads(news))
+                self._take(json.loads(message))
 
-    def _take(self, news: dict[str, Any]) -> None:
-        if "places" in news:
-            theirs = news["places"]
+    def _take(self, message: dict[str, Any]) -> None:
+        if "places" in message:
+            theirs = message["places"]
             self._renamed = {theirs[name]: str(ours) for name, ours in self._places.items()}
-            self._renamed[news["copies"]], self.preamble = "", ""
-        elif "store" in news:
-            self._greeted(news)
-        elif "out" in news:
-            print(self._here(news["out"]), end="", flush=True)
-        elif "file" in news:
-            self._write(*news["file"])
+            self._renamed[message["copies"]], self.preamble = "", ""
+        elif "store" in message:
+            self._greeted(message)
+        elif "out" in message:
+            print(self._here(message["out"]), end="", flush=True)
+        elif "file" in message:
+            self._write(*message["file"])
         else:
-            self.status = news["status"]
+            self.status = message["status"]
 
     def _write(self, place: str, name: str, encoded: str) -> None:
         if name.startswith("/") or ".." in PurePosixPath(name).parts:

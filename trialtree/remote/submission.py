@@ -20,14 +20,14 @@ STOP_SECONDS = 120
 GOES_ON = "Run the same command to follow it."
 
 
-def submit(client: Any, parcel: JobBundle) -> tuple[str, bool]:
+def submit(client: Any, bundle: JobBundle) -> tuple[str, bool]:
     """The job's id, and whether it is new. If the command is running already, none is made."""
-    order = parcel.order
+    order = bundle.order
     order.job = f"trialtree-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
     tracking = without_password(order.environment.get("MLFLOW_TRACKING_URI", ""))
     command = codec.digest([order.arguments, order.cwd, order.output, order.down, tracking])
     with tempfile.TemporaryDirectory() as folder:
-        files = parcel.write(archive := Path(folder, "parcel.zip"))
+        files = bundle.write(archive := Path(folder, "parcel.zip"))
         for job in client.list_jobs():
             about = job.metadata or {}
             if (

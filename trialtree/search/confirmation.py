@@ -77,7 +77,7 @@ def text_of(sweep: LoadedSweep, search: Searcher) -> str:
 def plan_of(sweep: LoadedSweep, search: Searcher) -> Plan:
     plan = search.plan
     setup = replace(plan.setup, purpose="results")
-    return Plan(sweep, setup, plan.machine, share=plan.share, sources=plan.sources)
+    return Plan(sweep, setup, plan.machine, share=plan.share, snapshot=plan.snapshot)
 
 
 def verdicts(search: Searcher, results: Results) -> list[str]:

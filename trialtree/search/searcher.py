@@ -124,7 +124,7 @@ class Searcher(TrialSource):
         self._points: dict[str, Candidate] = {}
         self._coming = self._turns()
 
-    def outlook(self) -> list[Trial]:
+    def expected_trials(self) -> list[Trial]:
         """The trials so far and to come, with random points for those that TPE will choose."""
         trials = []
         for branch in self.branches.values():

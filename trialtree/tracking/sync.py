@@ -151,10 +151,10 @@ def rebuild(store: Store, uri: str, home: Path, say: Say) -> None:
         say(f"Writing {record.name} ({record.profile}) to MLflow, from the store.")
         sweep = StoredSweep(store, record)
         with skipping_newer(), leased(store) as lease:
-            mirror = MlflowSync(tracker, Claims(store, lease.owner), record.id, say)
+            mlflow_sync = MlflowSync(tracker, Claims(store, lease.owner), record.id, say)
             pairs = [(sweep.trials[id_], ended) for id_, ended in sweep.records.items()]
-            mirror.settle(pair for pair in pairs if pair[1].status != "stopped")
+            mlflow_sync.settle(pair for pair in pairs if pair[1].status != "stopped")
             if tracker.place["parent"]:
                 run_ids = {id_: tracker.run_id(trial) for id_, trial in sweep.trials.items()}
                 artifacts.relink(sweep, run_ids, tracker.place)
-            mirror.close(sweep)
+            mlflow_sync.close(sweep)

@@ -37,7 +37,7 @@ def sole_searcher(plan: Plan, store: Store) -> Iterator[None]:
 
 def run(search: Searcher, session: Session, tracking_uri: str) -> run_sweep.Outcome:
     plan, folder = search.plan, confirmation.folder(search)
-    outcome = run_sweep.run_feed(plan, search, session, tracking_uri)
+    outcome = run_sweep.run_source(plan, search, session, tracking_uri)
     for branch in search.branches.values():
         for point in branch.points.values():
             if point.error:

@@ -29,7 +29,7 @@ class Outcome:
     stored: StoredSweep
     """The whole sweep, with the trials of earlier commands."""
     _manifest: Manifest
-    _mirror: MlflowSync
+    _mlflow_sync: MlflowSync
     _trials: list[Trial]
     _total: int
     text: str = ""
@@ -40,31 +40,31 @@ class Outcome:
         """Keep the text and the files in the store, and show them on the parent run."""
         self._manifest.conclude(self.text, self.files)
         self._manifest.save(self._trials, self._total)
-        self._mirror.close(self.stored)
+        self._mlflow_sync.close(self.stored)
 
 
 def run(plan: Plan, session: Session, tracking_uri: str) -> Outcome:
     """A sweep without a search, through to its table in MLflow."""
-    outcome = run_feed(plan, TrialSource(plan.trials), session, tracking_uri)
+    outcome = run_source(plan, TrialSource(plan.trials), session, tracking_uri)
     outcome.text = markdown.text(build.summary(outcome.stored, plan.sweep.spec))
     outcome.files = artifacts.files(outcome.stored, plan.sweep.spec, {})
     outcome.publish()
     return outcome
 
 
-def run_feed(plan: Plan, feed: TrialSource, session: Session, tracking_uri: str) -> Outcome:
+def run_source(plan: Plan, source: TrialSource, session: Session, tracking_uri: str) -> Outcome:
     """The outcome still lacks its text, and is not published."""
     manifest = Manifest(plan, session.claims)
     tracker = Tracker(tracking_uri, plan.setup.home, manifest.record, session.store)
-    mirror = MlflowSync(tracker, session.claims, plan.id, session.say)
+    mlflow_sync = MlflowSync(tracker, session.claims, plan.id, session.say)
     session.lease.sweep = plan.id
     renew(session.store, session.lease)
     try:
-        mirror.start()
-        state = session.run(plan, feed, mirror, manifest)
-        mirror.settle((state.trials[id_], record) for id_, record in state.records.items())
+        mlflow_sync.start()
+        state = session.run(plan, source, mlflow_sync, manifest)
+        mlflow_sync.settle((state.trials[id_], record) for id_, record in state.records.items())
     except BaseException:
-        mirror.abandon()
+        mlflow_sync.abandon()
         raise
     trials = list(state.trials.values()) if plan.sweep.spec.search else plan.trials
     run_ids = {trial.id: tracker.run_id(trial) for trial in trials}
@@ -99,4 +99,4 @@ def run_feed(plan: Plan, feed: TrialSource, session: Session, tracking_uri: str)
     }
     errors = {trial.name: record.error for trial, record in pairs if record.error}
     stored = StoredSweep(session.store, manifest.record)
-    return Outcome(summary, errors, records, stored, manifest, mirror, trials, state.total)
+    return Outcome(summary, errors, records, stored, manifest, mlflow_sync, trials, state.total)

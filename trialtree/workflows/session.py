@@ -59,20 +59,20 @@ class Session(ExitStack):
     def run(
         self,
         plan: Plan,
-        feed: TrialSource,
-        mirror: MlflowSync | None = None,
+        source: TrialSource,
+        mlflow_sync: MlflowSync | None = None,
         manifest: Manifest | None = None,
     ) -> SweepState:
         """Until the feed is used up or a limit is reached."""
-        state = SweepState(feed.total, self.store)
+        state = SweepState(source.total, self.store)
         with Display(state, self.screen) as display:
             self._display = display
-            watch = _Watch(self, plan, feed, state, display, mirror, manifest)
+            watch = _Watch(self, plan, source, state, display, mlflow_sync, manifest)
             try:
-                if (orders := watch.orders([])).start:
+                if (decisions := watch.decisions([])).start:
                     watch.save()
                     self.limits.check()
-                    self._started(plan).run(orders, watch.observe, feed.prunes)
+                    self._started(plan).run(decisions, watch.observe, source.prunes)
             except LimitReached as limit:
                 self.stopped_by = str(limit)
             finally:
@@ -87,19 +87,23 @@ class Session(ExitStack):
         else:
             print(text, file=self.screen, flush=True)
 
-    def job(self, plan: Plan) -> SweepContext:
-        job = SweepContext.of(plan, self.store)
-        return replace(job, claims=self.claims, checkpoint_seconds=self.checkpoint_seconds)
+    def sweep_context(self, plan: Plan) -> SweepContext:
+        sweep_context = SweepContext.of(plan, self.store)
+        return replace(
+            sweep_context, claims=self.claims, checkpoint_seconds=self.checkpoint_seconds
+        )
 
     def _started(self, plan: Plan) -> "RayExecutor":
         if self._cluster is None:
-            job = self.job(plan)
+            sweep_context = self.sweep_context(plan)
             scratch = self.enter_context(
-                private_ray(plan.machine, plan.slot) if job.scale == "machine" else shared_ray(job)
+                private_ray(plan.machine, plan.group_spec)
+                if sweep_context.scale == "machine"
+                else shared_ray(sweep_context)
             )
             from trialtree.execution.ray.tuner import RayExecutor
 
-            self._cluster = RayExecutor(job, scratch)
+            self._cluster = RayExecutor(sweep_context, scratch)
         return self._cluster
 
 
@@ -110,45 +114,49 @@ class _Watch:
         self,
         session: Session,
         plan: Plan,
-        feed: TrialSource,
+        source: TrialSource,
         state: SweepState,
         display: Display,
-        mirror: MlflowSync | None,
+        mlflow_sync: MlflowSync | None,
         manifest: Manifest | None,
     ) -> None:
-        self.session, self.plan, self.feed, self.state = session, plan, feed, state
-        self.display, self.mirror, self.store = display, mirror, session.store
+        self.session, self.plan, self.source, self.state = session, plan, source, state
+        self.display, self.mlflow_sync, self.store = display, mlflow_sync, session.store
         self.manifest, self.exhausted = manifest, False
         self.written: set[str] = set()
         self.untimed: list[str] = []
         self.saved = time.monotonic()
 
-    def orders(self, prune: list[str]) -> Decisions:
-        state, slot = self.state, self.plan.slot
-        window = slot.capacity + 1 if self.feed.adaptive else TRIALS_A_DRIVER * slot.drivers
+    def decisions(self, prune: list[str]) -> Decisions:
+        state, group_spec = self.state, self.plan.group_spec
+        window = (
+            group_spec.capacity + 1
+            if self.source.adaptive
+            else TRIALS_A_DRIVER * group_spec.drivers
+        )
         start: list[Trial] = []
         while not self.exhausted and len(state.trials) - len(state.records) < window:
-            batch = self.feed.take()
+            batch = self.source.take()
             self.exhausted = not batch
             for trial in batch:
                 record = self.store.finished_trial(trial.id, trial.version)
-                state.add(trial, record := record or self.feed.settled(trial))
+                state.add(trial, record := record or self.source.settled(trial))
                 if record:
-                    prune += self.feed.logged(trial, record.points)
-                    self.feed.ended(trial, record)
+                    prune += self.source.logged(trial, record.points)
+                    self.source.ended(trial, record)
                 else:
                     start.append(trial)
         if start:
             self.store.put_blobs(b for n, b in self.plan.blobs.items() if n not in self.written)
             self.written.update(self.plan.blobs)
-        state.total = self.feed.total
+        state.total = self.source.total
         return Decisions(start, prune, len(state.trials) - len(state.records), self.exhausted)
 
-    def observe(self, news: list[events.Event], groups: int) -> Decisions:
-        state, slot, limits = self.state, self.plan.slot, self.session.limits
+    def observe(self, new_events: list[events.Event], groups: int) -> Decisions:
+        state, group_spec, limits = self.state, self.plan.group_spec, self.session.limits
         points: dict[str, list[MetricPoint]] = defaultdict(list)
         ended, prune = [], []
-        for event in news:
+        for event in new_events:
             self._attend(event)
             if isinstance(event, events.TrialLost | events.TrialEnded):
                 if event.trial in state.records:
@@ -157,32 +165,32 @@ class _Watch:
                     event = self._lose(state.trials[event.trial])
             for trial_id, new in state.apply(event).items():
                 points[trial_id] += new
-                prune += self.feed.logged(state.trials[trial_id], new)
+                prune += self.source.logged(state.trials[trial_id], new)
             if isinstance(event, events.TrialEnded):
                 ended.append(event.trial)
-                self.feed.ended(state.trials[event.trial], state.records[event.trial])
+                self.source.ended(state.trials[event.trial], state.records[event.trial])
             elif isinstance(event, events.StageEnded) and event.seconds is not None:
                 self.untimed.append(event.key)
         self.display.update()
         self.session.lease.doing = self.display.lines()
-        if self.mirror:
+        if self.mlflow_sync:
             for trial_id, new in points.items():
-                self.mirror.log(state.trials[trial_id], new)
+                self.mlflow_sync.log(state.trials[trial_id], new)
             for trial_id in ended:
-                self.mirror.end(state.trials[trial_id], state.records[trial_id])
+                self.mlflow_sync.end(state.trials[trial_id], state.records[trial_id])
         if time.monotonic() - self.saved > SAVE_SECONDS:
             self.save()
-        limits.count(groups * slot.workers * slot.gpus)
+        limits.count(groups * group_spec.workers * group_spec.gpus)
         if len(state.records) < state.total:
             limits.check()
-        return self.orders(prune)
+        return self.decisions(prune)
 
     def save(self) -> None:
-        self.feed.save()
+        self.source.save()
         if self.manifest:
             searched = self.plan.sweep.spec.search
             trials = self.state.trials.values() if searched else self.plan.trials
-            self.manifest.save(trials, self.feed.total)
+            self.manifest.save(trials, self.source.total)
         records = {key: record for key in self.untimed if (record := self.store.stage(key))}
         self.state.executed_by_stage.update(record.stage for record in records.values())
         self.session.timings.add(records, smoke=self.plan.setup.purpose == "smoke")

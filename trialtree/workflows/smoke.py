@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def trials_of(plan: Plan, search: "Searcher | None") -> tuple[Plan, list[Trial]]:
     """Few trials, in which each variant, value of the grid, choice and range's end occurs."""
     setup = replace(plan.setup, purpose="smoke")
-    short = Plan(plan.sweep, setup, plan.machine, only=plan.only, sources=plan.sources)
+    short = Plan(plan.sweep, setup, plan.machine, only=plan.only, snapshot=plan.snapshot)
     values: dict[str, list[Any]] = {
         axis: list({label(axes[axis]): axes[axis] for axes in plan.axes}.values())
         for axis in plan.axes[0]

@@ -8,12 +8,12 @@ REQUEST = Request("key", "m:f", "group", {})
 
 def test_waiters_share_one_computation_and_outlast_one_that_leaves():
     async def scenario():
-        hub = StageQueue(workers=2, idle_seconds=0.01)
-        waiters = [asyncio.create_task(hub.compute(trial, REQUEST)) for trial in "xyz"]
-        assert await hub.take("a", 0) == await hub.take("a", 1) == REQUEST
-        assert await hub.take("b", 0) is await hub.take("b", 1) is None
+        stage_queue = StageQueue(workers=2, idle_seconds=0.01)
+        waiters = [asyncio.create_task(stage_queue.compute(trial, REQUEST)) for trial in "xyz"]
+        assert await stage_queue.take("a", 0) == await stage_queue.take("a", 1) == REQUEST
+        assert await stage_queue.take("b", 0) is await stage_queue.take("b", 1) is None
         waiters[0].cancel()
-        assert await hub.take("a", 0, ("key", 1.0)) is None
+        assert await stage_queue.take("a", 0, ("key", 1.0)) is None
         assert await asyncio.gather(*waiters[1:]) == [None, None]
 
     asyncio.run(scenario())
@@ -21,25 +21,25 @@ def test_waiters_share_one_computation_and_outlast_one_that_leaves():
 
 def test_a_stage_whose_workers_keep_dying_fails_in_the_end():
     async def scenario():
-        hub = StageQueue(workers=1, idle_seconds=60)
-        waiter = asyncio.create_task(hub.compute("x", REQUEST))
+        stage_queue = StageQueue(workers=1, idle_seconds=60)
+        waiter = asyncio.create_task(stage_queue.compute("x", REQUEST))
         for attempt in range(ATTEMPTS):
-            assert await asyncio.create_task(hub.take(f"group {attempt}", 0)) == REQUEST
-            assert await hub.lose(f"group {attempt}", "killed")
+            assert await asyncio.create_task(stage_queue.take(f"group {attempt}", 0)) == REQUEST
+            assert await stage_queue.lose(f"group {attempt}", "killed")
         assert f"or out of memory) {ATTEMPTS} times" in await waiter
-        assert not await hub.lose("a group that never started", "no")
+        assert not await stage_queue.lose("a group that never started", "no")
 
     asyncio.run(scenario())
 
 
 def test_a_group_that_died_while_idle_takes_no_stage_with_it():
     async def scenario():
-        hub = StageQueue(workers=1, idle_seconds=5)
-        idle = asyncio.create_task(hub.take("dead", 0))
+        stage_queue = StageQueue(workers=1, idle_seconds=5)
+        idle = asyncio.create_task(stage_queue.take("dead", 0))
         await asyncio.sleep(0)
-        await hub.lose("dead", "killed")
-        waiter = asyncio.create_task(hub.compute("x", REQUEST))
-        assert await hub.take("alive", 0) == REQUEST
+        await stage_queue.lose("dead", "killed")
+        waiter = asyncio.create_task(stage_queue.compute("x", REQUEST))
+        assert await stage_queue.take("alive", 0) == REQUEST
         assert idle.cancelled() and not waiter.done()
 
     asyncio.run(scenario())
@@ -47,21 +47,21 @@ def test_a_group_that_died_while_idle_takes_no_stage_with_it():
 
 def test_a_stage_is_wanted_until_the_last_trial_that_needs_it_is_pruned():
     async def scenario():
-        hub = StageQueue(workers=1, idle_seconds=0.01)
-        x, y = (asyncio.create_task(hub.compute(trial, REQUEST)) for trial in "xy")
-        assert await hub.take("a", 0) == REQUEST
-        await hub.answer([], ["x"])
-        assert await x == PRUNED and await hub.wanted("key") and not y.done()
-        await hub.answer([], ["y"])
-        assert await y == PRUNED and not await hub.wanted("key")
-        assert await hub.compute("y", REQUEST) == PRUNED
+        stage_queue = StageQueue(workers=1, idle_seconds=0.01)
+        x, y = (asyncio.create_task(stage_queue.compute(trial, REQUEST)) for trial in "xy")
+        assert await stage_queue.take("a", 0) == REQUEST
+        await stage_queue.answer([], ["x"])
+        assert await x == PRUNED and await stage_queue.wanted("key") and not y.done()
+        await stage_queue.answer([], ["y"])
+        assert await y == PRUNED and not await stage_queue.wanted("key")
+        assert await stage_queue.compute("y", REQUEST) == PRUNED
 
         # Another trial asks while the worker is giving the stage up.
-        z = asyncio.create_task(hub.compute("z", REQUEST))
+        z = asyncio.create_task(stage_queue.compute("z", REQUEST))
         await asyncio.sleep(0)
-        await hub.finish("a", "key", None, PRUNED)
-        assert await hub.take("a", 0) == REQUEST
-        await hub.finish("a", "key", 1.0, None)
+        await stage_queue.finish("a", "key", None, PRUNED)
+        assert await stage_queue.take("a", 0) == REQUEST
+        await stage_queue.finish("a", "key", 1.0, None)
         assert await z is None
 
     asyncio.run(scenario())
@@ -69,28 +69,28 @@ def test_a_stage_is_wanted_until_the_last_trial_that_needs_it_is_pruned():
 
 def test_a_queued_stage_that_only_a_pruned_trial_needed_never_starts():
     async def scenario():
-        hub = StageQueue(workers=1, idle_seconds=0.01)
-        waiter = asyncio.create_task(hub.compute("x", REQUEST))
+        stage_queue = StageQueue(workers=1, idle_seconds=0.01)
+        waiter = asyncio.create_task(stage_queue.compute("x", REQUEST))
         await asyncio.sleep(0)
-        assert (await hub.poll())[1] == 1
-        await hub.answer([], ["x"])
-        assert await waiter == PRUNED and (await hub.poll())[1] == 0
-        assert await hub.take("a", 0) is None
+        assert (await stage_queue.poll())[1] == 1
+        await stage_queue.answer([], ["x"])
+        assert await waiter == PRUNED and (await stage_queue.poll())[1] == 0
+        assert await stage_queue.take("a", 0) is None
 
     asyncio.run(scenario())
 
 
 def test_a_driver_is_heard_only_by_an_answer_to_a_later_poll():
     async def scenario():
-        hub = StageQueue(workers=1, idle_seconds=1)
-        await hub.poll()
-        heard = asyncio.create_task(hub.heard())
+        stage_queue = StageQueue(workers=1, idle_seconds=1)
+        await stage_queue.poll()
+        heard = asyncio.create_task(stage_queue.heard())
         await asyncio.sleep(0)
-        await hub.answer([], [])
-        await hub.poll()
+        await stage_queue.answer([], [])
+        await stage_queue.poll()
         await asyncio.sleep(0.01)
         assert not heard.done()
-        await hub.answer([], [])
+        await stage_queue.answer([], [])
         await asyncio.wait_for(heard, 60)
 
     asyncio.run(scenario())

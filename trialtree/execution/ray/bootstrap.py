@@ -11,7 +11,7 @@ HEAD = {"node:__internal_head__": 0.001}
 """What the sweep's own actors ask for instead of a CPU. The head is never preempted."""
 
 
-def join(job: SweepContext, hub: Any) -> None:
-    job.enter()
-    if isinstance(job.store.files, Bucket):
-        job.store.files.borrow(lambda: ray.get(hub.keys.remote()))
+def join(sweep_context: SweepContext, stage_queue: Any) -> None:
+    sweep_context.enter()
+    if isinstance(sweep_context.store.files, Bucket):
+        sweep_context.store.files.borrow(lambda: ray.get(stage_queue.keys.remote()))

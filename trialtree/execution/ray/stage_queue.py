@@ -48,9 +48,9 @@ class StageQueue:
         """For drivers."""
         return self._trials[trial_id]
 
-    async def emit(self, *news: events.Event) -> None:
-        self._events += news
-        for event in news:
+    async def emit(self, *new_events: events.Event) -> None:
+        self._events += new_events
+        for event in new_events:
             if isinstance(event, events.TrialEnded):
                 self._trials.pop(event.trial, None)
             elif isinstance(event, events.StageSaved) and event.key in self._work:
@@ -67,9 +67,11 @@ class StageQueue:
         """For drivers: wait until the sweep has answered all news so far."""
         await self._unread.wait()
 
-    async def compute(self, trial_id: str, request: Request, *news: events.Event) -> str | None:
+    async def compute(
+        self, trial_id: str, request: Request, *new_events: events.Event
+    ) -> str | None:
         """For drivers: wait until the stage is committed, or return its error or `PRUNED`."""
-        await self.emit(*news)
+        await self.emit(*new_events)
         if trial_id in self._pruned:
             return PRUNED
         if request.key in self._errors:
@@ -152,11 +154,11 @@ class StageQueue:
 
     async def poll(self) -> tuple[list[events.Event], int, int]:
         """For the sweep: the events since it last asked, and how many stages wait and run."""
-        news, self._events = self._events, []
+        new_events, self._events = self._events, []
         self._unanswered, self._unread = self._unread, asyncio.Event()
         wanted = sum(bool(work.waiters) for work in self._work.values())
         running = sum(bool(work.waiters) for work in self._running.values())
-        return news, wanted - running, running
+        return new_events, wanted - running, running
 
     async def answer(self, trials: list[Trial], pruned: list[str]) -> None:
         """For the sweep, after each poll: the trials to come, and those to end."""

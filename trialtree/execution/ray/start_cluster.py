@@ -13,9 +13,9 @@ from trialtree.execution.ray.start_local import environment
 
 
 @contextmanager
-def shared_ray(job: SweepContext) -> Iterator[Path]:
+def shared_ray(sweep_context: SweepContext) -> Iterator[Path]:
     """Yields a scratch folder on the head. Enter before importing Ray Tune."""
-    settings = environment(job.slot) | {
+    settings = environment(sweep_context.group_spec) | {
         # Ray Train would withdraw its request for a node each minute, and ask anew.
         "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "86400",
     }
@@ -26,7 +26,7 @@ def shared_ray(job: SweepContext) -> Iterator[Path]:
         try:
             ray.init(address="auto", runtime_env={"env_vars": settings})
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            refuse_what_workers_lack(job)
+            refuse_what_workers_lack(sweep_context)
             yield Path(name)
         finally:
             ray.shutdown()

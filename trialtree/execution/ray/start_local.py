@@ -18,12 +18,12 @@ _TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
-def private_ray(machine: Machine, slot: WorkerGroupSpec) -> Iterator[Path]:
+def private_ray(machine: Machine, group_spec: WorkerGroupSpec) -> Iterator[Path]:
     """Run Ray, and yield a scratch folder that lasts as long. Enter before importing `ray`."""
     # Unix sockets have short paths, so this can't lie under the home folder or a long TMPDIR.
     with tempfile.TemporaryDirectory(prefix="tt-", dir="/tmp", ignore_cleanup_errors=True) as name:
         scratch = Path(name)
-        os.environ.update(environment(slot) | _private())
+        os.environ.update(environment(group_spec) | _private())
         for other_cluster in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
             os.environ.pop(other_cluster, None)
         import ray
@@ -34,7 +34,7 @@ def private_ray(machine: Machine, slot: WorkerGroupSpec) -> Iterator[Path]:
         try:
             os.environ["HOME"] = name
             try:
-                _start(machine, slot, name)
+                _start(machine, group_spec, name)
             finally:
                 os.environ["HOME"] = home
             # Set after Ray's own, so that a job scheduler's stop is as clean as Ctrl-C.
@@ -44,7 +44,7 @@ def private_ray(machine: Machine, slot: WorkerGroupSpec) -> Iterator[Path]:
             ray.shutdown()
 
 
-def _start(machine: Machine, slot: WorkerGroupSpec, folder: str) -> None:
+def _start(machine: Machine, group_spec: WorkerGroupSpec, folder: str) -> None:
     """Ray gives its node 30 s to come up, which a busy machine or a slow disk may miss."""
     import ray
 
@@ -53,7 +53,7 @@ def _start(machine: Machine, slot: WorkerGroupSpec, folder: str) -> None:
             ray.init(
                 address="local",
                 num_cpus=machine.cpus,
-                num_gpus=len(machine.gpus) if slot.gpus else 0,
+                num_gpus=len(machine.gpus) if group_spec.gpus else 0,
                 include_dashboard=False,
                 object_store_memory=200_000_000,  # Only names of blobs pass through Ray.
                 _temp_dir=folder,
@@ -67,7 +67,7 @@ def _start(machine: Machine, slot: WorkerGroupSpec, folder: str) -> None:
     )
 
 
-def environment(slot: WorkerGroupSpec) -> dict[str, str]:
+def environment(group_spec: WorkerGroupSpec) -> dict[str, str]:
     """Of all a sweep's processes, on a cluster too."""
     return {
         "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -82,9 +82,12 @@ def environment(slot: WorkerGroupSpec) -> dict[str, str]:
         "THP_MEM_ALLOC_ENABLE": "1",  # Huge pages spare torch most page faults on large logits.
         # Otherwise the order of a set, and any sum over one, differs from worker to worker.
         "PYTHONHASHSEED": "0",
-        **{f"{library}_NUM_THREADS": str(slot.cpus) for library in ("OMP", "MKL", "OPENBLAS")},
+        **{
+            f"{library}_NUM_THREADS": str(group_spec.cpus)
+            for library in ("OMP", "MKL", "OPENBLAS")
+        },
         # DeepSpeed takes any GPU that it can see.
-        **({} if slot.gpus else {"CUDA_VISIBLE_DEVICES": ""}),
+        **({} if group_spec.gpus else {"CUDA_VISIBLE_DEVICES": ""}),
     }
 
 

@@ -16,18 +16,20 @@ from trialtree.execution.trial_runner import run_trial
 HOLD_SECONDS = 0.25
 
 
-def drive(config: dict[str, str], job: SweepContext, hub: Any, judged: bool) -> None:
-    join(job, hub)
-    trial = ray.get(hub.trial.remote(config["trial"]))
-    line = _QueueClient(hub, trial.id, judged)
-    run_trial(job, trial, line.compute, line.emit)
+def drive(
+    config: dict[str, str], sweep_context: SweepContext, stage_queue: Any, judged: bool
+) -> None:
+    join(sweep_context, stage_queue)
+    trial = ray.get(stage_queue.trial.remote(config["trial"]))
+    line = _QueueClient(stage_queue, trial.id, judged)
+    run_trial(sweep_context, trial, line.compute, line.emit)
 
 
 class _QueueClient:
     """To the hub. A call costs more than finding a stage in the store, so news goes in batches."""
 
-    def __init__(self, hub: Any, trial_id: str, judged: bool) -> None:
-        self._hub, self._trial_id, self._judged = hub, trial_id, judged
+    def __init__(self, stage_queue: Any, trial_id: str, judged: bool) -> None:
+        self._stage_queue, self._trial_id, self._judged = stage_queue, trial_id, judged
         self._unsent: list[events.Event] = []
         self._lock = threading.Lock()
         self._scored = False
@@ -48,9 +50,11 @@ class _QueueClient:
             self._await_answer()
         self._scored = False
         with self._lock:
-            news, self._unsent = self._unsent, []
+            new_events, self._unsent = self._unsent, []
         try:
-            error: str | None = ray.get(self._hub.compute.remote(self._trial_id, request, *news))
+            error: str | None = ray.get(
+                self._stage_queue.compute.remote(self._trial_id, request, *new_events)
+            )
         except ray.exceptions.RayActorError:
             raise SystemExit from None  # The sweep has ended, which is no failure of the trial.
         if error == PRUNED:
@@ -61,10 +65,10 @@ class _QueueClient:
 
     def _send(self) -> None:
         with self._lock:  # Held until the hub has them, or later news might overtake.
-            news, self._unsent = self._unsent, []
-            if news:
-                ray.get(self._hub.emit.remote(*news))
+            new_events, self._unsent = self._unsent, []
+            if new_events:
+                ray.get(self._stage_queue.emit.remote(*new_events))
 
     def _await_answer(self) -> None:
         self._send()
-        ray.get(self._hub.heard.remote())
+        ray.get(self._stage_queue.heard.remote())

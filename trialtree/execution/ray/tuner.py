@@ -34,12 +34,12 @@ TRIALS_A_TUNER = 500
 class RayExecutor:
     """The hub and the worker groups, which stay warm from one `run` to the next."""
 
-    def __init__(self, job: SweepContext, scratch: Path) -> None:
-        self._job, self._scratch, self._runs = job, scratch, 0
-        self._hub = ray.remote(num_cpus=0, resources=HEAD, max_concurrency=100_000)(
+    def __init__(self, sweep_context: SweepContext, scratch: Path) -> None:
+        self._sweep_context, self._scratch, self._runs = sweep_context, scratch, 0
+        self._stage_queue = ray.remote(num_cpus=0, resources=HEAD, max_concurrency=100_000)(
             StageQueue
-        ).remote(job.slot.workers, IDLE_SECONDS)
-        self._pool = WorkerPool(job, self._hub, scratch)
+        ).remote(sweep_context.group_spec.workers, IDLE_SECONDS)
+        self._pool = WorkerPool(sweep_context, self._stage_queue, scratch)
         self._lend_at = 0.0
 
     def run(
@@ -54,24 +54,24 @@ class RayExecutor:
         raises ends the trials, and is raised here. Trials that are `judged` start no stage until
         it has answered their scores so far.
         """
-        hub = self._hub
+        stage_queue = self._stage_queue
         searcher, done = _Proposals(), threading.Event()
 
-        def pass_on(orders: Decisions) -> None:
+        def pass_on(decisions: Decisions) -> None:
             self._lend_keys()
-            ray.get(hub.answer.remote(orders.start, orders.prune))
-            searcher.ready.extend(trial.id for trial in orders.start)
-            searcher.exhausted = orders.last
+            ray.get(stage_queue.answer.remote(decisions.start, decisions.prune))
+            searcher.ready.extend(trial.id for trial in decisions.start)
+            searcher.exhausted = decisions.last
 
         def watch() -> None:
-            orders, last = first, False
+            decisions, last = first, False
             while not last:
                 last = done.wait(POLL_SECONDS)
                 lost = [searcher.lost.popleft() for _ in range(len(searcher.lost))]
-                news, waiting, running = ray.get(hub.poll.remote())
-                self._pool.tend(0 if last else waiting, running, orders.open)
-                orders = observe([*news, *map(events.TrialLost, lost)], len(self._pool))
-                pass_on(orders)
+                new_events, waiting, running = ray.get(stage_queue.poll.remote())
+                self._pool.tend(0 if last else waiting, running, decisions.open)
+                decisions = observe([*new_events, *map(events.TrialLost, lost)], len(self._pool))
+                pass_on(decisions)
 
         def guarded() -> None:
             try:
@@ -94,22 +94,27 @@ class RayExecutor:
                 raise watcher.exception() or interruption from None
 
     def _lend_keys(self) -> None:
-        files = self._job.store.files
+        files = self._sweep_context.store.files
         if isinstance(files, Bucket) and time.monotonic() >= self._lend_at:
-            ray.get(self._hub.lend.remote(files.keys()))
+            ray.get(self._stage_queue.lend.remote(files.keys()))
             self._lend_at = time.monotonic() + LEND_SECONDS
 
     def _tuner(self, searcher: Searcher, judged: bool) -> tune.Tuner:
         self._runs += 1
         return tune.Tuner(
             tune.with_resources(
-                tune.with_parameters(drive, job=self._job, hub=self._hub, judged=judged),
+                tune.with_parameters(
+                    drive,
+                    sweep_context=self._sweep_context,
+                    stage_queue=self._stage_queue,
+                    judged=judged,
+                ),
                 tune.PlacementGroupFactory([HEAD]),
             ),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 num_samples=-1,
-                max_concurrent_trials=self._job.slot.drivers,
+                max_concurrent_trials=self._sweep_context.group_spec.drivers,
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(

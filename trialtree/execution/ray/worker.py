@@ -16,25 +16,29 @@ from trialtree.execution.stage_runner import Request, ran_out_of_memory, run_sta
 
 
 def serve(config: dict[str, Any]) -> None:
-    job, hub, group = config["job"], config["hub"], config["group"]
-    join(job, hub)
+    sweep_context, stage_queue, group = (
+        config["sweep_context"],
+        config["stage_queue"],
+        config["group"],
+    )
+    join(sweep_context, stage_queue)
     rank = ray.train.get_context().get_world_rank()
-    device = _take_gpu() if job.slot.gpus else "cpu"
+    device = _take_gpu() if sweep_context.group_spec.gpus else "cpu"
     # At once, or a worker that waits for a shared stage would still have this before it.
-    job.sources.preload(job.trainable.partition(":")[0])
+    sweep_context.snapshot.preload(sweep_context.trainable.partition(":")[0])
     done = None
-    while request := ray.get(hub.take.remote(group, rank, done)):
+    while request := ray.get(stage_queue.take.remote(group, rank, done)):
         done = None
-        together = request.on == "group" and job.slot.workers > 1
+        together = request.on == "group" and sweep_context.group_spec.workers > 1
         try:
-            done = request.key, _run(job, hub, request, device, rank, together)
+            done = request.key, _run(sweep_context, stage_queue, request, device, rank, together)
         except Pruned:
-            ray.get(hub.finish.remote(group, request.key, None, PRUNED))
+            ray.get(stage_queue.finish.remote(group, request.key, None, PRUNED))
             if together:  # The other ranks wait in a collective.
                 raise RuntimeError("The group ends, as no trial needs its stage.") from None
         except Exception as error:
-            _report(hub, group, request.key, error)
-            if job.slot.gpus or together:
+            _report(stage_queue, group, request.key, error)
+            if sweep_context.group_spec.gpus or together:
                 raise  # The other ranks may be stuck in a collective, or the GPU in a bad state.
 
 
@@ -50,10 +54,15 @@ def _take_gpu() -> str:
 
 
 def _run(
-    job: SweepContext, hub: Any, request: Request, device: str, rank: int, together: bool
+    sweep_context: SweepContext,
+    stage_queue: Any,
+    request: Request,
+    device: str,
+    rank: int,
+    together: bool,
 ) -> float | None:
     """None if the stage was committed between a driver's look at the store and its request."""
-    stored = [rank == 0 and job.store.stage(request.key) is not None]
+    stored = [rank == 0 and sweep_context.store.stage(request.key) is not None]
     if together:
         import torch.distributed
 
@@ -62,23 +71,25 @@ def _run(
         return None
 
     def wanted() -> bool:
-        return rank > 0 or bool(ray.get(hub.wanted.remote(request.key)))
+        return rank > 0 or bool(ray.get(stage_queue.wanted.remote(request.key)))
 
-    return run_stage(job, request, hub.emit.remote, device=device, rank=rank, wanted=wanted)
+    return run_stage(
+        sweep_context, request, stage_queue.emit.remote, device=device, rank=rank, wanted=wanted
+    )
 
 
-def _report(hub: Any, group: str, key: str, error: Exception) -> None:
+def _report(stage_queue: Any, group: str, key: str, error: Exception) -> None:
     text = traceback.format_exc()
     if isinstance(error, StorageError):
-        ray.get(hub.emit.remote(events.Halted(str(error))))
+        ray.get(stage_queue.emit.remote(events.Halted(str(error))))
     if isinstance(error, DamageError):
-        ray.get(hub.finish.remote(group, key, None, f"{DAMAGED}{error}"))
+        ray.get(stage_queue.finish.remote(group, key, None, f"{DAMAGED}{error}"))
     elif ran_out_of_memory(error):
-        ray.get(hub.retry.remote(group, key, text, "ran out of memory"))
+        ray.get(stage_queue.retry.remote(group, key, text, "ran out of memory"))
     elif _lost_a_peer(error):
-        ray.get(hub.retry.remote(group, key, text, "lost a worker"))
+        ray.get(stage_queue.retry.remote(group, key, text, "lost a worker"))
     else:
-        ray.get(hub.finish.remote(group, key, None, text))
+        ray.get(stage_queue.finish.remote(group, key, None, text))
 
 
 def _lost_a_peer(error: Exception) -> bool:

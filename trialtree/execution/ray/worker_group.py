@@ -19,25 +19,32 @@ from trialtree.execution.ray.bootstrap import join
 from trialtree.execution.ray.worker import serve
 
 
-def run_group(job: SweepContext, hub: Any, launcher: Any, scratch: Path, name: str) -> None:
+def run_group(
+    sweep_context: SweepContext, stage_queue: Any, launcher: Any, scratch: Path, name: str
+) -> None:
     """Return when the group has been idle for a while, and raise if it dies."""
-    slot = job.slot
+    group_spec = sweep_context.group_spec
     Trainer(
         _work,
-        train_loop_config={"job": job, "hub": hub, "launcher": launcher, "group": name},
-        backend_config=_backend(job, scratch / f"{name}.rendezvous"),
+        train_loop_config={
+            "sweep_context": sweep_context,
+            "stage_queue": stage_queue,
+            "launcher": launcher,
+            "group": name,
+        },
+        backend_config=_backend(sweep_context, scratch / f"{name}.rendezvous"),
         scaling_config=ray.train.ScalingConfig(
-            num_workers=slot.workers,
-            use_gpu=bool(slot.gpus),
-            resources_per_worker={"CPU": slot.cpus, "GPU": slot.gpus},
+            num_workers=group_spec.workers,
+            use_gpu=bool(group_spec.gpus),
+            resources_per_worker={"CPU": group_spec.cpus, "GPU": group_spec.gpus},
         ),
         run_config=ray.train.RunConfig(name=name, storage_path=str(scratch / "train")),
     ).fit()
 
 
-def _backend(job: SweepContext, meeting: Path) -> BackendConfig:
-    backend = "nccl" if job.slot.gpus else "gloo"
-    if job.scale == "machine":
+def _backend(sweep_context: SweepContext, meeting: Path) -> BackendConfig:
+    backend = "nccl" if sweep_context.group_spec.gpus else "gloo"
+    if sweep_context.scale == "machine":
         return OneMachine(backend, meeting.as_uri())
     from trialtree.execution.ray.backend_cluster import ManyMachines
 
@@ -45,10 +52,10 @@ def _backend(job: SweepContext, meeting: Path) -> BackendConfig:
 
 
 def _work(config: dict[str, Any]) -> None:
-    job = config["job"]
-    if job.scale != "machine":
-        join(job, config["hub"])
-        fault = preflight.fault(job)
+    sweep_context = config["sweep_context"]
+    if sweep_context.scale != "machine":
+        join(sweep_context, config["stage_queue"])
+        fault = preflight.fault(sweep_context)
         ray.get(config["launcher"].arrive.remote(config["group"], fault))
         if fault:
             return

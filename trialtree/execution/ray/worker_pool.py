@@ -16,12 +16,12 @@ MOST_FAILED_STARTS = 3
 
 
 class WorkerPool:
-    def __init__(self, job: SweepContext, hub: Any, scratch: Path) -> None:
-        self._hub, self._capacity = hub, job.slot.capacity
-        self._scale = job.scale
-        threads = job.slot.capacity + 1  # Each group keeps one.
+    def __init__(self, sweep_context: SweepContext, stage_queue: Any, scratch: Path) -> None:
+        self._stage_queue, self._capacity = stage_queue, sweep_context.group_spec.capacity
+        self._scale = sweep_context.scale
+        threads = sweep_context.group_spec.capacity + 1  # Each group keeps one.
         launcher = ray.remote(num_cpus=0, resources=HEAD, max_concurrency=threads)(_Launcher)
-        self._launcher = launcher.remote(job, hub, scratch)
+        self._launcher = launcher.remote(sweep_context, stage_queue, scratch)
         self._groups: dict[Any, str] = {}
         self._started = 0
         self._failures: list[str] = []
@@ -52,7 +52,7 @@ class WorkerPool:
                 ray.get(group)
             except Exception as error:
                 logger.warning("%s died: %s", name, error)
-                if ray.get(self._hub.lose.remote(name, str(error))):
+                if ray.get(self._stage_queue.lose.remote(name, str(error))):
                     self._failures.clear()  # It had started, so only failures in a row count.
                 else:
                     self._failures.append(str(error))
@@ -64,7 +64,9 @@ class WorkerPool:
                 name = f"group-{self._started}"
                 self._groups[self._launcher.run.remote(name)] = name
         elif not self._groups:
-            ray.get(self._hub.fail_queued.remote(f"No worker starts:\n{self._failures[-1]}"))
+            ray.get(
+                self._stage_queue.fail_queued.remote(f"No worker starts:\n{self._failures[-1]}")
+            )
 
     def _call_roll(self) -> None:
         """Never waits, as the launcher is slow to start."""
@@ -85,11 +87,11 @@ class _Launcher:
     process on the spot, before it has printed its table.
     """
 
-    def __init__(self, job: SweepContext, hub: Any, scratch: Path) -> None:
+    def __init__(self, sweep_context: SweepContext, stage_queue: Any, scratch: Path) -> None:
         from trialtree.execution.ray.worker_group import run_group
 
         me = ray.get_runtime_context().current_actor
-        self._run = lambda name: run_group(job, hub, me, scratch, name)
+        self._run = lambda name: run_group(sweep_context, stage_queue, me, scratch, name)
         self._arrived: set[str] = set()
         self._faults: list[str] = []
 

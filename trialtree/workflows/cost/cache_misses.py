@@ -19,7 +19,7 @@ def reasons(rehearsal: DryRun, calls: Iterable[Call]) -> list[str]:
         if any(timing.key == call.key for timing in timings):
             found[call.stage.name, "its stored result is damaged or was deleted"] += 1
             continue
-        recipe = rehearsal.job.recipe(call)
+        recipe = rehearsal.sweep_context.recipe(call)
         stored = [record.recipe for t in timings if (record := rehearsal.stored(t.key))]
         if stored:
             nearest = min(stored, key=lambda old: len(_differences(old, recipe)))

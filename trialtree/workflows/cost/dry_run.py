@@ -56,20 +56,22 @@ class _Lost(BaseException):
 class DryRun:
     def __init__(
         self,
-        job: SweepContext,
+        sweep_context: SweepContext,
         inputs: dict[str, Blob[Any]],
         timings: Timings,
         done: Iterable[TrialRecord],
     ) -> None:
         """`done` holds the records of the trials that need not run."""
-        self.job, self.inputs, self.timings = job, inputs, cache(timings.of)
-        self.stored = cache(job.store.stage)
+        self.sweep_context, self.inputs, self.timings = sweep_context, inputs, cache(timings.of)
+        self.stored = cache(sweep_context.store.stage)
         self.done_labels = {(r.axes["seed"], use.label) for r in done for use in r.stages}
 
     @property
     def has_stages(self) -> bool:
         """If not, the trainable does its work itself, and to call it would be to run it."""
-        modules = self.job.sources.syntax(self.job.trainable.partition(":")[0])
+        modules = self.sweep_context.snapshot.syntax(
+            self.sweep_context.trainable.partition(":")[0]
+        )
         loaded = [sys.modules[name] for name in modules if name in sys.modules]
         return any(isinstance(v, Stage) for module in loaded for v in vars(module).values())
 
@@ -78,14 +80,14 @@ class DryRun:
         for trial in trials:
             context = _Steps(self, walk, trial, costly)
             try:
-                call_trainable(self.job, trial, context, self.open_blob)
+                call_trainable(self.sweep_context, trial, context, self.open_blob)
             except (_Lost, Exception):  # Stand-ins need not suit a trainable's arithmetic.
                 walk.cut_short.add(context.latest)
             walk.chains.append(context.chain)
         return walk
 
     def open_blob(self, name: str) -> Blob[Any]:
-        return self.inputs.get(name) or self.job.store.blob(name)
+        return self.inputs.get(name) or self.sweep_context.store.blob(name)
 
     def example(self, stage: Stage[..., Any]) -> StageRecord | None:
         """The stage's latest stored result, whatever its arguments were."""
@@ -106,7 +108,10 @@ class _Steps(Context):
         self.calls += 1
         if self.calls > MOST_CALLS:
             raise _Lost
-        call, label = rehearsal.job.call(stage, arguments, self.trial.id), self.labels.next(stage)
+        call, label = (
+            rehearsal.sweep_context.call(stage, arguments, self.trial.id),
+            self.labels.next(stage),
+        )
         doubtful = self.costly and self.grounds and stage.on != "cpu"
         if not doubtful and (stored := rehearsal.stored(call.key)):
             if not self.grounds:
@@ -123,7 +128,7 @@ class _Steps(Context):
         if self.costly or not may_be_stored:
             self.chain.append(key)
             if key not in walk.needs:
-                load = rehearsal.job.load(call, sketch, self.trial.setting)
+                load = rehearsal.sweep_context.load(call, sketch, self.trial.setting)
                 walk.needs[key] = Need(stage, load, sketch is not None)
         return self._stand_in(call, key, label, sketch)
 

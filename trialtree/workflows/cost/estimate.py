@@ -82,18 +82,18 @@ def estimate(
     def span(a: float, b: float, bounded: bool) -> Range:
         return Range(min(a, b) if bounded else a, max(a, b) if bounded else None)
 
-    slot = plans[0].slot
+    group_spec = plans[0].group_spec
     result.stages = span(len(thrifty.needs), len(costly.needs), counted)
     result.training_stages = span(low.training, high.training, counted)
     result.disk_bytes = span(low.size, high.size, timed)
     result.worker_seconds = span(low.seconds, high.seconds, timed)
     # Graham's bound: workers that never idle while a stage waits are done by then.
-    longest = high.seconds / slot.capacity + high.chain * (1 - 1 / slot.capacity)
-    result.seconds = span(max(low.seconds / slot.capacity, low.chain), longest, timed)
-    if slot.gpus:
-        groups = min(slot.capacity, len(certain + possible))
+    longest = high.seconds / group_spec.capacity + high.chain * (1 - 1 / group_spec.capacity)
+    result.seconds = span(max(low.seconds / group_spec.capacity, low.chain), longest, timed)
+    if group_spec.gpus:
+        groups = min(group_spec.capacity, len(certain + possible))
         result.gpu_hours = span(low.seconds, longest * groups, timed)
-        result.gpu_hours = result.gpu_hours.times(slot.workers * slot.gpus / 3600)
+        result.gpu_hours = result.gpu_hours.times(group_spec.workers * group_spec.gpus / 3600)
     return result
 
 

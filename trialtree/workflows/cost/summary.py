@@ -20,7 +20,7 @@ MOST_REASONS = 5
 @dataclass(frozen=True)
 class CostSummary:
     cost: Estimate
-    slot: WorkerGroupSpec
+    group_spec: WorkerGroupSpec
     price: Range | None
     remarks: list[str]
 
@@ -48,19 +48,21 @@ class CostSummary:
         }
 
     def text(self) -> str:
-        cost, slot = self.cost, self.slot
+        cost, group_spec = self.cost, self.group_spec
         to_run = cost.trials - cost.stored_trials
         rows = [("Trials", f"{cost.trials:,}: {cost.stored_trials:,} stored, {to_run:,} to run")]
         stages = f"{cost.stored_stages:,} stored, {_span(cost.stages, _count)} to run"
         if cost.stages.high == 0:
             rows.append(("Stages", stages))
         else:
-            groups = f"{slot.capacity} worker group{'s' * (slot.capacity > 1)}"
-            price = "give --price, for an hour of " + ("one GPU" if slot.gpus else "this machine")
+            groups = f"{group_spec.capacity} worker group{'s' * (group_spec.capacity > 1)}"
+            price = "give --price, for an hour of " + (
+                "one GPU" if group_spec.gpus else "this machine"
+            )
             rows += [
                 ("Stages", f"{stages}; training: {_span(cost.training_stages, _count)}"),
                 ("Time", f"{_span(cost.seconds, duration)} ({groups}, start-up not counted)"),
-                ("GPU-hours", _span(cost.gpu_hours, _amount) if slot.gpus else "none"),
+                ("GPU-hours", _span(cost.gpu_hours, _amount) if group_spec.gpus else "none"),
                 ("Disk", _span(cost.disk_bytes, size)),
                 ("Price", _span(self.price, "{:,.2f}".format) if self.price else price),
             ]
@@ -72,7 +74,7 @@ class CostSummary:
         return "\n".join(["Plan", *lines, *(f"  {remark}" for remark in self.remarks)])
 
 
-def outlook(
+def cost_summary(
     plan: Plan, search: "Searcher | None", store: Store, price: float | None
 ) -> CostSummary:
     cost, remarks = (
@@ -92,14 +94,16 @@ def outlook(
         )
     if cost.from_smoke:
         remarks.append("Some times are scaled up from a smoke run, and are rough.")
-    hours = cost.gpu_hours if plan.slot.gpus else cost.seconds.times(1 / 3600)
-    return CostSummary(cost, plan.slot, None if price is None else hours.times(price), remarks)
+    hours = cost.gpu_hours if plan.group_spec.gpus else cost.seconds.times(1 / 3600)
+    return CostSummary(
+        cost, plan.group_spec, None if price is None else hours.times(price), remarks
+    )
 
 
 def _of_search(search: "Searcher", store: Store) -> tuple[Estimate, list[str]]:
     from trialtree.search import confirmation
 
-    trials, spec, plans = search.outlook(), search.spec, [search.plan]
+    trials, spec, plans = search.expected_trials()(), search.spec, [search.plan]
     points = sum(branch.budget for branch in search.branches.values())
     remarks = [f"A {spec.sampler} search of {points:,} points, in {len(trials):,} trials."]
     perhaps = []
