@@ -1,7 +1,7 @@
 description: Two-stage BART on concept sets of size 3, 4 and 5 in turn (Table 3)
 trainable: trainables.commongen:run
 config:
-  data: {continual: {}}  # The split of Table 9.
+  data: {continual: {}}  # The default split is that of Table 9.
 variants:
   ours: {}
   no_mask: {masks: none}
@@ -66,7 +66,7 @@ profiles:
       data: {valid_sets: 32, test_sets: 100}
       n: 256
       pretrain_on: sampled
-      # The paper's 1e-7 goes with 21,000 steps; in a few dozen it would change nothing.
+      # The paper's rate of 1e-7 is for 21,000 steps. In a few dozen it would change nothing.
       pretraining: {optimiser: {lr: 1.0e-5}, epochs: 2, batch_size: 16}
       finetuning: {epochs: 2, batch_size: 16, warmup_steps: 6}
       decoding: {max_tokens: 32, batch_size: 16}

@@ -1,7 +1,8 @@
 description: Two-stage BART and its ablations on 16, 32 and 64 examples (Table 7)
 trainable: trainables.commongen:run
 config:
-  # The paper gives only the rate. Its 10,000 warm-up steps can't apply to 1 or 2 steps an epoch.
+  # For few-shot runs the paper gives only the learning rate. Its 10,000 warm-up steps cannot
+  # apply, because an epoch has only 1 or 2 steps.
   finetuning: {epochs: 100, warmup_steps: 0}
   validate_every: 10
 variants:
@@ -54,7 +55,7 @@ profiles:
       model: facebook/bart-base
       data: {valid_sets: 64, test_sets: 200}
       pretrain_on: sampled
-      # The paper's 1e-7 goes with 21,000 steps; in a few dozen it would change nothing.
+      # The paper's rate of 1e-7 is for 21,000 steps. In a few dozen it would change nothing.
       pretraining: {optimiser: {lr: 1.0e-5}, epochs: 10, batch_size: 16}
       finetuning: {epochs: 20, batch_size: 16}
       decoding: {max_tokens: 32, batch_size: 16}

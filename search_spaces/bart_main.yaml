@@ -3,7 +3,7 @@ trainable: trainables.commongen:run
 variants:
   ours: {}
   bart: {pretrain: false, masks: none}
-  # The paper gives no sizes for these two.
+  # The paper gives no model sizes for GPT-2 and T5.
   gpt2: {pretrain: false, masks: none, model: openai-community/gpt2-medium}
   t5: {pretrain: false, masks: none, model: google-t5/t5-large}
 seeds: [1, 2, 3]
@@ -23,7 +23,7 @@ table:
       CALM: {bleu_4: 29.50, meteor: 31.90, cider: 15.61, spice: 33.20}
       EKI-out: {rouge_2: 24.36, rouge_l: 45.42, bleu_3: 42.90, bleu_4: 32.10, meteor: 32.00, cider: 16.80, spice: 32.50}
       Two-stage BART: {rouge_2: 24.17, rouge_l: 44.89, bleu_3: 43.31, bleu_4: 32.49, meteor: 32.50, cider: 17.10, spice: 32.81}
-claims:  # Against the baselines that run here.
+claims:  # These compare only the variants above, not the published systems.
   Two-stage BART has the best BLEU-4: {better: ours, metric: bleu_4}
   Two-stage BART has the best METEOR: {better: ours, metric: meteor}
   Two-stage BART has the best CIDEr: {better: ours, metric: cider}
@@ -49,7 +49,7 @@ profiles:
       data: {valid_sets: 64, test_sets: 200}
       n: 512
       pretrain_on: sampled
-      # The paper's 1e-7 goes with 21,000 steps; in a few dozen it would change nothing.
+      # The paper's rate of 1e-7 is for 21,000 steps. In a few dozen it would change nothing.
       pretraining: {optimiser: {lr: 1.0e-5}, epochs: 2, batch_size: 16}
       finetuning: {epochs: 2, batch_size: 16, warmup_steps: 6}
       decoding: {max_tokens: 32, batch_size: 16}

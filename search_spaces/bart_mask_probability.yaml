@@ -41,7 +41,7 @@ profiles:
       data: {valid_sets: 64, test_sets: 200}
       n: 512
       pretrain_on: sampled
-      # The paper's 1e-7 goes with 21,000 steps; in a few dozen it would change nothing.
+      # The paper's rate of 1e-7 is for 21,000 steps. In a few dozen it would change nothing.
       pretraining: {optimiser: {lr: 1.0e-5}, epochs: 2, batch_size: 16}
       finetuning: {epochs: 2, batch_size: 16, warmup_steps: 6}
       decoding: {max_tokens: 32, batch_size: 16}

@@ -7,7 +7,7 @@ search:
   sampler: tpe
   trials: 40
   metric: valid/bleu_4
-  space:  # Stage one has few values, so that points can share it.
+  space:  # Stage one's parameters have few values, so that points can share that stage.
     mask_probability: [0.2, 0.4, 0.5, 0.6, 0.8]
     pretraining.epochs: [5, 10]
     finetuning.epochs: {low: 5, high: 15}
@@ -48,7 +48,7 @@ profiles:
       data: {valid_sets: 64, test_sets: 200}
       n: 256
       pretrain_on: sampled
-      # The paper's 1e-7 goes with 21,000 steps; in a few dozen it would change nothing.
+      # The paper's rate of 1e-7 is for 21,000 steps. In a few dozen it would change nothing.
       pretraining: {optimiser: {lr: 1.0e-5}, epochs: 2, batch_size: 16}
       finetuning: {epochs: 2, batch_size: 16, warmup_steps: 6}
       decoding: {max_tokens: 32, batch_size: 16}

@@ -10,7 +10,7 @@ from trialtree import Setup
 
 @pytest.fixture
 def setup(tmp_path):
-    """The synthetic data, laid out as CommonGen's files."""
+    """Return a setup whose data folder holds the synthetic data, laid out as CommonGen's files."""
     folder = tmp_path / "data" / "commongen"
     folder.mkdir(parents=True)
     for name, split in synthetic.splits().items():
@@ -38,7 +38,7 @@ def spacy_model():
 
 @pytest.fixture
 def save_model(tmp_path):
-    """Saves a tiny untrained model as a user's checkpoint, and returns its folder."""
+    """Return a function that saves a tiny untrained checkpoint and returns its folder."""
 
     def save(family, **generation):
         import torch

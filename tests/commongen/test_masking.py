@@ -35,7 +35,7 @@ def test_independent_masking_varies_the_count_as_a_binomial_does():
 
 
 @given(sentences, probabilities, seeds)
-def test_the_authors_switch_masks_a_fixed_count(words, p, seed):
+def test_fixed_count_masks_an_exact_number_of_words(words, p, seed):
     pieces = corrupt(words, Corruption(p, "fixed_count"), Random(seed))
     assert len(unmasked(pieces)) == len(words) - math.floor(p * len(words))
 
@@ -63,7 +63,7 @@ def test_the_other_words_are_a_permutation(words, p, selection, single_mask, see
     assert sorted(unmasked(pieces)) == sorted(w for i, w in enumerate(words) if i not in selected)
 
 
-def test_every_order_of_the_words_is_as_likely():
+def test_every_order_of_the_words_is_equally_likely():
     rng = Random(0)
     orders = Counter(tuple(corrupt("abc", Corruption(0), rng)) for _ in range(6000))
     assert len(orders) == 6

@@ -24,8 +24,9 @@ def test_the_official_bart_outputs_get_the_papers_bart_row(data_dir, tmp_path, j
         assert scores[name] == pytest.approx(value, abs=0.25)
 
 
-def test_rouge_holds_each_line_to_its_own_reference():
-    # Line 2, stemmed, shares "dog run" with a prediction of six words: F1 is 1/2, of bigrams 1/3.
+def test_rouge_scores_each_line_against_its_own_reference():
+    # After stemming, line 2 shares "dog run" with a prediction of six words. Its F1 is therefore
+    # 1/2 for ROUGE-L and 1/3 for ROUGE-2.
     assert official.compute("rouge", "", EXACT, SETS) == pytest.approx(
         {"rouge_l": 100 * (2 + 1 / 2) / 3, "rouge_2": 100 * (2 + 1 / 3) / 3}
     )
@@ -59,7 +60,7 @@ def test_empty_predictions_score_zero(metric):
     assert max(official.compute(metric, "", [""] * 3, SETS).values()) == pytest.approx(0, abs=1e-6)
 
 
-def test_meteor_stays_warm_and_in_step_through_odd_text(java):
+def test_meteor_keeps_its_process_and_stays_in_sync_on_odd_text(java):
     assert official.compute("meteor", "", EXACT, SETS)["meteor"] == pytest.approx(100)
     process = meteor.SERVER.process
     assert official.compute("meteor", "", [""] * 3, SETS)["meteor"] == 0
@@ -86,15 +87,15 @@ def test_evaluate_loads_a_metric_from_its_file(tmp_path, monkeypatch):
     assert scores["bleu_4"] == pytest.approx(100)
 
 
-def test_metrics_that_cannot_run_are_missing_with_their_mend(setup, no_java, monkeypatch):
+def test_metrics_that_cannot_run_are_missing_and_name_the_fix(setup, no_java, monkeypatch):
     monkeypatch.setattr(toolkit, "_lemmatiser", lambda: None)
     with pytest.warns(UserWarning, match="is missing") as caught:
         scores = commands.score(sentences(synthetic.splits()["valid"].sets), "valid", setup)
     assert [name for name in scores if scores[name] is None] == ["meteor", "spice", "coverage"]
     assert scores["rouge_l"] == pytest.approx(100)
-    said = " ".join(str(warning.message) for warning in caught)
-    assert "default-jre-headless" in said
-    assert "spacy download en_core_web_sm" in said
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "default-jre-headless" in messages
+    assert "spacy download en_core_web_sm" in messages
 
 
 def test_predictions_of_the_wrong_length_are_refused_with_both_counts(setup):

@@ -41,7 +41,9 @@ def test_the_sheet_is_blind_shuffled_and_unrated(tmp_path):
     ("encoding", "delimiter", "five"),
     [("utf-8-sig", ",", "5"), ("cp1252", ";", "5,0"), ("utf-16", "\t", " 5.0 ")],
 )
-def test_sheets_come_back_as_spreadsheets_save_them(tmp_path, encoding, delimiter, five):
+def test_sheets_are_read_in_the_formats_that_spreadsheets_save(
+    tmp_path, encoding, delimiter, five
+):
     ratings.export_sheet([GOOD, POOR], tmp_path / "sheet.csv")
     header, *rows = read(tmp_path / "sheet.csv")
     paths = [str(tmp_path / "first.csv"), str(tmp_path / "second.csv")]

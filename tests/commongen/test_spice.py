@@ -1,4 +1,4 @@
-"""The wrapper's two sides. The score itself needs CoreNLP, which these tests do without."""
+"""Tests of the SPICE wrapper's input and output. The score needs CoreNLP, so it is untested."""
 
 import json
 import sys
@@ -21,7 +21,7 @@ SETS = [
 ]
 LINES = ["The dog runs.", "The dog runs.", "A cat."]
 
-STAND_IN = """\
+FAKE_JAVA = """\
 import json, pathlib, sys
 arguments = sys.argv[1:]
 if arguments == ["-version"]:
@@ -43,7 +43,7 @@ def test_what_the_jar_is_given_and_how_its_answer_is_read(
     tmp_path, monkeypatch, version, expected
 ):
     program = tmp_path / "java"
-    program.write_text(f"#!{sys.executable}\n{STAND_IN.replace('VERSION', version)}")
+    program.write_text(f"#!{sys.executable}\n{FAKE_JAVA.replace('VERSION', version)}")
     program.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
 
@@ -64,7 +64,7 @@ def bare_pycocoevalcap():
         pytest.skip("pycocoevalcap already holds CoreNLP")
 
 
-def test_the_real_jar_starts_and_fails_only_for_want_of_corenlp(
+def test_the_real_jar_starts_and_fails_only_because_corenlp_is_missing(
     tmp_path, java, bare_pycocoevalcap
 ):
     with pytest.raises(RuntimeError, match=r"(?s)SPICE failed.*edu.stanford.nlp"):

@@ -1,4 +1,4 @@
-"""Whole trials in this process, with stages remembered by their arguments as in a sweep."""
+"""Tests of whole trials in this process, with stages cached by their arguments as in a sweep."""
 
 import json
 from collections import Counter
@@ -27,7 +27,9 @@ DEMO = {
 QUICK = {"finetuning": {"epochs": 1}}
 
 
-class Memory(Context):
+class CachingContext(Context):
+    """A context that caches stage results in a dict and records which stages ran."""
+
     def __init__(self, results):
         self.results, self.ran, self.arguments, self.artifacts = results, Counter(), {}, {}
 
@@ -54,14 +56,14 @@ def trial(setup, warm_ups):
 
     def trial(changes, metrics=("rouge",)):
         config = CommonGenTrial(**merge(DEMO, changes))
-        prepared, memory = config.prepare(setup), Memory(results)
-        with memory.installed():
+        prepared, context = config.prepare(setup), CachingContext(results)
+        with context.installed():
             inputs = replace(prepared.inputs, metrics=dict.fromkeys(metrics, ""))
-            memory.metrics = run(config, 1, inputs)
-        memory.notes = " ".join(prepared.notes)
-        if memory.ran["warm_up"]:
+            context.metrics = run(config, 1, inputs)
+        context.notes = " ".join(prepared.notes)
+        if context.ran["warm_up"]:
             warm_ups.update([next(iter(results.items()))])
-        return memory
+        return context
 
     trial.forget = lambda: (results.clear(), results.update(warm_ups))
     return trial
@@ -114,7 +116,7 @@ def test_the_best_epoch_is_kept_rather_than_the_last(trial, monkeypatch):
     assert best.arguments["predict"]["weights"] == second.arguments["predict"]["weights"]
 
 
-def test_a_metric_that_can_run_later_is_all_that_runs(trial):
+def test_a_rerun_computes_only_the_newly_available_metric(trial):
     assert trial(QUICK).metrics["test/bleu_4"] is None
     later = trial(QUICK, metrics=("rouge", "bleu"))
     assert later.ran == {"score": 1}

@@ -51,7 +51,7 @@ def test_each_family_learns_and_decodes_alike_batched_or_singly(family):
 
 
 @pytest.mark.parametrize("family", ["bart", "t5", "gpt2"])
-def test_cut_sentences_keep_their_end_token(family):
+def test_truncated_sentences_keep_their_end_token(family):
     writer = untrained(family)
     [target] = writer.encode_targets(TARGETS[:1], 4)
     assert (len(target), target[-1]) == (4, writer.eos)

@@ -1,4 +1,4 @@
-"""Which model a trial starts from. Naming one imports no torch."""
+"""Descriptions of the model that a trial starts from. This module does not import torch."""
 
 from dataclasses import dataclass
 from typing import Literal

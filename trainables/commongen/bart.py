@@ -1,4 +1,8 @@
-"""BART's training pass. transformers' own can't skip padding, and reads its masks from the GPU."""
+"""A faster training pass for BART.
+
+The forward pass in transformers cannot skip padding, and it copies its masks from the GPU to the
+host.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +19,7 @@ Layout = Packing | NoPacking
 
 
 def is_plain_bart(model: Any) -> bool:
-    """Whether `summed_loss` computes what the model's own forward pass does."""
+    """Return whether the model is a BART without LayerDrop, as `summed_loss` requires."""
     config = model.config
     return config.model_type == "bart" and not (
         config.encoder_layerdrop or config.decoder_layerdrop
@@ -25,7 +29,11 @@ def is_plain_bart(model: Any) -> bool:
 def summed_loss(
     model: Any, pairs: Sequence[tuple[list[int], list[int]]], graphs: LossGraphs | None, pack: bool
 ) -> Tensor:
-    """The negative log-likelihood of all target tokens."""
+    """Return the negative log-likelihood of the targets, summed over their tokens.
+
+    With `pack`, only attention sees padding. With `graphs`, rows are padded to one of a few
+    lengths, and the pass is replayed as a CUDA graph.
+    """
     sources, targets = zip(*pairs, strict=True)
     source, target = (
         Packing.of([len(row) for row in rows], model.device) if pack else NoPacking()
@@ -43,7 +51,7 @@ def summed_loss(
 
     def loss(ids: Tensor, mask: Tensor, labels: Tensor, labelled: Tensor) -> Tensor:
         shifted = model.prepare_decoder_input_ids_from_labels(labels)
-        hidden = _states(model, ids, mask.bool(), shifted, source, target).flatten(0, 1)
+        hidden = _decoder_states(model, ids, mask.bool(), shifted, source, target).flatten(0, 1)
         labels, weights = target.pack(labels).flatten(), target.pack(labelled).flatten().float()
         return weighted_nll(hidden, model.lm_head.weight, labels, weights, model.final_logits_bias)
 
@@ -51,58 +59,70 @@ def summed_loss(
     return loss(*inputs) if graphs is None else graphs.loss("bart", loss, inputs)
 
 
-def _states(
+def _decoder_states(
     model: Any, sources: Tensor, mask: Tensor, shifted: Tensor, source: Layout, target: Layout
 ) -> Tensor:
-    """The decoder's last, in the layout `target`. `mask` marks the tokens of `sources`."""
+    """Return the decoder's last hidden states, in the layout `target`.
+
+    `mask` is true where `sources` has a token and false where it has padding.
+    """
     encoder, decoder = model.get_encoder(), model.get_decoder()
     mask = mask[:, None, None]
 
-    read = _embedded(encoder, sources, source)
+    encoded = _embed(encoder, sources, source)
     for layer in encoder.layers:
-        attended = _attention(layer.self_attn, read, source, read, source, mask)
-        read = _feed_forward(layer, _add(layer, layer.self_attn_layer_norm, read, attended))
+        attended = _attention(layer.self_attn, encoded, source, encoded, source, mask)
+        encoded = _feed_forward(
+            layer, _add_and_norm(layer, layer.self_attn_layer_norm, encoded, attended)
+        )
 
-    hidden = _embedded(decoder, shifted, target)
+    hidden = _embed(decoder, shifted, target)
     for layer in decoder.layers:
         attended = _attention(layer.self_attn, hidden, target, hidden, target, None)
-        hidden = _add(layer, layer.self_attn_layer_norm, hidden, attended)
-        attended = _attention(layer.encoder_attn, hidden, target, read, source, mask)
-        hidden = _feed_forward(layer, _add(layer, layer.encoder_attn_layer_norm, hidden, attended))
+        hidden = _add_and_norm(layer, layer.self_attn_layer_norm, hidden, attended)
+        attended = _attention(layer.encoder_attn, hidden, target, encoded, source, mask)
+        hidden = _feed_forward(
+            layer, _add_and_norm(layer, layer.encoder_attn_layer_norm, hidden, attended)
+        )
     return hidden
 
 
-def _embedded(stack: Any, ids: Tensor, layout: Layout) -> Tensor:
+def _embed(stack: Any, ids: Tensor, layout: Layout) -> Tensor:
     hidden = layout.pack(stack.embed_tokens(ids) + stack.embed_positions(ids))
     return dropout(stack.layernorm_embedding(hidden), stack.dropout, stack.training)
 
 
 def _attention(
-    module: Any, asking: Tensor, queries: Layout, asked: Tensor, keys: Layout, mask: Tensor | None
+    module: Any,
+    query_states: Tensor,
+    query_layout: Layout,
+    key_states: Tensor,
+    key_layout: Layout,
+    mask: Tensor | None,
 ) -> Tensor:
-    """Causal where there is no mask."""
+    """Apply multi-head attention, which is causal if `mask` is None."""
 
-    def heads(states: Tensor, layout: Layout) -> Tensor:
+    def split_heads(states: Tensor, layout: Layout) -> Tensor:
         return layout.unpack(states).unflatten(-1, (module.num_heads, -1)).transpose(1, 2)
 
     mixed = scaled_dot_product_attention(
-        heads(module.q_proj(asking), queries),
-        heads(module.k_proj(asked), keys),
-        heads(module.v_proj(asked), keys),
+        split_heads(module.q_proj(query_states), query_layout),
+        split_heads(module.k_proj(key_states), key_layout),
+        split_heads(module.v_proj(key_states), key_layout),
         attn_mask=mask,
         dropout_p=module.dropout if module.training else 0.0,
         is_causal=mask is None,
     )
-    output: Tensor = module.out_proj(queries.pack(mixed.transpose(1, 2).flatten(2)))
+    output: Tensor = module.out_proj(query_layout.pack(mixed.transpose(1, 2).flatten(2)))
     return output
 
 
 def _feed_forward(layer: Any, hidden: Tensor) -> Tensor:
     wide = layer.activation_fn(layer.fc1(hidden))
     update = layer.fc2(dropout(wide, layer.activation_dropout, layer.training))
-    return _add(layer, layer.final_layer_norm, hidden, update)
+    return _add_and_norm(layer, layer.final_layer_norm, hidden, update)
 
 
-def _add(layer: Any, norm: Any, hidden: Tensor, update: Tensor) -> Tensor:
+def _add_and_norm(layer: Any, norm: Any, hidden: Tensor, update: Tensor) -> Tensor:
     output: Tensor = norm(hidden + dropout(update, layer.dropout, layer.training))
     return output

@@ -1,4 +1,4 @@
-"""What `trialtree data` and `trialtree score` do for CommonGen."""
+"""The CommonGen part of `trialtree data` and `trialtree score`."""
 
 import warnings
 from dataclasses import replace
@@ -12,7 +12,7 @@ from trialtree import InputError, Setup
 
 
 def describe(setup: Setup) -> dict[str, Any]:
-    """Fetch and check the data. Returns its sizes and checksums, and the metrics it lacks."""
+    """Fetch and check the data, and return its sizes, checksums and notes on missing metrics."""
     splits = corpus.load(setup)
     return {
         "task": "commongen",
@@ -25,9 +25,12 @@ def describe(setup: Setup) -> dict[str, Any]:
 
 
 def score(predictions: list[str], split: str, setup: Setup) -> dict[str, float | None]:
-    """The official metrics for one prediction per row. One that can't run warns and is None."""
+    """Return the official metrics, given one prediction per row.
+
+    A metric that cannot run on this machine gives a warning, and its score is None.
+    """
     if split not in ("valid", "test"):
-        raise InputError(f"CommonGen is scored on 'valid' or 'test', not on {split!r}.")
+        raise InputError(f"CommonGen can be scored on 'valid' or 'test', not on {split!r}.")
     data = corpus.load(setup, (split,))[split]
     if not data.has_references:
         raise InputError(
@@ -52,7 +55,10 @@ def score(predictions: list[str], split: str, setup: Setup) -> dict[str, float |
 
 
 def fetch_corenlp(setup: Setup) -> dict[str, Any]:
-    """Download what SPICE needs unless it is here: into the home, never the data folder."""
+    """Download CoreNLP for SPICE if it is absent, and return its folder and any notes.
+
+    The download goes into the home, never into the data folder.
+    """
     if toolkit.find_corenlp(setup) is None:
         files.locate(toolkit.CORENLP, replace(setup, data_dir=None))
     return {

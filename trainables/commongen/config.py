@@ -12,47 +12,67 @@ from trialtree import Config
 
 
 class Pretraining(Training):
+    """The training settings of stage one."""
+
     optimiser: AdamW = AdamW(lr=1e-7)
 
 
 class Finetuning(Training):
+    """The training settings of stage two."""
+
     optimiser: AdamW = AdamW(lr=2e-5)
     warmup_steps: NonNegativeInt = 10_000
 
 
 class CommonGenConfig(Config):
-    """Two-stage BART, its ablations, and plain fine-tuning."""
+    """The settings of two-stage BART, its ablations and plain fine-tuning."""
 
     model: str = "facebook/bart-large"
-    """A BART, T5 or GPT-2 on the Hub or in a folder; or tiny-bart, tiny-t5 or tiny-gpt2."""
+    """The Hub id or folder of a BART, T5 or GPT-2, or one of tiny-bart, tiny-t5 and tiny-gpt2."""
     data: Data = Data()
+    """The data to train and score on."""
     n: PositiveInt | None = None
-    """Fine-tune on this many rows, drawn by the seed; in a continual run, of each size."""
+    """The number of rows to fine-tune on, drawn by the seed, or null for all rows.
+
+    A continual run draws this many rows of each size.
+    """
 
     pretrain: bool = True
     """Whether stage one runs."""
     pretrain_on: Literal["all", "sampled"] = "all"
-    """Stage one sees all training sentences, or only those that stage two is given."""
+    """Whether stage one sees all training sentences, or only those sampled for stage two."""
     mask_probability: float = Field(default=0.5, ge=0, le=1)
+    """The probability that stage one masks a word."""
     masking: Selection = "independent"
-    """Mask each word independently, or a fixed count of them as the authors' code does."""
+    """Whether to mask each word independently, or a fixed count as the authors' code does."""
     pretraining: Pretraining = Pretraining()
+    """The training settings of stage one."""
 
     masks: Layout = "around"
-    """Where stage two's masks go. "before" lacks the last, as in the authors' code. "random" is
-    the paper's Random Mask, and applies to both stages."""
+    """Where the masks go in the input of stage two.
+
+    "around" puts one before each concept and one at the end. "before" omits the last one, as the
+    authors' code does. "none" uses no masks. "random" is the paper's Random Mask, which applies to
+    both stages.
+    """
     finetuning: Finetuning = Finetuning()
+    """The training settings of stage two."""
     validate_every: PositiveInt = 1
-    """Epochs between the validations that select the weights."""
+    """The number of epochs between validations. The weights that validate best are kept."""
 
     decoding: Decoding = Decoding()
+    """The beam search settings, for both validation and scoring."""
     engine: Engine = Engine()
+    """The DeepSpeed, precision and speed settings."""
     ratings: tuple[str, ...] | None = None
-    """Paths of filled-in rating sheets. With a list, even an empty one, `human` is reported."""
+    """The paths of filled-in rating sheets. Any list, even an empty one, reports `human`."""
 
     def shortened(self) -> Self:
-        """Without `n`, since a smoke run keeps few rows anyway, and without a warm-up, in which
-        the rate would never reach a value that diverges."""
+        """Return the config for a smoke run, which trains each stage for one epoch.
+
+        `n` is unset because a smoke run keeps few rows anyway. The warm-up is removed because it
+        would hide a learning rate at which training diverges.
+        """
         short = {"epochs": 1, "warmup_steps": 0}
         stages = {name: getattr(self, name) for name in ("pretraining", "finetuning")}
         changes = {name: stage.model_copy(update=short) for name, stage in stages.items()}

@@ -1,4 +1,4 @@
-"""CommonGen's files: parallel lines of concepts and references, one line per reference."""
+"""Loading of CommonGen's files: parallel lines of concepts and references, one per reference."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -26,20 +26,23 @@ FILES = {
         "test_src": "5654cd17947d236ee372ee51ae263991b0c381e3fd5ef58df9ac2a50a8768127",
     }.items()
 }
-# CommonGen's authors withhold these, so the file has no address and is only ever looked for.
+# CommonGen's authors withhold the test references, so this file has no URL. It is used only if
+# the user supplies it.
 TEST_REFERENCES = files.DataFile("commongen/test_trg.txt", url="")
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """The concept sets of the training, validation or test split."""
+
     sets: list[ConceptSet]
     has_references: bool = True
     checksums: tuple[tuple[str, str], ...] = ()
-    """Each file's place in the data folder, and its SHA-256."""
+    """Each file's path in the data folder, and its SHA-256."""
 
 
 def load(setup: Setup, splits: tuple[str, ...] = SPLITS) -> dict[str, Split]:
-    """The named splits, downloaded if the user gave no data folder."""
+    """Load the named splits. Missing files are downloaded unless the user gave a data folder."""
     names = [name for name in FILES if name.split("_")[0] in splits]
     paths = dict(zip(names, files.locate([FILES[name] for name in names], setup), strict=True))
     if "test" in splits and (found := files.find(TEST_REFERENCES, setup)):
@@ -60,6 +63,7 @@ def load(setup: Setup, splits: tuple[str, ...] = SPLITS) -> dict[str, Split]:
 
 @cache
 def _read(source: Path, target: Path | None, checksums: tuple[tuple[str, str], ...]) -> Split:
+    """Parse a split. `checksums` is part of the cache key, so a changed file is read again."""
     concepts = _lines(source)
     references = _lines(target) if target else [""] * len(concepts)
     if len(references) != len(concepts):
@@ -67,7 +71,7 @@ def _read(source: Path, target: Path | None, checksums: tuple[tuple[str, str], .
             f"{source} has {len(concepts):,} lines but {target} has {len(references):,}. "
             "They must be parallel, with one line per reference."
         )
-    # The published counts of concept sets are of runs of equal lines, not of distinct lines.
+    # The published sizes count each run of equal lines as a concept set, not each distinct line.
     runs = groupby(zip(concepts, references, strict=True), key=lambda row: row[0].split())
     sets = [ConceptSet(concepts=key, references=[row[1] for row in run]) for key, run in runs]
     return Split(sets, target is not None, checksums)

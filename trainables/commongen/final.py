@@ -1,4 +1,4 @@
-"""What a CommonGen trial keeps of its model. Nothing here imports torch."""
+"""The model that a CommonGen trial keeps. This module does not import torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ HANDLER = "trainables.commongen.handler"
 
 @dataclass(frozen=True)
 class Final:
-    """The weights that the last fine-tuning selected, and how the trial decoded with them."""
+    """The weights selected in the last round of fine-tuning, and the settings for decoding."""
 
     backbone: Backbone
     weights: Blob[dict[str, Any]]
@@ -29,5 +29,5 @@ class Final:
 
 
 def fixed_prompt(concepts: Sequence[str], layout: Layout, seed: int) -> str:
-    """For evaluation, where a random mask's place depends only on the seed and the concepts."""
+    """Return the prompt for evaluation. A random mask depends only on the seed and concepts."""
     return prompt(concepts, layout, Random(derive(seed, "prompt", *concepts)))

@@ -1,4 +1,4 @@
-"""Epochs of text pairs on the DeepSpeed loop: what the training stages have in common."""
+"""The loop that all training stages share: epochs of text pairs, trained with DeepSpeed."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,11 @@ from trainables.training.config import Engine
 
 
 def rate(step: int, warmup: int, total: int) -> float:
-    """The factor on the learning rate, for steps counted from 0."""
+    """Return the learning rate's multiplier at `step`, which counts from 0.
+
+    It rises linearly for `warmup` steps and then falls linearly to zero. It is constant if
+    `warmup` is 0.
+    """
     if warmup == 0:
         return 1.0
     return step / warmup if step < warmup else (total - step) / (total - warmup)
@@ -32,9 +36,11 @@ def fit(
     after_epoch: Callable[[int], None] = lambda epoch: None,
     memory: dict[str, Any] | None = None,
 ) -> None:
-    """Teach `writer` to turn sources, which are drawn anew for each epoch, into `targets`.
+    """Train `writer` to produce `targets` from sources that are redrawn for each epoch.
 
-    The order of rows has its own random stream, so variants with one seed see the same batches.
+    The rows are shuffled by a separate random stream, so variants with the same seed see the same
+    batches. `after_epoch` is called with the number of finished epochs. `memory` is saved and
+    restored with the checkpoints.
     """
     encoded = writer.encode_targets(targets, training.target_tokens)
     per_epoch = math.ceil(len(targets) / training.batch_size)
@@ -64,7 +70,7 @@ def fit(
 
 
 def batch_loss(writer: Writer, batch: Sequence[Pair], shard: loop.Shard) -> Tensor:
-    """The shard's part of the batch's mean loss per token."""
+    """Return this shard's contribution to the batch's mean loss per token."""
     rows, factor = shard.take(batch)
     summed = writer.summed_loss(rows, shard.graphs, shard.pack)
     return summed * factor / sum(len(target) for _, target in batch)

@@ -1,4 +1,4 @@
-"""What `trialtree generate` and `trialtree export` do with a CommonGen model."""
+"""The CommonGen handler for `trialtree generate` and `trialtree export`."""
 
 import warnings
 from pathlib import Path
@@ -14,7 +14,8 @@ from trialtree import Blob, InputError
 CARD = """\
 # A CommonGen model
 
-It writes a sentence with the given concepts. `generation_config.json` holds the trial's decoding.
+This model writes a sentence that uses the given concepts. `generation_config.json` holds the
+trial's decoding settings.
 
 ```python
 from transformers import AutoTokenizer, {auto}
@@ -29,13 +30,14 @@ print(tokenizer.decode(output, skip_special_tokens=True).strip())
 
 
 def generate(model: Final, inputs: list[str]) -> list[str]:
-    """Each input is concepts, between spaces or commas."""
+    """Return a sentence for each input, which lists concepts separated by spaces or commas."""
     sets = [text.replace(",", " ").split() for text in inputs]
     if isinstance(model.backbone, Tiny):
         known = model.backbone.words
-        for word in (word for concepts in sets for word in concepts if word not in known):
+        unknown = [word for concepts in sets for word in concepts if word not in known]
+        if unknown:
             raise InputError(
-                f"the demo's tiny model doesn't know '{word}'. Its words: {' '.join(known)}"
+                f"the demo's tiny model doesn't know '{unknown[0]}'. Its words: {' '.join(known)}"
             )
     prompts = Blob([fixed_prompt(concepts, model.masks, model.seed) for concepts in sets])
     return predict(
@@ -49,13 +51,14 @@ def generate(model: Final, inputs: list[str]) -> list[str]:
 
 
 def export(model: Final, folder: Path) -> None:
-    """A standard `transformers` folder."""
+    """Save the model, its tokeniser and a README as a standard `transformers` folder."""
     writer = Writer(model.backbone, model.weights)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Moving the following attributes")
         writer.model.save_pretrained(folder)
-    # Afterwards, since saving moves the checkpoint's own decoding from config.json to this file.
-    writer.search(model.decoding).save_pretrained(folder)
+    # This must come second, because saving the model moves the checkpoint's own decoding settings
+    # from config.json to generation_config.json.
+    writer.generation_config(model.decoding).save_pretrained(folder)
     tokenizer = writer.tokenizer
     settings = {
         "model_max_length": model.source_tokens,
@@ -65,7 +68,7 @@ def export(model: Final, folder: Path) -> None:
     }
     for name, value in settings.items():
         setattr(tokenizer, name, value)
-    tokenizer.init_kwargs |= settings  # Only what is named here is saved.
+    tokenizer.init_kwargs |= settings  # Only the settings in `init_kwargs` are saved.
     tokenizer.save_pretrained(folder)
     example = prompt(["ski", "mountain", "skier"], model.masks, Random(0))
     card = CARD.format(

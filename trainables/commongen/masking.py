@@ -14,23 +14,29 @@ Layout = Literal["around", "before", "none", "random"]
 
 @dataclass(frozen=True)
 class Corruption:
-    """How stage one damages a sentence."""
+    """The settings with which stage one corrupts a sentence."""
 
     probability: float
     selection: Selection = "independent"
     single_mask: bool = False
-    """The paper's Random Mask: drop the selected words, and put one mask anywhere."""
+    """Whether to use the paper's Random Mask: drop the selected words, then insert one mask.
+
+    The mask's position is random.
+    """
 
 
 def select(length: int, probability: float, selection: Selection, rng: Random) -> set[int]:
-    """Step 1: the positions to mask. The authors' code takes exactly floor(p * length)."""
+    """Choose the positions to mask (section 2.1, step 1).
+
+    "fixed_count" chooses exactly floor(probability * length) of them, as the authors' code does.
+    """
     if selection == "fixed_count":
         return set(rng.sample(range(length), math.floor(probability * length)))
     return {position for position in range(length) if rng.random() < probability}
 
 
 def mask_spans(words: Sequence[str], selected: set[int]) -> list[str]:
-    """Step 2: each run of selected words becomes one mask."""
+    """Replace each run of selected words with one mask (section 2.1, step 2)."""
     return [
         MASK if position in selected else word
         for position, word in enumerate(words)
@@ -39,20 +45,20 @@ def mask_spans(words: Sequence[str], selected: set[int]) -> list[str]:
 
 
 def shuffle_around_masks(pieces: Sequence[str], rng: Random) -> list[str]:
-    """Step 3: the words change places, and the masks keep theirs."""
+    """Shuffle the words and leave the masks in place (section 2.1, step 3)."""
     words = [piece for piece in pieces if piece != MASK]
     rng.shuffle(words)
     return [piece if piece == MASK else words.pop() for piece in pieces]
 
 
 def insert_one_mask(words: Sequence[str], rng: Random) -> list[str]:
-    """A mask in any of the gaps before, between and after the words."""
+    """Insert one mask at a random position before, between or after the words."""
     gap = rng.randint(0, len(words))
     return [*words[:gap], MASK, *words[gap:]]
 
 
 def corrupt(words: Sequence[str], corruption: Corruption, rng: Random) -> list[str]:
-    """The paper's y-tilde."""
+    """Return the masked and shuffled sentence, which the paper calls y-tilde."""
     selected = select(len(words), corruption.probability, corruption.selection, rng)
     pieces = shuffle_around_masks(mask_spans(words, selected), rng)
     if corruption.single_mask:
@@ -61,7 +67,7 @@ def corrupt(words: Sequence[str], corruption: Corruption, rng: Random) -> list[s
 
 
 def prompt(concepts: Sequence[str], layout: Layout, rng: Random) -> str:
-    """Stage two's input. Only the layout "random" draws from `rng`.
+    """Return the input of stage two (section 2.2). Only the "random" layout draws from `rng`.
 
     >>> prompt(["ski", "mountain"], "around", Random())
     '<mask> ski <mask> mountain <mask>'

@@ -1,4 +1,4 @@
-"""Everything that is checked, loaded and announced before a trial starts."""
+"""The checks, loading and notes that come before a trial starts."""
 
 import json
 import math
@@ -24,18 +24,22 @@ SMOKE_STEPS = 3
 
 @dataclass(frozen=True)
 class Inputs:
+    """The model, data, metrics and ratings that `prepare` passes to a trial."""
+
     backbone: Backbone
     background: Blob[list[str]] | None
-    """What a tiny model is warmed up on."""
+    """The sentences on which a tiny model is warmed up, or None for a pretrained model."""
     study: study.Study
     metrics: dict[str, str]
-    """See `Toolkit.ready`."""
+    """The metrics that can run, as in `Toolkit.ready`."""
     ratings: Blob[dict[str, list[int]]]
+    """The human ratings of each sentence, by its id in the rating sheets."""
 
 
 def prepare(config: CommonGenConfig, setup: Setup) -> Prepared:
+    """Load and check a trial's inputs, and collect the notes to print with its results."""
     is_synthetic = config.data.source == "synthetic"
-    given = ratings.read_sheets(config.ratings or ())
+    sheet_ratings = ratings.read_sheets(config.ratings or ())
     splits = synthetic.splits() if is_synthetic else corpus.load(setup)
     data, data_notes = study.build(config.data, *splits.values(), setup.purpose == "search")
     if setup.purpose == "smoke":
@@ -44,14 +48,14 @@ def prepare(config: CommonGenConfig, setup: Setup) -> Prepared:
     rows = min(domain.train_rows for domain in data.domains)
     if config.n is not None and config.n > rows:
         raise InputError(f"n is {config.n}, but there are only {rows} rows to draw from.")
-    backbone, tools = _backbone(config), toolkit.detect(setup)
+    backbone, tools = _resolve_backbone(config), toolkit.detect(setup)
 
     sources = {path: sha for split in splits.values() for path, sha in split.checksums}
     if isinstance(backbone, pretrained.Pretrained):
         sources[backbone.name] = backbone.revision
     background = _background() if isinstance(backbone, Tiny) else None
     return Prepared(
-        Inputs(backbone, background, data, tools.ready, Blob(given)),
+        Inputs(backbone, background, data, tools.ready, Blob(sheet_ratings)),
         (*_notes(config, data), *data_notes, *tools.notes),
         sources,
         () if config.data.continual else _objectives(tools.ready),
@@ -59,10 +63,12 @@ def prepare(config: CommonGenConfig, setup: Setup) -> Prepared:
 
 
 def _objectives(ready: dict[str, str]) -> tuple[str, ...]:
+    """Return the names of the scores that a search can optimise."""
     return tuple(f"valid/{name}" for name in SCORES if name.partition("_")[0] in ready)
 
 
-def _backbone(config: CommonGenConfig) -> Backbone:
+def _resolve_backbone(config: CommonGenConfig) -> Backbone:
+    """Return the backbone that `config.model` names, after checking that it suits the config."""
     backbone: Backbone
     if config.model in TINY:
         if config.data.source != "synthetic":
@@ -71,20 +77,21 @@ def _backbone(config: CommonGenConfig) -> Backbone:
                 "name a pretrained model."
             )
         backbone = Tiny(TINY[config.model], synthetic.vocabulary())
-        fills_masks = backbone.family == "bart"
+        has_mask_token = backbone.family == "bart"
     else:
         backbone = pretrained.resolve(config.model)
-        fills_masks = _fills_masks(backbone)
-    if not fills_masks and (config.pretrain or config.masks != "none"):
+        has_mask_token = _has_mask_token(backbone)
+    if not has_mask_token and (config.pretrain or config.masks != "none"):
         raise InputError(
             f"{config.model} has no {MASK} token, which both stages need. Use BART, or "
-            "fine-tune it plainly with `pretrain: false` and `masks: none`."
+            "set `pretrain: false` and `masks: none` for plain fine-tuning."
         )
     return backbone
 
 
 @cache
-def _fills_masks(model: pretrained.Pretrained) -> bool:
+def _has_mask_token(model: pretrained.Pretrained) -> bool:
+    """Return whether the model can read the mask token. Unsupported models raise an error."""
     folder = Path(model.folder())
     try:
         settings = json.loads((folder / "config.json").read_text())
@@ -109,12 +116,14 @@ def _background() -> Blob[list[str]]:
 
 
 def _notes(config: CommonGenConfig, data: study.Study) -> Iterator[str]:
+    """Yield the notes that a reader needs to interpret the results."""
     if config.data.source == "synthetic":
         yield "Synthetic data: these numbers say nothing about CommonGen or the paper."
     else:
         yield (
-            f"Decoding uses {config.decoding.beams} beams. The paper names none; its code has 5. "
-            "ROUGE comes from rouge_score, where CommonGen's own evaluation runs the Perl script."
+            f"Decoding uses {config.decoding.beams} beams. The paper gives no beam size, and its "
+            "code uses 5. ROUGE is computed by rouge_score, whereas CommonGen's official "
+            "evaluation runs the Perl script."
         )
     if config.n is not None:
         per_size = " of each size" if config.data.continual else ""
@@ -123,7 +132,7 @@ def _notes(config: CommonGenConfig, data: study.Study) -> Iterator[str]:
         if config.pretrain_on == "sampled":
             yield "Stage one sees only the sentences that stage two trains on."
         else:
-            held_out = " but the held-out ones" if config.data.continual else ""
+            held_out = " except the held-out ones" if config.data.continual else ""
             yield (
                 f"Stage one sees all training sentences{held_out}, not only those of stage two. "
                 "`pretrain_on: sampled` limits it to those."

@@ -1,7 +1,7 @@
-"""Blind rating sheets, for Table 5's human score.
+"""Blind rating sheets for the human score of Table 5.
 
-A row is known by the hash of its concepts and sentence. So a sheet names no system, needs no key
-beside it, and a rating can only ever count for the very sentence that was rated.
+A row's id is a hash of its concepts and sentence. A sheet therefore names no system and needs no
+separate key, and a rating can only count for the exact sentence that was rated.
 """
 
 import codecs
@@ -25,29 +25,37 @@ COLUMNS = ("id", "concepts", "sentence", "rating (1 to 5)")
 
 
 class Item(TypedDict):
+    """A sentence to rate, which is one row of a sheet."""
+
     id: str
     concepts: str
     sentence: str
 
 
 class Trial(Protocol):
+    """The part of a finished trial that `export_sheet` reads."""
+
     @property
-    def artifacts(self) -> Mapping[str, Blob[Any]]: ...
+    def artifacts(self) -> Mapping[str, Blob[Any]]:
+        """The trial's artifacts, by name."""
 
 
 def sample(outputs: Sequence[str], sets: Sequence[ConceptSet]) -> list[Item]:
-    """A trial's sentences to be rated. Every trial gives those of the same concept sets."""
+    """Return a trial's sentences to rate. The same concept sets are drawn for every trial."""
     items = []
     for index in Random(derive(0, "rating")).sample(range(len(sets)), min(SENTENCES, len(sets))):
         concepts, sentence = ", ".join(sets[index]["concepts"]), outputs[index]
         digest = hashlib.sha256(f"{concepts}\n{sentence}".encode()).hexdigest()
-        # The letter keeps a spreadsheet from taking an id such as 12e34 for a number.
+        # The leading letter stops a spreadsheet from reading an id such as 12e34 as a number.
         items.append(Item(id=f"s{digest[:12]}", concepts=concepts, sentence=sentence))
     return items
 
 
 def export_sheet(trials: Iterable[Trial], path: Path | str) -> int:
-    """Write the trials' distinct sentences as CSV, and return how many there are."""
+    """Write the trials' distinct sentences as CSV, and return how many there are.
+
+    An existing file with other contents is never overwritten, because it may hold ratings.
+    """
     items = {
         item["id"]: item
         for trial in trials
@@ -63,8 +71,10 @@ def export_sheet(trials: Iterable[Trial], path: Path | str) -> int:
     writer.writerow(COLUMNS)
     # Sorting by a hash shuffles the rows, whatever the order of the trials.
     for key, item in sorted(items.items()):
-        writer.writerow([key, _inert(item["concepts"]), _inert(item["sentence"]), ""])
-    # Excel takes a file for UTF-8 only if it has a byte-order mark.
+        writer.writerow(
+            [key, _escape_formula(item["concepts"]), _escape_formula(item["sentence"]), ""]
+        )
+    # Excel reads a file as UTF-8 only if it has a byte-order mark.
     data, path = text.getvalue().encode("utf-8-sig"), Path(path)
     try:
         if path.exists() and path.read_bytes() != data:
@@ -76,7 +86,7 @@ def export_sheet(trials: Iterable[Trial], path: Path | str) -> int:
 
 
 def read_sheets(paths: Sequence[str]) -> dict[str, list[int]]:
-    """Each id's ratings, one from every sheet that has the row."""
+    """Return the ratings of each id, one from every sheet that has its row."""
     files = [Path(path).expanduser() for path in paths]
     if len({file.resolve() for file in files}) < len(files):
         raise InputError("ratings lists a sheet twice, which would count its rater twice.")
@@ -88,41 +98,43 @@ def read_sheets(paths: Sequence[str]) -> dict[str, list[int]]:
 
 
 def human_score(items: Sequence[Item], ratings: Mapping[str, Sequence[int]]) -> float | None:
-    """The mean over sentences of the mean over raters; None unless every sentence is rated."""
+    """Return the mean over sentences of the mean over raters, or None if any is unrated."""
     if any(item["id"] not in ratings for item in items):
         return None
     return fmean(fmean(ratings[item["id"]]) for item in items)
 
 
-def _inert(text: str) -> str:
-    """Text that a spreadsheet won't evaluate as a formula."""
+def _escape_formula(text: str) -> str:
+    """Escape the text if a spreadsheet would evaluate it as a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def _read_sheet(path: Path) -> dict[str, int]:
     ratings: dict[str, int] = {}
-    faults = []
+    errors = []
     for number, key, rating in _rows(path):
         if not re.fullmatch(r"s[0-9a-f]{12}", key):
-            faults.append(f"row {number}: {key!r} is not an id of an exported sheet")
+            errors.append(f"row {number}: {key!r} is not an id of an exported sheet")
         elif key in ratings:
-            faults.append(f"row {number}: {key} is rated twice")
+            errors.append(f"row {number}: {key} is rated twice")
         elif not rating:
-            faults.append(f"row {number}: the rating is blank")
+            errors.append(f"row {number}: the rating is blank")
         elif not re.fullmatch(r"[1-5]([.,]0*)?", rating):
-            faults.append(f"row {number}: {rating!r} is not a whole number from 1 to 5")
+            errors.append(f"row {number}: {rating!r} is not a whole number from 1 to 5")
         else:
             ratings[key] = int(rating[0])
-    if faults:
-        more = [f"and {len(faults) - 5} more rows"] if len(faults) > 5 else []
-        raise InputError("\n  ".join([f"The rating sheet {path} has faults:", *faults[:5], *more]))
+    if errors:
+        lines = [f"The rating sheet {path} has invalid rows:", *errors[:5]]
+        if len(errors) > 5:
+            lines.append(f"and {len(errors) - 5} more rows")
+        raise InputError("\n  ".join(lines))
     if not ratings:
         raise InputError(f"The rating sheet {path} has no rows.")
     return ratings
 
 
 def _rows(path: Path) -> list[tuple[int, str, str]]:
-    """Each row's number as a spreadsheet shows it, its id and its rating."""
+    """Return each row's number (as a spreadsheet shows it), id and rating."""
     text = _decode(path)
     for delimiter in ",;\t":
         try:
@@ -147,6 +159,6 @@ def _decode(path: Path) -> str:
         raise InputError(f"Cannot read the rating sheet {path}: {error.strerror}.") from None
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"The rating sheet {path} is a workbook. Save it as CSV.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Ids and ratings are ASCII, so it doesn't matter which code page garbles the sentences.
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # Ids and ratings are ASCII, so it is harmless if another code page garbles the sentences.
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")

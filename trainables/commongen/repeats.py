@@ -1,4 +1,7 @@
-"""The ban on repeated n-grams for a GPU. transformers' own fetches each beam to the host."""
+"""A ban on repeated n-grams that stays on the GPU.
+
+The one in transformers copies every beam to the host.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,13 +11,14 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class NoRepeats:
-    """A logits processor that equals `no_repeat_ngram_size`."""
+    """A logits processor that is equivalent to `no_repeat_ngram_size`."""
 
     size: int
     longest: int
-    """The length of a full sequence. Its last token is forced, and so is never banned."""
+    """The maximum length of a sequence. Its last token is forced, so it is never banned."""
 
     def __call__(self, ids: Tensor, scores: Tensor) -> Tensor:
+        """Return `scores` with -inf for each token that would repeat an n-gram."""
         length = ids.shape[1]
         if length < self.size or length == self.longest - 1:
             return scores

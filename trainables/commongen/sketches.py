@@ -1,4 +1,4 @@
-"""What each stage's result will be like, and how much work it takes, for `trialtree plan`."""
+"""Sketches for `trialtree plan`: a placeholder result and a work estimate for each stage."""
 
 import math
 from functools import cache
@@ -15,9 +15,9 @@ from trainables.commongen.stages.warm_up import warm_up
 from trainables.training.config import Engine, Precision
 from trialtree import Blob, Sketch, sketch
 
-SOMETHING: Blob[Any] = Blob("")
-ROWS_A_BEAM = 2
-"""About how many training rows cost as much as decoding one beam."""
+_PLACEHOLDER: Blob[Any] = Blob("")
+_ROWS_PER_BEAM = 2
+"""The approximate number of training rows that cost as much as decoding one beam."""
 
 
 @cache
@@ -30,21 +30,21 @@ def _rows(sets: Blob[list[ConceptSet]]) -> int:
     return len(sentences(sets.load()))
 
 
-def _model(backbone: Backbone) -> str:
+def _model_name(backbone: Backbone) -> str:
     return f"tiny-{backbone.family}" if isinstance(backbone, Tiny) else backbone.name
 
 
 @sketch(warm_up)
 def _warm_up(tiny: Tiny) -> Sketch:
-    return Sketch(SOMETHING, speed=_model(tiny))
+    return Sketch(_PLACEHOLDER, speed=_model_name(tiny))
 
 
 @sketch(pretrain)
 def _pretrain(
     backbone: Backbone, sentences: Blob[list[str]], training: Training, engine: Engine
 ) -> Sketch:
-    speed = [_model(backbone), training.batch_size, engine]
-    return Sketch(SOMETHING, work=training.epochs * _count(sentences), speed=speed)
+    speed = [_model_name(backbone), training.batch_size, engine]
+    return Sketch(_PLACEHOLDER, work=training.epochs * _count(sentences), speed=speed)
 
 
 @sketch(finetune)
@@ -56,10 +56,10 @@ def _finetune(
     engine: Engine,
 ) -> Sketch:
     beams = _count(validation.prompts) * validation.decoding.beams
-    validating = math.ceil(training.epochs / validation.every) * beams * ROWS_A_BEAM
-    work = training.epochs * _rows(train) + validating
-    speed = [_model(backbone), training.batch_size, engine]
-    return Sketch(Selected(SOMETHING, 1, 0.0), work=work, speed=speed)
+    validation_work = math.ceil(training.epochs / validation.every) * beams * _ROWS_PER_BEAM
+    work = training.epochs * _rows(train) + validation_work
+    speed = [_model_name(backbone), training.batch_size, engine]
+    return Sketch(Selected(_PLACEHOLDER, 1, 0.0), work=work, speed=speed)
 
 
 @sketch(predict)
@@ -67,7 +67,9 @@ def _predict(
     backbone: Backbone, prompts: Blob[list[str]], decoding: Decoding, precision: Precision
 ) -> Sketch:
     count = _count(prompts)
-    return Sketch(Blob([""] * count), work=count, speed=[_model(backbone), decoding, precision])
+    return Sketch(
+        Blob([""] * count), work=count, speed=[_model_name(backbone), decoding, precision]
+    )
 
 
 @sketch(score)

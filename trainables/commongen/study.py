@@ -1,4 +1,4 @@
-"""The data that a trial trains and is scored on, and what a reader must know about it."""
+"""The data that a trial is trained and scored on, and the notes that describe it."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -13,25 +13,30 @@ from trialtree import Blob, Config, InputError
 
 
 class Continual(Config):
-    """Learn the concept sets of size 3, 4 and 5 in turn. The defaults are Table 9's."""
+    """The split for learning concept sets of size 3, 4 and 5 in turn. Defaults follow Table 9."""
 
     train_rows: tuple[PositiveInt, PositiveInt, PositiveInt] = (5867, 5352, 3436)
+    """The number of training rows of size 3, 4 and 5."""
     held_out_rows: PositiveInt = 2170
-    """Taken out of the training split, since the test split has no sets of size 3."""
+    """The number of training rows held out to test size 3, which the test split lacks."""
 
 
 class Data(Config):
+    """The source of a trial's data, and the parts of it to use."""
+
     source: Literal["commongen", "synthetic"] = "commongen"
+    """The real corpus, or the demo's synthetic data."""
     valid_sets: PositiveInt | None = None
-    """Validate on at most this many concept sets; in a continual run, of each size."""
+    """The maximum number of concept sets to validate on (per size, in a continual run)."""
     test_sets: PositiveInt | None = None
-    """Likewise for the reported scores."""
+    """The maximum number of concept sets to report scores on (per size, in a continual run)."""
     continual: Continual | None = None
+    """The split for a continual run, or null to fine-tune on all sizes at once."""
 
 
 @dataclass(frozen=True)
 class Domain:
-    """One round of fine-tuning. Only a continual run has more than one."""
+    """The data for one round of fine-tuning. Only a continual run has more than one."""
 
     name: str
     train: Blob[list[ConceptSet]]
@@ -42,19 +47,24 @@ class Domain:
 
 @dataclass(frozen=True)
 class Study:
+    """All the data of a trial."""
+
     domains: tuple[Domain, ...]
     sentences: Blob[list[str]]
-    """All that stage one may see."""
+    """All the sentences that stage one may see."""
     scored_split: Literal["valid", "test"]
     unscored_test: Blob[list[ConceptSet]] | None
-    """The whole test split, where its references are withheld."""
+    """The whole test split if its references are withheld. It is decoded but not scored."""
 
 
 @cache
 def build(
     data: Data, train: Split, valid: Split, test: Split, searching: bool = False
 ) -> tuple[Study, tuple[str, ...]]:
-    """The study, and notes on how it differs from the paper's. A search gets no test data."""
+    """Return the study, and notes on how it differs from the paper's.
+
+    A search gets no test data: with `searching`, the validation split is scored.
+    """
     scored = test if test.has_references and not searching else valid
     texts = sentences(train.sets)
     parts = {"all": (train.sets, valid.sets, scored.sets)}
@@ -82,10 +92,11 @@ def build(
         rows = len(sentences(train_sets))
         domains.append(Domain(name, Blob(train_sets), rows, Blob(validated), Blob(tested)))
         if len(validated) < len(valid_sets) or len(tested) < len(scored_sets):
+            label = f"Subset of {name}" if data.continual else "Subset"
             notes.append(
-                f"Subset{f' of {name}' if data.continual else ''}: selection uses "
-                f"{len(validated)} of {len(valid_sets)} concept sets, and the scores "
-                f"{len(tested)} of {len(scored_sets)}. They don't compare with published ones."
+                f"{label}: validation uses {len(validated)} of {len(valid_sets)} concept sets, "
+                f"and scoring uses {len(tested)} of {len(scored_sets)}. The scores are not "
+                "comparable with published ones."
             )
     if not test.has_references:
         notes.append(
@@ -103,9 +114,12 @@ def build(
 
 @cache
 def longest(study: Study, rows: int, sets: int) -> Study:
-    """For a smoke run: the longest `rows` to train on, and the longest `sets` to decode."""
+    """Reduce a study for a smoke run, keeping its longest examples.
 
-    def decoded(among: Blob[list[ConceptSet]]) -> Blob[list[ConceptSet]]:
+    The result has at most `rows` rows to train on and `sets` concept sets to decode.
+    """
+
+    def longest_sets(among: Blob[list[ConceptSet]]) -> Blob[list[ConceptSet]]:
         return Blob(sorted(among.load(), key=lambda s: -len(" ".join(s["concepts"])))[:sets])
 
     domains = []
@@ -114,7 +128,13 @@ def longest(study: Study, rows: int, sets: int) -> Study:
         kept = sorted(pairs, key=lambda pair: -len(pair[1]))[:rows]
         train = Blob([ConceptSet(concepts=concepts, references=[text]) for concepts, text in kept])
         domains.append(
-            Domain(domain.name, train, len(kept), decoded(domain.valid), decoded(domain.scored))
+            Domain(
+                domain.name,
+                train,
+                len(kept),
+                longest_sets(domain.valid),
+                longest_sets(domain.scored),
+            )
         )
     texts = sorted(study.sentences.load(), key=len, reverse=True)[:rows]
     return Study(tuple(domains), Blob(texts), study.scored_split, None)

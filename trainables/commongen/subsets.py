@@ -11,30 +11,34 @@ SIZES = (3, 4, 5)
 
 
 def draw_rows(sets: Sequence[ConceptSet], n: int, seed: int) -> list[ConceptSet]:
-    """`n` (concepts, reference) pairs. For one seed, a smaller draw is part of a larger one."""
+    """Draw `n` rows, each as a concept set with one reference.
+
+    For the same seed, a smaller draw is a prefix of a larger one.
+    """
     rows = [(s["concepts"], reference) for s in sets for reference in s["references"]]
     Random(derive(seed, "rows")).shuffle(rows)
     return [ConceptSet(concepts=concepts, references=[text]) for concepts, text in rows[:n]]
 
 
 def draw_sets(sets: Sequence[ConceptSet], count: int | None) -> list[ConceptSet]:
-    """At most `count` sets, in the file's order, and the same for every trial."""
+    """Draw at most `count` sets, keeping their order. Every trial gets the same ones."""
     if count is None or count >= len(sets):
         return list(sets)
     return [sets[i] for i in sorted(Random(derive(0, "sets")).sample(range(len(sets)), count))]
 
 
 def of_size(sets: Sequence[ConceptSet], size: int) -> list[ConceptSet]:
+    """Return the sets that have exactly `size` concepts."""
     return [s for s in sets if len(s["concepts"]) == size]
 
 
 def continual_split(
     train: Sequence[ConceptSet], train_rows: Sequence[int], held_out_rows: int
 ) -> tuple[dict[int, list[ConceptSet]], list[ConceptSet]]:
-    """Appendix A: each size's training sets, and test sets of size 3 taken out of `train`.
+    """Return each size's training sets, and test sets of size 3 from `train` (Appendix A).
 
-    CommonGen files one caption under several concept sets, so the held-out sets share neither
-    concepts nor a sentence with those kept for training.
+    CommonGen lists the same caption under several concept sets. The held-out sets are therefore
+    chosen to share neither a concept set nor a sentence with those kept for training.
     """
     kept = {
         size: _fill(of_size(train, size), rows, f"continual.train_rows for size {size}")
@@ -52,15 +56,21 @@ def continual_split(
 
 
 def _fill(sets: Sequence[ConceptSet], rows: int, setting: str) -> list[ConceptSet]:
-    """Whole sets in a random order, passing over any that would leave `rows` out of reach."""
+    """Draw whole sets until they hold `rows` rows.
+
+    A set is skipped if it is too large, or if it would leave fewer rows than the smallest set has.
+    """
     if (available := len(sentences(sets))) < rows:
         raise InputError(f"{setting} asks for {rows} rows, but the data has only {available}.")
-    chosen, room, smallest = [], rows, min(len(s["references"]) for s in sets)
+    chosen, remaining = [], rows
+    smallest = min(len(s["references"]) for s in sets)
     for entry in Random(derive(0, "continual")).sample(sets, len(sets)):
-        left = room - len(entry["references"])
+        left = remaining - len(entry["references"])
         if left == 0 or left >= smallest:
             chosen.append(entry)
-            room = left
+            remaining = left
     if not chosen:
-        raise InputError(f"{setting} is {rows}, which no whole concept sets add up to.")
+        raise InputError(
+            f"{setting} is {rows}, but no whole concept sets add up to that many rows."
+        )
     return chosen

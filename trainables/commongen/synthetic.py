@@ -29,7 +29,7 @@ SETS_BY_SIZE = {
 
 @cache
 def splits() -> dict[str, Split]:
-    """Train, valid and test, which share no concept set."""
+    """Return the training, validation and test splits, which share no concept set."""
     rng, seen = Random(derive(0, "synthetic")), set()
     result = {}
     for name, counts in SETS_BY_SIZE.items():
@@ -52,20 +52,25 @@ def splits() -> dict[str, Split]:
 
 
 def background(count: int) -> list[str]:
-    """Sentences for the warm-up, none about a scene of the validation or test split."""
+    """Return sentences for the warm-up. None describes a validation or test scene."""
     rng = Random(derive(0, "background"))
-    held = {frozenset(s["concepts"]) for name in ("valid", "test") for s in splits()[name].sets}
+    held_out = {
+        frozenset(s["concepts"]) for name in ("valid", "test") for s in splits()[name].sets
+    }
     texts: list[str] = []
     while len(texts) < count:
-        if frozenset(scene := _scene(rng.randint(3, 5), rng)) not in held:
+        if frozenset(scene := _scene(rng.randint(3, 5), rng)) not in held_out:
             texts.append(_sentence(scene, rng.choice(STYLES)))
     return texts
 
 
 def vocabulary() -> tuple[str, ...]:
-    glue = {w for style in STYLES for clause in style for w in clause.split() if w.isalpha()}
+    """Return all the words of the grammar, sorted."""
+    function_words = {
+        w for style in STYLES for clause in style for w in clause.split() if w.isalpha()
+    }
     concepts = {word for role in ROLES for word in role}
-    return tuple(sorted({".", *glue, *concepts, *(f"{verb}s" for verb in VERBS)}))
+    return tuple(sorted({".", *function_words, *concepts, *(f"{verb}s" for verb in VERBS)}))
 
 
 def _scene(size: int, rng: Random) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Builds the demo's models: the real architectures, small enough to train in seconds."""
+"""The demo's models: the real architectures, small enough to train in seconds."""
 
 from typing import Any
 
@@ -13,13 +13,14 @@ BOS, PAD, EOS = range(3)
 
 
 def tokenizer(tiny: Tiny) -> Any:
+    """Build a word-level tokeniser that adds the special tokens of the model's family."""
     tokens = ["<s>", "<pad>", "</s>", "<unk>", MASK, "=", *tiny.words]
     core = Tokenizer(models.WordLevel({token: i for i, token in enumerate(tokens)}, "<unk>"))
     core.pre_tokenizer = pre_tokenizers.Whitespace()
-    core.decoder = decoders.WordPiece()  # Closes the gap before a full stop.
-    frame = {"bart": "<s> $A </s>", "t5": "$A </s>", "gpt2": "$A"}[tiny.family]
+    core.decoder = decoders.WordPiece()  # It removes the space before a full stop.
+    template = {"bart": "<s> $A </s>", "t5": "$A </s>", "gpt2": "$A"}[tiny.family]
     core.post_processor = processors.TemplateProcessing(
-        single=frame, special_tokens=[("<s>", BOS), ("</s>", EOS)]
+        single=template, special_tokens=[("<s>", BOS), ("</s>", EOS)]
     )
     return transformers.PreTrainedTokenizerFast(
         tokenizer_object=core,
@@ -32,7 +33,7 @@ def tokenizer(tiny: Tiny) -> Any:
 
 
 def model(tiny: Tiny, vocab_size: int) -> Any:
-    """A model with weights drawn from torch's global generator."""
+    """Build an untrained model, drawing its weights from torch's global generator."""
     tokens = {
         "vocab_size": vocab_size,
         "bos_token_id": BOS,

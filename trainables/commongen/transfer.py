@@ -8,14 +8,15 @@ Scores = dict[str, float | None]
 
 
 def summarise(history: dict[str, dict[str, Scores]]) -> Scores:
-    """Flatten `history[trained through][evaluated on]`, with the domains in training order.
+    """Flatten `history[trained through][evaluated on]`, whose domains are in training order.
 
-    For each metric `m`:
+    The result has these keys for each metric `m`:
 
-    - `size_3/after_4/m` is a cell of Table 3, and `size_3/after_4/change/m` its bracket;
-    - `m` is the last model's mean over all domains;
-    - `bwt/m` is backward transfer: over the earlier domains, the mean of the last model's score
-      less the score just after that domain was learnt.
+    - `size_3/after_4/m` is a cell of Table 3.
+    - `size_3/after_4/change/m` is the change since the round before, in brackets in Table 3.
+    - `m` is the last model's mean over all domains.
+    - `bwt/m` is backward transfer: the last model's score minus the score just after a domain was
+      learnt, averaged over all domains except the last.
     """
     names = list(history)
     final = history[names[-1]]
@@ -23,7 +24,7 @@ def summarise(history: dict[str, dict[str, Scores]]) -> Scores:
     for metric in final[names[-1]]:
         summary[metric] = _mean([final[name][metric] for name in names])
         summary[f"bwt/{metric}"] = _mean(
-            [_less(final[name][metric], history[name][name][metric]) for name in names[:-1]]
+            [_difference(final[name][metric], history[name][name][metric]) for name in names[:-1]]
         )
         for index, name in enumerate(names):
             curve = {
@@ -32,14 +33,15 @@ def summarise(history: dict[str, dict[str, Scores]]) -> Scores:
             }
             summary |= {f"{cell}/{metric}": value for cell, value in curve.items()}
             for before, cell in pairwise(curve):
-                summary[f"{cell}/change/{metric}"] = _less(curve[cell], curve[before])
+                summary[f"{cell}/change/{metric}"] = _difference(curve[cell], curve[before])
     return summary
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
+    """Return the mean, or None if any value is None."""
     known = [value for value in values if value is not None]
     return fmean(known) if len(known) == len(values) else None
 
 
-def _less(after: float | None, before: float | None) -> float | None:
+def _difference(after: float | None, before: float | None) -> float | None:
     return None if after is None or before is None else after - before

@@ -20,7 +20,7 @@ Sets = Blob[list[ConceptSet]]
 
 
 class CommonGenTrial(CommonGenConfig):
-    """The config that `run` takes: the settings, and how their data and model are prepared."""
+    """The config that `run` takes. It adds `prepare` to the settings."""
 
     def prepare(self, setup: Setup) -> Prepared:
         """Load and check the corpus, the model and the metrics."""
@@ -36,7 +36,7 @@ def run(config: CommonGenTrial, seed: int, inputs: Inputs) -> dict[str, float | 
     backbone, study = inputs.backbone, inputs.study
     rounds = [_draw(domain.train, config.n, seed) for domain in study.domains]
 
-    steps = config.pretrain + len(rounds)
+    steps = int(config.pretrain) + len(rounds)
     weights = None
     if isinstance(backbone, Tiny) and inputs.background:
         weights = warm_up(backbone, inputs.background)
@@ -73,25 +73,25 @@ def run(config: CommonGenTrial, seed: int, inputs: Inputs) -> dict[str, float | 
                 seed,
             )
             learnt = study.domains[: index + 1]
-            written = [write(model, known.scored) for known in learnt]
+            written = [write(model, seen.scored) for seen in learnt]
             history[domain.name] = {
-                known.name: _score(outputs, known.scored, inputs.metrics)
-                for known, outputs in zip(learnt, written, strict=True)
+                seen.name: _score(outputs, seen.scored, inputs.metrics)
+                for seen, outputs in zip(learnt, written, strict=True)
             }
         weights = model.weights
-        log_progress((config.pretrain + index + 1) / steps)
+        log_progress((int(config.pretrain) + index + 1) / steps)
         prefix = f"{domain.name}/" if config.data.continual else ""
         metrics[f"valid/{prefix}rouge_l"] = model.rouge_l
         metrics[f"{prefix}selected_epoch"] = model.epoch
 
     sets = [entry for domain in study.domains for entry in domain.scored.load()]
     outputs = [text for part in written for text in part]
-    _keep(study.scored_split, outputs, sets)
-    _keep_for_rescoring(study.scored_split, outputs, sets)
+    _log_predictions(study.scored_split, outputs, sets)
+    _log_for_rescoring(study.scored_split, outputs, sets)
     final = Final(backbone, model.weights, config.masks, seed, limit, config.decoding, precision)
     keep_model(HANDLER, final)
     if study.unscored_test:
-        _keep("test", write(model, study.unscored_test), study.unscored_test.load())
+        _log_predictions("test", write(model, study.unscored_test), study.unscored_test.load())
     sample = ratings.sample(outputs, sets)
     log_artifact(ratings.ARTIFACT, sample)
 
@@ -117,8 +117,8 @@ def _score(outputs: list[str], sets: Sets, metrics: dict[str, str]) -> Scores:
     return scores
 
 
-def _keep(split: str, outputs: list[str], sets: list[ConceptSet]) -> None:
-    """Parallel files with a line per row, the form that the official evaluation takes."""
+def _log_predictions(split: str, outputs: list[str], sets: list[ConceptSet]) -> None:
+    """Log predictions and concepts with one line per row, as the official evaluation expects."""
     for name, lines in (
         ("predictions", per_row(outputs, sets)),
         ("concepts", concept_lines(sets)),
@@ -126,8 +126,8 @@ def _keep(split: str, outputs: list[str], sets: list[ConceptSet]) -> None:
         log_artifact(f"{split}_{name}.txt", "".join(f"{line}\n" for line in lines))
 
 
-def _keep_for_rescoring(split: str, outputs: list[str], sets: list[ConceptSet]) -> None:
-    """A line and an example for each concept set."""
+def _log_for_rescoring(split: str, outputs: list[str], sets: list[ConceptSet]) -> None:
+    """Log one prediction and one example per concept set, so that they can be rescored later."""
     rows = [{"context": " ".join(s["concepts"]), "answers": s["references"]} for s in sets]
     log_artifact(f"predictions/{split}/commongen.txt", "".join(f"{line}\n" for line in outputs))
     log_artifact(f"examples/{split}/commongen.json", rows)

@@ -18,7 +18,7 @@ from trainables.training.tensors import IGNORED, padded
 from trialtree import Blob, device, log_progress
 
 Pair = tuple[list[int], list[int]]
-"""The tokens of an input and of the sentence to write."""
+"""The token ids of an input and of its target sentence."""
 
 
 class Writer:
@@ -37,16 +37,18 @@ class Writer:
         self.pad = self.eos if self.causal else self.tokenizer.pad_token_id
 
     def weights(self) -> dict[str, Tensor]:
-        """A copy on the CPU, with tied weights once."""
+        """Return a copy of the weights on the CPU. Tied weights appear once."""
         return {n: p.detach().to("cpu", copy=True) for n, p in self.model.named_parameters()}
 
     def encode_sources(self, texts: Sequence[str], limit: int) -> list[list[int]]:
+        """Tokenise inputs to at most `limit` tokens each, including GPT-2's final ` =`."""
         if not self.causal:
             return self._encode(texts, limit)
         separator = self.tokenizer(" =")["input_ids"]
         return [ids + separator for ids in self._encode(texts, limit - len(separator))]
 
     def encode_targets(self, texts: Sequence[str], limit: int) -> list[list[int]]:
+        """Tokenise sentences to at most `limit` tokens each, always keeping the end token."""
         if not self.causal:
             return self._encode(texts, limit)
         return [[*ids, self.eos] for ids in self._encode([f" {t}" for t in texts], limit - 1)]
@@ -54,7 +56,10 @@ class Writer:
     def summed_loss(
         self, pairs: Sequence[Pair], graphs: LossGraphs | None = None, pack: bool = False
     ) -> Tensor:
-        """The negative log-likelihood of all target tokens: equation 1, before its division."""
+        """Return the negative log-likelihood of the targets, summed over their tokens.
+
+        This is equation 1 before its division.
+        """
         if (pack or self.model.device.type == "cuda") and bart.is_plain_bart(self.model):
             return bart.summed_loss(self.model, pairs, graphs, pack)
         if self.causal:
@@ -73,16 +78,17 @@ class Writer:
     def write(
         self, sources: Sequence[list[int]], decoding: Decoding, precision: Precision
     ) -> list[str]:
-        """The best sentence for each source, on one line."""
+        """Return the best sentence for each source, with its whitespace collapsed to one line."""
         self.model.eval()
-        # Replaced rather than passed: `generate` fills a passed config from the checkpoint's.
-        self.model.generation_config = self.search(decoding)
+        # The config is replaced, not passed, because `generate` would fill in a passed config
+        # with the checkpoint's settings.
+        self.model.generation_config = self.generation_config(decoding)
         texts: list[str] = []
         with autocast(self.model.device, precision):
             for start in range(0, len(sources), decoding.batch_size):
                 log_progress(start / len(sources))
                 inputs = self._inputs(sources[start : start + decoding.batch_size], self.causal)
-                output = self.model.generate(**inputs, **self._bans(decoding, inputs))
+                output = self.model.generate(**inputs, **self._no_repeat_options(decoding, inputs))
                 texts += self.tokenizer.batch_decode(
                     output[:, inputs["input_ids"].shape[1] :] if self.causal else output,
                     skip_special_tokens=True,
@@ -90,8 +96,8 @@ class Writer:
                 )
         return [" ".join(text.split()) for text in texts]
 
-    def search(self, decoding: Decoding) -> Any:
-        """The `GenerationConfig` of this decoding."""
+    def generation_config(self, decoding: Decoding) -> Any:
+        """Return the `GenerationConfig` for these decoding settings."""
         config = self.model.config
         beam_options = {
             "length_penalty": decoding.length_penalty,
@@ -113,12 +119,12 @@ class Writer:
             **(beam_options if decoding.beams > 1 else {}),
         )
 
-    def _bans(self, decoding: Decoding, inputs: dict[str, Tensor]) -> dict[str, Any]:
-        """Options for `generate` that keep the ban on repeats on the GPU."""
+    def _no_repeat_options(self, decoding: Decoding, inputs: dict[str, Tensor]) -> dict[str, Any]:
+        """Return the `generate` options that ban repeated n-grams without leaving the GPU."""
         if self.model.device.type != "cuda" or not decoding.no_repeat_ngram:
             return {}
-        given = inputs["input_ids"].shape[1] if self.causal else 1
-        ban = NoRepeats(decoding.no_repeat_ngram, given + decoding.max_tokens)
+        prefix_length = inputs["input_ids"].shape[1] if self.causal else 1
+        ban = NoRepeats(decoding.no_repeat_ngram, prefix_length + decoding.max_tokens)
         return {"no_repeat_ngram_size": 0, "logits_processor": [ban]}
 
     def _encode(self, texts: Sequence[str], limit: int) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""BLEU-3 and BLEU-4, by the COCO scorer."""
+"""BLEU-3 and BLEU-4, computed by the COCO scorer."""
 
 from pycocoevalcap.bleu import bleu as coco
 

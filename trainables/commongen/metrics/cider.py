@@ -1,4 +1,4 @@
-"""CIDEr, by the COCO scorer."""
+"""CIDEr, computed by the COCO scorer."""
 
 from pycocoevalcap.cider import cider as coco
 
@@ -7,7 +7,10 @@ from trainables.metrics import local
 
 
 class Cider(local.TextMetric):
-    """CIDEr-D, from 0 to 100. Its weights come from the references, so subsets don't compare."""
+    """CIDEr-D, from 0 to 100.
+
+    Its n-gram weights come from the references, so scores on different subsets are not comparable.
+    """
 
     def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
         score, _ = coco.Cider().compute_score(*tokens.coco_format(predictions, references))

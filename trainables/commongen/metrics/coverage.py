@@ -10,7 +10,7 @@ from trainables.metrics import local
 
 
 class Coverage(local.TextMetric):
-    """The share of the concepts, given as `references`, among a prediction's lemmas."""
+    """The percentage of the concepts, given as `references`, among a prediction's lemmas."""
 
     def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
         lemmas = {

@@ -1,4 +1,4 @@
-"""METEOR 1.5, by its Java program."""
+"""METEOR 1.5, computed by its Java program."""
 
 import atexit
 import subprocess
@@ -11,16 +11,16 @@ from trainables.metrics import local
 
 
 class Meteor(local.TextMetric):
-    """Corpus-level METEOR 1.5 for English, with its own normalisation. Not NLTK's METEOR."""
+    """Corpus-level METEOR 1.5 for English, with its own normalisation. It differs from NLTK's."""
 
     def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
         return {"meteor": 100 * SERVER.score(*tokens.tokenised(predictions, references))}
 
 
 class Server:
-    """The program, left running between calls: loading its paraphrases takes seconds.
+    """The METEOR process, kept running between calls because it takes seconds to load paraphrases.
 
-    It ends when its standard input closes, so it doesn't outlive a process that is killed.
+    It exits when its standard input closes, so it does not outlive a parent that is killed.
     """
 
     def __init__(self) -> None:
@@ -28,6 +28,7 @@ class Server:
         self._lock = threading.Lock()
 
     def score(self, predictions: list[str], references: list[list[str]]) -> float:
+        """Return the corpus score from 0 to 1, starting the process if it is not running."""
         with self._lock:
             if self.process is None or self.process.poll() is not None:
                 self._start()
@@ -36,14 +37,15 @@ class Server:
                     self._ask(["SCORE", *group, prediction], 1)
                     for prediction, group in zip(predictions, references, strict=True)
                 ]
-                # A line for each sentence comes before the corpus's score.
+                # METEOR prints one line per sentence before the corpus score.
                 return float(self._ask(["EVAL", *statistics], len(statistics) + 1))
             except BaseException:
-                # Answers left unread would be taken for those of the next call.
+                # Otherwise the next call would read the answers that this one left unread.
                 self.stop()
                 raise
 
     def stop(self) -> None:
+        """Kill the process, if there is one."""
         process, self.process = self.process, None
         if process is not None:
             with suppress(BrokenPipeError), process, self._errors:

@@ -1,4 +1,4 @@
-"""Feeds each metric as CommonGen's official evaluation does."""
+"""Calls to each metric, with the inputs that CommonGen's official evaluation gives it."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ SCORES = ("rouge_2", "rouge_l", "bleu_3", "bleu_4", "meteor", "cider", "spice", 
 def by_concepts(
     predictions: Sequence[str], sets: Sequence[ConceptSet]
 ) -> dict[str, list[str] | list[list[str]]]:
-    """For each distinct line of concepts, its first prediction and all its references."""
+    """Return the first prediction and all the references of each distinct line of concepts."""
     first: dict[str, str] = {}
     references: dict[str, list[str]] = {}
     rows = zip(concept_lines(sets), predictions, sentences(sets), strict=True)
@@ -23,7 +23,10 @@ def by_concepts(
 def compute(
     metric: str, tool: str, predictions: Sequence[str], sets: Sequence[ConceptSet]
 ) -> dict[str, float]:
-    """One metric's scores, for one prediction per row."""
+    """Return the scores of one metric, given one prediction per row.
+
+    `metric` and `tool` are an entry of `Toolkit.ready`.
+    """
     from trainables.commongen.metrics import bleu, cider, coverage, meteor, rouge, spice
 
     lines = [prediction.strip() for prediction in predictions]

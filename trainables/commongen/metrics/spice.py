@@ -1,4 +1,7 @@
-"""SPICE, by the official jar. pycocoevalcap's own wrapper would download CoreNLP unasked."""
+"""SPICE, computed by the official jar.
+
+pycocoevalcap's own wrapper is not used because it downloads CoreNLP without asking.
+"""
 
 import json
 import os
@@ -55,6 +58,7 @@ def _run(corenlp: Path, *arguments: str) -> str:
 
 
 def _from_results(path: Path, expected: int) -> float:
+    """Return the mean F-score in the jar's results file."""
     items = json.loads(path.read_text())
     if len(items) != expected:
         raise RuntimeError(f"SPICE scored {len(items)} of {expected} predictions")
@@ -62,7 +66,7 @@ def _from_results(path: Path, expected: int) -> float:
 
 
 def _from_summary(output: str) -> float:
-    """The same mean, which the jar prints to three decimals."""
+    """Return the mean F-score in the jar's printed summary, which has three decimals."""
     match = re.search(r"f-score:\s*(\d\.\d+)", output)
     if match is None:
         raise RuntimeError(f"SPICE printed no score: {output[-500:]}")

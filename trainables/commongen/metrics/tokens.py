@@ -1,4 +1,4 @@
-"""Texts as the official evaluation hands them to its scorers."""
+"""Tokenisation as in CommonGen's official evaluation."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -8,7 +8,7 @@ from typing import Any
 def tokenised(
     predictions: Sequence[str], references: Sequence[Sequence[str]]
 ) -> tuple[list[str], list[list[str]]]:
-    """Split as the official evaluation does: by spaCy, with case and punctuation kept."""
+    """Tokenise predictions and references with spaCy, keeping case and punctuation."""
 
     def split(text: str) -> str:
         return " ".join(token.text for token in _tokenizer()(text) if not token.is_space)
@@ -19,7 +19,7 @@ def tokenised(
 def coco_format(
     predictions: Sequence[str], references: Sequence[Sequence[str]]
 ) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
-    """Tokenised references and predictions, as pycocoevalcap's scorers take them."""
+    """Return the tokenised references and predictions in the format of pycocoevalcap's scorers."""
     hypotheses, groups = tokenised(predictions, references)
     return dict(enumerate(groups)), {index: [text] for index, text in enumerate(hypotheses)}
 

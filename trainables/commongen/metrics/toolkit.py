@@ -1,4 +1,4 @@
-"""Which metrics can run on this machine, and how to mend those that can't."""
+"""Detection of the metrics that can run on this machine, and of what the others need."""
 
 from dataclasses import dataclass, replace
 from importlib import metadata
@@ -25,13 +25,16 @@ _GET_SPACY_MODEL = "spaCy's en_core_web_sm (`python -m spacy download en_core_we
 
 @dataclass(frozen=True)
 class Toolkit:
+    """The metrics that can run on this machine, and notes on those that cannot."""
+
     ready: dict[str, str]
-    """Each metric that can run, with what else decides its result: a version, or a folder."""
+    """Each metric that can run, with the version or folder (if any) that affects its result."""
     notes: tuple[str, ...]
-    """A line for each metric that can't."""
+    """One line for each metric that cannot run, saying what to install."""
 
 
 def detect(setup: Setup) -> Toolkit:
+    """Look for Java, CoreNLP and spaCy's model, and return which metrics can run."""
     has_java, corenlp, lemmatiser = java.release() is not None, find_corenlp(setup), _lemmatiser()
     needs = {
         "meteor": {_GET_JAVA: has_java},
@@ -41,7 +44,8 @@ def detect(setup: Setup) -> Toolkit:
     tools = {"spice": str(corenlp), "coverage": f"en_core_web_sm {lemmatiser}"}
     ready, notes = dict.fromkeys(["rouge", "bleu", "cider"], ""), []
     for metric, parts in needs.items():
-        if absent := [part for part, present in parts.items() if not present]:
+        absent = [part for part, present in parts.items() if not present]
+        if absent:
             notes.append(f"{metric} is missing: it needs {' and '.join(absent)}.")
         else:
             ready[metric] = tools.get(metric, "")
@@ -49,7 +53,10 @@ def detect(setup: Setup) -> Toolkit:
 
 
 def find_corenlp(setup: Setup) -> Path | None:
-    """The folder with both jars: among the data, the downloads, or pycocoevalcap's files."""
+    """Return the folder that has both CoreNLP jars, or None if there is none.
+
+    The data folder is searched first, then the home's downloads, then pycocoevalcap's files.
+    """
     folders = [
         files.folder(setup) / "corenlp",
         files.folder(replace(setup, data_dir=None)) / "corenlp",

@@ -1,1 +1,1 @@
-"""The stages, one to a module: a stage's key holds the code of its module."""
+"""The stages. Each has its own module, because a stage key covers the whole module's code."""

@@ -15,16 +15,18 @@ from trialtree import Blob, log_metrics, stage
 
 @dataclass(frozen=True)
 class Validation:
+    """The data and settings for validation during fine-tuning."""
+
     sets: Blob[list[ConceptSet]]
     prompts: Blob[list[str]]
     decoding: Decoding
     every: int
-    """In epochs. The last epoch is always validated."""
+    """The number of epochs between validations. The last epoch is always validated."""
 
 
 @dataclass(frozen=True)
 class Selected:
-    """The epoch that validated best; of equals, the first."""
+    """The epoch with the best validation ROUGE-L, and its weights. The earliest wins a tie."""
 
     weights: Blob[dict[str, Any]]
     epoch: int
@@ -42,7 +44,7 @@ def finetune(
     engine: Engine,
     seed: int,
 ) -> Selected:
-    """Learn to write each reference from its concepts."""
+    """Train the model to write each reference from its concepts, and return the best epoch."""
     from trainables.commongen.fitting import fit
     from trainables.commongen.metrics.rouge import Rouge
     from trainables.commongen.writer import Writer
@@ -50,23 +52,23 @@ def finetune(
     sets, valid = train.load(), validation.sets.load()
     writer = Writer(backbone, weights)
     sources = writer.encode_sources(validation.prompts.load(), training.source_tokens)
-    found: dict[str, Any] = {"validated": 0}
+    state: dict[str, Any] = {"validated": 0}
 
     def prompts(rng: Random) -> list[str]:
         return [prompt(s["concepts"], layout, rng) for s in sets for _ in s["references"]]
 
     def validate(epoch: int) -> None:
-        skipped = epoch % validation.every and epoch < training.epochs
-        if skipped or epoch <= found["validated"]:
+        skipped = epoch % validation.every != 0 and epoch < training.epochs
+        if skipped or epoch <= state["validated"]:
             return
-        mine = writer.write(_my_part(sources), validation.decoding, engine.precision)
+        local_outputs = writer.write(_local_rows(sources), validation.decoding, engine.precision)
         score = Rouge().compute(
-            predictions=per_row(_gather(mine), valid), references=sentences(valid)
+            predictions=per_row(_gather(local_outputs), valid), references=sentences(valid)
         )["rouge_l"]
         log_metrics({"valid_rouge_l": score}, step=epoch)
-        if "score" not in found or score > found["score"]:
-            found.update(score=score, epoch=epoch, weights=Blob(writer.weights()))
-        found["validated"] = epoch
+        if "score" not in state or score > state["score"]:
+            state.update(score=score, epoch=epoch, weights=Blob(writer.weights()))
+        state["validated"] = epoch
 
     fit(
         writer,
@@ -76,21 +78,23 @@ def finetune(
         engine,
         derive(seed, "finetune"),
         validate,
-        found,
+        state,
     )
-    return Selected(found["weights"], found["epoch"], found["score"])
+    return Selected(state["weights"], state["epoch"], state["score"])
 
 
-def _my_part(rows: list[list[int]]) -> list[list[int]]:
+def _local_rows(rows: list[list[int]]) -> list[list[int]]:
+    """Return this worker's contiguous share of the rows."""
     import torch.distributed as dist
 
     rank, workers = dist.get_rank(), dist.get_world_size()
     return rows[len(rows) * rank // workers : len(rows) * (rank + 1) // workers]
 
 
-def _gather(mine: list[str]) -> list[str]:
+def _gather(local_outputs: list[str]) -> list[str]:
+    """Return the outputs of all workers, in the order of their ranks."""
     import torch.distributed as dist
 
     parts: list[list[str]] = [[] for _ in range(dist.get_world_size())]
-    dist.all_gather_object(parts, mine)
+    dist.all_gather_object(parts, local_outputs)
     return [text for part in parts for text in part]

@@ -17,7 +17,7 @@ def predict(
     decoding: Decoding,
     precision: Precision,
 ) -> Blob[list[str]]:
-    """One sentence for each prompt."""
+    """Generate one sentence for each prompt."""
     from trainables.commongen.writer import Writer
 
     writer = Writer(backbone, weights)

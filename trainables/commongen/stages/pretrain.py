@@ -21,14 +21,14 @@ def pretrain(
     engine: Engine,
     seed: int,
 ) -> Blob[dict[str, Any]]:
-    """Learn to restore masked and shuffled sentences. Returns the last epoch's weights."""
+    """Train the model to restore masked and shuffled sentences, and return its last weights."""
     from nltk.tokenize import NLTKWordTokenizer
 
     from trainables.commongen.fitting import fit
     from trainables.commongen.writer import Writer
 
     targets = sentences.load()
-    # `word_tokenize` would first split sentences, with a model that has to be downloaded.
+    # `word_tokenize` would first split sentences, which needs a downloaded model.
     words = NLTKWordTokenizer().tokenize_sents(targets)
 
     def corrupted(rng: Random) -> list[str]:

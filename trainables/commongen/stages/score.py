@@ -1,4 +1,8 @@
-"""One metric at a time, so that one that can run only later is all that a later run computes."""
+"""The scoring stage.
+
+It computes one metric at a time, so that after a missing tool is installed, a rerun computes only
+the metric that needs it.
+"""
 
 from trainables.commongen.concepts import ConceptSet
 from trainables.commongen.metrics.official import compute

@@ -1,4 +1,4 @@
-"""The demo's stand-in for pre-training."""
+"""The demo's substitute for a pretrained checkpoint."""
 
 from random import Random
 from typing import Any
@@ -16,9 +16,9 @@ MASK_PROBABILITY = 0.3
 
 @stage(on="group")
 def warm_up(tiny: Tiny, sentences: Blob[list[str]]) -> Blob[dict[str, Any]]:
-    """Fill the gaps in sentences whose words are in order, as BART's own pre-training does.
+    """Train a tiny model to fill gaps in unshuffled sentences, as BART's own pre-training does.
 
-    It takes no seed, since every trial starts from the same checkpoint.
+    The stage takes no seed, because every trial starts from the same checkpoint.
     """
     import torch
 
