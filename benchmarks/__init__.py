@@ -1,1 +1,1 @@
-"""Our training and decoding, timed against the libraries' documented way. See docs/speed.md."""
+"""Benchmarks of trialtree against the libraries' documented usage. See docs/speed.md."""

@@ -1,4 +1,4 @@
-"""Each pair in turn: `python -m benchmarks --json [--device cuda]`."""
+"""Time trialtree against its baselines: `python -m benchmarks --json [--device cuda]`."""
 
 import argparse
 import json
@@ -19,7 +19,7 @@ from trialtree import InputError
 
 
 def _bart_train(setting: Setting) -> Comparison:
-    from benchmarks import bart  # The trainer takes seconds to import.
+    from benchmarks import bart  # Imported late because the trainer takes seconds to load.
 
     return bart.training(setting)
 
@@ -32,11 +32,14 @@ PAIRS: dict[str, Callable[[Setting], Comparison]] = {
     "generate": dmea.generation,
     "bart_train": _bart_train,
 }
-"""Each key of the output's `ratios`, with the function that times both of its sides."""
+"""The function that times both sides of each pair, by the pair's key in the output's `ratios`."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status is 1 if the two sides of a pair disagree. That pair gets no ratio."""
+    """Run the chosen pairs, print the results and return the exit status.
+
+    If the two sides of a pair disagree, that pair gets no ratio and the status is 1.
+    """
     parser = _parser()
     options = parser.parse_args(arguments)
     on_gpu = options.device == "cuda"
@@ -44,7 +47,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if on_gpu:
         require_gpu(parser)
         if "sweep" in keys:
-            parser.error("sweep times the demo, which runs on the CPU")
+            parser.error(
+                "the sweep benchmark times the demo on the CPU, so run it with --device cpu"
+            )
     if "bart_train" in keys and not find_spec("accelerate"):
         parser.error("bart_train's baseline needs accelerate: pip install accelerate")
     engine = Engine(
@@ -59,28 +64,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tiny=options.tiny,
         data_dir=None if options.tiny else options.data_dir,
     )
-    # The trainer may import DeepSpeed before our loop has told it the device.
+    # The trainer may import DeepSpeed before our loop has set its device.
     os.environ["DS_ACCELERATOR"] = setting.device
     results, ratios = {}, {}
     for key in keys:
         try:
             with redirect_stdout(sys.stderr):
-                results[key] = result = PAIRS[key](setting)
+                result = PAIRS[key](setting)
         except InputError as error:
             parser.error(str(error))
+        results[key] = result
         agrees = result.agreement["error"] <= TOLERANCE[setting.precision]
         ratios[key] = result.ratio if agrees else None
-        print(_line(key, result, agrees), file=sys.stderr if options.json else sys.stdout)
+        print(_format_result(key, result, agrees), file=sys.stderr if options.json else sys.stdout)
     if options.json:
         pairs = {key: asdict(result) for key, result in results.items()}
         report = {"ratios": ratios, "pairs": pairs, "engine": engine.model_dump()}
         print(json.dumps(report | setting.describe()))
     else:
         print("On {hardware}; weights: {weights}; rows: {rows}.".format_map(setting.describe()))
-    return int(None in ratios.values())
+    return 1 if None in ratios.values() else 0
 
 
-def _line(key: str, result: Comparison, agrees: bool) -> str:
+def _format_result(key: str, result: Comparison, agrees: bool) -> str:
     verdict = f"{result.ratio:.2f}×" if agrees else "the results differ"
     error = result.agreement["error"]
     memory = f"{result.ours['peak_gib']:.1f} against {result.baseline['peak_gib']:.1f} GiB"
@@ -91,20 +97,38 @@ def _line(key: str, result: Comparison, agrees: bool) -> str:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--json", action="store_true", help="print one object, with every figure")
-    add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--precision", choices=["fp32", "bf16"], help="of both sides: bf16 on a GPU, else fp32")
+    add("--json", action="store_true", help="print all measurements as one JSON object")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="the device to run on")
+    add(
+        "--precision",
+        choices=["fp32", "bf16"],
+        help="the precision of both sides (default: bf16 on a GPU, fp32 on a CPU)",
+    )
     add("--defaults", action="store_true", help="leave engine.compile off on a GPU")
-    add("--only", nargs="+", choices=list(PAIRS), metavar="KEY")
+    add("--only", nargs="+", choices=list(PAIRS), metavar="KEY", help="run only these pairs")
     add(
         "--data-dir",
         type=Path,
         default=os.environ.get("TRIALTREE_DATA_DIR") or None,
-        help="for real rows, with two tokenisers from the Hub; TRIALTREE_DATA_DIR by default",
+        help="use real rows from this data folder, which needs two tokenisers from the Hub "
+        "(default: TRIALTREE_DATA_DIR)",
     )
-    add("--batches", type=positive, help="in a round: 4 on a CPU, 16 on a GPU")
-    add("--rounds", type=positive, default=3, help="to take the median of; sweep runs once")
-    add("--tiny", action="store_true", help="tiny models and random rows, to see that it runs")
+    add(
+        "--batches",
+        type=positive,
+        help="the number of batches in a round (default: 4 on a CPU, 16 on a GPU)",
+    )
+    add(
+        "--rounds",
+        type=positive,
+        default=3,
+        help="the number of timed rounds to take the median of (default: 3; sweep runs once)",
+    )
+    add(
+        "--tiny",
+        action="store_true",
+        help="use tiny models and random rows, to check that the benchmarks run",
+    )
     return parser
 
 

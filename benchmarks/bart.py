@@ -1,4 +1,4 @@
-"""BART-base on our loop, against `Seq2SeqTrainer`."""
+"""The BART-base benchmark: our training loop against `Seq2SeqTrainer`."""
 
 import os
 from contextlib import redirect_stdout
@@ -23,6 +23,7 @@ BATCH_SIZE = 32
 
 
 def training(setting: Setting) -> Comparison:
+    """Time BART-base's training on both sides, and compare their gradients."""
     pairs = rows.commongen(setting, setting.batches * BATCH_SIZE)
     batches, writer = rows.batched(pairs, BATCH_SIZE), models.bart(setting, "base")
     agreement = _agreement(writer, batches[0], setting)
@@ -55,15 +56,16 @@ def _time_trainer(pairs: list[Pair], setting: Setting) -> dict[str, float]:
         TemporaryDirectory() as folder,
         patch.dict(os.environ),
         redirect_stdout(StringIO()),
-        autocast(setting.device, "fp32"),  # For our choice of attention kernels.
+        autocast(setting.device, "fp32"),  # This selects the same attention kernels as our side.
     ):
-        os.environ.pop("LOCAL_RANK", None)  # The trainer would take itself for one of several.
-        _InOrder(
+        # With LOCAL_RANK set, the trainer would assume that it is one of several processes.
+        os.environ.pop("LOCAL_RANK", None)
+        _SequentialTrainer(
             loaded.model,
             _arguments(folder, setting),
             _collator(loaded),
             _features(pairs),
-            callbacks=[_Epochs(clock)],
+            callbacks=[_EpochTimer(clock)],
         ).train()
     return clock.summary(len(pairs))
 
@@ -89,14 +91,16 @@ def _arguments(folder: str, setting: Setting) -> Any:
     )
 
 
-class _InOrder(transformers.Seq2SeqTrainer):
-    """Takes the same batches as our side."""
+class _SequentialTrainer(transformers.Seq2SeqTrainer):
+    """A trainer that does not shuffle, so that it sees the same batches as our side."""
 
     def _get_train_sampler(self, *_: Any) -> Any:
         return SequentialSampler(self.train_dataset)
 
 
-class _Epochs(transformers.TrainerCallback):
+class _EpochTimer(transformers.TrainerCallback):
+    """A callback that times each epoch as one round."""
+
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
 

@@ -1,4 +1,4 @@
-"""The pairs on GPT-2. Only one side's model is in memory while it is timed."""
+"""The GPT-2 benchmarks. While one side is timed, the other side's model is not in memory."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -24,29 +24,37 @@ DECODING_BATCH_SIZE = 32
 
 
 def our_loss(model: RoutedGPT2, batch: list[Sample], shard: Shard) -> Tensor:
+    """Return our model's training loss on a batch."""
     return train_loss(model, TASK, batch, MU, shard)
 
 
 def training(
     setting: Setting, owners: Sequence[str] = (TASK,), *, single_pass: bool = False
 ) -> Comparison:
+    """Time training on both sides, and compare their gradients.
+
+    Each layer mixes one module for each of `owners`.
+    """
     batches = rows.batched(rows.e2e(setting, setting.batches * BATCH_SIZE), BATCH_SIZE)
     ours = models.gpt2(setting, owners, single_pass=single_pass)
     trained = [p for p in ours.parameters() if p.requires_grad]
-    mine = gradient(ours, partial(our_loss, ours, batches[0]), trained, setting)
+    our_gradient = gradient(ours, partial(our_loss, ours, batches[0]), trained, setting)
     speed = time_our_loop(ours, partial(our_loss, ours), batches, setting)
     del ours, trained
 
     plain = PlainGPT2(models.gpt2(setting, owners), setting)
-    theirs = gradient(
+    baseline_gradient = gradient(
         plain, lambda _: plain.loss(batches[0], prefixed=single_pass), plain.trained, setting
     )
     baseline = time_plain_loop(plain, plain.loss, batches, setting)
-    return Comparison(speed, baseline, same_gradient(mine, theirs))
+    return Comparison(speed, baseline, same_gradient(our_gradient, baseline_gradient))
 
 
 def generation(setting: Setting) -> Comparison:
-    """Random weights don't write the end token, so a row ends at its reference's length."""
+    """Time greedy decoding on both sides, and compare their texts.
+
+    Random weights do not produce the end token, so each row stops at the length of its reference.
+    """
     samples = rows.e2e_test(setting, setting.batches * DECODING_BATCH_SIZE)
     ours = models.gpt2(setting).requires_grad_(False)
     prompts = [[*row.prompt, ours.ans] for row in samples]
@@ -54,7 +62,7 @@ def generation(setting: Setting) -> Comparison:
 
     clock = Clock(setting)
     for work in clock.rounds([prompts]):
-        mine = decoding.generate(
+        our_texts = decoding.generate(
             ours, TASK, work, max_new_tokens=lengths, batch_size=DECODING_BATCH_SIZE
         )
     speed = clock.summary(len(prompts)) | {"distinct_rows": len(set(map(tuple, prompts)))}
@@ -65,7 +73,9 @@ def generation(setting: Setting) -> Comparison:
     with torch.no_grad(), autocast(setting.device, setting.precision):
         clock = Clock(setting)
         for all_batches in clock.rounds([batches]):
-            theirs = [text for batch in all_batches for text in plain.generate(batch)]
+            baseline_texts = [text for batch in all_batches for text in plain.generate(batch)]
         baseline = clock.summary(len(prompts))
-        agreement = same_text(prompts, mine, theirs, plain.end, lambda r: plain.logits([r])[0, -1])
+        agreement = same_text(
+            prompts, our_texts, baseline_texts, plain.end, lambda r: plain.logits([r])[0, -1]
+        )
     return Comparison(speed, baseline, agreement)

@@ -1,4 +1,4 @@
-"""What the engine itself costs: `python -m benchmarks.engine [--trials 500 5000]`."""
+"""Measure the engine's overhead: `python -m benchmarks.engine [--trials 500 5000]`."""
 
 import argparse
 import json
@@ -15,24 +15,35 @@ from trialtree import Config, stage
 
 
 class Idle(Config):
+    """The config of a trial that does no work."""
+
     stages: int = 0
+    """The number of empty stages to run."""
     point: int = 0
+    """An unused value that makes trials distinct."""
 
 
 @stage(on="group")
 def nothing(number: int) -> int:
+    """Return `number`. The stage does no work, so its time is all overhead."""
     return number
 
 
 def run(config: Idle, seed: int) -> dict[str, float]:
-    """The median time from one stage's result to the next one's, as the trial sees it."""
-    ends = [(nothing(number), time.perf_counter())[1] for number in range(config.stages)]
+    """Run empty stages, and return the median time between their results as the trial sees it."""
+    ends = []
+    for number in range(config.stages):
+        nothing(number)
+        ends.append(time.perf_counter())
     return {"seconds": statistics.median([b - a for a, b in pairwise(ends)] or [0.0])}
 
 
 def main() -> None:
+    """Print the times of start-up, of an empty stage and of sweeps of empty trials."""
     parser = argparse.ArgumentParser("python -m benchmarks.engine", description=__doc__)
-    parser.add_argument("--trials", type=int, nargs="*", default=[500, 5000])
+    parser.add_argument(
+        "--trials", type=int, nargs="*", default=[500, 5000], help="the sweep sizes to time"
+    )
     counts = parser.parse_args().trials
     print(f"trialtree --help: {statistics.median(_timed('--help')[0] for _ in range(7)):.2f} s")
     _, result = _sweep({"config": {"stages": 100}})

@@ -29,13 +29,16 @@ TASK = "task"
 MAX_TOKENS = 1014
 TINY_GPT2 = {"vocab_size": 256, "n_layer": 2, "n_embd": 32, "n_head": 2, "initializer_range": 0.3}
 BART_SIZES = {"tiny": (32, 1, 2, 256), "base": (768, 6, 12, 50265), "large": (1024, 12, 16, 50265)}
-"""The width, the layers of each stack, the heads and the vocabulary."""
+"""Each size's width, layers per stack, attention heads and vocabulary size."""
 
 
 def gpt2(
     setting: Setting, owners: Sequence[str] = (TASK,), *, single_pass: bool = False
 ) -> RoutedGPT2:
-    """Each layer mixes a module of each owner. That of `TASK` trains; with none, all does."""
+    """Build our GPT-2, in which each layer mixes one module for each of `owners`.
+
+    Only the modules of `TASK` are trained. If `owners` is empty, the whole model is trained.
+    """
     model = Pretrained(gpt2_folder(setting.tiny, setting.device).name, "random")
     layers = GPT2Config.from_pretrained(model.folder()).n_layer
     form = Format(MAX_TOKENS, None, single_pass)
@@ -44,9 +47,9 @@ def gpt2(
         {module_name(owner, layer): index / 10 for index, owner in enumerate(owners)}
         for layer in range(layers)
     )
-    with _on(setting.device).installed():
+    with _context_on(setting.device).installed():
         routed = RoutedGPT2(network, {}, [Route(TASK, mixes)], whole=not owners)
-    backbone.load.cache_clear()  # Or it would count towards the baseline's memory.
+    backbone.load.cache_clear()  # The cached model would count as the baseline's memory.
     if owners:
         routed.unfreeze(TASK, [module_name(TASK, layer) for layer in range(layers)])
     return routed
@@ -54,6 +57,7 @@ def gpt2(
 
 @cache
 def gpt2_folder(small: bool, device: str) -> TemporaryDirectory[str]:
+    """Save a GPT-2 with random weights and a tokeniser, and return their temporary folder."""
     config, folder = GPT2Config(**TINY_GPT2 if small else {}), TemporaryDirectory()
     torch.manual_seed(0)
     with torch.device(device):
@@ -64,8 +68,9 @@ def gpt2_folder(small: bool, device: str) -> TemporaryDirectory[str]:
 
 
 def bart(setting: Setting, size: Literal["base", "large"]) -> Writer:
+    """Build a BART of the given size with random weights, or a tiny one if `setting.tiny`."""
     folder = _bart_folder("tiny" if setting.tiny else size, setting.device)
-    with _on(setting.device).installed():
+    with _context_on(setting.device).installed():
         return Writer(Pretrained(folder.name, "random"))
 
 
@@ -91,7 +96,7 @@ def _bart_folder(size: str, device: str) -> TemporaryDirectory[str]:
     return folder
 
 
-def _on(device: str) -> Context:
+def _context_on(device: str) -> Context:
     context = Context()
     context.device = device
     return context

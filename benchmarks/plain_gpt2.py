@@ -21,18 +21,21 @@ from trainables.training.tensors import IGNORED
 
 
 class PlainGPT2(nn.Module):
-    """It starts with the weights of `ours`, and `trained` lists its parameters in their order."""
+    """The baseline model, initialised with the weights of `ours`.
+
+    `trained` lists its trainable parameters in the same order as in `ours`.
+    """
 
     def __init__(self, ours: RoutedGPT2, setting: Setting) -> None:
         super().__init__()
         self.ans, self.end, self.token = ours.ans, ours.tokeniser.end, ours.task_token[TASK]
-        # This activation is GPT-2's, in one kernel, as in our model.
+        # This is GPT-2's activation as a single kernel, which our model uses too.
         self.model = GPT2LMHeadModel.from_pretrained(
             gpt2_folder(setting.tiny, setting.device).name, activation_function="gelu_pytorch_tanh"
         )
         table = ours.gpt2.wte.weight.detach()
         self.model.set_input_embeddings(nn.Embedding.from_pretrained(table))
-        # The task's token is only ever read, so it gets no logit.
+        # The task token is only an input, so it needs no logit.
         self.model.config.tie_word_embeddings = False
         self.model.lm_head.weight = nn.Parameter(table[: self.ans + 1])
         self.model.requires_grad_(False)
@@ -46,24 +49,30 @@ class PlainGPT2(nn.Module):
         self.class_weights = torch.ones(self.ans + 1, device=setting.device)
         self.class_weights[self.ans] = ANS_WEIGHT
         self.to(setting.device).eval()
-        if setting.precision == "bf16":  # As in ours, the frozen matrices are converted once.
+        if setting.precision == "bf16":  # Convert the frozen matrices once, as our model does.
             for layer in self.model.modules():
                 if isinstance(layer, Conv1D) or layer is self.model.lm_head:
                     layer.bfloat16()
 
     def loss(self, batch: Sequence[Sample], *, prefixed: bool = False) -> Tensor:
-        """Eq. 7 in two padded passes. `prefixed` lets the task pass read the task token too."""
+        """Return the loss of Eq. 7, computed in two padded passes.
+
+        With `prefixed`, the task pass also starts with the task token.
+        """
         texts = [[*row.prompt, self.ans, *row.answer, self.end] for row in batch]
-        asked = [[self.token] * prefixed + text for text in texts]
+        prefix = [self.token] if prefixed else []
+        task_texts = [prefix + text for text in texts]
         answers = [
-            [IGNORED] * (len(row.prompt) + prefixed) + [*row.answer, self.end] for row in batch
+            [IGNORED] * (len(row.prompt) + len(prefix)) + [*row.answer, self.end] for row in batch
         ]
-        solving = self._pass([text[:-1] for text in asked], answers, None)
-        imitating = self._pass([[self.token, *t[:-1]] for t in texts], texts, self.class_weights)
-        return solving + MU * imitating
+        task_loss = self._pass([text[:-1] for text in task_texts], answers, None)
+        generation_loss = self._pass(
+            [[self.token, *t[:-1]] for t in texts], texts, self.class_weights
+        )
+        return task_loss + MU * generation_loss
 
     def generate(self, batch: Sequence[tuple[list[int], int]]) -> list[list[int]]:
-        """Continue each prompt for so many tokens."""
+        """Decode each (prompt, length) pair greedily, for at most `length` tokens."""
         prompts, lengths = zip(*batch, strict=True)
         inputs = self._inputs(prompts, "left")
         output = self.model.generate(
@@ -74,11 +83,12 @@ class PlainGPT2(nn.Module):
             pad_token_id=self.end,
         )
         written = output[:, inputs["input_ids"].shape[1] :].tolist()
-        # `generate` computes a finished row along with the rest, so cutting it here costs nothing.
+        # `generate` keeps computing finished rows anyway, so truncating afterwards costs no time.
         rows = [row[:length] for row, length in zip(written, lengths, strict=True)]
         return [row[: row.index(self.end)] if self.end in row else row for row in rows]
 
     def logits(self, rows: Sequence[list[int]]) -> Tensor:
+        """Return the logits of the rows, which are padded on the right."""
         logits: Tensor = self.model(**self._inputs(rows, "right"), use_cache=False).logits
         return logits
 
@@ -115,7 +125,7 @@ class PlainGPT2(nn.Module):
         self.pool.load_state_dict(ours.pool.state_dict())
 
     def _add_mixtures(self, ours: RoutedGPT2) -> None:
-        """The library can't learn the weights of a mixture, so hooks loop over its modules."""
+        """Mix the modules in hooks, because `adapters` cannot learn a mixture's weights."""
         self.pool = deepcopy(ours.pool)
         for index, layer in enumerate(ours.routes[TASK].layers):
             for site in SITES:

@@ -1,4 +1,4 @@
-"""Ray's `TorchTrainer` and `TorchConfig`, but for what would reach beyond loopback."""
+"""Ray's `TorchTrainer` and `TorchConfig`, changed only to keep their traffic on loopback."""
 
 from ray.train.torch import TorchConfig, TorchTrainer
 
@@ -7,8 +7,10 @@ from trialtree.execution.ray.worker_group import Trainer
 
 
 class PlainTrainer(TorchTrainer, Trainer):
-    """Like ours, it starts none of the helpers that a private Ray has no use for."""
+    """A `TorchTrainer` that, like ours, skips the helpers that a private Ray does not need."""
 
 
 class OnLoopback(TorchConfig):
+    """A `TorchConfig` whose workers communicate over loopback."""
+
     backend_cls = OneMachine.backend_cls

@@ -23,8 +23,11 @@ from trialtree.execution.ray.start_local import private_ray
 from trialtree.planning import sweep_file
 
 
-class _Warmed(Context):
-    """The tiny model stands for a pretrained one, which nobody would train again in each trial."""
+class _WarmedUpContext(Context):
+    """A context in which `warm_up` returns a model that was already trained.
+
+    The tiny model represents a pretrained one, which nobody would train again in each trial.
+    """
 
     def __init__(self, model: Tiny) -> None:
         self.model = model
@@ -34,6 +37,7 @@ class _Warmed(Context):
 
 
 def main(name: str, output: str, *changes: str) -> None:
+    """Run the demo of the sweep `name` with Ray Tune, and write its scores to `output` as JSON."""
     spec, machine = sweep_file.load(name, "demo", changes).spec, detect_machine()
     group_spec = machine.group_spec(spec.resources)
     with private_ray(machine, group_spec) as scratch:
@@ -71,7 +75,7 @@ def _trial(axes: dict[str, Any], spec: Any, model: Tiny, scratch: Path) -> dict[
     config, scores = LifelongTrial(**settings, order=axes["order"]), scratch / f"{name}.json"
 
     def work() -> None:
-        with _Warmed(model).installed():
+        with _WarmedUpContext(model).installed():
             metrics = lifelong.run(config, axes["seed"], _inputs(config, scratch))
         scores.write_text(json.dumps(metrics))
 

@@ -1,4 +1,4 @@
-"""The rows to time: E2E's and CommonGen's, or random tokens in rows of about their lengths."""
+"""The rows to time: real E2E and CommonGen rows, or random tokens of about the same lengths."""
 
 import math
 from collections.abc import Sequence
@@ -23,11 +23,11 @@ T = TypeVar("T")
 E2E_PROMPT, E2E_ANSWER = (39, 8), (24, 8)
 COMMONGEN_SOURCE, COMMONGEN_TARGET = (10, 1.5), (14, 3.5)
 ORDINARY = range(6, 200)
-"""Tokens that every model here has, and to which none gives a special meaning."""
+"""The token ids that every model here has and that none treats as special."""
 
 
 def e2e(setting: Setting, count: int) -> list[Sample]:
-    """Drawn from the training rows."""
+    """Draw `count` of E2E's training rows, or random rows if there is no data folder."""
     if setting.data_dir is None:
         rng = Random(0)
         return [Sample(_tokens(rng, *E2E_PROMPT), _tokens(rng, *E2E_ANSWER)) for _ in range(count)]
@@ -35,18 +35,22 @@ def e2e(setting: Setting, count: int) -> list[Sample]:
 
 
 def e2e_test(setting: Setting, count: int) -> list[Sample]:
-    """The middle of a trial's test rows, in their order. Real inputs repeat, random ones don't.
+    """Return `count` consecutive rows from the middle of E2E's test rows.
 
-    Rows with one input all get the first one's answer, as a model would write one text for them.
+    Real inputs repeat. Rows with the same input all get the first one's answer, because a model
+    would write the same text for them. Without a data folder, the rows are random and do not
+    repeat.
     """
     if setting.data_dir is None:
         return e2e(setting, count)
-    test, first = _e2e_task(setting.data_dir).test, dict[str, Example]()
+    test = _e2e_task(setting.data_dir).test
+    first: dict[str, Example] = {}
     middle = test[max(len(test) - count, 0) // 2 :][:count]
     return _samples([first.setdefault(row["context"], row) for row in middle])
 
 
 def commongen(setting: Setting, count: int) -> list[Pair]:
+    """Draw `count` of CommonGen's training rows, or random rows if there is no data folder."""
     rng = Random(0)
     if setting.data_dir is None:
         return [
@@ -63,12 +67,13 @@ def commongen(setting: Setting, count: int) -> list[Pair]:
 
 
 def articles(count: int, prompt: int, answer: int) -> list[Sample]:
-    """Random rows of one length."""
+    """Return `count` random rows whose prompts and answers have the given lengths."""
     rng = Random(0)
     return [Sample(_tokens(rng, prompt, 0), _tokens(rng, answer, 0)) for _ in range(count)]
 
 
 def batched(rows: list[T], size: int) -> list[list[T]]:
+    """Split the rows into batches of `size`. The last batch may be smaller."""
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 

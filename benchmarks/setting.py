@@ -1,4 +1,4 @@
-"""What both sides of a comparison have in common."""
+"""The settings that both sides of a comparison share."""
 
 import argparse
 from dataclasses import dataclass
@@ -17,23 +17,27 @@ LIBRARIES = ("torch", "transformers", "adapters", "deepspeed")
 
 @dataclass(frozen=True)
 class Setting:
+    """The conditions under which a benchmark runs."""
+
     device: str
     engine: Engine
-    """Our side's. The baseline takes its precision."""
+    """The engine settings of our side. The baseline uses only their precision."""
     batches: int
-    """In a round."""
+    """The number of batches in a round."""
     rounds: int = 3
-    """Those that are timed. One more comes first, to warm up."""
+    """The number of timed rounds. One warm-up round runs before them."""
     tiny: bool = False
-    """Models that only show that the code runs."""
+    """Whether to use tiny models, which only show that the code runs."""
     data_dir: Path | None = None
-    """Without the real data, rows are random tokens."""
+    """The folder of the real data. Without it, rows are random tokens."""
 
     @property
     def precision(self) -> Precision:
+        """The precision of both sides."""
         return self.engine.precision
 
     def describe(self) -> dict[str, Any]:
+        """Return the hardware, threads, kind of weights and rows, and library versions."""
         on_gpu = self.device == "cuda"
         return {
             "hardware": torch.cuda.get_device_name() if on_gpu else _processor(),
@@ -50,12 +54,13 @@ def _processor() -> str:
 
 
 def positive(text: str) -> int:
-    """An argument's type."""
+    """Parse a command-line argument as an integer of at least 1."""
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be at least 1")
     return int(text)
 
 
 def require_gpu(parser: argparse.ArgumentParser) -> None:
+    """Exit with a usage error if there is no CUDA device."""
     if not torch.cuda.is_available():
         parser.error("torch finds no CUDA device")

@@ -1,4 +1,4 @@
-"""The throughput of 1, 2 and 4 processes on one GPU: `python -m benchmarks.sharing`."""
+"""Measure the throughput of 1, 2 and 4 processes on one GPU: `python -m benchmarks.sharing`."""
 
 import argparse
 import json
@@ -24,7 +24,7 @@ SETTINGS = [Setting("cuda", Engine(precision="bf16", compile=on), 16) for on in 
 
 
 def main() -> None:
-    """Prints a line of JSON for each setting, with the examples a second of all processes."""
+    """Print a line of JSON for each setting, with the examples per second of all processes."""
     parser = argparse.ArgumentParser("python -m benchmarks.sharing", description=__doc__)
     parser.parse_args()
     require_gpu(parser)
@@ -40,30 +40,33 @@ def main() -> None:
 def _work(rank: int, barrier: Barrier, rates: Tensor) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # DeepSpeed logs to standard output.
     torch.set_num_threads(1)
-    for setting, mine in zip(SETTINGS, rates[rank], strict=True):
+    for setting, worker_rates in zip(SETTINGS, rates[rank], strict=True):
         model = models.gpt2(setting)
         samples = rows.e2e(setting, setting.batches * dmea.BATCH_SIZE)
         batches = rows.batched(samples, dmea.BATCH_SIZE)
         steps = [loop.Step(partial(dmea.our_loss, model, batch)) for batch in batches]
-        paced = _in_windows(steps, rank, barrier, mine)
+        paced = _in_windows(steps, rank, barrier, worker_rates)
         loop.train(model, paced, optimiser=OPTIMISER, engine=setting.engine, seed=0)
 
 
 def _in_windows(
     steps: list[loop.Step], rank: int, barrier: Barrier, rates: Tensor
 ) -> Iterator[loop.Step]:
-    """Warms up, then trains in each window that this process takes part in."""
+    """Yield warm-up steps, then steps for each timed window that this process takes part in.
+
+    There is one window for each number of processes. Its throughput is written to `rates`.
+    """
     yield from steps
     for index, count in enumerate(COUNTS):
         torch.cuda.synchronize()
         barrier.wait()
         if rank < count:
-            start, taken, endless = time.perf_counter(), 0, cycle(steps)
+            start, step_count, endless = time.perf_counter(), 0, cycle(steps)
             while time.perf_counter() - start < SECONDS:
                 yield next(endless)
-                taken += 1
+                step_count += 1
             torch.cuda.synchronize()
-            rates[index] = taken * dmea.BATCH_SIZE / (time.perf_counter() - start)
+            rates[index] = step_count * dmea.BATCH_SIZE / (time.perf_counter() - start)
     barrier.wait()
 
 

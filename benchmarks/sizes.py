@@ -1,4 +1,4 @@
-"""Throughput and GPU memory at the papers' sizes: `python -m benchmarks.sizes`."""
+"""Measure throughput and GPU memory at the papers' sizes: `python -m benchmarks.sizes`."""
 
 import argparse
 import json
@@ -28,7 +28,7 @@ PROMPT_TOKENS = MAX_TOKENS - SPECIAL_TOKENS - SUMMARY_TOKENS
 
 
 def gpt2_step(owners: Sequence[str], long: bool, setting: Setting) -> dict[str, float]:
-    """Both losses, on E2E's rows or on `long` ones that fill the longest sequence."""
+    """Time GPT-2's training with both losses, on E2E's rows or `long` rows of maximum length."""
     count = setting.batches * dmea.BATCH_SIZE
     samples = (
         rows.articles(count, PROMPT_TOKENS, SUMMARY_TOKENS) if long else rows.e2e(setting, count)
@@ -38,7 +38,7 @@ def gpt2_step(owners: Sequence[str], long: bool, setting: Setting) -> dict[str, 
 
 
 def gpt2_decoding(setting: Setting) -> dict[str, float]:
-    """One batch of long rows."""
+    """Time GPT-2's decoding of one batch of long rows."""
     model = models.gpt2(setting).requires_grad_(False)
     prompts = [row.prompt for row in rows.articles(DECODING_BATCH, PROMPT_TOKENS, 0)]
     clock = Clock(setting)
@@ -48,6 +48,7 @@ def gpt2_decoding(setting: Setting) -> dict[str, float]:
 
 
 def bart_step(setting: Setting) -> dict[str, float]:
+    """Time BART-large's training."""
     writer = models.bart(setting, "large")
     pairs = rows.commongen(setting, setting.batches * bart.BATCH_SIZE)
     batches, loss = rows.batched(pairs, bart.BATCH_SIZE), partial(batch_loss, writer)
@@ -55,7 +56,7 @@ def bart_step(setting: Setting) -> dict[str, float]:
 
 
 def bart_beam_search(setting: Setting) -> dict[str, float]:
-    """One batch, with five beams."""
+    """Time BART-large's decoding of one batch with five beams."""
     writer = models.bart(setting, "large")
     search = Decoding(beams=5, max_tokens=SENTENCE_TOKENS, batch_size=bart.BATCH_SIZE)
     sources = [source for source, _ in rows.commongen(setting, bart.BATCH_SIZE)]
@@ -75,7 +76,7 @@ DECODING = {"gpt2_decoding": gpt2_decoding, "bart_large_beam_search": bart_beam_
 
 
 def main() -> None:
-    """Prints a line of JSON for each measurement."""
+    """Print a line of JSON for each measurement."""
     parser = argparse.ArgumentParser("python -m benchmarks.sizes", description=__doc__)
     parser.parse_args()
     require_gpu(parser)

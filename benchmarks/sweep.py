@@ -1,4 +1,4 @@
-"""A whole sweep from a cold start: `trialtree sweep`, against plain Ray Tune."""
+"""The benchmark of a whole sweep from a cold start: `trialtree sweep` against plain Ray Tune."""
 
 import json
 import subprocess
@@ -20,7 +20,7 @@ SAMPLE_SECONDS = 2.0
 
 
 def ablations(setting: Setting) -> Comparison:
-    """Both sides must give each trial the same score."""
+    """Time the demo of `dmea_ablations` on both sides, and compare each trial's score."""
     changes = TINY if setting.tiny else ()
     with TemporaryDirectory() as folder:
         output, result = Path(folder, "ours.json"), Path(folder, "baseline.json")
@@ -28,9 +28,12 @@ def ablations(setting: Setting) -> Comparison:
         with output.open("w") as file:
             ours = _time(["trialtree", "sweep", SWEEP, "--json", *options], file)
         baseline = _time(["benchmarks.plain_tune", SWEEP, str(result), *changes], sys.stderr)
-        mine, theirs = (_scores(path) for path in (output, result))
-    error = max(abs(mine[axes] - theirs[axes]) for axes in mine | theirs) / 100
-    return Comparison(ours, baseline, {"error": error, "trials": len(mine)})
+        our_scores, baseline_scores = (_scores(path) for path in (output, result))
+    error = (
+        max(abs(our_scores[axes] - baseline_scores[axes]) for axes in our_scores | baseline_scores)
+        / 100
+    )
+    return Comparison(ours, baseline, {"error": error, "trials": len(our_scores)})
 
 
 def _scores(path: Path) -> dict[str, float]:
@@ -53,7 +56,7 @@ def _time(module_and_arguments: list[str], output: Any) -> dict[str, float]:
 
 
 def _memory(root: psutil.Process) -> int:
-    """In bytes, with its descendants. A page that they share counts once."""
+    """Return the bytes that a process and its descendants use. Shared pages count once."""
     total = 0
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):

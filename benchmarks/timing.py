@@ -1,4 +1,4 @@
-"""Times rounds of the same work, and notes the peak of memory."""
+"""Measurement of the time and peak memory of repeated rounds of the same work."""
 
 import ctypes
 import gc
@@ -20,7 +20,11 @@ T = TypeVar("T")
 
 
 class Clock:
-    """The first round pays for what happens once, such as recording graphs, and is told apart."""
+    """A timer for rounds of work.
+
+    The first round is reported separately, because it includes one-off costs such as recording
+    CUDA graphs.
+    """
 
     def __init__(self, setting: Setting) -> None:
         self.setting, self.on_gpu = setting, setting.device == "cuda"
@@ -28,19 +32,22 @@ class Clock:
         _reset_peak(self.on_gpu)
 
     def start(self) -> None:
+        """Start timing a round."""
         self._started = self._now()
 
     def stop(self) -> None:
+        """Stop timing a round, after waiting for the GPU if one is used."""
         self.seconds.append(self._now() - self._started)
 
     def rounds(self, work: Sequence[T]) -> Iterator[T]:
+        """Yield the items of `work` once per round, timing each round."""
         for _ in range(1 + self.setting.rounds):
             self.start()
             yield from work
             self.stop()
 
     def summary(self, examples: int) -> dict[str, float]:
-        """For rounds of so many examples each."""
+        """Return the throughput, times and peak memory, given the examples in one round."""
         first, *timed = self.seconds
         return {
             "examples_per_second": examples / median(timed),
@@ -57,7 +64,7 @@ class Clock:
 
 
 def _reset_peak(on_gpu: bool) -> None:
-    """Hand back what earlier work has freed, and count from here. On a CPU this needs Linux."""
+    """Release memory that earlier work freed, and reset the peak. On a CPU this needs Linux."""
     gc.collect()
     if on_gpu:
         torch.cuda.empty_cache()
@@ -69,7 +76,7 @@ def _reset_peak(on_gpu: bool) -> None:
 
 def _peak_bytes(on_gpu: bool) -> int:
     if on_gpu:
-        # Reserved, not allocated: a replayed graph uses memory without allocating it.
+        # Reserved memory is measured because a replayed graph uses memory without allocating it.
         return torch.cuda.max_memory_reserved()
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
@@ -80,7 +87,7 @@ def time_our_loop(
     batches: list[list[T]],
     setting: Setting,
 ) -> dict[str, float]:
-    """Whole steps of the DeepSpeed loop, as a stage takes them."""
+    """Time complete steps of our DeepSpeed loop, as a stage runs them."""
     clock = Clock(setting)
     steps = (loop.Step(partial(loss, batch)) for batch in clock.rounds(batches))
     loop.train(model, steps, optimiser=OPTIMISER, engine=setting.engine, seed=0)
@@ -90,7 +97,7 @@ def time_our_loop(
 def time_plain_loop(
     model: nn.Module, loss: Callable[[list[T]], Tensor], batches: list[list[T]], setting: Setting
 ) -> dict[str, float]:
-    """The usual PyTorch loop, with our optimiser and attention kernels, and no logging."""
+    """Time a plain PyTorch loop with our optimiser and attention kernels, and no logging."""
     clock, trained = Clock(setting), [p for p in model.train().parameters() if p.requires_grad]
     optimiser = torch.optim.AdamW(
         trained, OPTIMISER.lr, eps=OPTIMISER.eps, weight_decay=OPTIMISER.weight_decay, fused=True

@@ -9,13 +9,19 @@ Splits = dict[str, tuple[list[list[float]], list[int]]]
 
 
 class Digits(Config):
+    """The settings of the classifier."""
+
     shift: bool = True
+    """Whether to add copies of the training images that are shifted by one pixel."""
     components: int = 24
+    """The number of principal components to keep."""
     lr: float = 0.01
+    """The learning rate."""
 
 
 @stage
 def features(shift: bool, components: int, seed: int) -> Blob[Splits]:
+    """Split the digits, optionally add shifted training images, and reduce them with PCA."""
     digits = datasets.load_digits()
     rows = np.split(np.random.default_rng(seed).permutation(len(digits.target)), [100, 600])
     images, labels = [digits.images[r] / 16 for r in rows], [digits.target[r] for r in rows]
@@ -30,6 +36,7 @@ def features(shift: bool, components: int, seed: int) -> Blob[Splits]:
 
 @stage
 def classify(data: Blob[Splits], lr: float, seed: int) -> dict[str, float]:
+    """Train a small network, and return its validation and test accuracy."""
     splits = data.load()
     network = neural_network.MLPClassifier(learning_rate_init=lr, batch_size=50, random_state=seed)
     for epoch in range(20):
@@ -39,5 +46,8 @@ def classify(data: Blob[Splits], lr: float, seed: int) -> dict[str, float]:
 
 
 def run(config: Digits, seed: int) -> dict[str, float]:
-    """`lr` never reaches `features`, so trials that differ only in it share that stage."""
+    """Run one trial and return its metrics.
+
+    `features` does not take `lr`, so trials that differ only in `lr` share that stage.
+    """
     return classify(features(config.shift, config.components, seed), config.lr, seed)

@@ -1,4 +1,4 @@
-"""The benchmarks run, and give a ratio only where both sides compute the same."""
+"""The benchmarks run, and give a ratio only where both sides compute the same result."""
 
 import json
 from importlib.util import find_spec
@@ -28,19 +28,19 @@ def test_both_sides_of_a_pair_agree(capsys, key):
     assert pair["ours"]["peak_gib"] > 0.1 < pair["baseline"]["peak_gib"]
 
 
-def test_another_gradient_gets_no_ratio(capsys, monkeypatch):
+def test_a_different_gradient_gets_no_ratio(capsys, monkeypatch):
     monkeypatch.setattr(plain_gpt2, "ANS_WEIGHT", 1)
     status, report = run(capsys, "dmea_train")
     assert (status, report["ratios"]) == (1, {"dmea_train": None})
 
 
-def test_another_text_gets_no_ratio(capsys, monkeypatch):
+def test_a_different_text_gets_no_ratio(capsys, monkeypatch):
     monkeypatch.setattr(dmea.decoding, "_choose", lambda logits, *_: logits.argmin(-1))
     status, report = run(capsys, "generate")
     assert (status, report["ratios"]) == (1, {"generate": None})
 
 
-def test_texts_may_part_only_at_a_tie():
+def test_texts_may_diverge_only_at_a_tie():
     def compared(ours):
         logits = torch.tensor([1.0, 4.0, 4.0, 2.0])
         return same_text([[3], [3]], [[1, 1], ours], [[1, 1]] * 2, 0, lambda _: logits)
