@@ -1,4 +1,4 @@
-"""What `trialtree doctor` says of data, models and Java. It downloads nothing."""
+"""The checks of data, models and Java that `trialtree doctor` runs. They download nothing."""
 
 from collections.abc import Iterator
 
@@ -17,28 +17,34 @@ MODELS = (
 
 
 def checkup(setup: Setup) -> Iterator[tuple[str, str, str]]:
-    """For each need: its name, what was found, and how to mend it if something lacks."""
-    there = {name: tasks.present(name, setup) for name in tasks.NAMES}
-    there["commongen"] = not files.missing(corpus.FILES.values(), setup)
-    fetch = (
-        "`trialtree data TASK` names the files to put there."
-        if setup.data_dir
-        else "A sweep downloads what it needs, and so does `trialtree data TASK`."
-    )
-    yield "data", f"{files.folder(setup)} {_holds(there)}", "" if all(there.values()) else fetch
+    """Yield each check's name, what it found, and the fix, which is empty if all is well."""
+    present = {name: tasks.present(name, setup) for name in tasks.NAMES}
+    present["commongen"] = not files.missing(corpus.FILES.values(), setup)
+    if all(present.values()):
+        fix = ""
+    elif setup.data_dir:
+        fix = "`trialtree data TASK` lists the files to put there."
+    else:
+        fix = "A sweep downloads what it needs, and so does `trialtree data TASK`."
+    yield "data", f"{files.folder(setup)} {_inventory(present)}", fix
 
     cached = {name: pretrained.cached(name) is not None for name in MODELS}
-    fetch = "A sweep downloads its model. Offline, set config.model to a folder that holds it."
-    yield "models", f"The cache {_holds(cached)}", "" if all(cached.values()) else fetch
+    fix = "A sweep downloads its model. To work offline, set config.model to the model's folder."
+    yield "models", f"The cache {_inventory(cached)}", "" if all(cached.values()) else fix
 
     if release := java.release():
         yield "java", f"Java {release}", ""
     else:
-        yield "java", "None runs", "METEOR and SPICE need it: apt install default-jre-headless"
+        fix = "METEOR and SPICE need it: apt install default-jre-headless"
+        yield "java", "No working Java was found", fix
     tools = toolkit.detect(setup)
     yield "metrics", f"CommonGen's {', '.join(tools.ready)} can run", " ".join(tools.notes)
 
 
-def _holds(there: dict[str, bool]) -> str:
-    names = {verb: [n for n in there if there[n] == (verb == "has")] for verb in ("has", "lacks")}
-    return "; ".join(f"{verb} {', '.join(some)}" for verb, some in names.items() if some)
+def _inventory(present: dict[str, bool]) -> str:
+    """Return a phrase such as `has a, b; lacks c`."""
+    groups = {
+        "has": [name for name, found in present.items() if found],
+        "lacks": [name for name, found in present.items() if not found],
+    }
+    return "; ".join(f"{verb} {', '.join(names)}" for verb, names in groups.items() if names)

@@ -1,3 +1,5 @@
+"""Fixtures for the data tests: a local download server and a temporary data folder."""
+
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
@@ -7,6 +9,8 @@ from trialtree import Setup
 
 
 class Handler(BaseHTTPRequestHandler):
+    """A request handler that serves the server's `bodies`, truncated to `cut` bytes if set."""
+
     def do_GET(self):
         self.server.requests.append(self.path)
         body = self.server.bodies.get(self.path)
@@ -24,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def mirror(monkeypatch):
-    """A loopback server of `bodies` by path. Always on, so that no test can download for real."""
+    """Serve `bodies` by path on loopback. It is always on, so that no test really downloads."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.bodies, server.requests, server.cut = {}, [], None
         thread = Thread(target=server.serve_forever, args=(0.01,))
@@ -38,13 +42,15 @@ def mirror(monkeypatch):
 
 @pytest.fixture
 def local(tmp_path):
-    """A setup with an empty data folder, whose name would trip a glob."""
+    """Return a setup with an empty data folder whose name contains glob characters."""
     (tmp_path / "my data [1]").mkdir()
     return Setup(home=tmp_path / "home", data_dir=tmp_path / "my data [1]")
 
 
 @pytest.fixture
 def write(local):
+    """Return a function that writes a file into the data folder."""
+
     def write(name, content):
         path = local.data_dir / name
         path.parent.mkdir(parents=True, exist_ok=True)

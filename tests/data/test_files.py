@@ -1,3 +1,5 @@
+"""Locating, downloading and verifying data files."""
+
 import gzip
 import hashlib
 import io
@@ -25,12 +27,12 @@ def home(tmp_path):
     return Setup(home=tmp_path)
 
 
-def kept(setup):
+def downloaded_files(setup):
     paths = (setup.home / "data").rglob("*")
     return sorted(path.name for path in paths if path.is_file() and path.name != ".lock")
 
 
-def test_a_data_folder_is_only_read_and_all_gaps_are_named_at_once(local, mirror):
+def test_a_data_folder_is_read_only_and_one_error_lists_all_missing_files(local, mirror):
     with pytest.raises(InputError) as error:
         files.locate([PINNED, UNPINNED], local)
     for file in (PINNED, UNPINNED):
@@ -79,7 +81,7 @@ def test_a_failed_download_names_its_cause_and_leaves_nothing(
     mirror.bodies, mirror.cut = dict.fromkeys(["/v1/a.txt", "/v1/b.txt"], body), cut
     with pytest.raises(InputError, match=cause):
         files.locate([file], home)
-    assert kept(home) == []
+    assert downloaded_files(home) == []
 
 
 @pytest.mark.parametrize("file", [PINNED, UNPINNED])
@@ -119,6 +121,6 @@ def test_an_archive_is_fetched_once_for_all_its_members(home, mirror, kind):
     a, b, c = (DataFile(n, "https://data.invalid/all", digest(body), f"d/{n}") for n in "abc")
     assert [path.read_bytes() for path in files.locate([a, b], home)] == [b"1", b"2"]
     assert mirror.requests == ["/all"]
-    with pytest.raises(InputError, match="holds no d/c"):
+    with pytest.raises(InputError, match="does not contain d/c"):
         files.locate([c], home)
-    assert kept(home) == ["a", "a.sha256", "b", "b.sha256"]
+    assert downloaded_files(home) == ["a", "a.sha256", "b", "b.sha256"]

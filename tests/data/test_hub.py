@@ -1,4 +1,4 @@
-"""Hub data sets, from a folder and from a stand-in for the Hub on loopback."""
+"""Hub data sets, read from a folder and from a mock Hub on loopback."""
 
 import hashlib
 import json
@@ -44,7 +44,7 @@ FILES = {
 
 
 class Hub(BaseHTTPRequestHandler):
-    """Serves `FILES` as me/pets, at the revision v1."""
+    """A mock Hub that serves `FILES` as the data set me/pets, at the revision v1."""
 
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
@@ -63,7 +63,8 @@ class Hub(BaseHTTPRequestHandler):
             return self.reply(200, json.dumps({"id": "me/pets", "sha": COMMIT}))
         if name not in FILES:
             return self.reply(404, "", "EntryNotFound")
-        self.server.fetched += [name] * (self.command == "GET")
+        if self.command == "GET":
+            self.server.fetched.append(name)
         return self.reply(200, FILES[name])
 
     do_HEAD = do_POST = do_GET
@@ -83,12 +84,12 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def hub(monkeypatch, tmp_path):
-    """Always on, and any other host is refused before it is looked up."""
-    resolve, strays = socket.getaddrinfo, []
+    """Run the mock Hub for every test, and refuse any other host before it is looked up."""
+    resolve, other_hosts = socket.getaddrinfo, []
 
     def loopback_only(host, *args, **kwargs):
         if host != "127.0.0.1":
-            strays.append(host)
+            other_hosts.append(host)
             raise AssertionError(f"{host} is not loopback")
         return resolve(host, *args, **kwargs)
 
@@ -112,7 +113,7 @@ def hub(monkeypatch, tmp_path):
         yield server
         server.shutdown()
         thread.join()
-    assert strays == []
+    assert other_hosts == []
 
 
 def load(setup, **changes):
@@ -121,7 +122,7 @@ def load(setup, **changes):
     return own.load("mine", declared, setup, train_rows=None, eval_rows=None)
 
 
-def test_text_stays_text_labels_get_their_names_and_files_come_once(local, hub):
+def test_text_stays_text_labels_are_named_and_files_are_downloaded_once(local, hub):
     task = load(local)
     assert [(r["context"], *r["answers"]) for r in task.test] == [("007", "good"), ("NA", "bad")]
     assert sorted(row["context"] for row in task.train + task.valid) == ["a", "b", "c"]
@@ -134,7 +135,7 @@ def test_text_stays_text_labels_get_their_names_and_files_come_once(local, hub):
 def test_a_folder_gives_the_same_rows(local, write, hub, tmp_path):
     for name, content in FILES.items():
         write(f"pets/{name}", content)
-    with pytest.raises(InputError, match="takes for a pattern"):
+    with pytest.raises(InputError, match="treats as a pattern"):
         load(local, hub="pets")
     (local.data_dir / "pets").rename(tmp_path / "pets")
     task = load(replace(local, sweep_dir=tmp_path), hub="pets", revision=None)
@@ -153,13 +154,13 @@ def test_a_folder_gives_the_same_rows(local, write, hub, tmp_path):
         ({"test": "test"}, "line 2: target is empty"),
     ],
 )
-def test_what_the_hub_lacks_is_named(local, changes, cause):
+def test_errors_name_what_is_missing_from_the_hub(local, changes, cause):
     with pytest.raises(InputError, match=cause):
         load(local, **changes)
 
 
 def test_a_large_split_is_refused_before_it_is_downloaded(local, hub, monkeypatch):
-    monkeypatch.setattr(records, "MOST_BYTES", len(FILES["train-0.csv"]) + 1)
+    monkeypatch.setattr(records, "MAX_BYTES", len(FILES["train-0.csv"]) + 1)
     with pytest.raises(InputError, match="The split train of me/pets is too large"):
         load(local)
     assert hub.fetched == ["README.md"]

@@ -1,4 +1,4 @@
-"""The shipped tasks from made-up files in the layout that LAMOL's and ACM's code reads."""
+"""Reading the shipped tasks from synthetic files in LAMOL's and ACM's format."""
 
 import json
 
@@ -13,7 +13,7 @@ QUERY = "select max size, km from table where mayor = ann"
 
 
 def document(rows):
-    """From (id, context, answers)."""
+    """Return a SQuAD-style JSON document built from (id, context, answers) tuples."""
     paragraphs = [
         {
             "context": context,
@@ -60,17 +60,17 @@ def test_without_a_dev_file_whole_training_inputs_are_held_out(load):
     assert "no dev file" in task.notes[0]
 
 
-@pytest.mark.parametrize("spelt", [int, str])
-def test_woz_test_turns_join_their_dialogues_in_the_order_of_their_ids(load, spelt):
+@pytest.mark.parametrize("id_type", [int, str])
+def test_woz_test_turns_join_their_dialogues_in_the_order_of_their_ids(load, id_type):
     turns = [
-        (spelt(10), "c", ["none"]),
-        (spelt(2), "a", ["food: thai;"]),
-        (spelt(9), "b", ["none"]),
+        (id_type(10), "c", ["none"]),
+        (id_type(2), "a", ["food: thai;"]),
+        (id_type(9), "b", ["none"]),
     ]
     answers = [["en_7_0", "food: thai;"], ["en_7_1", "None"], ["en_8_0", "None"]]
     task = load("woz", answers, train=turns, dev=turns, test=turns)
     assert [row["context"] for row in task.test] == ["a", "b", "c"]
-    # The missed change spoils the rest of its dialogue, but for validation only its own turn.
+    # A missed change makes the rest of a test dialogue wrong, but only one validation turn.
     scores = [lifelong.compute("dsem", ["none"] * 3, rows) for rows in (task.test, task.valid)]
     assert [score["score"] for score in scores] == pytest.approx([100 / 3, 200 / 3])
     assert "one by one" in task.notes[0]
@@ -100,13 +100,13 @@ def test_wikisql_gives_validation_and_test_the_same_form(load):
         ([["en_1_0", "none"]] * 2, "2 answers for 1 questions"),
     ],
 )
-def test_a_missing_or_foreign_file_of_answers_is_refused(load, answers, cause):
+def test_a_missing_or_mismatched_answers_file_is_refused(load, answers, cause):
     turns = [(0, "a", ["none"])]
     with pytest.raises(InputError, match=cause):
         load("woz", answers, train=turns, dev=turns, test=turns)
 
 
-def test_the_original_files_win(load, write):
+def test_the_original_files_are_preferred(load, write):
     for part in ("train", "dev", "test"):
         write(f"sst/{part}_binary_sent.csv", "label,sentence\n1,original\n")
     task = load("sst", train=[(0, "copy", ["positive"])])

@@ -1,4 +1,4 @@
-"""An own task's declaration, splits and notes."""
+"""The declaration, splits and notes of a user's own task."""
 
 import gzip
 import hashlib
@@ -53,7 +53,7 @@ def test_a_declaration_that_cannot_work_is_refused(changes, cause):
 
 @settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.text("abAB", min_size=1, max_size=2), max_size=30), st.integers(0, 9))
-def test_a_seeded_split_loses_no_row_and_parts_no_equal_inputs(local, write, texts, seed):
+def test_a_seeded_split_keeps_all_rows_and_keeps_equal_inputs_together(local, write, texts, seed):
     texts = [*texts, "x", "y", "z"]
     write("a.csv", table(texts))
     task = load(local, split_seed=seed)
@@ -94,7 +94,7 @@ def test_the_instruction_is_cleaned_like_the_text(local, write):
     assert load(local, instruction="Which\xa0cafe\u0301?\n").test[0]["question"] == "Which café?"
 
 
-def test_files_lie_beside_the_sweep_or_else_in_the_data_folder(local, write, tmp_path):
+def test_files_are_found_beside_the_sweep_file_and_then_in_the_data_folder(local, write, tmp_path):
     setup, content = replace(local, sweep_dir=tmp_path), table("abc").encode()
     with pytest.raises(InputError, match=r"no file .*a\.csv or .*my data \[1\]/a\.csv"):
         load(setup)

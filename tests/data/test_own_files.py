@@ -1,4 +1,4 @@
-"""An own task's files, as people save them: the same examples, or an error with the cause."""
+"""A user's files, saved in many ways, give the same examples or an error with the cause."""
 
 import csv
 import gzip
@@ -36,7 +36,7 @@ def parquet(rows):
 
 @pytest.fixture
 def load(local, write):
-    """The task whose test file has the content."""
+    """Return a function that loads a task whose test file has the given content."""
     write("train.csv", "the text,label,a,a.b\n1,x,1,1\n2,y,2,2\n")
 
     def load(content, name="file", **changes):
@@ -119,7 +119,7 @@ def test_what_a_library_writes_is_read_back(load, rows, form, encoding):
 @given(
     st.sampled_from([CSV, JSONL]), st.integers(0, 120), st.integers(0, 9), st.binary(max_size=3)
 )
-def test_a_damaged_file_is_read_or_named(load, text, start, length, junk):
+def test_a_damaged_file_is_read_or_named_in_an_error(load, text, start, length, junk):
     data = text.encode()
     try:
         assert all(map(all, pairs(load(data[:start] + junk + data[start + length :]))))
@@ -133,7 +133,7 @@ def test_quotes_in_an_unquoted_tsv_swallow_no_row(load):
     assert pairs(load(content)) == list(zip(texts, "abcd", strict=True))
 
 
-def test_all_that_is_passed_over_is_counted(load):
+def test_everything_that_is_skipped_is_counted(load):
     content = 'Title\nthe text,label\na,b\n\n,\nthe text,label\nc,\n"d\ne",f\n,g\n'
     task = load(content, skip_incomplete=True)
     assert pairs(task) == [("a", "b"), ("d\ne", "f")]
@@ -172,7 +172,7 @@ def test_a_squad_style_file_brings_its_own_questions(local, write):
 
 REFUSED = {
     "empty": (" \n", " is empty"),
-    "header-only": ("the text,label\n", " holds no complete rows"),
+    "header-only": ("the text,label\n", " has no complete rows"),
     "no-column": ("Title\nthe text,lable\na,b\n", "The closest is 'the text,lable'"),
     "two-columns": ("the text,Label,LABEL\na,b,c\n", "line 1: 2 columns are named 'label'"),
     "bare-comma": (CSV + "a, b,c\n", "line 6: 3 fields, where the header has 2"),
@@ -190,7 +190,10 @@ REFUSED = {
     "two-keys": ('{"the text": "a", "label": "b", "label": "c"}', "2 columns are named"),
     "object": ('{"the text": "a", "label": {"b": 1}}', "line 1, label: expected text"),
     "no-object": (JSONL + "7", "line 4: expected an object"),
-    "surrogate": ('[{"the text": "\\ud83d", "label": "a"}]', "item 1, the text: holds half"),
+    "surrogate": (
+        '[{"the text": "\\ud83d", "label": "a"}]',
+        "item 1, the text: contains an unpaired surrogate",
+    ),
     "deep": ('{"a":' + "[" * 10**5, "nested too deeply"),
     "squad": ('{"data": [{"paragraphs": [{"qas": []}]}]}', "paragraphs.0.context"),
     "xlsx": (b"PK\x03\x04", " is an Excel workbook"),
@@ -202,13 +205,13 @@ REFUSED = {
 
 
 @pytest.mark.parametrize(("content", "cause"), REFUSED.values(), ids=REFUSED)
-def test_a_faulty_file_is_named_with_its_place_and_cause(load, content, cause):
+def test_an_error_names_the_malformed_file_the_location_and_the_cause(load, content, cause):
     with pytest.raises(InputError) as error:
         load(content, "faulty")
     assert all(part in str(error.value) for part in ("task mine", "faulty", cause))
 
 
-def test_a_huge_file_is_refused_unread(local, write, monkeypatch):
+def test_a_huge_file_is_refused_without_being_read(local, write, monkeypatch):
     with write("huge.csv", CSV).open("r+b") as stream:
         stream.truncate(50 << 30)
     monkeypatch.setattr("pathlib.Path.read_bytes", lambda path: pytest.fail(f"read {path}"))
@@ -220,10 +223,10 @@ def test_a_huge_file_is_refused_unread(local, write, monkeypatch):
 @pytest.mark.parametrize(
     ("limit", "value", "content"),
     [
-        ("MOST_BYTES", 2000, gzip.compress(CSV.encode() + b"a,b\n" * 1000)),
-        ("MOST_BYTES", 2000, parquet(OBJECTS * 200)),
-        ("MOST_ROWS", 2, CSV),
-        ("MOST_ROWS", 2, parquet(OBJECTS)),
+        ("MAX_BYTES", 2000, gzip.compress(CSV.encode() + b"a,b\n" * 1000)),
+        ("MAX_BYTES", 2000, parquet(OBJECTS * 200)),
+        ("MAX_ROWS", 2, CSV),
+        ("MAX_ROWS", 2, parquet(OBJECTS)),
     ],
     ids=["gzip", "parquet", "csv-rows", "parquet-rows"],
 )

@@ -1,4 +1,4 @@
-"""Each task's format, on tiny made-up files."""
+"""The reader of each shipped task, tested on tiny synthetic files."""
 
 import gzip
 import io
@@ -109,10 +109,10 @@ def test_rnnlg_texts_are_two_training_rows_or_two_references(load):
 
 
 def test_woz_answers_are_changes_of_state(load):
-    def turn(said, acts, informs, requests=()):
+    def turn(transcript, acts, informs, requests=()):
         beliefs = [{"act": "request", "slots": [["slot", slot]]} for slot in requests]
         beliefs += [{"act": "inform", "slots": [pair]} for pair in informs.items()]
-        return {"transcript": said, "system_acts": acts, "belief_state": beliefs}
+        return {"transcript": transcript, "system_acts": acts, "belief_state": beliefs}
 
     later = {"food": "greek", "area": "north"}
     turns = [
@@ -190,7 +190,7 @@ def test_both_wikisql_formats_give_one_example_and_the_full_data_wins(load, full
     assert any("partial data" in note for note in task.notes) != full
 
 
-def test_partial_data_needs_consent_and_is_reported_with_all_that_is_missing(local, write):
+def test_partial_data_needs_allow_partial_and_the_error_lists_all_missing_files(local, write):
     for name in SQL_PARTS:
         write(name, RECORD)
     tasks.check(["sql"], local, allow_partial=True)
@@ -225,7 +225,7 @@ def test_cnn_is_downloaded_in_full_and_read_from_its_shards(tmp_path, mirror, mo
     ("name", "paths", "content", "cause"),
     [
         ("e2e", E2E, "MR\na\n", "must name the columns mr, ref"),
-        ("e2e", E2E, "mr,ref\n", "holds no rows"),
+        ("e2e", E2E, "mr,ref\n", "has no rows"),
         ("e2e", E2E, "mr,ref\na,b\na,b,c\n", "line 3: 3 fields"),
         ("e2e", E2E, "mr,ref\na,\n", "line 2: ref is empty"),
         ("e2e", E2E, 'mr,ref\na,"b\nc,d\n', "unexpected end of data"),
@@ -247,7 +247,7 @@ def test_cnn_is_downloaded_in_full_and_read_from_its_shards(tmp_path, mirror, mo
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
-def test_a_malformed_file_is_named_with_its_fault(load, name, paths, content, cause):
+def test_an_error_names_the_malformed_file_and_the_cause(load, name, paths, content, cause):
     with pytest.raises(InputError) as error:
         load(name, dict.fromkeys(TABLES, TABLE) | dict.fromkeys(paths, content), True)
     assert paths[0] in str(error.value) and cause in str(error.value)

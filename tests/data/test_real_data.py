@@ -1,3 +1,5 @@
+"""Checks against the real data sets. They are skipped unless `TRIALTREE_DATA_DIR` is set."""
+
 import json
 from collections import Counter
 from itertools import groupby

@@ -1,3 +1,5 @@
+"""The A-RG metric."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,16 +20,16 @@ TEXTS = st.lists(st.sampled_from(WORDS), max_size=15).map(" ".join)
         ("a b", ["a b", "a c d"], (6 / 9, 2 / 5, 6 / 9)),
         # Lin's own example: the union of "a b" and "a c e" covers 4 of 5 words.
         ("a b f g h. a c h i e", ["a b c d e"], (8 / 15, 2 / 13, 8 / 15)),
-        # One predicted word can't serve both sentences.
+        # One predicted word can't match in both reference sentences.
         ("a", ["a. a"], (2 / 3, 0, 2 / 3)),
-        # The stop in a number ends a sentence, which frees the order of the two halves.
+        # The decimal point ends a sentence, so the two halves may match in either order.
         ("5 b a 3", ["a 3.5 b"], (1, 2 / 3, 1)),
         ("Running CATS!", ["runs cat"], (1, 1, 1)),
         ("", ["a b"], (0, 0, 0)),
         ("...", [""], (0, 0, 0)),
     ],
 )
-def test_values_worked_out_by_hand(prediction, references, expected):
+def test_values_match_worked_examples(prediction, references, expected):
     assert tuple(rouge(prediction, references).values()) == pytest.approx(expected)
 
 

@@ -1,3 +1,5 @@
+"""The dsEM metric."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

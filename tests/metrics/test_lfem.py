@@ -1,3 +1,5 @@
+"""The lfEM metric and its query parser."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,23 +38,23 @@ def test_what_counts_as_the_same_query(old, new, expected):
     assert score(GOLD.replace(old, new)) == expected
 
 
-def test_closeness_by_hand():
+def test_closeness_matches_a_worked_example():
     # "hme tm" is a subsequence of all 9 letters; the longest common run is "me t".
     assert sql.closeness("home team", "hme tm") == (6 / 9, 4, -6)
 
 
-def test_a_given_form_is_the_gold_one():
+def test_a_given_form_overrides_the_parsed_reference():
     form = {"aggregate": "", "column": "team", "conditions": [["no.", "=", "1 2"]]}
     assert score("select team from table where no. = 12", form=form) == 100
 
 
-def test_the_reference_itself_is_right_even_if_it_spells_two_forms():
+def test_the_reference_itself_is_correct_even_if_it_is_ambiguous():
     form = {"aggregate": "max", "column": "speed", "conditions": []}
     text = "select max speed from table"
     assert score(text, text, form=form, columns=["speed", "max speed"]) == 100
 
 
-def test_a_reference_that_is_no_query_is_an_error():
+def test_a_reference_that_is_not_a_query_is_an_error():
     with pytest.raises(ValueError, match="is not a query"):
         score("hello", "hello")
 
@@ -67,7 +69,7 @@ CONDITION = st.tuples(st.sampled_from(COLUMNS), st.sampled_from("=><"), st.sampl
     st.lists(CONDITION, max_size=3),
 )
 def test_a_written_form_parses_back(aggregate, column, conditions):
-    where = " where " * bool(conditions) + " and ".join(map(" ".join, conditions))
+    where = " where " + " and ".join(map(" ".join, conditions)) if conditions else ""
     text = f"select {aggregate} {column} from table{where}"
     assert sql.parse(text, COLUMNS) == sql.form(aggregate, column, conditions)
 

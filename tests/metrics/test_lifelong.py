@@ -1,3 +1,5 @@
+"""Scoring lifelong tasks with the shipped metrics and with a user's function."""
+
 import json
 import subprocess
 import sys

@@ -1,1 +1,1 @@
-"""Finding, fetching and reading the tasks' data."""
+"""Code that locates, downloads and reads the tasks' data."""

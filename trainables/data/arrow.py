@@ -1,4 +1,4 @@
-"""A split as a `datasets.Dataset`: parsed once, cached under the home, and memory-mapped."""
+"""Parsed splits, cached under the home as memory-mapped `datasets.Dataset` objects."""
 
 import hashlib
 import json
@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 def dataset(read: Reader, paths: list[Path], split: Split, setup: Setup) -> "Dataset":
-    """Built by `from_generator`, because `load_dataset` reports even local loads to the hub."""
+    """Parse a split with `read`, or load it from the cache if it was parsed before.
+
+    This uses `Dataset.from_generator`, because `load_dataset` reports even local loads to the
+    Hugging Face Hub.
+    """
     import datasets
 
     def rows() -> Iterator[dict[str, Any]]:
@@ -26,14 +30,14 @@ def dataset(read: Reader, paths: list[Path], split: Split, setup: Setup) -> "Dat
             empty = False
             yield {**example, "meta": json.dumps(example["meta"])}
         if empty:
-            raise InputError(f"{paths[0]} holds no rows.")
+            raise InputError(f"{paths[0]} has no rows.")
 
     text = datasets.Value("string")
     features = {"context": text, "question": text, "answers": datasets.List(text), "meta": text}
-    identity = [_code(), read.__module__, read.__name__, split, *map(files.sha256, paths)]
+    identity = [_code_hash(), read.__module__, read.__name__, split, *map(files.sha256, paths)]
     cache_dir = setup.home / "cache" / "datasets"
-    bars = not datasets.are_progress_bars_disabled()
-    if bars:
+    bars_enabled = not datasets.are_progress_bars_disabled()
+    if bars_enabled:
         datasets.disable_progress_bars()
     try:
         return datasets.Dataset.from_generator(
@@ -49,13 +53,14 @@ def dataset(read: Reader, paths: list[Path], split: Split, setup: Setup) -> "Dat
             raise InputError(f"Cannot load {paths[0]}: {error.__cause__}.") from None
         raise
     except OSError as error:
-        raise InputError(f"Cannot keep parsed data in {cache_dir}: {error}.") from None
+        raise InputError(f"Cannot cache parsed data in {cache_dir}: {error}.") from None
     finally:
-        if bars:
+        if bars_enabled:
             datasets.enable_progress_bars()
 
 
 def examples(data: "Dataset", indices: Sequence[int]) -> list[Example]:
+    """Return the rows of `data` at the given indices as examples."""
     columns = data[list(indices)]
     return [
         Example(context=context, question=question, answers=answers, meta=json.loads(meta))
@@ -66,7 +71,7 @@ def examples(data: "Dataset", indices: Sequence[int]) -> list[Example]:
 
 
 @cache
-def _code() -> str:
-    """Part of the cache's key, so that an edited reader never meets the old one's rows."""
+def _code_hash() -> str:
+    """Hash this package's source files, so that editing a reader invalidates the cache."""
     sources = sorted(Path(__file__).parent.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -1,4 +1,4 @@
-"""From one row of a user's file to an example."""
+"""Conversion of a row of a user's file to an example."""
 
 import math
 import re
@@ -18,12 +18,18 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 @dataclass(frozen=True)
 class Cells:
+    """A converter that turns the cells of each row into an example, as the task declares."""
+
     declared: OwnTask
     labels: Mapping[str, list[str]] = field(default_factory=dict)
-    """The names of the classes in each column that numbers them, by `delimited.key`."""
+    """The class names of each column that stores class numbers, keyed by `delimited.key`."""
 
     def example(self, record: Record, where: str) -> Example | None:
-        """With every answer of the row. `None` for an incomplete row that may be skipped."""
+        """Convert a row to an example that has all of the row's answers.
+
+        Return `None` for an incomplete row if the task sets `skip_incomplete`. `where` names the
+        row in error messages.
+        """
         declared = self.declared
         columns = [*declared.input, declared.target]
         if record.question is not None:
@@ -35,20 +41,21 @@ class Cells:
         if not (any(inputs) and answers):
             if declared.skip_incomplete:
                 return None
+            empty_column = columns[-1] if any(inputs) else columns[0]
             raise InputError(
-                f"{where}: {columns[-1] if any(inputs) else columns[0]} is empty. Fill it in, or "
-                "give the task `skip_incomplete: true` to have such rows skipped and counted."
+                f"{where}: {empty_column} is empty. Fill it in, or set `skip_incomplete: true` "
+                "in the task to skip and count such rows."
             )
         question = _text(f"{declared.instruction.strip()} {record.question or ''}", where)
         if not question:
-            raise InputError(f"{where} holds no question, so the task needs an `instruction`.")
+            raise InputError(f"{where} has no question, so the task needs an `instruction`.")
         parts = [" ".join(texts) for texts in inputs]
         if len(parts) > 1:
             parts = [f"{c}: {part}" for c, part in zip(columns, parts, strict=False) if part]
         return Example(context=" ".join(parts), question=question, answers=answers, meta={})
 
     def _texts(self, value: Any, column: str, where: str) -> list[str]:
-        """A cell's text, or each one of a list, but for those that are empty."""
+        """Return the non-empty texts in a cell, which holds one value or a list of values."""
         if isinstance(value, Absent):
             if self.declared.skip_incomplete:
                 return []
@@ -56,21 +63,22 @@ class Cells:
         items = value if isinstance(value, list) else [value]
         texts = [_text(item, f"{where}, {column}") for item in items]
         if self.labels and (names := self.labels.get(delimited.key(column))):
-            # The Hub's data sets give -1 for a label that they withhold.
+            # Data sets on the Hub use -1 for a withheld label.
             named = {"-1": ""} | {str(number): name for number, name in enumerate(names)}
             texts = [named.get(text, text) for text in texts]
         return [text for text in texts if text]
 
 
 def _text(value: Any, where: str) -> str:
+    """Convert a value to trimmed, normalised text. `None` and NaN become the empty string."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, dict | list | bytes):
-        keys = (
-            f" Add `.` and one of its keys: {', '.join(value)}." if isinstance(value, dict) else ""
-        )
-        raise InputError(f"{where}: expected text, not {value!r:.60}.{keys}")
+        message = f"{where}: expected text, not {value!r:.60}."
+        if isinstance(value, dict):
+            message += f" Name one of its keys, as in `column.key`: {', '.join(value)}."
+        raise InputError(message)
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if _SURROGATE.search(text):
-        raise InputError(f"{where}: holds half of a surrogate pair, which is no character.")
+        raise InputError(f"{where}: contains an unpaired surrogate, which is not valid Unicode.")
     return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\xa0", " ").strip()

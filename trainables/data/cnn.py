@@ -1,4 +1,4 @@
-"""CNN/DailyMail in decaNLP's wording: from an article to its highlights."""
+"""The CNN/DailyMail task, in decaNLP's wording: summarise an article as its highlights."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ SENTENCE_ENDS = tuple(".!?'`\")’”")
 
 
 def read_parquet(paths: list[Path], split: Split) -> Iterator[Example]:
+    """Read the examples from the Parquet shards of the full data set."""
     import pyarrow
     import pyarrow.parquet
 
@@ -28,14 +29,15 @@ def read_parquet(paths: list[Path], split: Split) -> Iterator[Example]:
                 batches = table.iter_batches(batch_size=1000, columns=COLUMNS)
                 rows = (row for batch in batches for row in batch.to_pylist())
                 for number, row in enumerate(rows, 1):
-                    if faulty := [name for name in COLUMNS if not isinstance(row[name], str)]:
-                        raise InputError(f"{path}, row {number}: {faulty[0]} is not text.")
+                    if invalid := [name for name in COLUMNS if not isinstance(row[name], str)]:
+                        raise InputError(f"{path}, row {number}: {invalid[0]} is not text.")
                     yield _example(row["article"], row["highlights"])
         except (pyarrow.ArrowException, OSError) as error:
             raise InputError(f"{path}: not a readable Parquet file ({error}).") from None
 
 
 def read_csv(paths: list[Path], split: Split) -> Iterator[Example]:
+    """Read the examples from the CSV file of the partial data set."""
     for article, highlights in formats.csv_rows(paths[0], COLUMNS):
         yield _example(article, highlights)
 
@@ -47,13 +49,14 @@ def _example(article: str, highlights: str) -> Example:
 
 
 def _joined(text: str) -> str:
-    """One line, with a full stop wherever a line ended without punctuation."""
+    """Join the lines in lower case, adding a full stop to each that has no end punctuation."""
     lines = (line.strip() for line in text.split("\n"))
-    closed = (line if line.endswith(SENTENCE_ENDS) else f"{line}." for line in lines if line)
-    return lowered(unicodedata.normalize("NFKC", " ".join(closed)))
+    sentences = (line if line.endswith(SENTENCE_ENDS) else f"{line}." for line in lines if line)
+    return lowered(unicodedata.normalize("NFKC", " ".join(sentences)))
 
 
 def _shards(part: str, *checksums: str | None) -> tuple[DataFile, ...]:
+    """Return the Parquet shards of a split, one per checksum. `None` means it is not pinned."""
     revision = "96df5e686bee6baa90b8bee7c28b81fa3fa6223d"
     base = f"https://huggingface.co/datasets/abisee/cnn_dailymail/resolve/{revision}"
     shards = []

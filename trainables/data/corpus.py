@@ -1,4 +1,4 @@
-"""What a task's data is made of: files for each split, and the function that reads them."""
+"""The description of a task's data: its files, and the function that reads them."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,12 +17,14 @@ Reader = Callable[[list[Path], Split], Iterator[Example]]
 
 @dataclass(frozen=True)
 class Corpus:
+    """The files of each split of a data set, and how to read and split them."""
+
     files: Mapping[Split, tuple[DataFile, ...]]
     read: Reader
-    """Turns a split's files into its examples, in file order."""
+    """The function that turns a split's files into its examples, in file order."""
     note: str | None = None
-    """What a reader of the scores must know, such as that this is only a part of the data."""
+    """A caveat to report with the scores, for example that the data is only partial."""
     held_out: tuple[Split, ...] = ()
-    """The splits that name the training files too. Each gets a tenth of the groups in them."""
+    """The splits that share the training files. Each gets a tenth of the groups in them."""
     group: Callable[[Example], Hashable] = itemgetter("context")
-    """Rows of one group stay in one split."""
+    """The function that returns a row's group. The rows of a group stay in the same split."""

@@ -1,4 +1,4 @@
-"""A user's own task, as a sweep file declares it under `config.tasks.<name>`."""
+"""The declaration of a user's own task, under `config.tasks.<name>` in a sweep file."""
 
 from typing import Annotated, Any, Self
 
@@ -11,14 +11,14 @@ Text = Annotated[str, Field(min_length=1)]
 
 
 class OwnTask(Config):
-    """Where the rows are, which columns to read, and how to score. See docs/own-tasks.md."""
+    """A user's task: its data, the columns to read, and its metric. See docs/own-tasks.md."""
 
     train: Text
-    """A file, or with `hub` the name of a split."""
+    """The training file, or the name of the training split if `hub` is set."""
     valid: Text | None = None
-    """Likewise. Left out, it is held out of `train`."""
+    """The validation file or split. If omitted, validation rows are held out of `train`."""
     test: Text | None = None
-    """Likewise. Left out, it is held out of `train`."""
+    """The test file or split. If omitted, test rows are held out of `train`."""
     hub: Text | None = None
     """A data set on the Hugging Face Hub, or a folder laid out like one."""
     subset: Text | None = None
@@ -26,38 +26,43 @@ class OwnTask(Config):
     revision: Text | None = None
     """The Hub data set's commit, tag or branch."""
     input: Annotated[tuple[Text, ...], Field(min_length=1)] = ("input",)
-    """The column that the model reads. Several are joined as `name: text name: text`."""
+    """The column that the model reads. Several columns are joined as `name: text name: text`."""
     target: Text = "target"
-    """The column that the model writes."""
+    """The column that the model learns to generate."""
     instruction: str = ""
-    """Follows each input. Only SQuAD-style files, which hold questions, can do without."""
+    """The question that follows each input. It is optional only for SQuAD-style files.
+
+    Those files have their own questions, and the instruction is put before each of them.
+    """
     metric: Annotated[Function | str, named_or_function("a_rg", "em", "nem", "nf1")]
     """A shipped metric, or the path of `function(predictions, references) -> float`."""
     held_out: Annotated[float, Field(gt=0, lt=0.5)] = 0.1
-    """The share of the distinct inputs of `train` that each split left out gets."""
+    """The fraction of the distinct inputs in `train` that goes to each held-out split."""
     split_seed: int = 0
-    """Decides which inputs are held out, and which rows a smaller run draws."""
+    """The seed that decides which inputs are held out, and which rows a smaller run draws."""
     encoding: Text | None = None
-    """Of files that are neither UTF-8 nor start with a byte-order mark, such as `cp1252`."""
+    """The encoding, such as `cp1252`, of files that are not UTF-8 and have no byte-order mark."""
     skip_incomplete: bool = False
-    """Skip and count rows with an empty input or target, instead of stopping at the first."""
+    """Whether to skip and count rows with an empty input or target, instead of failing."""
 
     @field_validator("input", mode="before")
     @classmethod
-    def _one_or_several(cls, columns: Any) -> Any:
+    def _accept_single_column(cls, columns: Any) -> Any:
         return columns if isinstance(columns, list | tuple) else (columns,)
 
     @field_validator("encoding")
     @classmethod
-    def _known(cls, encoding: str | None) -> str | None:
+    def _check_encoding(cls, encoding: str | None) -> str | None:
         try:
             "a".encode(encoding or "utf-8")
         except LookupError:
-            raise ValueError(f"unknown encoding {encoding!r}. Western Windows is cp1252") from None
+            raise ValueError(
+                f"unknown encoding {encoding!r}. For Western European Windows files, use cp1252"
+            ) from None
         return encoding
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_consistency(self) -> Self:
         if (self.subset or self.revision) and not self.hub:
             raise ValueError("subset and revision need hub")
         if self.target.casefold() in map(str.casefold, self.input):
@@ -65,7 +70,6 @@ class OwnTask(Config):
         given = [place for place in (self.train, self.valid, self.test) if place]
         if len(set(given)) < len(given):
             raise ValueError(
-                "train, valid and test must differ. Leave valid or test out, to have it held "
-                "out of train"
+                "train, valid and test must differ. Omit valid or test to hold it out of train"
             )
         return self

@@ -1,4 +1,4 @@
-"""Fetching one address into one file, and taking files out of an archive."""
+"""Downloading a URL to a file, and extracting a file from an archive."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ TIMEOUT_SECONDS = 30
 
 
 def mirrored(url: str) -> str:
-    """`url`, with its scheme and host replaced by the mirror's if one is set."""
+    """Return `url`, with the scheme and host of `TRIALTREE_DATA_MIRROR` if that is set."""
     mirror = os.environ.get(MIRROR)
     if not mirror:
         return url
@@ -25,9 +25,9 @@ def mirrored(url: str) -> str:
 
 
 def fetch(url: str, target: Path, label: str) -> None:
-    """Write the body at `url` to `target`, with a progress bar on standard error.
+    """Download `url` to `target`, with a progress bar on standard error.
 
-    Raises `OSError` for every way in which a transfer fails, a body cut short among them.
+    Every kind of failed transfer, including a truncated body, raises `OSError`.
     """
     from urllib.request import urlopen
 
@@ -44,11 +44,11 @@ def fetch(url: str, target: Path, label: str) -> None:
     try:
         with urlopen(url, timeout=TIMEOUT_SECONDS) as response, target.open("wb") as out, bar:
             size = response.length
-            job = bar.add_task(escape(label), total=size)
+            progress_task = bar.add_task(escape(label), total=size)
             while chunk := response.read(1 << 16):
                 out.write(chunk)
-                bar.advance(job, len(chunk))
-            # Reading in chunks ends quietly when the connection drops.
+                bar.advance(progress_task, len(chunk))
+            # Reading in chunks raises no error when the connection drops, so check the size.
             if size is not None and out.tell() != size:
                 raise OSError(f"the transfer ended after {out.tell():,} of {size:,} bytes")
     except (HTTPException, ValueError) as error:
@@ -56,7 +56,11 @@ def fetch(url: str, target: Path, label: str) -> None:
 
 
 def unpack(archive: Path, member: str, target: Path) -> None:
-    """Copy one member of a zip or tar archive. Names in the archive never choose a path here."""
+    """Copy one member of a zip or tar archive to `target`.
+
+    Names in the archive are never used as paths on disk. A damaged archive or a missing member
+    raises `OSError`.
+    """
     try:
         with target.open("wb") as out:
             if zipfile.is_zipfile(archive):
@@ -71,6 +75,6 @@ def unpack(archive: Path, member: str, target: Path) -> None:
                     raise KeyError(member)
                 shutil.copyfileobj(stream, out)
     except KeyError:
-        raise OSError(f"the archive holds no {member}") from None
+        raise OSError(f"the archive does not contain {member}") from None
     except (tarfile.TarError, zipfile.BadZipFile, EOFError):
         raise OSError("it is not an intact zip or tar archive") from None

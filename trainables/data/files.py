@@ -1,4 +1,4 @@
-"""Where a data file is: in the user's folder, which is only read, or downloaded into the home."""
+"""Locating data files in the user's read-only data folder, or downloading them into the home."""
 
 import gzip
 import hashlib
@@ -18,25 +18,29 @@ from trialtree import InputError, Setup
 
 @dataclass(frozen=True)
 class DataFile:
+    """A file of a data set, and where to download it from."""
+
     path: str
-    """Its place in the data folder, without `.gz`."""
+    """The path within the data folder, without `.gz`."""
     url: str
     sha256: str | None = None
-    """Of the bytes at `url`, so of the archive if there is a `member`."""
+    """The checksum of the bytes at `url`. If `member` is set, those are the archive's bytes."""
     member: str | None = None
-    """Its name in the zip or tar archive at `url`."""
+    """The file's name within the archive, if `url` points to a zip or tar archive."""
 
     @property
     def origin(self) -> str:
+        """The file's URL, and its name within the archive if there is one, for use in messages."""
         return f"{self.member} in {self.url}" if self.member else self.url
 
 
 def github(repository: str, commit: str, path: str) -> str:
-    """The address of a file at a commit, which never changes."""
+    """Return the permanent URL of a file at a commit of a GitHub repository."""
     return f"https://raw.githubusercontent.com/{repository}/{commit}/{path}"
 
 
 def folder(setup: Setup) -> Path:
+    """Return the user's data folder, or `data/` under the home if none was given."""
     if setup.data_dir is None:
         return setup.home / "data"
     if not setup.data_dir.is_dir():
@@ -49,16 +53,18 @@ def folder(setup: Setup) -> Path:
 
 
 def find(file: DataFile, setup: Setup) -> Path | None:
-    """The file, plain or gzipped, if it is there already."""
+    """Return the path of the file, plain or gzipped, or `None` if it is not present."""
     root = folder(setup)
     return next((p for p in (root / file.path, root / f"{file.path}.gz") if p.is_file()), None)
 
 
 def missing(files: Iterable[DataFile], setup: Setup) -> list[DataFile]:
+    """Return the files that are not present, without duplicates."""
     return [file for file in dict.fromkeys(files) if find(file, setup) is None]
 
 
 def explain_missing(files: Sequence[DataFile], setup: Setup) -> str:
+    """Return an error message that lists missing files and where to get them."""
     return "\n".join(
         [
             f"The data folder {folder(setup)} lacks:",
@@ -70,10 +76,10 @@ def explain_missing(files: Sequence[DataFile], setup: Setup) -> str:
 
 
 def locate(files: Sequence[DataFile], setup: Setup) -> list[Path]:
-    """The files' paths, in order. Some may end in `.gz`: read them with `open_bytes`.
+    """Return the files' paths, in order. Some may end in `.gz`, so read them with `open_bytes`.
 
-    With a data folder, one error names all that is missing, and its files are taken as they are.
-    Without one, what is missing is downloaded, and every file is held to its checksum.
+    With a data folder, one error lists all missing files, and checksums are not enforced. Without
+    one, missing files are downloaded, and every file must match its checksum.
     """
     absent = missing(files, setup)
     if absent and setup.data_dir is not None:
@@ -83,7 +89,7 @@ def locate(files: Sequence[DataFile], setup: Setup) -> list[Path]:
     paths = [find(file, setup) or folder(setup) / file.path for file in files]
     if setup.data_dir is None:
         for file, path in zip(files, paths, strict=True):
-            expected = _expected(file, setup)
+            expected = _expected_checksum(file, setup)
             if expected and sha256(path) != expected:
                 raise InputError(
                     f"{path} fails its checksum: sha256 is {sha256(path)}, not {expected}. "
@@ -93,11 +99,12 @@ def locate(files: Sequence[DataFile], setup: Setup) -> list[Path]:
 
 
 def open_bytes(path: Path) -> BufferedIOBase:
+    """Open a file for reading bytes, decompressing it if its name ends in `.gz`."""
     return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
 
 
 def sha256(path: Path) -> str:
-    """Of the uncompressed bytes, so that gzipping a file doesn't make it other data."""
+    """Return the checksum of a file's uncompressed bytes, which gzipping does not change."""
     try:
         status = path.stat()
         return _sha256(path, (status.st_ino, status.st_size, status.st_ctime_ns))
@@ -107,6 +114,7 @@ def sha256(path: Path) -> str:
 
 @cache
 def _sha256(path: Path, version: tuple[int, ...]) -> str:
+    """Hash a file. `version` is only part of the cache key, so a changed file is hashed again."""
     digest = hashlib.sha256()
     with open_bytes(path) as stream:
         while chunk := stream.read(1 << 20):
@@ -114,20 +122,20 @@ def _sha256(path: Path, version: tuple[int, ...]) -> str:
     return digest.hexdigest()
 
 
-def _record(file: DataFile, setup: Setup) -> Path:
+def _checksum_file(file: DataFile, setup: Setup) -> Path:
     return folder(setup) / f"{file.path}.sha256"
 
 
-def _expected(file: DataFile, setup: Setup) -> str | None:
-    """The checksum of the file itself: the pinned one, or else that of its first download."""
+def _expected_checksum(file: DataFile, setup: Setup) -> str | None:
+    """Return the file's pinned checksum, or the one recorded at its first download, or `None`."""
     if file.sha256 and not file.member:
         return file.sha256
-    record = _record(file, setup)
-    return record.read_text().strip() if record.is_file() else None
+    checksum_file = _checksum_file(file, setup)
+    return checksum_file.read_text().strip() if checksum_file.is_file() else None
 
 
 def _download(files: Sequence[DataFile], setup: Setup) -> None:
-    """Fetch the one address that `files` share. A file appears only whole and checked."""
+    """Download the URL that `files` share. Each file appears only once complete and verified."""
     root, first = folder(setup), files[0]
     url = download.mirrored(first.url)
     try:
@@ -146,24 +154,27 @@ def _download(files: Sequence[DataFile], setup: Setup) -> None:
                     download.unpack(body, file.member, staged)
                 _install(file, staged, setup)
     except OSError as error:
+        reason = getattr(error, "reason", None) or error
+        status = f" (HTTP {error.code})" if hasattr(error, "code") else ""
         raise InputError(
-            f"Could not download {url}: {getattr(error, 'reason', None) or error}"
-            f"{f' (HTTP {error.code})' if hasattr(error, 'code') else ''}.\n"
+            f"Could not download {url}: {reason}{status}.\n"
             f"Try again, set {download.MIRROR}, or put "
             f"{', '.join(file.path for file in files)} in a folder and pass it as --data-dir."
         ) from None
 
 
 def _install(file: DataFile, staged: Path, setup: Setup) -> None:
-    actual, expected, record = sha256(staged), _expected(file, setup), _record(file, setup)
+    """Verify a downloaded file, record its checksum if none is known, and move it into place."""
+    actual, expected = sha256(staged), _expected_checksum(file, setup)
+    checksum_file = _checksum_file(file, setup)
     if expected and actual != expected:
         raise OSError(
             f"wrong checksum, sha256 is {actual}, but was {expected} at the first download "
-            f"(delete {record} to accept the change)"
+            f"(delete {checksum_file} to accept the change)"
         )
-    record.parent.mkdir(parents=True, exist_ok=True)
+    checksum_file.parent.mkdir(parents=True, exist_ok=True)
     if not expected:
-        note = staged.with_name("record")
-        note.write_text(f"{actual}\n")
-        note.replace(record)
+        staged_checksum = staged.with_name("record")
+        staged_checksum.write_text(f"{actual}\n")
+        staged_checksum.replace(checksum_file)
     staged.replace(folder(setup) / file.path)

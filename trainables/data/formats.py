@@ -1,4 +1,4 @@
-"""Text, CSV and JSON files as people save them, with errors that name the file and the place."""
+"""Readers for text, CSV and JSON files, whose errors name the file and the line or item."""
 
 import codecs
 import json
@@ -16,7 +16,7 @@ from trialtree import InputError
 T = TypeVar("T")
 
 
-_MARKS = {
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -26,18 +26,26 @@ _MARKS = {
 
 
 def text(path: Path) -> str:
+    """Return the decoded text of a file, which may be gzipped."""
     with open_bytes(path) as stream:
         return decoded(stream.read(), path)
 
 
 def decoded(data: bytes, path: Path, fallback: str | None = None, advice: str = "") -> str:
-    """The text, without a byte-order mark and with every line ending in `\\n`.
+    """Decode `data`, drop any byte-order mark, and convert all line endings to `\\n`.
 
-    `fallback` is the encoding of data that has no such mark and isn't UTF-8. None is guessed:
-    nearly any bytes are valid in each of Windows' encodings.
+    `fallback` is the encoding to use for data that has no byte-order mark and is not UTF-8. An
+    encoding is never guessed, because almost any bytes are valid in each Windows encoding.
+    `advice` is appended to the error message.
     """
-    marked = [name for mark, name in _MARKS.items() if data.startswith(mark)]
-    for encoding in marked[:1] or filter(None, ["utf-8", fallback]):
+    marked = [name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)]
+    if marked:
+        encodings = [marked[0]]
+    elif fallback:
+        encodings = ["utf-8", fallback]
+    else:
+        encodings = ["utf-8"]
+    for encoding in encodings:
         try:
             content = data.decode(encoding)
         except UnicodeDecodeError as error:
@@ -52,7 +60,7 @@ def decoded(data: bytes, path: Path, fallback: str | None = None, advice: str = 
 
 
 def csv_rows(path: Path, columns: Sequence[str]) -> Iterator[list[str]]:
-    """The named columns of each row that isn't blank. None of them may be empty."""
+    """Yield the given columns of each non-blank row. An empty cell among them is an error."""
     for line, cells in delimited.rows(path, text(path), columns, remarks=[]):
         for name, cell in zip(columns, cells, strict=True):
             if not cell.strip():
@@ -61,17 +69,19 @@ def csv_rows(path: Path, columns: Sequence[str]) -> Iterator[list[str]]:
 
 
 def json_value(path: Path) -> Any:
+    """Parse a file that contains one JSON value."""
     return _parsed(text(path), path, 1)
 
 
 def shaped(value: Any, shape: type[T], place: str) -> T:
+    """Validate `value` as the type `shape` and return the result. Errors start with `place`."""
     return _checked(TypeAdapter(shape), value, place)
 
 
 def json_lines(path: Path, shape: type[T]) -> Iterator[tuple[str, T]]:
-    """Each line that isn't blank, checked against `shape`, with its place for error messages."""
+    """Yield the location and value of each non-blank line, validated as the type `shape`."""
     adapter = TypeAdapter(shape)
-    # Not splitlines(), which also cuts at separators that a JSON string may hold.
+    # Avoid splitlines(), which also splits at separators that a JSON string may contain.
     for number, line in enumerate(text(path).split("\n"), 1):
         if line.strip():
             place = f"{path}, line {number}"
@@ -79,7 +89,7 @@ def json_lines(path: Path, shape: type[T]) -> Iterator[tuple[str, T]]:
 
 
 def json_list(path: Path, shape: type[T]) -> Iterator[T]:
-    """The items of a JSON list, checked against `shape`. Lines of `#` comments may precede it."""
+    """Yield the items of a JSON list, validated as `shape`. `#` comment lines may precede it."""
     content = text(path)
     banner = re.match(r"(?:\s*#.*)*", content)
     start = banner.end() if banner else 0
@@ -103,8 +113,11 @@ def _checked(adapter: TypeAdapter[T], value: Any, place: str) -> T:
     try:
         return adapter.validate_python(value)
     except ValidationError as error:
-        fault = error.errors()[0]
-        field = f", field {'.'.join(map(str, fault['loc']))}" if fault["loc"] else ""
-        # Pydantic's wording for this one names a class of ours.
-        cause = "expected a JSON object" if fault["type"] == "model_type" else fault["msg"]
+        first_error = error.errors()[0]
+        location = first_error["loc"]
+        field = f", field {'.'.join(map(str, location))}" if location else ""
+        cause = first_error["msg"]
+        if first_error["type"] == "model_type":
+            # Pydantic's message for this error names one of our private classes.
+            cause = "expected a JSON object"
         raise InputError(f"{place}{field}: {cause}.") from None

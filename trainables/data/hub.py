@@ -1,4 +1,7 @@
-"""A Hub data set's files. `datasets` finds them; its own readers would turn `007` into 7."""
+"""Downloading the files of a data set on the Hugging Face Hub.
+
+The `datasets` library only locates the files, because its readers would turn `007` into 7.
+"""
 
 import re
 from collections.abc import Iterator
@@ -12,25 +15,30 @@ from trialtree import InputError, Setup
 
 @dataclass(frozen=True)
 class Fetched:
+    """The local files and the metadata of a Hub data set."""
+
     files: dict[str, list[Path]]
-    """By the name of the split."""
+    """The files of each split, keyed by the split's name."""
     labels: dict[str, list[str]]
-    """The names of the classes in each column that numbers them, by `delimited.key`."""
+    """The class names of each column that stores class numbers, keyed by `delimited.key`."""
     commit: str | None
-    """None for a local folder."""
+    """The commit that the files come from, or `None` for a local folder."""
 
 
 def fetch(
     name: str, subset: str | None, revision: str | None, splits: list[str], setup: Setup
 ) -> Fetched:
-    """Download the splits' files, unless they are cached or too large. `name` may be a folder."""
+    """Download the files of the given splits, unless they are cached.
+
+    `name` may also be a local folder. A split that is too large is refused before any download.
+    """
     if re.search(r"[*?[]", name):
-        raise InputError(f"{name} holds *, ? or [, which `datasets` takes for a pattern.")
+        raise InputError(f"{name} contains *, ? or [, which `datasets` treats as a pattern.")
     import datasets
     from datasets.utils.file_utils import xgetsize
 
     config = datasets.DownloadConfig(cache_dir=setup.home / "cache" / "hub", disable_tqdm=True)
-    with _explained(name):
+    with _hub_access(name):
         builder = datasets.load_dataset_builder(
             name, subset, revision=revision, cache_dir=str(config.cache_dir)
         )
@@ -54,8 +62,8 @@ def fetch(
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
-    """Also keeps `datasets` from calling any service but the Hub itself."""
+def _hub_access(name: str) -> Iterator[None]:
+    """Stop `datasets` from calling any service but the Hub, and raise errors as `InputError`."""
     from datasets import config
 
     before = config.HF_UPDATE_DOWNLOAD_COUNTS, config.USE_PARQUET_EXPORT

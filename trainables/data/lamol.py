@@ -1,4 +1,4 @@
-"""The shipped tasks from the SQuAD-style files of LAMOL and ACM. Their text is kept as it is."""
+"""Readers for the shipped tasks in LAMOL's and ACM's SQuAD-style files. Text is kept unchanged."""
 
 import re
 from collections.abc import Iterator
@@ -27,6 +27,7 @@ STEMS = {
     "sst": "sst",
     "srl": "srl",
 }
+"""The prefix of each task's file names."""
 
 _COLUMNS = re.compile(r"the table has columns (.*?) and key words ")
 
@@ -42,22 +43,29 @@ class _GoldQuery(BaseModel):
 
 
 def corpus(name: str, setup: Setup) -> Corpus | None:
-    """The task in LAMOL's files, if the data folder holds any of them."""
+    """Return the task's corpus in LAMOL's format, or `None` if none of its files is present."""
     found = _squad() if name == "squad" else _converted(name, setup)
     present = any(files.find(file, setup) for split in found.files.values() for file in split)
     return found if present else None
 
 
 def read(paths: list[Path], split: Split) -> Iterator[Example]:
-    """Each answer is a training row, as in ACM, or a reference of one validation or test row."""
+    """Yield one training row per answer, as ACM does, or one evaluation row with all answers."""
     for row in _questions(paths[0]):
         answers = row.answers or [""]
-        for kept in ([answer] for answer in answers) if split == "train" else [answers]:
-            yield _example(row, kept, {})
+        if split == "train":
+            for answer in answers:
+                yield _example(row, [answer], {})
+        else:
+            yield _example(row, answers, {})
 
 
 def read_woz(paths: list[Path], split: Split) -> Iterator[Example]:
-    """Only the test turns are told their dialogue. Any other turn is a dialogue by itself."""
+    """Read WOZ turns, and number their dialogues.
+
+    The files identify the dialogue only for test turns. Any other turn counts as a dialogue of its
+    own.
+    """
     if split != "test":
         for number, example in enumerate(read(paths, split)):
             yield {**example, "meta": {"dialogue": number}}
@@ -70,12 +78,19 @@ def read_woz(paths: list[Path], split: Split) -> Iterator[Example]:
 
 
 def read_sql(paths: list[Path], split: Split) -> Iterator[Example]:
-    """Only the test questions are told their table. The others' is read from their context."""
+    """Read WikiSQL questions, with the columns and logical forms that evaluation needs.
+
+    The files give the table only for test questions. For validation questions, the columns are
+    parsed from the context.
+    """
     if split == "train":
         yield from read(paths, split)
     elif split == "valid":
         for number, example in enumerate(read(paths, split), 1):
-            yield {**example, "meta": _table_of(example, f"{paths[0]}, question {number}")}
+            yield {
+                **example,
+                "meta": _meta_from_context(example, f"{paths[0]}, question {number}"),
+            }
     else:
         gold = list(formats.json_list(paths[1], _GoldQuery))
         rows = zip(_aligned(paths, [query.answer for query in gold]), gold, strict=True)
@@ -85,11 +100,13 @@ def read_sql(paths: list[Path], split: Split) -> Iterator[Example]:
             yield _example(row, row.answers, full["meta"])
 
 
-def _table_of(row: Example, place: str) -> dict[str, Any]:
+def _meta_from_context(row: Example, place: str) -> dict[str, Any]:
+    """Parse a row's columns from its context, and its logical form from its answer."""
     listed = _COLUMNS.match(lowered(row["context"]))
     if not listed:
         raise InputError(f"{place}: the context must start with 'the table has columns'.")
     query, parts = row["answers"][0].lower(), listed[1].split(", ")
+    # A header may contain ", " itself, so any run of two or more parts could be one header.
     runs = (", ".join(parts[i:j]) for j in range(len(parts) + 1) for i in range(j - 1))
     columns = wikisql.headers(listed[1], [run for run in runs if run in query])
     # A query that can't be parsed is still matched word for word.
@@ -98,13 +115,13 @@ def _table_of(row: Example, place: str) -> dict[str, Any]:
 
 
 def _aligned(paths: list[Path], answers: list[str]) -> list[squad.Question]:
-    """The test questions in the order of their ids, which is that of the file of answers."""
-    rows = sorted(_questions(paths[0]), key=lambda row: _position(row.id))
+    """Return the test questions sorted by id, and check that the answers file matches them."""
+    rows = sorted(_questions(paths[0]), key=lambda row: _id_sort_key(row.id))
     agreeing = sum(
         _letters("".join(row.answers[:1])) == _letters(answer)
         for row, answer in zip(rows, answers, strict=False)
     )
-    # Not all need agree, as the questions' text has been through a tokeniser.
+    # Allow some mismatches, because the text in the questions file has been tokenised.
     if len(rows) != len(answers) or agreeing < 0.9 * len(rows):
         raise InputError(
             f"{paths[1]} does not belong to {paths[0]}: it has {len(answers):,} answers for "
@@ -113,7 +130,7 @@ def _aligned(paths: list[Path], answers: list[str]) -> list[squad.Question]:
     return rows
 
 
-def _position(identifier: int | str) -> tuple[int, str]:
+def _id_sort_key(identifier: int | str) -> tuple[int, str]:
     return (int(identifier), "") if str(identifier).isdecimal() else (0, str(identifier))
 
 
@@ -143,6 +160,7 @@ def _squad() -> Corpus:
 
 
 def _converted(name: str, setup: Setup) -> Corpus:
+    """Return the corpus of a task that LAMOL or ACM converted to SQuAD's format."""
     stem = STEMS[name]
     train, dev, test = (_file(f"{stem}_to_squad-{p}-v2.0.json") for p in ("train", "dev", "test"))
     special: dict[str, Reader] = {"woz": read_woz, "sql": read_sql}

@@ -1,4 +1,7 @@
-"""E2E and the four RNNLG domains: from a meaning representation to a sentence. Case is kept."""
+"""The E2E task and the four RNNLG tasks: turn a meaning representation into a sentence.
+
+The text keeps its case.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,12 +19,16 @@ def _example(context: str, answers: list[str]) -> Example:
 
 
 def read_e2e(paths: list[Path], split: Split) -> Iterator[Example]:
+    """Read an E2E file, in which each row has one meaning representation and one reference."""
     for meaning, sentence in formats.csv_rows(paths[0], ("mr", "ref")):
         yield _example(meaning, [sentence])
 
 
 def read_rnnlg(paths: list[Path], split: Split) -> Iterator[Example]:
-    """An act's human and template texts are two training rows, or one row's two references."""
+    """Read an RNNLG file, in which each dialogue act has a human text and a template text.
+
+    The texts become two training rows, or the two references of one validation or test row.
+    """
     for act, *texts in formats.json_list(paths[0], tuple[str, str, str]):
         if split == "train":
             yield from (_example(act, [text]) for text in texts)

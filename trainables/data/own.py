@@ -1,4 +1,4 @@
-"""A user's own task: from its declaration to examples in three splits, with what was noticed."""
+"""Loading, describing and scoring a user's own task."""
 
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -15,7 +15,9 @@ from trialtree import InputError, Setup
 
 
 @dataclass
-class _Found:
+class _TaskData:
+    """The rows of each split, the notes for the user, and the checksums of the source files."""
+
     rows: dict[Split, list[Example]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     sources: dict[str, str] = field(default_factory=dict)
@@ -24,14 +26,18 @@ class _Found:
 def load(
     name: str, declared: OwnTask, setup: Setup, *, train_rows: int | None, eval_rows: int | None
 ) -> tasks.Task:
-    """Seeded draws from each split, in file order. A size of `None` takes all rows."""
+    """Load a task, and draw a seeded subset of each split, in file order.
+
+    A size of `None` takes all rows. A training row with several answers becomes one row per
+    answer.
+    """
     tasks.check_sizes(train_rows, eval_rows)
     try:
         found = _read(declared, setup)
         _hold_out(found, declared)
     except InputError as error:
         raise InputError(f"task {name}: {error}") from None
-    found.notes += _overlaps(found.rows)
+    found.notes += _overlap_notes(found.rows)
     found.rows["train"] = [
         {**row, "answers": [answer]} for row in found.rows["train"] for answer in row["answers"]
     ]
@@ -50,6 +56,7 @@ def load(
 
 
 def describe(name: str, declared: OwnTask, setup: Setup) -> dict[str, Any]:
+    """Return the task's metric, split sizes, notes, checksums and first training examples."""
     task = load(name, declared, setup, train_rows=None, eval_rows=None)
     return {
         "name": name,
@@ -73,8 +80,9 @@ def score(
     return tasks.score_rows(name, task.metric, predictions, split, getattr(task, split))
 
 
-def _read(declared: OwnTask, setup: Setup) -> _Found:
-    found, cells = _Found(), Cells(declared)
+def _read(declared: OwnTask, setup: Setup) -> _TaskData:
+    """Read the splits that the declaration names, from local files or from the Hub."""
+    found, cells = _TaskData(), Cells(declared)
     given: dict[Split, str] = {s: place for s in SPLITS if (place := getattr(declared, s))}
     if declared.hub:
         folder = next((p for p in _candidates(declared.hub, setup) if p.is_dir()), None)
@@ -88,25 +96,26 @@ def _read(declared: OwnTask, setup: Setup) -> _Found:
     for split, place in given.items():
         found.rows[split] = []
         for number, path in enumerate(files[place]):
-            digest = _add(path, cells, found.rows[split], found.notes)
+            digest = _read_file(path, cells, found.rows[split], found.notes)
             found.sources[f"{split}/{number}" if len(files[place]) > 1 else split] = digest
         if not found.rows[split]:
-            raise InputError(f"{files[place][0]} holds no complete rows.")
+            raise InputError(f"{files[place][0]} has no complete rows.")
     return found
 
 
-def _add(path: Path, cells: Cells, rows: list[Example], notes: list[str]) -> str:
-    """Append a file's examples to `rows`, and return its checksum."""
+def _read_file(path: Path, cells: Cells, rows: list[Example], notes: list[str]) -> str:
+    """Append a file's examples to `rows` and its remarks to `notes`. Return its checksum."""
     declared, incomplete = cells.declared, []
     remarks: list[str] = []
     digest, read = records.read(
         path, [*declared.input, declared.target], declared.encoding, remarks
     )
-    # Counted first, so that too many are refused before the slower work on their text.
-    taken = list(islice(read, records.MOST_ROWS + 1))
-    records.check_size(path, rows=len(rows) + len(taken))
-    for record in taken:
-        if (example := cells.example(record, f"{path}, {record.place}")) is None:
+    # Count the rows first, to refuse an oversized file before the slower text processing.
+    file_records = list(islice(read, records.MAX_ROWS + 1))
+    records.check_size(path, rows=len(rows) + len(file_records))
+    for record in file_records:
+        example = cells.example(record, f"{path}, {record.place}")
+        if example is None:
             incomplete.append(record.place)
         else:
             rows.append(example)
@@ -118,10 +127,11 @@ def _add(path: Path, cells: Cells, rows: list[Example], notes: list[str]) -> str
 
 
 def _candidates(place: str, setup: Setup) -> list[Path]:
-    """Beside the sweep file, or else in the data folder."""
+    """Return the paths to try: relative to the sweep file first, then to the data folder."""
     folders = filter(None, [setup.sweep_dir or Path.cwd(), setup.data_dir])
     path = Path(place.replace("\\", "/"))
-    path = Path.home().joinpath(*path.parts[1:]) if path.parts[:1] == ("~",) else path
+    if path.parts[:1] == ("~",):
+        path = Path.home().joinpath(*path.parts[1:])
     return list(dict.fromkeys(folder / path for folder in folders))
 
 
@@ -134,8 +144,8 @@ def _locate(place: str, setup: Setup) -> Path:
     raise InputError(f"there is no file {' or '.join(map(str, tried))}.")
 
 
-def _hold_out(found: _Found, declared: OwnTask) -> None:
-    """Deal the splits that weren't given out of the training rows. Equal inputs stay together."""
+def _hold_out(found: _TaskData, declared: OwnTask) -> None:
+    """Hold the missing splits out of the training rows. Equal inputs stay in the same split."""
     held = tuple(split for split in reversed(SPLITS) if split not in found.rows)
     if not held:
         return
@@ -145,22 +155,25 @@ def _hold_out(found: _Found, declared: OwnTask) -> None:
         raise InputError(
             f"{declared.train} has too few distinct inputs to hold out {' and '.join(held)} rows."
         )
-    dealt = draws.deal(inputs, held, derive(declared.split_seed, "deal"), declared.held_out)
-    found.rows |= {split: [rows[i] for i in indices] for split, indices in dealt.items()}
-    counts = " and ".join(f"{len(dealt[split]):,} {split}" for split in reversed(held))
+    assigned = draws.assign_splits(
+        inputs, held, derive(declared.split_seed, "deal"), declared.held_out
+    )
+    found.rows |= {split: [rows[i] for i in indices] for split, indices in assigned.items()}
+    counts = " and ".join(f"{len(assigned[split]):,} {split}" for split in reversed(held))
     found.notes.append(
         f"{counts} rows are held out of the {len(rows):,} in {declared.train}, with seed "
         f"{declared.split_seed}."
     )
 
 
-def _overlaps(rows: dict[Split, list[Example]]) -> list[str]:
-    asked = {s: [(_folded(r["context"]), _folded(r["question"])) for r in rows[s]] for s in rows}
+def _overlap_notes(rows: dict[Split, list[Example]]) -> list[str]:
+    """Return a note for each pair of splits that have inputs in common."""
+    inputs = {s: [(_folded(r["context"]), _folded(r["question"])) for r in rows[s]] for s in rows}
     pairs: list[tuple[Split, Split]] = [("test", "train"), ("valid", "train"), ("test", "valid")]
     notes = []
     for split, other in pairs:
-        seen = set(asked[other])
-        if count := sum(row in seen for row in asked[split]):
+        seen = set(inputs[other])
+        if count := sum(row in seen for row in inputs[split]):
             notes.append(
                 f"{count:,} of {len(rows[split]):,} {split} rows have an input that is also in "
                 f"{other}."

@@ -1,4 +1,4 @@
-"""The named columns of a user's file, as text. Its content tells its format, not its name."""
+"""Reading named columns from a user's file, whose format is detected from its content."""
 
 import gzip
 import hashlib
@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 from trainables.data import delimited, formats, squad
 from trialtree import InputError
 
-MOST_BYTES = 128 << 20
-"""Of a file, uncompressed, and of the files of a Hub data set's split, as they are stored."""
-MOST_ROWS = 500_000
-"""Of a split."""
+MAX_BYTES = 128 << 20
+"""The size limit for an uncompressed file, and for all stored files of a Hub split together."""
+MAX_ROWS = 500_000
+"""The maximum number of rows in a split."""
 
-_FOREIGN = {
+_UNSUPPORTED_FORMATS = {
     b"PK\x03\x04": "an Excel workbook or a zip archive",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"ARROW1": "an Arrow file",
@@ -32,22 +32,24 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 
 
 class Record(NamedTuple):
+    """One row of a user's file, before its values are converted to text."""
+
     place: str
-    """Within the file, such as `line 7`."""
+    """The row's location in the file, such as `line 7`."""
     values: list[Any]
-    """One for each column, as the format holds it. JSON's numbers are text."""
+    """The value of each requested column, as the format stores it. JSON numbers are text."""
     question: str | None = None
-    """Only in SQuAD-style files, whose values are the context and the answers."""
+    """The question, in SQuAD-style files only. `values` is then the context and the answers."""
 
 
 class Absent(NamedTuple):
-    """Stands for the value of a key that a row lacks."""
+    """A placeholder for the value of a missing column, with the error message to report."""
 
     message: str
 
 
 class _Object(dict[str, Any]):
-    """A JSON object that remembers its keys as they were written, repeats included."""
+    """A JSON object that also lists its keys as they were written, including duplicates."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
@@ -57,15 +59,18 @@ class _Object(dict[str, Any]):
 def read(
     path: Path, columns: Sequence[str], encoding: str | None, remarks: list[str]
 ) -> tuple[str, Iterator[Record]]:
-    """The sha256 of the uncompressed file, and its rows. `remarks` is told what is passed over."""
+    """Return the SHA-256 of the uncompressed file, and an iterator over its rows.
+
+    Counts of skipped lines are appended to `remarks` as the iterator is consumed.
+    """
     data = _content(path)
     digest = hashlib.sha256(data).hexdigest()
     if data.startswith(b"PAR1"):
         return digest, _parquet(path, data, columns)
     text = formats.decoded(
-        data, path, encoding, ", or give the task its encoding, such as `encoding: cp1252`"
+        data, path, encoding, ", or set the task's encoding, such as `encoding: cp1252`"
     ).rstrip("\x1a")
-    start = _skip(text, 0)
+    start = _skip_space(text, 0)
     if start == len(text):
         raise InputError(f"{path} is empty.")
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
@@ -76,30 +81,32 @@ def read(
 
 
 def check_size(what: object, size: int = 0, rows: int = 0) -> None:
-    if size > MOST_BYTES or rows > MOST_ROWS:
+    """Raise `InputError`, naming `what`, if the size in bytes or the row count is too large."""
+    if size > MAX_BYTES or rows > MAX_ROWS:
         raise InputError(
-            f"{what} is too large: the limit is {MOST_BYTES >> 20} MiB, uncompressed, and "
-            f"{MOST_ROWS:,} rows. Give a sample of it."
+            f"{what} is too large: the limit is {MAX_BYTES >> 20} MiB, uncompressed, and "
+            f"{MAX_ROWS:,} rows. Use a smaller sample of it."
         )
 
 
 def _content(path: Path) -> bytes:
+    """Return a file's uncompressed bytes. Refuse oversized files and unsupported formats."""
     try:
         check_size(path, path.stat().st_size)
         data = path.read_bytes()
         if data.startswith(b"\x1f\x8b"):
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_BYTES + 1)
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
             check_size(path, len(data))
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {error}.") from None
-    for start, kind in _FOREIGN.items():
+    for start, kind in _UNSUPPORTED_FORMATS.items():
         if data.startswith(start):
-            raise InputError(f"{path} is {kind}. Give CSV, TSV, JSON or Parquet, gzipped or not.")
+            raise InputError(f"{path} is {kind}. Use CSV, TSV, JSON or Parquet, gzipped or not.")
     return data
 
 
 def _json(path: Path, text: str, columns: Sequence[str], remarks: list[str]) -> Iterator[Record]:
-    """JSON Lines, a list of objects, or a SQuAD-style file."""
+    """Yield the rows of a JSON Lines file, a JSON list of objects, or a SQuAD-style file."""
     for line, value in _values(path, text, remarks):
         if _is_squad(value):
             for number, row in enumerate(squad.questions(value, path), 1):
@@ -112,7 +119,7 @@ def _json(path: Path, text: str, columns: Sequence[str], remarks: list[str]) -> 
 
 
 def _values(path: Path, text: str, remarks: list[str]) -> Iterator[tuple[int, Any]]:
-    """One JSON value after another, each with its first line."""
+    """Yield the first line number and the value of each top-level JSON value in `text`."""
     decoder = json.JSONDecoder(
         object_pairs_hook=_Object,
         parse_int=str,
@@ -120,9 +127,11 @@ def _values(path: Path, text: str, remarks: list[str]) -> Iterator[tuple[int, An
         parse_constant=lambda word: None if word == "NaN" else word,
     )
     line, end, blank = 1, 0, 0
-    while (start := _skip(text, end)) < len(text):
+    while (start := _skip_space(text, end)) < len(text):
         breaks = text.count("\n", end, start)
-        line, blank = line + breaks, blank + max(0, breaks - bool(end))
+        line += breaks
+        # After a value, the first line break only ends that value's line.
+        blank += max(0, breaks - 1) if end else breaks
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -136,7 +145,7 @@ def _values(path: Path, text: str, remarks: list[str]) -> Iterator[tuple[int, An
         remarks.append(f"blank rows skipped: {blank:,}")
 
 
-def _skip(text: str, start: int) -> int:
+def _skip_space(text: str, start: int) -> int:
     space = _SPACE.match(text, start)
     return space.end() if space else start
 
@@ -175,17 +184,20 @@ def _record(path: Path, place: str, row: Any, columns: Sequence[str]) -> Record:
 
 
 def _value(row: Any, column: str, where: str) -> Any:
+    """Return a row's value for `column`, which may be a dotted path such as `answers.text`."""
     if not isinstance(row, dict):
         raise InputError(f"{where}: expected an object with the key {column!r}.")
     field = _field(column, row.written if isinstance(row, _Object) else list(row), where)
     if isinstance(field, Absent):
         return field
     name, rest = field
-    return _value(row[name], rest, where) if rest and row[name] is not None else row[name]
+    if rest and row[name] is not None:
+        return _value(row[name], rest, where)
+    return row[name]
 
 
 def _field(column: str, names: Sequence[str], where: str) -> tuple[str, str] | Absent:
-    """The name that `column` stands for, and what is left of it if it is like `answers.text`."""
+    """Return the name that `column` matches, and the rest of a dotted path like `answers.text`."""
     outer, _, inner = column.partition(".")
     for name, rest in ((column, ""), (outer, inner)):
         if (found := delimited.position(name, names, where)) is not None:

@@ -1,4 +1,4 @@
-"""SQuAD 1.1 in lower case, and the layout of its files, in which other tasks are kept too."""
+"""The SQuAD 1.1 task in lower case, and SQuAD's file format, which other tasks use too."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +16,7 @@ class _Answer(BaseModel):
     text: str
 
 
-class _Asked(BaseModel):
+class _QA(BaseModel):
     id: int | str = 0
     question: str
     answers: list[_Answer]
@@ -24,7 +24,7 @@ class _Asked(BaseModel):
 
 class _Paragraph(BaseModel):
     context: str
-    qas: list[_Asked]
+    qas: list[_QA]
 
 
 class _Article(BaseModel):
@@ -36,24 +36,27 @@ class _File(BaseModel):
 
 
 class Question(NamedTuple):
+    """One question of a SQuAD-style file, with its context and the index of its article."""
+
     article: int
     id: int | str
     context: str
     question: str
     answers: list[str]
-    """Empty if the question has no answer."""
+    """The texts of the answers. The list is empty if the question has no answer."""
 
 
 def questions(document: Any, path: Path) -> Iterator[Question]:
-    """The questions of a decoded SQuAD-style file, in order."""
+    """Yield the questions of a parsed SQuAD-style file, in order."""
     for number, article in enumerate(formats.shaped(document, _File, str(path)).data):
         for paragraph in article.paragraphs:
-            for asked in paragraph.qas:
-                answers = [answer.text for answer in asked.answers]
-                yield Question(number, asked.id, paragraph.context, asked.question, answers)
+            for qa in paragraph.qas:
+                answers = [answer.text for answer in qa.answers]
+                yield Question(number, qa.id, paragraph.context, qa.question, answers)
 
 
 def read(paths: list[Path], split: Split) -> Iterator[Example]:
+    """Read a SQuAD file in lower case. A training row keeps only its first answer."""
     for row in questions(formats.json_value(paths[0]), paths[0]):
         answers = [lowered(answer) for answer in row.answers] or [""]
         yield Example(
@@ -65,6 +68,7 @@ def read(paths: list[Path], split: Split) -> Iterator[Example]:
 
 
 def article(row: Example) -> int:
+    """Return the index of the article that a row comes from."""
     return row["meta"]["article"]
 
 

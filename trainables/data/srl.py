@@ -1,4 +1,4 @@
-"""QA-SRL in decaNLP's wording: from a sentence and a question about one of its verbs to a span."""
+"""The QA-SRL task, in decaNLP's wording: answer a question about a verb with a sentence span."""
 
 import re
 from collections.abc import Iterator
@@ -15,29 +15,35 @@ _SPLIT_OFF = re.compile(r" (?=[,;:!?)%]|\.(?!\d)|(?:n't|'(?:s|t|m|d|ll|re|ve))\b
 
 
 def read(paths: list[Path], split: Split) -> Iterator[Example]:
-    """A block is a name, a sentence, then verbs (three fields) with their questions (nine)."""
-    place, sentence = 0, ""
+    """Read a QA-SRL file. A training row keeps only its first answer.
+
+    The file consists of blocks. Each has a name line (two fields), a sentence, and then verbs
+    (three fields), each followed by its questions (nine fields).
+    """
+    line_in_block, sentence = 0, ""
     for number, line in enumerate(formats.text(paths[0]).split("\n"), 1):
         fields = line.strip().split("\t")
         if not line.strip():
             continue
-        place = 0 if len(fields) == 2 else place + 1
-        if place == 1 and len(fields) == 1:
+        line_in_block = 0 if len(fields) == 2 else line_in_block + 1
+        if line_in_block == 1 and len(fields) == 1:
             sentence = detokenised(line)
-        elif place > 2 and len(fields) == 9:
+        elif line_in_block > 2 and len(fields) == 9:
             question = detokenised(" ".join(slot for slot in fields[:8] if slot != "_"))
             answers = [detokenised(answer) for answer in fields[8].split("###")]
             kept = answers[:1] if split == "train" else answers
             yield Example(context=sentence, question=question, answers=kept, meta={})
-        elif place and not (place > 1 and len(fields) == 3):
-            expected = "a sentence" if place == 1 else "a verb in 3 fields, or a question in 9"
+        elif line_in_block and not (line_in_block > 1 and len(fields) == 3):
+            expected = (
+                "a sentence" if line_in_block == 1 else "a verb in 3 fields, or a question in 9"
+            )
             raise InputError(
                 f"{paths[0]}, line {number}: expected {expected}, not {len(fields)} fields."
             )
 
 
 def detokenised(text: str) -> str:
-    """In lower case and without quotation marks, with punctuation and clitics joined again."""
+    """Lower-case `text`, remove quotation marks, and reattach punctuation and clitics."""
     words = _QUOTES.sub("", text.lower()).split()
     return _SPLIT_OFF.sub("", " ".join(words)).replace(" - ", "-")
 

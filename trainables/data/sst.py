@@ -1,4 +1,4 @@
-"""The binary Stanford Sentiment Treebank in decaNLP's wording: from a review to its polarity."""
+"""The binary Stanford Sentiment Treebank task, in decaNLP's wording: label a review's polarity."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +14,7 @@ LABELS = {"0": "negative", "1": "positive"}
 
 
 def read(paths: list[Path], split: Split) -> Iterator[Example]:
+    """Read an SST file, and turn the labels 0 and 1 into `negative` and `positive`."""
     for number, (label, review) in enumerate(formats.csv_rows(paths[0], ("label", "sentence")), 1):
         answer = LABELS.get(label.strip())
         if answer is None:

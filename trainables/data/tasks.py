@@ -1,4 +1,4 @@
-"""The shipped lifelong tasks: check that their data is there, load it, describe it, score."""
+"""Checking, loading, describing and scoring the shipped lifelong tasks."""
 
 import sys
 from collections.abc import Hashable, Sequence
@@ -22,9 +22,11 @@ EXAMPLES_SHOWN = 3
 
 @dataclass(frozen=True)
 class _Spec:
+    """A shipped task's metric, default sizes, full corpus and optional partial corpus."""
+
     metric: str
     sizes: tuple[int, int, int]
-    """Training, validation and test rows by default: those of Zhang, Wang and Yang (2022)."""
+    """The default training, validation and test sizes, from Zhang, Wang and Yang (2022)."""
     full: Corpus
     partial: Corpus | None = None
 
@@ -50,26 +52,31 @@ METRICS: dict[str, str] = {name: spec.metric for name, spec in _SPECS.items()}
 
 @dataclass(frozen=True)
 class Task:
+    """A loaded task, with its metric and the rows drawn from each split."""
+
     name: str
     metric: Function | str
     train: list[Example]
     valid: list[Example]
     test: list[Example]
     notes: tuple[str, ...]
-    """What a reader of this task's scores must know."""
+    """The caveats to report with this task's scores."""
     sources: dict[str, str]
-    """The sha256 of each file's uncompressed bytes, by its place in the data folder or task."""
+    """The SHA-256 of each uncompressed file, keyed by its data-folder path or task and split."""
 
 
 def check(names: Sequence[str], setup: Setup, *, allow_partial: bool) -> None:
-    """Report all missing data in one `InputError`, or download it if there is no data folder."""
+    """Make sure that the tasks' data is present.
+
+    With a data folder, one `InputError` lists all missing files. Without one, they are downloaded.
+    """
     _corpora(names, SPLITS, setup, allow_partial)
 
 
 def present(name: str, setup: Setup) -> bool:
-    """Whether the task's whole data is at hand."""
-    lacking = files.missing(_files(_spec(name).full, SPLITS), setup)
-    return not lacking or (setup.data_dir is not None and lamol.corpus(name, setup) is not None)
+    """Return whether the task's full data is available without a download."""
+    missing = files.missing(_files(_spec(name).full, SPLITS), setup)
+    return not missing or (setup.data_dir is not None and lamol.corpus(name, setup) is not None)
 
 
 def load(
@@ -81,22 +88,28 @@ def load(
     allow_partial: bool,
     seed: int = 0,
 ) -> Task:
-    """Seeded draws from each split, in file order. A size of `None` is the task's default.
+    """Load a task, and draw a seeded subset of each split, in file order.
 
-    Equal calls return the same object, so don't change its rows.
+    A size of `None` selects the task's default. Calls with equal arguments return the same object,
+    so don't modify its rows.
     """
     check_sizes(train_rows, eval_rows)
     return _load(name, setup, (train_rows, eval_rows, eval_rows), allow_partial, seed)
 
 
 def check_sizes(train_rows: int | None, eval_rows: int | None) -> None:
+    """Raise `InputError` if a requested number of rows is less than 1."""
     for key, size in (("train_rows", train_rows), ("eval_rows", eval_rows)):
         if size is not None and size < 1:
             raise InputError(f"{key} must be at least 1, but is {size}.")
 
 
 def describe(name: str, setup: Setup) -> dict[str, Any]:
-    """`counts` are the rows of each whole split, and `default_rows` those that a run draws."""
+    """Return the task's metric, sizes, notes, checksums and first training examples.
+
+    `counts` has the size of each complete split, and `default_rows` the number of rows that a run
+    draws from it by default.
+    """
     corpus = _corpora([name], SPLITS, setup, allow_partial=True)[name]
     splits = {split: _split(name, corpus, split, setup, seed=0) for split in SPLITS}
     counts = {split: len(indices) for split, (_, indices) in splits.items()}
@@ -117,10 +130,10 @@ def describe(name: str, setup: Setup) -> dict[str, Any]:
 def score(
     name: str, predictions: list[str], split: Literal["valid", "test"], setup: Setup
 ) -> dict[str, float]:
-    """Score one prediction for each row of the whole split, in file order.
+    """Score one prediction for each row of the complete split, in file order.
 
-    Only that split's files are needed. Partial data is used if that is all there is, and is
-    then labelled on standard error.
+    Only that split's files are needed. If only partial data is present, it is used, and a note
+    says so on standard error.
     """
     if split not in ("valid", "test"):
         raise InputError(f"Unknown split {split!r}. Choose from: valid, test.")
@@ -134,6 +147,7 @@ def score(
 def score_rows(
     name: str, metric: Function | str, predictions: list[str], split: str, rows: list[Example]
 ) -> dict[str, float]:
+    """Score predictions against `rows`. Raise `InputError` unless there is one for each row."""
     if len(predictions) != len(rows):
         raise InputError(
             f"Got {len(predictions)} predictions, but the {split} split of {name} has "
@@ -151,16 +165,16 @@ def _load(
     drawn: dict[Split, list[Example]] = {}
     for split, size, default in zip(SPLITS, sizes, _SPECS[name].sizes, strict=True):
         data, indices = _split(name, corpus, split, setup, seed)
-        count, stream = size or default, derive(seed, "draw", name, split)
-        # The label of partial data already says that it is small.
+        count, draw_seed = size or default, derive(seed, "draw", name, split)
+        # The note on partial data already says that it is smaller than the default size.
         if count > len(indices) and (size or corpus is not _SPECS[name].partial):
             notes.append(f"{name} has only {len(indices):,} {split} rows, not {count:,}.")
         if METRICS[name] == "dsem" and split != "train":
             dialogues = [row["meta"]["dialogue"] for row in arrow.examples(data, indices)]
-            chosen = [indices[row] for row in draws.groups(dialogues, count, stream)]
+            chosen = [indices[row] for row in draws.groups(dialogues, count, draw_seed)]
             drawn[split] = arrow.examples(data, chosen)
         else:
-            drawn[split] = arrow.examples(data, draws.rows(indices, count, stream))
+            drawn[split] = arrow.examples(data, draws.rows(indices, count, draw_seed))
     train, valid, test = (drawn[split] for split in SPLITS)
     return Task(name, METRICS[name], train, valid, test, tuple(notes), _sources(corpus, setup))
 
@@ -168,7 +182,7 @@ def _load(
 def _split(
     name: str, corpus: Corpus, split: Split, setup: Setup, seed: int
 ) -> tuple["Dataset", Sequence[int]]:
-    """The dataset that holds a split, and which of its rows belong to the split."""
+    """Return the dataset that contains a split, and the indices of the split's rows in it."""
     paths = files.locate(corpus.files[split], setup)
     data = arrow.dataset(corpus.read, paths, split, setup)
     if not corpus.held_out or split not in ("train", *corpus.held_out):
@@ -178,13 +192,16 @@ def _split(
     groups = [numbers.setdefault(corpus.group(row), len(numbers)) for row in rows]
     if len(numbers) <= len(corpus.held_out):
         raise InputError(f"{paths[0]} has too few distinct inputs to hold any out.")
-    return data, draws.deal(groups, corpus.held_out, derive(seed, "deal", name))[split]
+    return data, draws.assign_splits(groups, corpus.held_out, derive(seed, "deal", name))[split]
 
 
 def _corpora(
     names: Sequence[str], splits: Sequence[Split], setup: Setup, allow_partial: bool
 ) -> dict[str, Corpus]:
-    """Each task's original data, else LAMOL's copy, else its part, with every file in place."""
+    """Choose each task's corpus, and make sure that its files are present.
+
+    The original data is preferred, then LAMOL's copy, then the partial data.
+    """
     chosen, refused = {}, []
     for name in dict.fromkeys(names):
         spec = _spec(name)
@@ -203,7 +220,7 @@ def _corpora(
         raise InputError(
             f"{files.explain_missing(files.missing(needed, setup), setup)}\n"
             f"The folder has only part of the data for {' and '.join(refused)}. "
-            "`--set config.data.allow_partial=true` accepts the parts, "
+            "`--set config.data.allow_partial=true` accepts partial data, "
             "whose scores are not comparable with published ones."
         )
     files.locate(needed, setup)
@@ -212,7 +229,8 @@ def _corpora(
 
 def _spec(name: str) -> _Spec:
     if name not in _SPECS:
-        guess = "".join(f"Did you mean '{n}'? " for n in get_close_matches(name.lower(), NAMES, 1))
+        matches = get_close_matches(name.lower(), NAMES, 1)
+        guess = f"Did you mean '{matches[0]}'? " if matches else ""
         raise InputError(f"Unknown task {name!r}. {guess}Choose from: {', '.join(NAMES)}.")
     return _SPECS[name]
 

@@ -1,4 +1,4 @@
-"""WikiSQL in decaNLP's wording: from a table's columns and a question to a query."""
+"""The WikiSQL task, in decaNLP's wording: turn a table's columns and a question into a query."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -37,6 +37,8 @@ class _Table(BaseModel):
 
 
 class Query(BaseModel):
+    """A query in WikiSQL's format, with columns, aggregates and operators given by index."""
+
     sel: int
     agg: int
     conds: list[tuple[int, int, str | int | float]]
@@ -53,7 +55,7 @@ class _Record(BaseModel):
 
 
 def read(paths: list[Path], split: Split) -> Iterator[Example]:
-    """The official release: questions whose columns are indices into a file of tables."""
+    """Read the official release, whose queries refer to columns in a separate file of tables."""
     questions, tables = paths
     known = {table.id: table.header for _, table in formats.json_lines(tables, _Table)}
     for place, row in formats.json_lines(questions, _Question):
@@ -63,6 +65,7 @@ def read(paths: list[Path], split: Split) -> Iterator[Example]:
 
 
 def from_query(question: str, columns: list[str], query: Query, place: str) -> Example:
+    """Build an example from a question, its table's columns and its query."""
     conditions = [
         (_at(columns, c, "column", place), _at(OPERATORS, o, "operator", place), str(value))
         for c, o, value in query.conds
@@ -73,7 +76,7 @@ def from_query(question: str, columns: list[str], query: Query, place: str) -> E
 
 
 def read_with_columns(paths: list[Path], split: Split) -> Iterator[Example]:
-    """Apple's conversion: one text that holds the headers, the question and a quoted query."""
+    """Read Apple's conversion, in which one text has the headers, question and quoted query."""
     for place, record in formats.json_lines(paths[0], _Record):
         parts = _RECORD.fullmatch(record.text.strip())
         if not parts:
@@ -94,9 +97,12 @@ def read_with_columns(paths: list[Path], split: Split) -> Iterator[Example]:
 
 
 def headers(joined: str, used: list[str]) -> list[str]:
-    """Headers may hold the `, ` that joins them. Those that the query names are kept whole."""
-    whole = [re.escape(name) for name in sorted(used, key=len, reverse=True)]
-    return re.findall(f"({'|'.join([*whole, '.*?'])}), ", f"{joined}, ")
+    """Split a `, `-separated list of headers.
+
+    A header may contain `, ` itself. Those in `used`, which the query names, are kept intact.
+    """
+    intact = [re.escape(name) for name in sorted(used, key=len, reverse=True)]
+    return re.findall(f"({'|'.join([*intact, '.*?'])}), ", f"{joined}, ")
 
 
 def _at(choices: Sequence[T], index: int, what: str, place: str) -> T:

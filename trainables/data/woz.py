@@ -1,4 +1,4 @@
-"""WOZ 2.0 in decaNLP's wording: from one turn to the change in the dialogue's state."""
+"""The WOZ 2.0 task, in decaNLP's wording: predict how a turn changes the dialogue state."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,6 +25,7 @@ class _Turn(BaseModel):
     belief_state: list[_Belief]
 
     def slots(self, act: str) -> list[tuple[str, str]]:
+        """Return the (slot, value) pairs in the belief state that have the given act."""
         return [pair for belief in self.belief_state if belief.act == act for pair in belief.slots]
 
 
@@ -33,6 +34,7 @@ class _Dialogue(BaseModel):
 
 
 def read(paths: list[Path], split: Split) -> Iterator[Example]:
+    """Yield one example per turn, whose answer lists the changed slots and then the requests."""
     for number, dialogue in enumerate(formats.json_list(paths[0], _Dialogue)):
         known: list[tuple[str, str]] = []
         for turn in dialogue.dialogue:

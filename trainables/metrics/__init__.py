@@ -1,1 +1,1 @@
-"""The tasks' metrics."""
+"""The metrics of the lifelong tasks, and base classes for local `evaluate` modules."""

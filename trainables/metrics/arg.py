@@ -1,4 +1,4 @@
-"""A-RG: the mean of ROUGE-1, ROUGE-2 and summary-level ROUGE-L F1, after ROUGE-1.5.5."""
+"""A-RG: the mean of ROUGE-1, ROUGE-2 and summary-level ROUGE-L F1, modelled on ROUGE-1.5.5."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -13,13 +13,13 @@ from trainables.metrics import local
 
 Sentences = list[list[str]]
 Counts = tuple[int, int, int]
-"""Hits, units in the prediction, and units in the reference."""
+"""The numbers of matching units, of units in the prediction, and of units in the reference."""
 
 _TOKENIZER = DefaultTokenizer(use_stemmer=True)
 
 
 class AverageRouge(local.TextMetric):
-    """Mean of ROUGE-1, ROUGE-2 and ROUGE-L F1, pooled over references."""
+    """The mean of ROUGE-1, ROUGE-2 and ROUGE-L F1, pooled over references."""
 
     cites = "Lin (2004), ROUGE: A Package for Automatic Evaluation of Summaries"
 
@@ -30,13 +30,16 @@ class AverageRouge(local.TextMetric):
 
 
 def rouge(prediction: str, references: list[str]) -> dict[str, float]:
-    """One row's F1 scores. Counts are summed over the references; the best one doesn't win."""
+    """Return the ROUGE-1, ROUGE-2 and ROUGE-L F1 scores of one prediction.
+
+    Counts are summed over all references, instead of taking the best reference.
+    """
     predicted, targets = sentences(prediction), [sentences(text) for text in references]
 
     def pooled(count: Callable[[Sentences, Sentences], Counts]) -> float:
         counts = [count(predicted, target) for target in targets]
-        hits, offered, wanted = map(sum, zip(*counts, strict=True))
-        return 2 * hits / (offered + wanted) if hits else 0.0
+        hits, in_prediction, in_reference = map(sum, zip(*counts, strict=True))
+        return 2 * hits / (in_prediction + in_reference) if hits else 0.0
 
     return {
         "rouge_1": pooled(partial(ngram_counts, n=1)),
@@ -46,23 +49,30 @@ def rouge(prediction: str, references: list[str]) -> dict[str, float]:
 
 
 def sentences(text: str) -> Sentences:
-    """Stemmed words, cut at every full stop as the papers' scorer does, even within "3.5"."""
+    """Split `text` into sentences of stemmed words.
+
+    Like the papers' scorer, this splits at every full stop, even the one in "3.5".
+    """
     return [[stem for word in part.split() for stem in _stems(word)] for part in text.split(".")]
 
 
 def ngram_counts(prediction: Sentences, reference: Sentences, n: int) -> Counts:
-    offered, wanted = _ngrams(prediction, n), _ngrams(reference, n)
-    return (offered & wanted).total(), offered.total(), wanted.total()
+    """Count the matching n-grams, and the n-grams in the prediction and in the reference."""
+    predicted, expected = _ngrams(prediction, n), _ngrams(reference, n)
+    return (predicted & expected).total(), predicted.total(), expected.total()
 
 
 def union_lcs_counts(prediction: Sentences, reference: Sentences) -> Counts:
-    """Lin (2004), section 3.2. A predicted word is a hit no more often than it occurs."""
+    """Return the counts for summary-level ROUGE-L, as in Lin (2004), section 3.2.
+
+    A predicted word matches at most as many times as it occurs in the prediction.
+    """
     matched: Counter[str] = Counter()
     for target in reference:
-        places = {place for sentence in prediction for place in lcs_ind(target, sentence)}
-        matched.update(target[place] for place in places)
-    offered = Counter(chain.from_iterable(prediction))
-    return (matched & offered).total(), offered.total(), sum(map(len, reference))
+        positions = {position for sentence in prediction for position in lcs_ind(target, sentence)}
+        matched.update(target[position] for position in positions)
+    predicted = Counter(chain.from_iterable(prediction))
+    return (matched & predicted).total(), predicted.total(), sum(map(len, reference))
 
 
 def _ngrams(text: Sentences, n: int) -> Counter[tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""dsEM: the share of turns after which the accumulated dialogue state is the gold one."""
+"""dsEM: the percentage of turns after which the accumulated dialogue state is correct."""
 
 from collections import defaultdict
 
@@ -9,6 +9,8 @@ from trainables.metrics import local
 
 
 class DialogueStateMatch(local.LocalMetric):
+    """Joint goal accuracy, computed by accumulating each turn's change of state."""
+
     def _info(self) -> evaluate.MetricInfo:
         text = Value("string")
         return evaluate.MetricInfo(
@@ -23,18 +25,21 @@ class DialogueStateMatch(local.LocalMetric):
     ) -> dict[str, float]:
         predicted: dict[str, dict[str, str]] = defaultdict(dict)
         gold: dict[str, dict[str, str]] = defaultdict(dict)
-        right = 0
+        correct = 0
         for prediction, reference, dialogue in zip(
             predictions, references, dialogues, strict=True
         ):
             predicted[dialogue] |= changes(prediction)
             gold[dialogue] |= changes(reference)
-            right += predicted[dialogue] == gold[dialogue]
-        return {"score": 100 * right / len(predictions)}
+            correct += predicted[dialogue] == gold[dialogue]
+        return {"score": 100 * correct / len(predictions)}
 
 
 def changes(answer: str) -> dict[str, str]:
-    """The pairs in `slot: value, ...; request, ...`. Without exactly one `;`, there are none."""
+    """Parse the slots and their values from an answer like `slot: value, ...; request, ...`.
+
+    An answer that does not have exactly one `;` changes no slot.
+    """
     if answer.count(";") != 1:
         return {}
     informs = " ".join(answer.lower().split()).partition(";")[0]

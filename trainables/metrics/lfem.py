@@ -1,4 +1,4 @@
-"""lfEM: the share of WikiSQL queries whose logical form is the gold one. Nothing is executed."""
+"""lfEM: the percentage of WikiSQL queries with the gold logical form. No query is executed."""
 
 import json
 from statistics import fmean
@@ -10,6 +10,8 @@ from trainables.metrics import local, sql
 
 
 class LogicalFormMatch(local.LocalMetric):
+    """Exact match of logical forms, with each column name replaced by the closest header."""
+
     def _info(self) -> evaluate.MetricInfo:
         text = Value("string")
         return evaluate.MetricInfo(
@@ -37,8 +39,8 @@ def _matches(prediction: str, reference: str, columns: list[str], form: str) -> 
     gold = sql.form(**given) if given else sql.parse(reference, columns)
     if gold is None:
         raise ValueError(f"The reference {reference!r} is not a query on the columns {columns}.")
-    # Unquoted text can spell two forms, as "max speed" does beside "speed". A prediction that
-    # is the reference word for word has done all that it can.
+    # Unquoted text can be ambiguous: "max speed" may be a column, or the maximum of "speed". So
+    # a prediction that equals the reference word for word always counts as correct.
     if prediction.lower().split() == reference.lower().split():
         return True
     return sql.parse(prediction, columns) == gold

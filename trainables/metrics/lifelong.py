@@ -10,14 +10,18 @@ from trialtree import Function, InputError
 def compute(
     metric: Function | str, predictions: list[str], rows: list[Example]
 ) -> dict[str, float]:
-    """The task's score under `score`. A-RG adds `rouge_1`, `rouge_2` and `rouge_l`."""
+    """Score the predictions against `rows`, and return the result under the key `score`.
+
+    `metric` is a shipped metric's name or the user's function. A-RG also returns `rouge_1`,
+    `rouge_2` and `rouge_l`.
+    """
     if len(predictions) != len(rows) or not rows:
         raise ValueError(f"Cannot score {len(predictions)} predictions on {len(rows)} rows.")
-    # A prediction is one line with single spaces, which could never equal any other reference.
+    # A prediction is one line with single spaces, so a reference must be too in order to match.
     predictions = [" ".join(text.split()) for text in predictions]
     references = [[" ".join(text.split()) for text in row["answers"]] for row in rows]
     if isinstance(metric, Function):
-        return {"score": _own(metric, predictions, references)}
+        return {"score": _custom_score(metric, predictions, references)}
     # The modules are imported here because importing evaluate takes seconds.
     if metric == "a_rg":
         from trainables.metrics.arg import AverageRouge
@@ -48,7 +52,8 @@ def compute(
     raise ValueError(f"Unknown metric {metric!r}. Choose from: a_rg, em, nem, nf1, lfem, dsem.")
 
 
-def _own(metric: Function, predictions: list[str], references: list[list[str]]) -> float:
+def _custom_score(metric: Function, predictions: list[str], references: list[list[str]]) -> float:
+    """Call the user's metric function, and check that it returns one finite number."""
     score = metric(predictions, references)
     if not is_finite(score):
         raise InputError(f"The metric {metric} must return one finite number, not {score!r:.80}.")

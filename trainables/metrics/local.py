@@ -1,6 +1,7 @@
-"""The base of `evaluate` modules that need neither the hub nor the disk.
+"""Base classes for `evaluate` modules that use neither the Hub nor the disk.
 
-Import it as `local`: `evaluate.load` takes the first metric class that it finds in a file.
+Import this module, not its classes, because `evaluate.load` takes the first metric class that it
+finds in a file.
 """
 
 from typing import Any
@@ -10,7 +11,7 @@ from datasets import Features, List, Value
 
 
 class LocalMetric(evaluate.Metric):
-    """Keeps its inputs in memory, so that any number of processes can compute at once."""
+    """A metric that keeps its inputs in memory, so that many processes can compute at once."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**{"keep_in_memory": True, **settings})
@@ -21,11 +22,12 @@ class LocalMetric(evaluate.Metric):
 
 
 class TextMetric(LocalMetric):
-    """Takes predictions, and for each a list of strings as its `references`."""
+    """A metric whose inputs are predictions and, for each one, a list of reference strings."""
 
     single_reference = False
-    """Whether `references` has one string for each prediction instead."""
+    """Whether each prediction has one reference string instead of a list."""
     cites = ""
+    """The citation of the paper that defines the metric."""
 
     def _info(self) -> evaluate.MetricInfo:
         text = Value("string")
