@@ -1,4 +1,4 @@
-"""Trials and stages through the real store, in this process."""
+"""Runs trials and stages in this process, with a real store."""
 
 import random
 import re
@@ -66,25 +66,25 @@ def run(config: Choice, seed: int):
 
 
 @pytest.fixture
-def go(tmp_path):
+def run_inline(tmp_path):
     (tmp_path / "s.yaml").write_text("trainable: tests.execution.test_stage_runner:run")
     path = list(sys.path)
     yield lambda *settings, **options: inline(tmp_path / "s.yaml", tmp_path, *settings, **options)
     sys.path[:] = path
 
 
-def test_equal_contents_are_shared_however_they_came_about(go):
-    ran = go("config.do=chain", "seeds=[1, 2, 3]")
+def test_calls_with_equal_arguments_are_shared_whatever_produced_them(run_inline):
+    ran = run_inline("config.do=chain", "seeds=[1, 2, 3]")
     assert [record.metrics["x"] for record in ran.records.values()] == [2, 0, 2]
     stages = [request.stage.rpartition(":")[2] for request in ran.requests.values()]
     assert stages == ["parity", "double", "parity", "double", "parity"]
-    assert len(go("config.do=chain", "seeds=[1, 2, 3]", share=False).requests) == 6
+    assert len(run_inline("config.do=chain", "seeds=[1, 2, 3]", share=False).requests) == 6
 
 
-def test_other_threads_compute_again(go):
-    go("config.do=chain")
-    assert not go("config.do=chain").requests
-    assert len(go("config.do=chain", "resources.cpus=2").requests) == 2
+def test_a_different_thread_count_recomputes_the_stages(run_inline):
+    run_inline("config.do=chain")
+    assert not run_inline("config.do=chain").requests
+    assert len(run_inline("config.do=chain", "resources.cpus=2").requests) == 2
 
 
 def test_the_device_and_workers_count_only_for_stages_that_use_them():
@@ -95,8 +95,10 @@ def test_the_device_and_workers_count_only_for_stages_that_use_them():
     assert gpus.numerics("group") == {"threads": 1, "device": "H100", "workers": 2}
 
 
-def test_a_stage_after_another_equals_it_alone(go):
-    after, alone = go("variants={a: {do: after}, b: {do: alone}}", share=False).records.values()
+def test_a_stage_is_unaffected_by_the_stage_before_it(run_inline):
+    after, alone = run_inline(
+        "variants={a: {do: after}, b: {do: alone}}", share=False
+    ).records.values()
     assert after.metrics == alone.metrics and alone.metrics["c"] == 1
 
 
@@ -110,13 +112,15 @@ def test_a_stage_after_another_equals_it_alone(go):
         ("nothing", "must return numbers by name"),
     ],
 )
-def test_misuse_fails_the_trial_by_name_and_stores_no_stage(go, tmp_path, do, cause):
-    [record] = go(f"config.do={do}").records.values()
+def test_misuse_fails_the_trial_with_its_cause_and_stores_no_stage(
+    run_inline, tmp_path, do, cause
+):
+    [record] = run_inline(f"config.do={do}").records.values()
     assert record.status == "failed" and cause in record.error
     assert not list(tmp_path.glob("store/stages/*/*"))
 
 
-def test_the_manual_s_example_shares_as_it_says(go, tmp_path):
+def test_the_example_in_the_docs_shares_stages_as_documented(run_inline, tmp_path):
     blocks = re.findall(
         r"```\w+\n# (line\.\w+)\n(.*?)```", (ROOT / "docs/stages.md").read_text(), re.S
     )

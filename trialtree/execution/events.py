@@ -1,4 +1,4 @@
-"""What drivers and workers tell the sweep's own process while it runs."""
+"""The events that drivers and workers send to the sweep's main process."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from trialtree.store.records import MetricPoint, StageUse
 
 @dataclass(frozen=True)
 class TrialStarted:
+    """A driver started the trial."""
+
     trial: str
 
 
@@ -22,77 +24,91 @@ class TrialWaits:
 
 @dataclass(frozen=True)
 class TrialUsed:
+    """The trial used a stage's result for the first time."""
+
     trial: str
     use: StageUse
 
 
 @dataclass(frozen=True)
 class TrialLogged:
+    """The trial logged metrics, or took them over from a stage that it used."""
+
     trial: str
     points: list[MetricPoint]
 
 
 @dataclass(frozen=True)
 class TrialAdvanced:
+    """The trial reported the fraction of its work that is done."""
+
     trial: str
     fraction: float
 
 
 @dataclass(frozen=True)
 class TrialRestarted:
-    """It met a damaged blob, which may be one of the sweep's inputs."""
+    """The trial restarts because of a damaged blob, which may be one of the sweep's inputs."""
 
     trial: str
 
 
 @dataclass(frozen=True)
 class TrialEnded:
-    """The trial's record is in the store."""
+    """The trial ended, and its record is in the store."""
 
     trial: str
 
 
 @dataclass(frozen=True)
 class TrialLost:
-    """Its driver kept dying, and stored nothing."""
+    """The trial's driver died repeatedly and stored no record."""
 
     trial: str
 
 
 @dataclass(frozen=True)
 class StageStarted:
+    """A worker group started the stage."""
+
     key: str
 
 
 @dataclass(frozen=True)
 class StageLogged:
+    """The running stage logged metrics."""
+
     key: str
     points: list[MetricPoint]
 
 
 @dataclass(frozen=True)
 class StageSaved:
-    """It wrote a checkpoint."""
+    """The running stage wrote a checkpoint."""
 
     key: str
 
 
 @dataclass(frozen=True)
 class StageRetried:
+    """The stage failed and was queued for another attempt."""
+
     key: str
     cause: str
 
 
 @dataclass(frozen=True)
 class StageEnded:
+    """An attempt at the stage ended, with or without a result."""
+
     key: str
     seconds: float | None
-    """None if it gave no result."""
+    """The duration of the attempt, or None if it produced no result."""
 
 
 @dataclass(frozen=True)
 class Halted:
-    """The store failed, so that nothing can go on."""
+    """The store failed, so the sweep must stop."""
 
     cause: str
 

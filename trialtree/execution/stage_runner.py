@@ -1,4 +1,4 @@
-"""Running one stage. How trials reach it is `cluster`'s business."""
+"""Runs one stage in this process. The `ray` subpackage delivers the requests to workers."""
 
 import ctypes
 import gc
@@ -20,13 +20,14 @@ from trialtree.execution.context import SweepContext
 from trialtree.store import checkpoints
 from trialtree.store.records import MetricPoint, StageRecord, Workload
 
-ASK_EVERY_SECONDS = 0.5
+PRUNE_CHECK_SECONDS = 0.5
+"""The shortest interval between checks of whether a trial still needs the running stage."""
 _LIBC = ctypes.CDLL(None)
 
 
 @dataclass(frozen=True)
 class Request:
-    """A stage to compute."""
+    """A request to compute one stage call."""
 
     key: str
     stage: str
@@ -45,9 +46,9 @@ def run_stage(
     rank: int = 0,
     wanted: Callable[[], bool] = lambda: True,
 ) -> float:
-    """Compute a stage, commit it if this is rank 0, and return the seconds of this attempt.
+    """Compute a stage, commit it if this is rank 0, and return the seconds that this attempt took.
 
-    When a stage logs and is no longer `wanted`, it ends with `Pruned`.
+    Raise `Pruned` if the stage logs metrics or progress and `wanted` returns False.
     """
     stage: Stage[..., Any] = find(request.stage)
     context = _StageContext(
@@ -67,7 +68,8 @@ def run_stage(
     if rank == 0:
         blobs: dict[str, Blob[Any]] = {}
         encoded = codec.encode(result, blobs)
-        # A result that its own annotation refuses would fail every later trial from the store.
+        # Validate before committing: a stored result that doesn't match the return annotation
+        # would fail every later trial that reads it.
         codec.decode(encoded, stage.hints.get("return", Any), blobs.__getitem__)
         sizes = sweep_context.store.put_blobs(blobs.values())
         record = StageRecord(
@@ -75,8 +77,8 @@ def run_stage(
             encoded,
             sizes,
             context.points,
-            seconds + context.earlier,
-            setup_seconds=(context.set_up or start) - start,
+            seconds + context.earlier_seconds,
+            setup_seconds=(context.setup_end or start) - start,
             load=request.load,
             recipe=request.recipe,
         )
@@ -88,15 +90,17 @@ def run_stage(
 
 
 class _Collector:
-    """Frees a stage's models, which sit in reference cycles."""
+    """Frees the models of finished stages, which reference cycles keep alive."""
 
     modules = 0
 
     def run(self) -> None:
         gc.collect()
-        if trim := getattr(_LIBC, "malloc_trim", None):  # glibc would keep the scattered pieces.
+        # glibc doesn't return fragmented memory to the system unless it is asked to.
+        if trim := getattr(_LIBC, "malloc_trim", None):
             trim(0)
-        # Going over all that the libraries hold would take longer than a short stage does.
+        # Freeze after new imports, because scanning all the libraries' objects would take longer
+        # than a short stage.
         if len(sys.modules) != self.modules:
             gc.freeze()
             self.modules = len(sys.modules)
@@ -106,6 +110,8 @@ _collector = _Collector()
 
 
 class _StageContext(Context):
+    """The implementation of the public API inside a running stage."""
+
     def __init__(
         self,
         sweep_context: SweepContext,
@@ -114,23 +120,19 @@ class _StageContext(Context):
         emit: events.Emit,
         wanted: Callable[[], bool],
     ) -> None:
-        self.sweep_context, self.key, self.emit, self.wanted = (
-            sweep_context,
-            request.key,
-            emit,
-            wanted,
-        )
-        self.rank, self.ranks = (
-            rank,
-            sweep_context.group_spec.workers if request.on == "group" else 1,
-        )
+        self.sweep_context = sweep_context
+        self.key = request.key
+        self.emit = emit
+        self.wanted = wanted
+        self.rank = rank
+        self.ranks = sweep_context.group_spec.workers if request.on == "group" else 1
         self.checkpoints = 0
         self.restored: set[tuple[str, int, float]] = set()
-        self.earlier = 0.0
-        """The seconds of earlier attempts that a checkpoint saves this one."""
+        self.earlier_seconds = 0.0
+        """The time that this attempt saves by resuming from an earlier attempt's checkpoint."""
         self.points: list[MetricPoint] = []
-        self.set_up: float | None = None
-        self.start = self.asked = time.perf_counter()
+        self.setup_end: float | None = None
+        self.start = self.last_prune_check = time.perf_counter()
 
     def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
         raise TypeError(f"stages can't call stages: call {stage.name} from the trainable")
@@ -139,14 +141,14 @@ class _StageContext(Context):
         points = [
             MetricPoint(name, int(step), value, time.time()) for name, value in metrics.items()
         ]
-        # A resumed stage may pass its earlier points again, on the way to where it was.
+        # A resumed stage may log earlier points again before it reaches its checkpoint.
         points = [point for point in points if point[:3] not in self.restored]
         self.points += points
         self.emit(events.StageLogged(self.key, points))
         self._end_if_unwanted()
 
     def log_progress(self, fraction: float) -> None:
-        self.set_up = self.set_up or time.perf_counter()
+        self.setup_end = self.setup_end or time.perf_counter()
         self._end_if_unwanted()
 
     def log_artifact(self, name: str, blob: Blob[Any]) -> None:
@@ -164,38 +166,45 @@ class _StageContext(Context):
             self.rank,
             self.ranks,
             self.sweep_context.checkpoint_seconds,
-            progress=lambda: checkpoints.Progress(self.points, self._seconds() + self.earlier),
+            progress=lambda: checkpoints.Progress(
+                self.points, self._seconds() + self.earlier_seconds
+            ),
             resumed=self._resume,
-            saved=self._tell_saved,
+            saved=self._emit_saved,
         )
 
     def _seconds(self) -> float:
         return time.perf_counter() - self.start
 
     def _resume(self, progress: checkpoints.Progress) -> None:
-        self.points, self.earlier = progress.points, max(progress.seconds - self._seconds(), 0.0)
+        self.points = progress.points
+        self.earlier_seconds = max(progress.seconds - self._seconds(), 0.0)
         self.restored = {point[:3] for point in self.points}
 
-    def _tell_saved(self) -> None:
+    def _emit_saved(self) -> None:
         self.emit(events.StageSaved(self.key))
 
     def _end_if_unwanted(self) -> None:
-        if time.perf_counter() - self.asked >= ASK_EVERY_SECONDS:
+        if time.perf_counter() - self.last_prune_check >= PRUNE_CHECK_SECONDS:
             if not self.wanted():
                 raise Pruned
-            self.asked = time.perf_counter()
+            self.last_prune_check = time.perf_counter()
 
 
 def ran_out_of_memory(error: BaseException) -> bool:
-    """Another try may succeed, as a neighbour on the GPU or machine may have been at fault."""
-    signs = ("out of memory", "can't allocate memory")
+    """Return whether `error` is an out-of-memory error.
+
+    Such a stage is worth retrying, because another process on the GPU or machine may have used the
+    memory.
+    """
+    phrases = ("out of memory", "can't allocate memory")
     return isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
+        isinstance(error, RuntimeError) and any(phrase in str(error).lower() for phrase in phrases)
     )
 
 
 def _reset_process(threads: int) -> None:
-    """Undo what an earlier stage may have left, so that B after A equals B alone."""
+    """Reset global state, so that a stage's result doesn't depend on the stages run before it."""
     import numpy
     import torch
 

@@ -1,4 +1,4 @@
-"""Running one trial: the trainable, with each of its stages found in the store or requested."""
+"""Runs one trial's trainable, reading each stage from the store or requesting it from a worker."""
 
 import logging
 import time
@@ -22,11 +22,13 @@ from trialtree.execution.stage_runner import Request
 from trialtree.store.records import MetricPoint, StageRecord, StageUse, TrialRecord
 
 Compute = Callable[[Request], str | None]
-"""Returns once the stage is committed, or returns its error. May raise `Pruned` or
-`DamageError`."""
+"""A function that blocks until a stage is committed and returns None, or returns its error.
 
-MOST_RESTARTS = 20
-"""Of a trial. Each one mends a damaged blob."""
+It may raise `Pruned` or `DamageError`.
+"""
+
+MAX_RESTARTS = 20
+"""The limit on the attempts at one trial. Each restart replaces one damaged blob."""
 
 logger = logging.getLogger(__name__)
 
@@ -34,10 +36,13 @@ logger = logging.getLogger(__name__)
 def run_trial(
     sweep_context: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
 ) -> None:
-    """Run the trainable and commit the trial's record, also if it fails."""
+    """Run the trainable and commit the trial's record, even if the trial fails.
+
+    The trial restarts if it reads a damaged blob. If the store fails, emit `Halted` instead.
+    """
     emit(events.TrialStarted(trial.id))
     try:
-        for restarts_left in reversed(range(MOST_RESTARTS)):
+        for restarts_left in reversed(range(MAX_RESTARTS)):
             record, damaged = _attempt(sweep_context, trial, compute, emit)
             if not (damaged and restarts_left):
                 break
@@ -52,7 +57,7 @@ def run_trial(
 def _attempt(
     sweep_context: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
 ) -> tuple[TrialRecord, bool]:
-    """Also tells whether the trial failed on a damaged blob."""
+    """Run the trainable once. Return its record, and whether it failed on a damaged blob."""
     context = _TrialContext(sweep_context, trial, compute, emit)
     record = context.record
     try:
@@ -77,6 +82,7 @@ def call_trainable(
     context: Context,
     open_blob: Callable[[str], Blob[Any]],
 ) -> dict[str, float | None]:
+    """Call the trainable on the trial's config and inputs in `context`, and return its metrics."""
     trainable = Trainable.load(sweep_context.trainable)
     config = trainable.config_type.model_validate(trial.config)
     inputs = codec.decode(trial.inputs, trainable.inputs_type or Any, open_blob)
@@ -85,35 +91,38 @@ def call_trainable(
 
 
 class Labels:
-    """Names a trial's calls: the scopes, the stage, and a number from the second such call on."""
+    """Assigns a unique label to each stage call of a trial."""
 
     def __init__(self) -> None:
         self._calls: Counter[str] = Counter()
 
     def next(self, stage: Stage[..., Any]) -> str:
+        """Return the stage's scoped name, with a suffix such as `-2` from its second call on."""
         name = scoped(stage.name)
         self._calls[name] += 1
         return name if self._calls[name] == 1 else f"{name}-{self._calls[name]}"
 
 
 class _TrialContext(Context):
+    """The implementation of the public API inside a trainable. It builds the trial's record."""
+
     def __init__(
         self, sweep_context: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
     ) -> None:
-        self.sweep_context, self.trial, self.compute, self.emit = (
-            sweep_context,
-            trial,
-            compute,
-            emit,
-        )
+        self.sweep_context = sweep_context
+        self.trial = trial
+        self.compute = compute
+        self.emit = emit
         self.record = TrialRecord(trial.axes, trial.config, trial.provenance)
         self.labels = Labels()
         self.used: set[str] = set()
 
     def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
         sweep_context, record = self.sweep_context, self.record
-        call, label = sweep_context.call(stage, arguments, self.trial.id), self.labels.next(stage)
-        stored = sweep_context.store.stage(call.key) or self._claimed(call, arguments, label)
+        call = sweep_context.call(stage, arguments, self.trial.id)
+        label = self.labels.next(stage)
+        stored = sweep_context.store.stage(call.key)
+        stored = stored or self._claim_and_request(call, arguments, label)
         if call.key not in self.used:
             self.used.add(call.key)
             record.stages.append(StageUse(label, call.key, stored.seconds))
@@ -146,34 +155,33 @@ class _TrialContext(Context):
         self.sweep_context.store.put_blobs(blobs.values())
         self.record.model = {"handler": handler, "value": value, "blobs": list(blobs)}
 
-    def _claimed(self, call: Call, arguments: BoundArguments, label: str) -> StageRecord:
-        """Leaves a stage to another sweep that is at it, for as long as that one lives."""
+    def _claim_and_request(self, call: Call, arguments: BoundArguments, label: str) -> StageRecord:
+        """Claim the stage and request it, waiting first while another live sweep has the claim."""
         self.emit(events.TrialWaits(self.trial.id, label, call.key))
         if (claims := self.sweep_context.claims) is None:
             return self._request(call, arguments, label)
         with claims.held(call.key):
-            return self.sweep_context.store.stage(call.key) or self._request(
-                call, arguments, label
-            )
+            stored = self.sweep_context.store.stage(call.key)
+            return stored or self._request(call, arguments, label)
 
     def _request(self, call: Call, arguments: BoundArguments, label: str) -> StageRecord:
+        """Have a worker compute the stage, and return its stored record."""
         sweep_context, stage = self.sweep_context, call.stage
         try:
             sketch = sketch_of(stage, arguments)
-        except Exception:  # It only serves estimates, so it may not cost a result.
-            logger.exception("The sketch of %s raised", stage.path)
+        except Exception:  # A sketch only serves estimates, so it must not fail the trial.
+            logger.exception("The sketch of %s raised an exception", stage.path)
             sketch = None
-        load, recipe = (
-            sweep_context.load(call, sketch, self.trial.setting),
-            sweep_context.recipe(call),
-        )
+        load = sweep_context.load(call, sketch, self.trial.setting)
+        recipe = sweep_context.recipe(call)
         sweep_context.store.put_blobs(call.blobs.values())
         request = Request(call.key, stage.path, stage.on, call.arguments, load, recipe)
         if error := self.compute(request):
             raise StageError(f"stage {label} failed:\n{error}")
         if (stored := sweep_context.store.stage(call.key)) is None:
             raise DamageError(
-                f"stage {label} was computed, but is not whole in {sweep_context.store.uri}"
+                f"stage {label} was computed, but its result is missing or damaged in "
+                f"{sweep_context.store.uri}"
             )
         return stored
 

@@ -1,4 +1,4 @@
-"""Where a running sweep's trials come from: a fixed list, or a search that hears their scores."""
+"""The source of a running sweep's trials: a fixed list, or a search that uses their scores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,41 +9,43 @@ from trialtree.store.records import MetricPoint, TrialRecord
 
 @dataclass(frozen=True)
 class Decisions:
-    """The sweep's answer to a round of news."""
+    """The trials to start and to prune after a batch of events."""
 
     start: list[Trial]
     prune: list[str]
     open: int
-    """Trials that were handed out and have not ended."""
+    """The number of trials that were handed out and have not ended."""
     last: bool
-    """No more trials will follow."""
+    """Whether no more trials will follow."""
 
 
 class TrialSource:
-    """A fixed list. A search overrides all of it."""
+    """A fixed list of trials. A search subclasses it and overrides every method."""
 
     adaptive = False
-    """Whether trials depend on earlier results, so that few should be handed out ahead."""
+    """Whether trials depend on earlier results, so that few should be handed out in advance."""
     prunes = False
+    """Whether `logged` may prune trials."""
 
     def __init__(self, trials: Sequence[Trial]) -> None:
-        self._left = list(reversed(trials))
+        self._remaining = list(reversed(trials))
         self.total = len(trials)
 
     def take(self) -> list[Trial]:
-        """The next trial or few. Empty when there will be no more."""
-        return [self._left.pop()] if self._left else []
+        """Return the next trial or batch of trials, or an empty list if there are no more."""
+        return [self._remaining.pop()] if self._remaining else []
 
     def settled(self, trial: Trial) -> TrialRecord | None:
-        """The record of a trial that is not to run, although it hasn't finished."""
+        """Return the record of an unfinished trial that must not run, or None if it should run."""
         return None
 
     def logged(self, trial: Trial, points: Sequence[MetricPoint]) -> list[str]:
-        """Hear a trial's new points, and return the ids of trials to prune."""
+        """Receive a trial's new metric points, and return the ids of the trials to prune."""
         return []
 
     def ended(self, trial: Trial, record: TrialRecord) -> None:
+        """Receive the record of a trial that has ended."""
         pass
 
     def save(self) -> None:
-        """Write to the store what the feed alone knows."""
+        """Write any state that only this trial source holds to the store."""

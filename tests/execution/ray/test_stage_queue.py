@@ -6,7 +6,7 @@ from trialtree.execution.stage_runner import Request
 REQUEST = Request("key", "m:f", "group", {})
 
 
-def test_waiters_share_one_computation_and_outlast_one_that_leaves():
+def test_waiters_share_one_computation_even_if_one_is_cancelled():
     async def scenario():
         stage_queue = StageQueue(workers=2, idle_seconds=0.01)
         waiters = [asyncio.create_task(stage_queue.compute(trial, REQUEST)) for trial in "xyz"]
@@ -32,7 +32,7 @@ def test_a_stage_whose_workers_keep_dying_fails_in_the_end():
     asyncio.run(scenario())
 
 
-def test_a_group_that_died_while_idle_takes_no_stage_with_it():
+def test_a_group_that_died_while_idle_is_given_no_stage():
     async def scenario():
         stage_queue = StageQueue(workers=1, idle_seconds=5)
         idle = asyncio.create_task(stage_queue.take("dead", 0))
@@ -56,7 +56,7 @@ def test_a_stage_is_wanted_until_the_last_trial_that_needs_it_is_pruned():
         assert await y == PRUNED and not await stage_queue.wanted("key")
         assert await stage_queue.compute("y", REQUEST) == PRUNED
 
-        # Another trial asks while the worker is giving the stage up.
+        # Another trial requests the stage while the worker is abandoning it.
         z = asyncio.create_task(stage_queue.compute("z", REQUEST))
         await asyncio.sleep(0)
         await stage_queue.finish("a", "key", None, PRUNED)
@@ -80,17 +80,17 @@ def test_a_queued_stage_that_only_a_pruned_trial_needed_never_starts():
     asyncio.run(scenario())
 
 
-def test_a_driver_is_heard_only_by_an_answer_to_a_later_poll():
+def test_a_driver_waits_for_the_answer_to_a_later_poll():
     async def scenario():
         stage_queue = StageQueue(workers=1, idle_seconds=1)
         await stage_queue.poll()
-        heard = asyncio.create_task(stage_queue.heard())
+        answered = asyncio.create_task(stage_queue.wait_for_answer())
         await asyncio.sleep(0)
         await stage_queue.answer([], [])
         await stage_queue.poll()
         await asyncio.sleep(0.01)
-        assert not heard.done()
+        assert not answered.done()
         await stage_queue.answer([], [])
-        await asyncio.wait_for(heard, 60)
+        await asyncio.wait_for(answered, 60)
 
     asyncio.run(scenario())

@@ -1,4 +1,4 @@
-"""What we change in Ray Tune's private code, which an upgrade may move."""
+"""Checks the patch to Ray Tune's private code, which an upgrade of Ray may break."""
 
 import inspect
 from types import SimpleNamespace
@@ -18,9 +18,9 @@ def reused(method, starting):
     return method(controller, trial), controller._remove_actor.called
 
 
-def test_a_driver_that_is_starting_is_not_given_up_for_a_free_one():
+def test_a_starting_driver_is_not_abandoned_for_an_idle_one():
     assert "self._maybe_reuse_cached_actor(" in inspect.getsource(TuneController)
     assert reused(TuneController._maybe_reuse_cached_actor, starting=True) == (False, False)
     assert reused(TuneController._maybe_reuse_cached_actor, starting=False) == (True, False)
-    # When this fails, Tune has mended it, and the patch can go.
+    # When this fails, Tune has fixed the bug, and the patch can be removed.
     assert reused(tuner._reuse_driver, starting=True) == (True, True)

@@ -1,1 +1,1 @@
-"""Everything that talks to Ray."""
+"""Runs trials on Ray Tune and stages on Ray Train worker groups."""

@@ -1,4 +1,4 @@
-"""How a group's ranks meet on a cluster."""
+"""The Ray Train backend that sets up a worker group's torch process group on a cluster."""
 
 import os
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from ray.train.torch.config import _TorchBackend
 
 
 class _NetworkBackend(_TorchBackend):
+    """Ray's torch backend, with Gloo bound to the network interface that Ray uses."""
+
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
         worker_group.execute(_use_rays_interface)
         super().on_start(worker_group, backend_config)
@@ -19,14 +21,20 @@ class _NetworkBackend(_TorchBackend):
 
 @dataclass
 class ManyMachines(TorchConfig):
+    """The backend config for a worker group that may span several nodes."""
+
     @property
     def backend_cls(self) -> type[Backend]:
+        """The backend class that Ray Train instantiates."""
         return _NetworkBackend
 
 
 def _use_rays_interface() -> None:
-    """Gloo goes by the host's name, which Debian and Ubuntu resolve to loopback."""
-    ours = ray.util.get_node_ip_address()
+    """Point Gloo at the network interface that has this node's Ray address.
+
+    By default Gloo resolves the host name, which Debian and Ubuntu map to loopback.
+    """
+    node_ip = ray.util.get_node_ip_address()
     for interface, addresses in psutil.net_if_addrs().items():
-        if any(address.address == ours for address in addresses):
+        if any(address.address == node_ip for address in addresses):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)

@@ -1,4 +1,7 @@
-"""How a group's ranks meet on one machine. Only the workers import torch."""
+"""The Ray Train backend that sets up a worker group's torch process group on one machine.
+
+Only the workers import torch.
+"""
 
 import os
 from dataclasses import dataclass
@@ -9,28 +12,35 @@ from ray.train.backend import Backend, BackendConfig
 
 
 class _FileBackend(Backend):
-    """Joins the ranks through a file. Ray's own way listens on every network interface."""
+    """Connects the ranks through a file, because Ray's backend listens on every interface."""
 
     share_cuda_visible_devices = True
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        worker_group.execute(_join, backend_config.backend, backend_config.init_method)
+        worker_group.execute(
+            _init_process_group, backend_config.backend, backend_config.init_method
+        )
 
 
 @dataclass
 class OneMachine(BackendConfig):
+    """The backend config for a worker group on one machine. `init_method` is a file URI."""
+
     backend: str
     init_method: str
 
     @property
     def backend_cls(self) -> type[Backend]:
+        """The backend class that Ray Train instantiates."""
         return _FileBackend
 
 
-def _join(backend: str, meeting: str) -> None:
+def _init_process_group(backend: str, init_method: str) -> None:
     import torch.distributed
 
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
     os.environ.update(RANK=str(rank), WORLD_SIZE=str(size), LOCAL_RANK=str(rank))
-    torch.distributed.init_process_group(backend, init_method=meeting, rank=rank, world_size=size)
+    torch.distributed.init_process_group(
+        backend, init_method=init_method, rank=rank, world_size=size
+    )

@@ -1,4 +1,4 @@
-"""How a driver or worker becomes part of a sweep."""
+"""The set-up that each driver and worker runs before it works for a sweep."""
 
 from typing import Any
 
@@ -8,10 +8,14 @@ from trialtree.execution.context import SweepContext
 from trialtree.store.backends.s3 import Bucket
 
 HEAD = {"node:__internal_head__": 0.001}
-"""What the sweep's own actors ask for instead of a CPU. The head is never preempted."""
+"""The resource that the sweep's actors request instead of a CPU.
+
+It places them on the head node, which is never preempted.
+"""
 
 
 def join(sweep_context: SweepContext, stage_queue: Any) -> None:
+    """Enter the sweep's context. For an S3 store, get the credentials from the stage queue."""
     sweep_context.enter()
     if isinstance(sweep_context.store.files, Bucket):
-        sweep_context.store.files.borrow(lambda: ray.get(stage_queue.keys.remote()))
+        sweep_context.store.files.borrow(lambda: ray.get(stage_queue.credentials.remote()))

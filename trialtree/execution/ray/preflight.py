@@ -1,4 +1,4 @@
-"""Whether workers have what a sweep needs: its store, its files, and its libraries' versions."""
+"""Checks that worker nodes have a sweep's store, input files and library versions."""
 
 import os
 import socket
@@ -9,68 +9,76 @@ from trialtree.environment import head_node
 from trialtree.execution.context import SweepContext
 from trialtree.store.backends.s3 import Bucket, Keys
 
-_SHARE = "Give --store an s3:// URI, or a folder that every node mounts."
+_SHARED_STORE_HINT = "Set --store to an s3:// URI, or to a folder that every node mounts."
 
 
-def fault(sweep_context: SweepContext) -> str | None:
-    """Why this node can't work for the sweep."""
+def find_problem(sweep_context: SweepContext) -> str | None:
+    """Return the reason why this node can't work for the sweep, or None if it can."""
     node, store = f"the worker {socket.gethostname()}", sweep_context.store
     try:
-        # A folder of the same name is not yet the same folder. The sweep's lease tells.
+        # This node may have another folder at the same path. Only the real store holds the
+        # sweep's lease.
         leases = [entry.name for entry in store.files.list("leases")]
     except StorageError as error:
         return f"{node} {error}"
     if sweep_context.claims and not any(sweep_context.claims.owner in name for name in leases):
-        return f"{node} can't reach the store {store.uri}. {_SHARE}"
+        return f"{node} can't reach the store {store.uri}. {_SHARED_STORE_HINT}"
     for path in sweep_context.needs:
         if not os.path.exists(path):
-            return f"{node} lacks {path}. Mount it on every node, or add it to file_mounts."
-    for name, version in sweep_context.snapshot.libraries(
-        sweep_context.trainable.partition(":")[0]
-    ).items():
+            return f"{node} can't find {path}. Mount it on every node, or add it to file_mounts."
+    module = sweep_context.trainable.partition(":")[0]
+    for name, version in sweep_context.snapshot.libraries(module).items():
         if (found := _version(name)) != version:
+            installed = f"{name} {found}" if found else f"no {name}"
             return (
-                f"{node} has {f'{name} {found}' if found else f'no {name}'}, but the head has "
-                f"{name} {version}. Install the same on every node."
+                f"{node} has {installed}, but the head has {name} {version}. "
+                "Install the same version on every node."
             )
     return None
 
 
-def refuse_what_workers_lack(sweep_context: SweepContext) -> None:
-    """Before any node is started. Each new one checks for itself when its first group starts."""
+def check_workers(sweep_context: SweepContext) -> None:
+    """Raise `InputError` if the cluster's workers can't run the sweep.
+
+    This runs before any node is started, so it probes only the nodes that are up. A new node
+    checks itself when its first worker group starts.
+    """
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    files, here = sweep_context.store.files, ray.get_runtime_context().get_node_id()
+    files, this_node = sweep_context.store.files, ray.get_runtime_context().get_node_id()
     if (
         sweep_context.scale == "elastic"
         and head_node.is_rented(head_node.config())
         and head_node.on_own_disk(files.uri)
     ):
-        raise InputError(f"workers can't reach {files.uri}, on the head's own disk. {_SHARE}")
+        raise InputError(
+            f"workers can't reach {files.uri} because it is on the head's own disk. "
+            f"{_SHARED_STORE_HINT}"
+        )
     keys = files.keys() if isinstance(files, Bucket) else {}
     probe = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_probe)
-    answers = [
-        probe.options(scheduling_strategy=there).remote(sweep_context, keys)
-        for node in ray.nodes()
-        if node["Alive"] and node["NodeID"] != here and node["Resources"].get("CPU")
-        for there in [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)]
-    ]
-    for answer in answers:
+    results = []
+    for node in ray.nodes():
+        if node["Alive"] and node["NodeID"] != this_node and node["Resources"].get("CPU"):
+            strategy = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            results.append(probe.options(scheduling_strategy=strategy).remote(sweep_context, keys))
+    for result in results:
         try:
-            if cause := ray.get(answer):
+            if cause := ray.get(result):
                 raise InputError(cause)
         except ray.exceptions.RayTaskError as error:
             raise InputError(f"a worker can't load the sweep: {error.cause!r}") from None
         except ray.exceptions.RayError:
-            continue  # The node has gone meanwhile.
+            continue  # The node has left the cluster since it was listed.
 
 
 def _probe(sweep_context: SweepContext, keys: Keys) -> str | None:
+    """Run the checks on a worker node, as a Ray task."""
     sweep_context.enter()
     if isinstance(sweep_context.store.files, Bucket):
         sweep_context.store.files.borrow(lambda: keys)
-    return fault(sweep_context)
+    return find_problem(sweep_context)
 
 
 def _version(name: str) -> str | None:

@@ -1,4 +1,4 @@
-"""The meeting point of a sweep's drivers, workers and own process. It runs as one Ray actor."""
+"""The Ray actor through which a sweep's drivers, workers and main process communicate."""
 
 import asyncio
 from collections import defaultdict
@@ -10,24 +10,31 @@ from trialtree.execution.stage_runner import Request
 from trialtree.store.backends.s3 import Keys
 
 ATTEMPTS = 3
-"""How often a stage is tried, since its last checkpoint, when its workers die or run out of
-memory. One that raises anything else is not tried again."""
+"""The limit on a stage's attempts when its workers die or run out of memory.
+
+A checkpoint resets the count. A stage that raises any other error is not retried.
+"""
 PRUNED = "pruned"
-"""In place of a stage's error."""
+"""The value that replaces a stage's error if the trial or the stage was pruned."""
 DAMAGED = "damaged: "
-"""Leads the error of a stage that was handed a damaged blob."""
+"""The prefix of the error of a stage that received a damaged blob."""
 
 
 @dataclass
 class _Work:
+    """A stage that is queued or running."""
+
     request: Request
     waiters: dict[str, "asyncio.Future[str | None]"] = field(default_factory=dict)
-    """By trial."""
+    """The future of each trial that waits for the stage, by trial id."""
     attempts: int = 0
 
 
 class StageQueue:
-    """Queues each stage once, however many trials ask for it, and while any of them does."""
+    """A queue that holds each requested stage once, for as long as any trial waits for it.
+
+    Drivers call `compute`, workers call `take`, and the main process calls `poll` and `answer`.
+    """
 
     def __init__(self, workers: int, idle_seconds: float) -> None:
         self._workers, self._idle_seconds = workers, idle_seconds
@@ -35,20 +42,22 @@ class StageQueue:
         self._pruned: set[str] = set()
         self._work: dict[str, _Work] = {}
         self._errors: dict[str, str] = {}
-        self._keys: Keys = {}
+        self._credentials: Keys = {}
         self._queue: asyncio.Queue[_Work] = asyncio.Queue()
         self._running: dict[str, _Work] = {}
         self._waiting: dict[str, asyncio.Task[Request | None] | None] = {}
         self._followers: dict[tuple[str, int], asyncio.Queue[Request | None]]
         self._followers = defaultdict(asyncio.Queue)
         self._events: list[events.Event] = []
+        # `_unread` covers the events that are not yet polled, and `_unanswered` the last poll's.
         self._unread, self._unanswered = asyncio.Event(), asyncio.Event()
 
     async def trial(self, trial_id: str) -> Trial:
-        """For drivers."""
+        """Return the trial that a driver is to run."""
         return self._trials[trial_id]
 
     async def emit(self, *new_events: events.Event) -> None:
+        """Keep events until the main process next polls."""
         self._events += new_events
         for event in new_events:
             if isinstance(event, events.TrialEnded):
@@ -56,21 +65,25 @@ class StageQueue:
             elif isinstance(event, events.StageSaved) and event.key in self._work:
                 self._work[event.key].attempts = 0
 
-    async def keys(self) -> Keys:
-        """For drivers and workers: the sweep's credentials for an S3 store."""
-        return self._keys
+    async def credentials(self) -> Keys:
+        """Return the sweep's credentials for an S3 store, for drivers and workers."""
+        return self._credentials
 
-    async def lend(self, keys: Keys) -> None:
-        self._keys = keys
+    async def set_credentials(self, keys: Keys) -> None:
+        """Replace the credentials that drivers and workers use for an S3 store."""
+        self._credentials = keys
 
-    async def heard(self) -> None:
-        """For drivers: wait until the sweep has answered all news so far."""
+    async def wait_for_answer(self) -> None:
+        """Block a driver until the main process has polled and answered all events so far."""
         await self._unread.wait()
 
     async def compute(
         self, trial_id: str, request: Request, *new_events: events.Event
     ) -> str | None:
-        """For drivers: wait until the stage is committed, or return its error or `PRUNED`."""
+        """Request a stage for a driver, and wait until it is committed.
+
+        Return None on success, or the stage's error, or `PRUNED`. `new_events` are emitted first.
+        """
         await self.emit(*new_events)
         if trial_id in self._pruned:
             return PRUNED
@@ -85,9 +98,10 @@ class StageQueue:
     async def take(
         self, group: str, rank: int, done: tuple[str, float | None] | None = None
     ) -> Request | None:
-        """For workers: the next stage, or None when the group should end.
+        """Return a worker's next stage, or None if its idle group should shut down.
 
-        `done` is the key and the seconds of the last one, if that has given its result.
+        `done` holds the key and the seconds of the previous stage, if that succeeded. Only rank 0
+        takes stages from the queue. The other ranks receive those that need the whole group.
         """
         if rank:
             return await self._followers[group, rank].get()
@@ -112,23 +126,23 @@ class StageQueue:
         return request
 
     async def wanted(self, key: str) -> bool:
-        """For workers: whether any trial still waits for the stage."""
+        """Return whether any trial still waits for the stage."""
         return key in self._work and bool(self._work[key].waiters)
 
     async def finish(self, group: str, key: str, seconds: float | None, error: str | None) -> None:
-        """For workers. Of several ranks' reports, the first counts."""
+        """Record that a group's stage ended. If several ranks report it, the first one counts."""
         work = self._running.get(group)
         if work and work.request.key == key:
             del self._running[group]
             self._events.append(events.StageEnded(key, seconds))
-            if error == PRUNED:  # Another trial may have asked since.
+            if error == PRUNED:  # Requeue it, because another trial may have requested it since.
                 work.attempts -= 1
                 self._queue.put_nowait(work)
             else:
                 self._settle(work, error)
 
     async def retry(self, group: str, key: str, error: str, cause: str) -> None:
-        """For workers: the stage failed, but may not the next time."""
+        """Requeue a stage after a transient failure, or fail it if it has no attempts left."""
         work = self._running.get(group)
         if work is None or work.request.key != key:
             return
@@ -140,7 +154,7 @@ class StageQueue:
             self._queue.put_nowait(work)
 
     async def lose(self, group: str, error: str) -> bool:
-        """The group died: give its stage to another. Returns whether it had ever started."""
+        """Retry the stage of a group that died, and return whether the group had ever started."""
         if waiting := self._waiting.pop(group, None):
             waiting.cancel()
         if work := self._running.get(group):
@@ -149,11 +163,12 @@ class StageQueue:
         return waiting is not None
 
     async def fail_queued(self, error: str) -> None:
+        """Fail every stage that no worker group has taken yet."""
         while not self._queue.empty():
             self._settle(self._queue.get_nowait(), error)
 
     async def poll(self) -> tuple[list[events.Event], int, int]:
-        """For the sweep: the events since it last asked, and how many stages wait and run."""
+        """Return the events since the last poll, and the numbers of waiting and running stages."""
         new_events, self._events = self._events, []
         self._unanswered, self._unread = self._unread, asyncio.Event()
         wanted = sum(bool(work.waiters) for work in self._work.values())
@@ -161,15 +176,17 @@ class StageQueue:
         return new_events, wanted - running, running
 
     async def answer(self, trials: list[Trial], pruned: list[str]) -> None:
-        """For the sweep, after each poll: the trials to come, and those to end."""
+        """Register the trials to start and to prune. The main process calls it after each poll."""
         self._trials |= {trial.id: trial for trial in trials}
         self._pruned.update(pruned)
-        for work in self._work.values():
-            for trial_id in self._pruned.intersection(work.waiters) if pruned else ():
-                work.waiters.pop(trial_id).set_result(PRUNED)
+        if pruned:
+            for work in self._work.values():
+                for trial_id in self._pruned.intersection(work.waiters):
+                    work.waiters.pop(trial_id).set_result(PRUNED)
         self._unanswered.set()
 
     def _settle(self, work: _Work, error: str | None) -> None:
+        """Give the outcome to all waiting trials, and remember errors that would recur."""
         del self._work[work.request.key]
         if error and not error.startswith(DAMAGED):
             self._errors[work.request.key] = error

@@ -1,4 +1,4 @@
-"""The Ray of a cluster, which a sweep joins from within its job on the head."""
+"""Connects a sweep to a running Ray cluster, from within its job on the head node."""
 
 import os
 import signal
@@ -8,15 +8,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from trialtree.execution.context import SweepContext
-from trialtree.execution.ray.preflight import refuse_what_workers_lack
+from trialtree.execution.ray.preflight import check_workers
 from trialtree.execution.ray.start_local import environment
 
 
 @contextmanager
 def shared_ray(sweep_context: SweepContext) -> Iterator[Path]:
-    """Yields a scratch folder on the head. Enter before importing Ray Tune."""
+    """Connect to the cluster, check its workers, and yield a scratch folder on the head.
+
+    Enter this context before importing Ray Tune.
+    """
     settings = environment(sweep_context.group_spec) | {
-        # Ray Train would withdraw its request for a node each minute, and ask anew.
+        # By default, Ray Train withdraws its request for a node every minute and makes a new one.
         "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "86400",
     }
     os.environ.update(settings)
@@ -26,7 +29,7 @@ def shared_ray(sweep_context: SweepContext) -> Iterator[Path]:
         try:
             ray.init(address="auto", runtime_env={"env_vars": settings})
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            refuse_what_workers_lack(sweep_context)
+            check_workers(sweep_context)
             yield Path(name)
         finally:
             ray.shutdown()

@@ -1,4 +1,4 @@
-"""What a Tune trial does: it runs the trainable, and asks the hub for the stages that it lacks."""
+"""The driver: a Tune trial that runs the trainable and requests stages from the stage queue."""
 
 import threading
 from typing import Any
@@ -13,42 +13,51 @@ from trialtree.execution.ray.stage_queue import DAMAGED, PRUNED
 from trialtree.execution.stage_runner import Request
 from trialtree.execution.trial_runner import run_trial
 
-HOLD_SECONDS = 0.25
+BATCH_SECONDS = 0.25
+"""How long a driver collects events before it sends them."""
 
 
 def drive(
     config: dict[str, str], sweep_context: SweepContext, stage_queue: Any, judged: bool
 ) -> None:
+    """Run the trial whose id is `config["trial"]`. This is the function that Tune calls.
+
+    If `judged` is true, the trial may be pruned, so it requests no stage until the main process
+    has answered its latest metrics.
+    """
     join(sweep_context, stage_queue)
     trial = ray.get(stage_queue.trial.remote(config["trial"]))
-    line = _QueueClient(stage_queue, trial.id, judged)
-    run_trial(sweep_context, trial, line.compute, line.emit)
+    client = _QueueClient(stage_queue, trial.id, judged)
+    run_trial(sweep_context, trial, client.compute, client.emit)
 
 
 class _QueueClient:
-    """To the hub. A call costs more than finding a stage in the store, so news goes in batches."""
+    """A driver's connection to the stage queue.
+
+    It sends events in batches, because a remote call costs more than finding a stage in the store.
+    """
 
     def __init__(self, stage_queue: Any, trial_id: str, judged: bool) -> None:
         self._stage_queue, self._trial_id, self._judged = stage_queue, trial_id, judged
         self._unsent: list[events.Event] = []
         self._lock = threading.Lock()
-        self._scored = False
+        self._has_new_metrics = False
 
     def emit(self, event: events.Event) -> None:
-        self._scored |= isinstance(event, events.TrialLogged)
+        self._has_new_metrics |= isinstance(event, events.TrialLogged)
         with self._lock:
             if not self._unsent:
-                threading.Timer(HOLD_SECONDS, self._send).start()
+                threading.Timer(BATCH_SECONDS, self._send).start()
             self._unsent.append(event)
         if isinstance(event, events.TrialEnded | events.Halted):
             self._send()
         elif isinstance(event, events.TrialRestarted):
-            self._await_answer()  # The sweep has then written its inputs again.
+            self._await_answer()  # By then, the main process has rewritten the sweep's inputs.
 
     def compute(self, request: Request) -> str | None:
-        if self._judged and self._scored:
+        if self._judged and self._has_new_metrics:
             self._await_answer()
-        self._scored = False
+        self._has_new_metrics = False
         with self._lock:
             new_events, self._unsent = self._unsent, []
         try:
@@ -56,7 +65,7 @@ class _QueueClient:
                 self._stage_queue.compute.remote(self._trial_id, request, *new_events)
             )
         except ray.exceptions.RayActorError:
-            raise SystemExit from None  # The sweep has ended, which is no failure of the trial.
+            raise SystemExit from None  # The sweep has ended, so the trial must not fail.
         if error == PRUNED:
             raise Pruned
         if error and error.startswith(DAMAGED):
@@ -64,11 +73,11 @@ class _QueueClient:
         return error
 
     def _send(self) -> None:
-        with self._lock:  # Held until the hub has them, or later news might overtake.
+        with self._lock:  # Hold the lock until the events arrive, to keep them in order.
             new_events, self._unsent = self._unsent, []
             if new_events:
                 ray.get(self._stage_queue.emit.remote(*new_events))
 
     def _await_answer(self) -> None:
         self._send()
-        ray.get(self._stage_queue.heard.remote())
+        ray.get(self._stage_queue.wait_for_answer.remote())

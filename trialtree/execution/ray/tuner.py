@@ -1,4 +1,4 @@
-"""Runs a sweep's trials as Ray Tune trials, each a light driver beside the shared workers."""
+"""Runs a sweep's trials as Ray Tune trials: lightweight drivers that share the worker groups."""
 
 import _thread
 import signal
@@ -25,22 +25,25 @@ from trialtree.execution.trial_source import Decisions
 from trialtree.store.backends.s3 import Bucket
 
 IDLE_SECONDS = 120.0
+"""How long a worker group waits for a stage before it shuts down."""
 POLL_SECONDS = 0.25
-LEND_SECONDS = 60.0
-TRIALS_A_TUNER = 500
-"""Each of Tune's steps goes over all the trials that it has ever had."""
+CREDENTIALS_REFRESH_SECONDS = 60.0
+TRIALS_PER_TUNER = 500
+"""The number of trials after which a new `Tuner` takes over.
+
+Each step of Tune's loop iterates over every trial that the `Tuner` has ever had.
+"""
 
 
 class RayExecutor:
-    """The hub and the worker groups, which stay warm from one `run` to the next."""
+    """Runs trials on Ray. Its stage queue and worker groups stay warm between calls of `run`."""
 
     def __init__(self, sweep_context: SweepContext, scratch: Path) -> None:
         self._sweep_context, self._scratch, self._runs = sweep_context, scratch, 0
-        self._stage_queue = ray.remote(num_cpus=0, resources=HEAD, max_concurrency=100_000)(
-            StageQueue
-        ).remote(sweep_context.group_spec.workers, IDLE_SECONDS)
+        actor = ray.remote(num_cpus=0, resources=HEAD, max_concurrency=100_000)(StageQueue)
+        self._stage_queue = actor.remote(sweep_context.group_spec.workers, IDLE_SECONDS)
         self._pool = WorkerPool(sweep_context, self._stage_queue, scratch)
-        self._lend_at = 0.0
+        self._next_refresh = 0.0
 
     def run(
         self,
@@ -48,17 +51,17 @@ class RayExecutor:
         observe: Callable[[list[events.Event], int], Decisions],
         judged: bool,
     ) -> None:
-        """Return when every trial has ended.
+        """Run the trials of `first` and of later decisions, and return when all have ended.
 
-        From another thread, `observe` gets the news and the number of worker groups. What it
-        raises ends the trials, and is raised here. Trials that are `judged` start no stage until
-        it has answered their scores so far.
+        A background thread calls `observe` with each batch of events and the number of worker
+        groups. If `observe` raises, the trials stop and the exception is raised here. If `judged`
+        is true, a trial starts no stage until `observe` has answered its metrics so far.
         """
         stage_queue = self._stage_queue
         searcher, done = _Proposals(), threading.Event()
 
-        def pass_on(decisions: Decisions) -> None:
-            self._lend_keys()
+        def apply(decisions: Decisions) -> None:
+            self._refresh_credentials()
             ray.get(stage_queue.answer.remote(decisions.start, decisions.prune))
             searcher.ready.extend(trial.id for trial in decisions.start)
             searcher.exhausted = decisions.last
@@ -69,11 +72,11 @@ class RayExecutor:
                 last = done.wait(POLL_SECONDS)
                 lost = [searcher.lost.popleft() for _ in range(len(searcher.lost))]
                 new_events, waiting, running = ray.get(stage_queue.poll.remote())
-                self._pool.tend(0 if last else waiting, running, decisions.open)
+                self._pool.update(0 if last else waiting, running, decisions.open)
                 decisions = observe([*new_events, *map(events.TrialLost, lost)], len(self._pool))
-                pass_on(decisions)
+                apply(decisions)
 
-        def guarded() -> None:
+        def watch_or_interrupt() -> None:
             try:
                 watch()
             except BaseException:
@@ -81,11 +84,11 @@ class RayExecutor:
                     _thread.interrupt_main(signal.SIGTERM)  # Tune then ends as after Ctrl-C.
                 raise
 
-        pass_on(first)
+        apply(first)
         with ThreadPoolExecutor(1) as thread:
-            watcher = thread.submit(guarded)
+            watcher = thread.submit(watch_or_interrupt)
             try:
-                while searcher.more():
+                while searcher.wait_for_trials():
                     self._tuner(searcher, judged).fit()
                 done.set()
                 watcher.result()
@@ -93,11 +96,12 @@ class RayExecutor:
                 done.set()
                 raise watcher.exception() or interruption from None
 
-    def _lend_keys(self) -> None:
+    def _refresh_credentials(self) -> None:
+        """Periodically pass the S3 store's current credentials to the stage queue."""
         files = self._sweep_context.store.files
-        if isinstance(files, Bucket) and time.monotonic() >= self._lend_at:
-            ray.get(self._stage_queue.lend.remote(files.keys()))
-            self._lend_at = time.monotonic() + LEND_SECONDS
+        if isinstance(files, Bucket) and time.monotonic() >= self._next_refresh:
+            ray.get(self._stage_queue.set_credentials.remote(files.keys()))
+            self._next_refresh = time.monotonic() + CREDENTIALS_REFRESH_SECONDS
 
     def _tuner(self, searcher: Searcher, judged: bool) -> tune.Tuner:
         self._runs += 1
@@ -130,8 +134,11 @@ _reuse_driver = TuneController._maybe_reuse_cached_actor
 
 
 def _reuse_unless_one_is_starting(controller: Any, trial: Any) -> bool:
-    """Tune would give up a driver that is still starting for one that has come free. With quick
-    trials none then ever gets ready, and each leaves a process behind."""
+    """Reuse an idle driver for `trial`, unless a driver is already starting for it.
+
+    Tune would abandon the starting driver for the idle one. With short trials, no new driver would
+    ever become ready, and each would leave a process behind.
+    """
     if trial in controller._trial_to_actor and trial not in controller._resetting_trials:
         return False
     return bool(_reuse_driver(controller, trial))
@@ -141,34 +148,37 @@ TuneController._maybe_reuse_cached_actor = _reuse_unless_one_is_starting
 
 
 class _Proposals(Searcher):
-    """Hands Tune the trials that the sweep has ready. Their state is Optuna's and the store's."""
+    """A Tune searcher that hands out the trials that the sweep has ready.
+
+    It saves no state, because Optuna and the store hold all of it.
+    """
 
     def __init__(self) -> None:
         super().__init__(metric="done", mode="max")
         self.ready: deque[str] = deque()
         self.lost: deque[str] = deque()
         self.exhausted = False
-        self._ours: dict[str, str] = {}
-        self._left = 0
+        self._trial_ids: dict[str, str] = {}
+        self._remaining = 0
 
-    def more(self) -> bool:
-        """Wait until there is a trial for another Tuner, or none will come."""
+    def wait_for_trials(self) -> bool:
+        """Wait for a trial for the next `Tuner`, and return False if no more will come."""
         while not (self.ready or self.exhausted):
             time.sleep(POLL_SECONDS)
-        self._left = TRIALS_A_TUNER
+        self._remaining = TRIALS_PER_TUNER
         return bool(self.ready)
 
     def suggest(self, trial_id: str) -> Any:
         exhausted = self.exhausted  # Read first: it is set after the last trials are added.
-        if not (self.ready and self._left):
-            return Searcher.FINISHED if exhausted or not self._left else None
-        self._left -= 1
-        self._ours[trial_id] = self.ready.popleft()
-        return {"trial": self._ours[trial_id]}
+        if not (self.ready and self._remaining):
+            return Searcher.FINISHED if exhausted or not self._remaining else None
+        self._remaining -= 1
+        self._trial_ids[trial_id] = self.ready.popleft()
+        return {"trial": self._trial_ids[trial_id]}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        if (ours := self._ours.pop(trial_id, None)) and error:
-            self.lost.append(ours)
+        if (lost_id := self._trial_ids.pop(trial_id, None)) and error:
+            self.lost.append(lost_id)
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "") -> None:
         pass

@@ -1,4 +1,4 @@
-"""What a worker does: it takes stages from the hub, until there are none for a while."""
+"""The worker loop, which runs stages from the stage queue until it has been idle for a while."""
 
 import os
 import traceback
@@ -16,40 +16,44 @@ from trialtree.execution.stage_runner import Request, ran_out_of_memory, run_sta
 
 
 def serve(config: dict[str, Any]) -> None:
-    sweep_context, stage_queue, group = (
-        config["sweep_context"],
-        config["stage_queue"],
-        config["group"],
-    )
+    """Run stages until the stage queue tells this worker's group to shut down.
+
+    If a stage fails on a GPU or across several ranks, raise, so that the group is replaced.
+    """
+    sweep_context = config["sweep_context"]
+    stage_queue = config["stage_queue"]
+    group = config["group"]
     join(sweep_context, stage_queue)
     rank = ray.train.get_context().get_world_rank()
-    device = _take_gpu() if sweep_context.group_spec.gpus else "cpu"
-    # At once, or a worker that waits for a shared stage would still have this before it.
+    device = _select_gpu() if sweep_context.group_spec.gpus else "cpu"
+    # Import now, so that a worker that waits for a shared stage is ready when that stage ends.
     sweep_context.snapshot.preload(sweep_context.trainable.partition(":")[0])
     done = None
     while request := ray.get(stage_queue.take.remote(group, rank, done)):
         done = None
-        together = request.on == "group" and sweep_context.group_spec.workers > 1
+        multi_rank = request.on == "group" and sweep_context.group_spec.workers > 1
         try:
-            done = request.key, _run(sweep_context, stage_queue, request, device, rank, together)
+            done = request.key, _run(sweep_context, stage_queue, request, device, rank, multi_rank)
         except Pruned:
             ray.get(stage_queue.finish.remote(group, request.key, None, PRUNED))
-            if together:  # The other ranks wait in a collective.
-                raise RuntimeError("The group ends, as no trial needs its stage.") from None
+            if multi_rank:  # The other ranks are blocked in a collective.
+                raise RuntimeError(
+                    "Stopping the group because no trial needs its stage."
+                ) from None
         except Exception as error:
-            _report(stage_queue, group, request.key, error)
-            if sweep_context.group_spec.gpus or together:
+            _report_failure(stage_queue, group, request.key, error)
+            if sweep_context.group_spec.gpus or multi_rank:
                 raise  # The other ranks may be stuck in a collective, or the GPU in a bad state.
 
 
-def _take_gpu() -> str:
-    """Makes the GPU that Ray has assigned this thread's default, and DeepSpeed's."""
+def _select_gpu() -> str:
+    """Make the GPU that Ray assigned the default for this thread and DeepSpeed, and return it."""
     import torch
     from ray.train.torch import get_device
 
     device = get_device()
     torch.cuda.set_device(device)
-    os.environ["LOCAL_RANK"] = str(device.index)  # DeepSpeed takes it for the GPU's index.
+    os.environ["LOCAL_RANK"] = str(device.index)  # DeepSpeed uses this as the GPU's index.
     return str(device)
 
 
@@ -59,11 +63,14 @@ def _run(
     request: Request,
     device: str,
     rank: int,
-    together: bool,
+    multi_rank: bool,
 ) -> float | None:
-    """None if the stage was committed between a driver's look at the store and its request."""
+    """Run a stage and return its duration in seconds.
+
+    Return None if it was committed between the driver's lookup in the store and its request.
+    """
     stored = [rank == 0 and sweep_context.store.stage(request.key) is not None]
-    if together:
+    if multi_rank:
         import torch.distributed
 
         torch.distributed.broadcast_object_list(stored, device=torch.device(device))
@@ -78,7 +85,8 @@ def _run(
     )
 
 
-def _report(stage_queue: Any, group: str, key: str, error: Exception) -> None:
+def _report_failure(stage_queue: Any, group: str, key: str, error: Exception) -> None:
+    """Report a stage's error to the stage queue, and ask for a retry if it may be transient."""
     text = traceback.format_exc()
     if isinstance(error, StorageError):
         ray.get(stage_queue.emit.remote(events.Halted(str(error))))
@@ -93,7 +101,7 @@ def _report(stage_queue: Any, group: str, key: str, error: Exception) -> None:
 
 
 def _lost_a_peer(error: Exception) -> bool:
-    """When one rank is killed, the others' collectives raise."""
+    """Return whether `error` comes from a collective that failed because another rank died."""
     import torch.distributed
 
     return isinstance(error, torch.distributed.DistError) or (

@@ -1,6 +1,6 @@
-"""Warm Ray Train worker groups. The sweep owns them, and each serves stage after stage.
+"""Warm Ray Train worker groups, which belong to the sweep and each run many stages.
 
-The launcher and each group's controller import this, so it leaves torch to the workers.
+The launcher and each group's controller import this module, so it must not import torch.
 """
 
 from pathlib import Path
@@ -22,7 +22,7 @@ from trialtree.execution.ray.worker import serve
 def run_group(
     sweep_context: SweepContext, stage_queue: Any, launcher: Any, scratch: Path, name: str
 ) -> None:
-    """Return when the group has been idle for a while, and raise if it dies."""
+    """Run a worker group until it has been idle for a while. Raise if it dies."""
     group_spec = sweep_context.group_spec
     Trainer(
         _work,
@@ -42,35 +42,39 @@ def run_group(
     ).fit()
 
 
-def _backend(sweep_context: SweepContext, meeting: Path) -> BackendConfig:
+def _backend(sweep_context: SweepContext, rendezvous: Path) -> BackendConfig:
     backend = "nccl" if sweep_context.group_spec.gpus else "gloo"
     if sweep_context.scale == "machine":
-        return OneMachine(backend, meeting.as_uri())
+        return OneMachine(backend, rendezvous.as_uri())
     from trialtree.execution.ray.backend_cluster import ManyMachines
 
     return ManyMachines(backend)
 
 
 def _work(config: dict[str, Any]) -> None:
+    """Run one worker. On a cluster, first check the node and report the result to the launcher."""
     sweep_context = config["sweep_context"]
     if sweep_context.scale != "machine":
         join(sweep_context, config["stage_queue"])
-        fault = preflight.fault(sweep_context)
-        ray.get(config["launcher"].arrive.remote(config["group"], fault))
-        if fault:
+        problem = preflight.find_problem(sweep_context)
+        ray.get(config["launcher"].register.remote(config["group"], problem))
+        if problem:
             return
     serve(config)
 
 
 class Trainer(DataParallelTrainer):
-    """`TorchTrainer` adds only a default backend to this base, and an import of torch."""
+    """The base class of `TorchTrainer`, without the Ray Train services that a sweep doesn't need.
+
+    `TorchTrainer` itself adds only a default backend and an import of torch.
+    """
 
     def _create_default_callbacks(self) -> list[Any]:
-        # The cleaner needs the dashboard, which a private Ray doesn't run, and every second it
-        # would search the machine for one. Here nothing outlives the command anyway.
+        # The cleaner needs the dashboard, which a private Ray doesn't run, and would search the
+        # machine for one every second. No placement group outlives the command anyway.
         # Data comes from the store, so Ray Data's process would only slow a group's start.
-        idle = ("PlacementGroupCleanerCallback", "DatasetsCallback")
-        return [c for c in super()._create_default_callbacks() if type(c).__name__ not in idle]
+        unneeded = ("PlacementGroupCleanerCallback", "DatasetsCallback")
+        return [c for c in super()._create_default_callbacks() if type(c).__name__ not in unneeded]
 
     def _initialize_and_run_controller(self, **parts: Any) -> Any:
         parts["scaling_policy"] = _NoReservation(self.scaling_config)
@@ -78,9 +82,10 @@ class Trainer(DataParallelTrainer):
 
 
 class _NoReservation(FixedScalingPolicy):
-    """The autoscaler sees the group's placement group, which ends with the sweep.
+    """A scaling policy that reserves no resources with the autoscaler.
 
-    Ray Train's reservation on top of that would hold on to nodes for three minutes more.
+    The autoscaler already sees the group's placement group, which ends with the sweep. Ray Train's
+    additional reservation would keep the nodes for three more minutes.
     """
 
     def after_controller_start(self, train_run_context: Any) -> None:
