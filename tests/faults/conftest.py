@@ -11,7 +11,7 @@ from tests.harness import sweep
 
 
 class Bench:
-    """A folder with the trainable, its sweep file, a home, and the notes of what ran."""
+    """A folder with the trainable, its sweep file, a home, and a log of the calls that ran."""
 
     def __init__(self, folder):
         self.folder, self.file, self.home = folder, folder / "learner.yaml", folder / "home"
@@ -29,7 +29,7 @@ class Bench:
         return Counter(notes.read_text().splitlines() if notes.exists() else ())
 
     def runs(self, uri=None):
-        """The parent runs, and the trials' by name."""
+        """Return the list of parent runs, and the trials' runs by name."""
         client = MlflowClient(uri or f"sqlite:///{self.home}/mlflow.db")
         found = client.search_runs([client.get_experiment_by_name("learner").experiment_id])
         children = [run for run in found if "mlflow.parentRunId" in run.data.tags]

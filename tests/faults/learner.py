@@ -1,4 +1,4 @@
-"""A trainable that really trains, with dropout and Adam, and breaks on request."""
+"""A trainable that really trains, with dropout and Adam, and fails on request."""
 
 import os
 import signal
@@ -22,7 +22,7 @@ class Learner(Config):
 
 
 def note(folder, line):
-    """How often the line has now been written."""
+    """Append `line` to the log of calls, and return how many times it now appears there."""
     with Path(folder, "calls").open("a") as file:
         file.write(line + "\n")
     return Path(folder, "calls").read_text().splitlines().count(line)
@@ -88,7 +88,7 @@ def judge(folder: str, weights: Blob, factor: int) -> float:
 
 @stage(on="group")
 def resident(number: int) -> int:
-    """The worker's memory, after one more DeepSpeed engine of some 16 MB."""
+    """Train one more DeepSpeed engine of about 16 MB, and return the worker's resident memory."""
     import psutil
 
     trained(number, 0.01, width=1000, steps=1)

@@ -1,4 +1,4 @@
-"""Two workers resume as one, under each stage of ZeRO."""
+"""Two workers resume from the same checkpoint, under each ZeRO stage."""
 
 import os
 from contextlib import suppress

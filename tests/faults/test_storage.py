@@ -1,4 +1,4 @@
-"""A full disk, a store on S3, and an MLflow that goes away or is lost."""
+"""A full disk, a store on S3, and an MLflow that becomes unreachable or loses its database."""
 
 import json
 import shutil
@@ -43,7 +43,7 @@ def test_a_full_disk_stops_the_sweep_with_its_cause_and_leaves_earlier_results(b
 
 
 class Relay:
-    """Passes connections on to a port, or drops them."""
+    """A TCP proxy for a port. It drops connections while `up` is false."""
 
     def __init__(self, port):
         self.target, self.up, self.server = port, True, socket.create_server(("127.0.0.1", 0))
@@ -68,7 +68,7 @@ class Relay:
 
 @pytest.fixture(scope="module")
 def remote(bench_in, s3, tmp_path_factory):
-    """One worker, a store on S3, and an MLflow server that is away for 200 stages."""
+    """Run a sweep on one worker with a store on S3 and an MLflow server that has an outage."""
     bench, port = bench_in(tmp_path_factory.mktemp("remote")), free_port()
     served, store = bench.folder / "served", s3.store("sweep")
     served.mkdir()
@@ -102,7 +102,8 @@ def remote(bench_in, s3, tmp_path_factory):
 
 def test_training_goes_on_without_mlflow_and_the_runs_catch_up(remote):
     bench, result, database, _ = remote
-    assert "MLflow is behind" in result["stderr"] and "MLflow answers again" in result["stderr"]
+    assert "MLflow is behind" in result["stderr"]
+    assert "MLflow is responding again" in result["stderr"]
     [parent], runs = bench.runs(database)
     assert {run.info.status for run in [parent, *runs.values()]} == {"FINISHED"}
     assert [run.data.metrics["score"] for run in runs.values()] == [bench.undisturbed(1)] * 2
@@ -115,17 +116,17 @@ def test_training_goes_on_without_mlflow_and_the_runs_catch_up(remote):
 def test_a_workers_memory_levels_off_over_200_stages(remote):
     sweep = StoredSweep.find(Store(remote[3]), "learner")
     memory = sweep.store.blob(next(iter(sweep.records.values())).artifacts["memory.json"]).load()
-    # Each engine that stayed would add 16 MB, so 1.6 GB between the halves.
+    # Each leaked engine would add 16 MB, which makes 1.6 GB between the two halves.
     assert len(memory) == 200 and max(memory[100:]) - max(memory[:100]) < 100e6
 
 
 def test_a_lost_database_is_rebuilt_from_the_store_without_the_code(remote, tmp_path):
     bench, _, database, store = remote
     (bench.folder / "learner.py").unlink()
-    fresh, said = f"sqlite:///{tmp_path}/new.db", []
+    fresh, messages = f"sqlite:///{tmp_path}/new.db", []
     for _ in range(2):
-        rebuild(Store(store), fresh, tmp_path, said.append)
-    assert len(said) == 1
+        rebuild(Store(store), fresh, tmp_path, messages.append)
+    assert len(messages) == 1
 
     def contents(uri):
         [parent], runs = bench.runs(uri)

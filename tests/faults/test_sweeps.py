@@ -16,7 +16,7 @@ pytestmark = pytest.mark.faults
 SETTINGS = ["variants={one: {}, two: {factor: 2}, slow: {fault: waits, lr: 0.02}}", "seeds=[1, 2]"]
 
 
-def test_after_a_killed_sweep_two_at_once_share_its_work_and_mend_its_files(bench):
+def test_after_a_killed_sweep_two_at_once_share_its_work_and_repair_its_files(bench):
     options = [part for setting in SETTINGS for part in ("--set", setting)]
     options += ["--checkpoint-every", "0.0001s"]
     folder = bench.home / "store"
@@ -38,7 +38,7 @@ def test_after_a_killed_sweep_two_at_once_share_its_work_and_mend_its_files(benc
     assert state() == "stopped" and list(folder.glob("claims/*"))
     assert bench.runs()[1]["slow seed=1"].info.status == "RUNNING"
 
-    # Stored weights of which one is cut short, and one altered without a change of size.
+    # Damage two stored blobs of weights: truncate one, and alter one without changing its size.
     ran = inline(bench.file, bench.folder / "home", "seeds=[1, 2]", "config.factor=7")
     cut, altered = (next(folder.rglob(r.model["blobs"][0])) for r in ran.records.values())
     cut.write_bytes(cut.read_bytes()[:-9])

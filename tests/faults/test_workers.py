@@ -1,4 +1,4 @@
-"""One sweep whose trials each meet another fault, on real Ray, DeepSpeed and MLflow."""
+"""One sweep whose trials each fail in a different way, on real Ray, DeepSpeed and MLflow."""
 
 import json
 
@@ -46,9 +46,9 @@ def test_a_killed_stage_repeats_only_the_steps_since_its_checkpoint(faulty):
     assert "for killed seed=1 lost a worker" in result["stderr"]
 
 
-def test_only_what_may_pass_is_tried_again(faulty):
+def test_only_transient_failures_are_retried(faulty):
     tries = {fault: faulty[0].calls()[f"learn 1 {fault}"] for fault in CAUSES}
-    # The first attempt reached a checkpoint, which starts the count anew.
+    # The first attempt reached a checkpoint, which resets the count.
     assert tries == {"raises": 1, "diverges": 1, "no memory": ATTEMPTS + 1}
 
 

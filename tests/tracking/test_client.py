@@ -36,7 +36,7 @@ def test_a_retried_trial_keeps_its_run_and_a_changed_one_replaces_it(track, tmp_
     assert (failed.info.status, retried.info.status) == ("FAILED", "FINISHED")
     assert failed.info.run_id == retried.info.run_id and "error" not in retried.data.tags
     assert retried.data.metrics == {"s": 0.25}
-    assert track(0.25).info.status == "FINISHED"  # As when the store was lost, but not MLflow.
+    assert track(0.25).info.status == "FINISHED"  # As if only the store had been lost.
 
     changed = track(0.75, "variants.one.factor=5")
     client, experiment = MlflowClient(embedded_uri(tmp_path)), [changed.info.experiment_id]

@@ -1,6 +1,6 @@
-"""MLflow, as a view of the store: a parent run per sweep and one child run per trial.
+"""Writes a stored sweep to MLflow, as one parent run with a child run for each trial.
 
-Only a sweep's own process writes, and those of one sweep take turns.
+Only a sweep's main process writes. Processes that run the same sweep take turns.
 """
 
 import json
@@ -26,65 +26,75 @@ from trialtree.store.store import Store
 SWEEP, TRIAL, VERSION = "trialtree.sweep", "trialtree.trial", "trialtree.version"
 STATUS, CONCLUDED = "trialtree.status", "trialtree.concluded"
 NOTE = "mlflow.note.content"
-LONGEST_VALUE = 5000
-MOST_COLUMNS = 8
+MAX_VALUE_LENGTH = 5000
+MAX_METRIC_COLUMNS = 8
 LOCK = "mlflow.lock"
 
 
 def embedded_uri(home: Path) -> str:
+    """Return the URI of the SQLite database that MLflow uses by default in this home."""
     return f"sqlite:///{home / 'mlflow.db'}"
 
 
 def with_driver(uri: str) -> str:
-    """SQLAlchemy's default for PostgreSQL isn't installed."""
+    """Select pg8000 in a PostgreSQL URI, because SQLAlchemy's default driver isn't installed."""
     return re.sub(r"^postgres(ql)?://", "postgresql+pg8000://", uri)
 
 
 def connect(uri: str, home: Path) -> Any:
+    """Return an `MlflowClient` for `uri`, with telemetry off and short timeouts."""
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # With the URI's password.
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # URLs may hold a password.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
     from mlflow import MlflowClient
 
-    with FileLock(home / LOCK):  # Two first starts would race to make the database's tables.
+    with FileLock(home / LOCK):  # Otherwise two first starts race to create the tables.
         return MlflowClient(with_driver(uri))
 
 
 class Tracker:
-    """Runs are found by their tags, so a resumed sweep goes on in the runs that it began."""
+    """The MLflow runs of one sweep.
+
+    Runs are found by their tags, so a resumed sweep continues its earlier runs.
+    """
 
     def __init__(self, uri: str, home: Path, sweep: SweepRecord, store: Store) -> None:
-        """Checks that MLflow answers. Call `open` before anything else."""
+        """Connect to MLflow, or raise `InputError`. Call `open` before working with runs."""
         self.uri, self._sweep, self._store, self._lock = uri, sweep, store, home / LOCK
         self._runs: dict[str | None, Any] = {}
         self._sent: dict[str, set[tuple[str, int, str]]] = {}
         self._parent = ""
-        served = uri.startswith(("http://", "https://", "databricks"))
-        self._artifacts = None if served else (home / "mlartifacts").as_uri()
+        is_server = uri.startswith(("http://", "https://", "databricks"))
+        self._artifacts = None if is_server else (home / "mlartifacts").as_uri()
         try:
             self._client = connect(uri, home)
             with FileLock(self._lock):
                 self._experiment = self._open_experiment()
         except Exception as error:
             cause = without_password(str(error)).strip().splitlines()[0][:300]
-            mend = " If it is damaged, move it away: it is rebuilt." * (uri == embedded_uri(home))
-            text = f"can't use MLflow at {uri}: {cause}{mend}"
+            text = f"can't use MLflow at {uri}: {cause}"
+            if uri == embedded_uri(home):
+                text += " If the database is damaged, move it away, and it will be rebuilt."
             raise InputError(without_password(text)) from None
 
     @property
     def place(self) -> dict[str, str]:
+        """The tracking URI without its password, the experiment's id and the parent run's id."""
         uri = without_password(self.uri)
         return {"uri": uri, "experiment": self._experiment, "parent": self._parent}
 
     @property
     def concluded(self) -> bool:
-        """Whether MLflow has the sweep's parent run, and with its table."""
+        """Whether MLflow has the sweep's parent run, complete with its results table."""
         query = f"tags.`{SWEEP}` = '{self._sweep.id}' and tags.`{CONCLUDED}` = 'true'"
         return bool(self._client.search_runs([self._experiment], query, max_results=1))
 
     def open(self) -> None:
-        """Read what MLflow has. Again after a fault, or when another process has written."""
+        """Load the sweep's runs from MLflow, and create or reopen the parent run.
+
+        Call it again after an error, or after another process has written to the runs.
+        """
         with FileLock(self._lock):
             self._experiment = self._open_experiment()
         self._runs = {run.data.tags.get(TRIAL): run for run in self._search()}
@@ -92,11 +102,12 @@ class Tracker:
         self._parent = self._open_parent()
 
     def run_id(self, trial: Trial) -> str | None:
+        """Return the id of the run of this version of the trial, or None if there is none."""
         run = self._runs.get(trial.id)
         return run.info.run_id if run and run.data.tags[VERSION] == trial.version else None
 
     def start(self, trial: Trial) -> str:
-        """Open the trial's run, making it if need be."""
+        """Create or reopen the trial's run, and return its id."""
         run_id = self.run_id(trial)
         if run_id is None:
             run_id = self._create(trial)
@@ -114,7 +125,7 @@ class Tracker:
         return run_id
 
     def log(self, trial: Trial, points: Sequence[MetricPoint]) -> None:
-        """Send the points that the run doesn't have yet."""
+        """Send the metric points that the trial's run doesn't have yet, unless it is FINISHED."""
         from mlflow.entities import Metric
 
         if self.run_id(trial) and self._runs[trial.id].info.status == "FINISHED":
@@ -131,15 +142,20 @@ class Tracker:
             sent.update(new)
 
     def end(self, trial: Trial, record: TrialRecord) -> None:
-        """Bring the run up to the record. The status comes last, so FINISHED means complete."""
+        """Write a trial's record to its run, and end the run.
+
+        The status is written last, so a FINISHED run is always complete.
+        """
         if self.run_id(trial):
             run = self._runs[trial.id]
             pruned = (run.info.status, run.data.tags.get(STATUS)) == ("KILLED", "pruned")
             if run.info.status == "FINISHED" or (pruned and record.status == "pruned"):
                 return
-        last = {point.name: point.step for point in sorted(record.points, key=lambda p: p.step)}
+        last_step = {
+            point.name: point.step for point in sorted(record.points, key=lambda p: p.step)
+        }
         results = [
-            MetricPoint(name, last.get(name, 0), value, time.time())
+            MetricPoint(name, last_step.get(name, 0), value, time.time())
             for name, value in record.metrics.items()
             if value is not None
         ]
@@ -151,33 +167,33 @@ class Tracker:
         files["stages.json"] = json.dumps(stages, indent=2).encode()
         self._upload(run_id, files)
         if record.error:
-            self._client.set_tag(run_id, "error", record.error[-LONGEST_VALUE:])
+            self._client.set_tag(run_id, "error", record.error[-MAX_VALUE_LENGTH:])
         elif "error" in self._runs[trial.id].data.tags:
             self._client.delete_tag(run_id, "error")
         self._client.set_tag(run_id, STATUS, record.status)
-        # MLflow has no status for a pruned run, so the tag tells it from an interrupted one.
+        # MLflow has no status for a pruned run, so only the tag shows it was not interrupted.
         status = "KILLED" if record.status == "pruned" else record.status.upper()
         self._client.set_terminated(run_id, status)
         self._runs[trial.id] = self._client.get_run(run_id)
         del self._sent[trial.id]
 
     def close(self, status: str) -> None:
-        """Give the parent run the sweep's text and files."""
+        """Upload the sweep's table and files to the parent run, and end it with `status`."""
         table = self._sweep.text
         files = {name: self._store.blob(blob).read() for name, blob in self._sweep.files.items()}
         self._upload(self._parent, files | {"table.md": table.encode()})
-        links = self._signpost("report.html" if "report.html" in files else "table.md")
+        links = self._add_links("report.html" if "report.html" in files else "table.md")
         self._client.set_tag(self._parent, NOTE, mlflow_links.run_description(table, links))
         self._client.set_tag(self._parent, CONCLUDED, "true")
         self._client.set_terminated(self._parent, status)
 
     def abandon(self) -> None:
-        """Leave none of the sweep's runs RUNNING, nor those of a command that was killed."""
+        """Mark all the sweep's RUNNING runs as KILLED, including those of a killed command."""
         for run in list(self._search(" and attributes.status = 'RUNNING'")):
             self._client.set_terminated(run.info.run_id, "KILLED")
 
-    def _signpost(self, report: str) -> str:
-        """Link the experiment's page to the report and to a view of the trials."""
+    def _add_links(self, report: str) -> str:
+        """Link the experiment's page to the report and a view of the trials. Return the links."""
         sweep, experiment = self._sweep, self._experiment
         records = (self._store.trial(trial.id, trial.version) for trial in sweep.trials)
         returned = next(
@@ -188,16 +204,16 @@ class Tracker:
         metrics = [metric for metric in wanted if metric in returned] or returned
         view = mlflow_links.view(
             f"tags.`{SWEEP}` = '{sweep.id}' and params.variant LIKE '%'",
-            [_name(axis) for trial in sweep.trials[:1] for axis in trial.axes],
-            [_name(metric) for metric in metrics[:MOST_COLUMNS]],
+            [_name(axis) for axis in sweep.trials[0].axes] if sweep.trials else [],
+            [_name(metric) for metric in metrics[:MAX_METRIC_COLUMNS]],
         )
         self._client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{sweep.id}", view)
         links = mlflow_links.links(
             markdown.escape(self._title), experiment, self._parent, report, sweep.id
         )
         old = self._client.get_experiment(experiment).tags.get(NOTE, "")
-        about = mlflow_links.experiment_description(old, links, self._parent)
-        self._client.set_experiment_tag(experiment, NOTE, about)
+        description = mlflow_links.experiment_description(old, links, self._parent)
+        self._client.set_experiment_tag(experiment, NOTE, description)
         return links
 
     @property
@@ -237,6 +253,7 @@ class Tracker:
                 return
 
     def _create(self, trial: Trial) -> str:
+        """Create the trial's run, hiding any run of another version of the trial."""
         if outdated := self._runs.pop(trial.id, None):
             # Deleting only hides a run: the UI shows it under "Deleted", and can restore it.
             self._client.set_tag(outdated.info.run_id, "trialtree.superseded_by", trial.version)
@@ -253,7 +270,7 @@ class Tracker:
             "profile": self._sweep.profile,
             "mlflow.parentRunId": self._parent,
             "mlflow.source.git.commit": provenance["commit"],
-            NOTE: "\n\n".join(self._sweep.notes)[:LONGEST_VALUE],
+            NOTE: "\n\n".join(self._sweep.notes)[:MAX_VALUE_LENGTH],
         }
         run = self._client.create_run(self._experiment, tags=tags, run_name=trial.name)
         self._runs[trial.id] = run
@@ -268,7 +285,7 @@ class Tracker:
     def _log_params(self, run_id: str, values: dict[str, Any]) -> None:
         from mlflow.entities import Param
 
-        params = [Param(_name(k), v[:LONGEST_VALUE]) for k, v in dict(_flatten(values)).items()]
+        params = [Param(_name(k), v[:MAX_VALUE_LENGTH]) for k, v in dict(_flatten(values)).items()]
         self._client.log_batch(run_id, params=params)
 
     def _upload(self, run_id: str, files: dict[str, bytes]) -> None:
@@ -288,6 +305,9 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, st
 
 
 def _name(key: str) -> str:
-    """MLflow refuses names such as `pass@1`, and any that isn't a plain relative path."""
+    """Return `key` as a valid MLflow name.
+
+    MLflow rejects names such as `pass@1`, and any name that isn't a plain relative path.
+    """
     parts = re.sub(r"[^\w/.\-: ]", "_", key).split("/")
     return "/".join(part if part.strip(".") else "_" for part in parts)[:250]

@@ -1,4 +1,4 @@
-"""Keeps MLflow in step with a sweep, from a thread of its own. Trouble there stops no training."""
+"""Keeps MLflow up to date from a background thread, so that MLflow errors never stop training."""
 
 import logging
 import threading
@@ -18,74 +18,90 @@ from trialtree.tracking.client import Tracker
 
 logger = logging.getLogger(__name__)
 
-PAUSE_SECONDS = 15
+RETRY_SECONDS = 15
+"""The wait after an MLflow error, and the longest wait for the thread after an interruption."""
 SEND_EVERY_SECONDS = 5
-"""Each write is a transaction, so the points of a running trial go in batches."""
+"""The interval between batches of metrics. Batching helps because each write is a transaction."""
 
 Say = Callable[[str], None]
 Ended = tuple[Trial, TrialRecord]
 
 
 class MlflowSync:
+    """Queues a sweep's metrics and results, and sends them to MLflow in the background.
+
+    MLflow errors are reported through `say`, and never raised.
+    """
+
     def __init__(self, tracker: Tracker, claims: Claims, sweep_id: str, say: Say) -> None:
         self.tracker, self._claims, self._sweep_id, self._say = tracker, claims, sweep_id, say
         self._name = f"mlflow-{codec.digest([sweep_id, without_password(tracker.uri)])[:16]}"
         self._points: dict[str, tuple[Trial, list[MetricPoint]]] = {}
         self._ended: list[Ended] = []
-        self._current = self._behind = False
-        self._queues, self._done = threading.Lock(), threading.Event()
-        self._thread = threading.Thread(target=self._keep_up, daemon=True)
+        self._tracker_is_current = self._behind = False
+        self._queue_lock, self._done = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._sync_loop, daemon=True)
 
     def start(self) -> None:
-        with self._forgiven(), self._turn():
+        """Open the sweep's parent run and start the background thread."""
+        with self._tolerate_errors(), self._write_lock():
             pass
         self._thread.start()
 
     def log(self, trial: Trial, points: list[MetricPoint]) -> None:
-        with self._queues:
+        """Queue a running trial's new metric points."""
+        with self._queue_lock:
             self._points.setdefault(trial.id, (trial, []))[1].extend(points)
 
     def end(self, trial: Trial, record: TrialRecord) -> None:
-        with self._queues:
+        """Queue the record of a trial that has ended. It replaces the trial's queued points."""
+        with self._queue_lock:
             self._points.pop(trial.id, None)
             self._ended.append((trial, record))
 
     def settle(self, ended: Iterable[Ended]) -> None:
-        """Stop the thread, and bring each of these runs up to its record."""
+        """Stop the background thread, and write each of these records to its trial's run."""
         self._stop()
         self._ended = list(ended)
-        with self._forgiven(), self._turn():
+        with self._tolerate_errors(), self._write_lock():
             self._send_ended()
 
     def close(self, sweep: StoredSweep) -> None:
-        """Give the parent run its table and status, and leave no run RUNNING."""
+        """Write the parent run's table and status, and leave no run RUNNING."""
         failed = any(record.status == "failed" for record in sweep.records.values())
-        with self._forgiven(), self._turn():
-            self._send_ended()  # What a fault kept `settle` from sending.
+        with self._tolerate_errors(), self._write_lock():
+            self._send_ended()  # An error may have kept `settle` from sending some runs.
             self._abandon_runs()
-            self.tracker.close("KILLED" if not sweep.whole else "FAILED" if failed else "FINISHED")
+            if sweep.whole:
+                self.tracker.close("FAILED" if failed else "FINISHED")
+            else:
+                self.tracker.close("KILLED")
 
     def abandon(self) -> None:
-        """After an interruption, which should end promptly even if MLflow hangs."""
-        self._stop(PAUSE_SECONDS)
+        """Mark the open runs as KILLED after an interruption.
+
+        Do nothing if MLflow is failing or hanging, so that the command exits promptly.
+        """
+        self._stop(RETRY_SECONDS)
         if not (self._behind or self._thread.is_alive()):
-            with self._forgiven(), self._turn():
+            with self._tolerate_errors(), self._write_lock():
                 self._abandon_runs()
 
     def _abandon_runs(self) -> None:
+        """Mark the open runs as KILLED, unless another live command is running this sweep."""
         leases, owner = live_leases(self._claims.store), self._claims.owner
         if not any(lease.sweep == self._sweep_id and lease.owner != owner for lease in leases):
             self.tracker.abandon()
 
-    def _stop(self, patience: float | None = None) -> None:
+    def _stop(self, timeout: float | None = None) -> None:
         self._done.set()
         if self._thread.is_alive():
-            self._thread.join(patience)
+            self._thread.join(timeout)
 
-    def _keep_up(self) -> None:
-        while not self._done.wait(PAUSE_SECONDS if self._behind else SEND_EVERY_SECONDS):
+    def _sync_loop(self) -> None:
+        while not self._done.wait(RETRY_SECONDS if self._behind else SEND_EVERY_SECONDS):
             if self._ended or self._points:
-                with self._forgiven(), self._turn():
+                with self._tolerate_errors(), self._write_lock():
                     self._send()
 
     def _send_ended(self) -> None:
@@ -94,37 +110,43 @@ class MlflowSync:
             self._ended.pop(0)
 
     def _send(self) -> None:
-        """What fails to go stays queued."""
+        """Send the queued records and points. Whatever fails to send stays queued."""
         for _ in range(len(self._ended)):
             if self._done.is_set():
                 return
             self.tracker.end(*self._ended[0])
             self._ended.pop(0)
-        with self._queues:
+        with self._queue_lock:
             waiting = [(trial, points, len(points)) for trial, points in self._points.values()]
         for trial, points, count in waiting:
             self.tracker.log(trial, points[:count])
-            with self._queues:
+            with self._queue_lock:
                 del points[:count]
                 if not points:
                     self._points.pop(trial.id, None)
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Commands that run one sweep at once take turns, or each would make its own runs."""
+    def _write_lock(self) -> Iterator[None]:
+        """Hold the claim on the sweep's runs, and reload them if another command wrote last.
+
+        Commands that run the same sweep at once must take turns, or each would create its own
+        runs.
+        """
         files, last_writer = self._claims.store.files, f"writers/{self._name}"
         with self._claims.held(self._name):
-            if files.read(last_writer) != (owner := self._claims.owner.encode()):
-                self._current = False
+            owner = self._claims.owner.encode()
+            if files.read(last_writer) != owner:
+                self._tracker_is_current = False
                 files.write(last_writer, owner, replace=True)
-            if not self._current:
+            if not self._tracker_is_current:
                 self.tracker.open()
-            self._current = False
+            self._tracker_is_current = False  # If the block raises, the runs must be reloaded.
             yield
-            self._current = True
+            self._tracker_is_current = True
 
     @contextmanager
-    def _forgiven(self) -> Iterator[None]:
+    def _tolerate_errors(self) -> Iterator[None]:
+        """Log and suppress any error. Notify the user once per outage, and on recovery."""
         try:
             yield
         except Exception as error:
@@ -133,22 +155,28 @@ class MlflowSync:
             if not self._behind:
                 self._say(
                     f"MLflow is behind ({cause.splitlines()[0][:200]}). The results are in the "
-                    "store, and MLflow catches up when it answers, or when this sweep next runs."
+                    "store. MLflow will catch up when it responds, or when this sweep next runs."
                 )
             self._behind = True
         else:
             if self._behind:
-                self._say("MLflow answers again.")
+                self._say("MLflow is responding again.")
             self._behind = False
 
 
 def rebuild(store: Store, uri: str, home: Path, say: Say) -> None:
-    """Write the stored sweeps that MLflow lacks, whatever has become of their code."""
+    """Write the stored sweeps that MLflow is missing, except those that are running.
+
+    This reads only the store, so it works even if the sweeps' code has changed or is gone.
+    """
     running = {lease.sweep for lease in live_leases(store)}
     for record in store.sweeps():
-        if record.id in running or (tracker := Tracker(uri, home, record, store)).concluded:
+        if record.id in running:
             continue
-        say(f"Writing {record.name} ({record.profile}) to MLflow, from the store.")
+        tracker = Tracker(uri, home, record, store)
+        if tracker.concluded:
+            continue
+        say(f"Writing {record.name} ({record.profile}) from the store to MLflow.")
         sweep = StoredSweep(store, record)
         with skipping_newer(), leased(store) as lease:
             mlflow_sync = MlflowSync(tracker, Claims(store, lease.owner), record.id, say)
