@@ -1,9 +1,9 @@
-# GPU workers on AWS, from zero upwards. In the checkout, with AWS credentials:
+# An AWS cluster whose GPU workers scale up from zero. In the checkout, with AWS credentials, run:
 #
 #   ray up cluster.yaml
 #   python -m platform.sweep dmea_ablations
 #
-# A key that is left out takes Ray's default, and several of those are unsafe. See docs/cluster.md.
+# Omitted keys take Ray's defaults, several of which are unsafe. See docs/cluster.md.
 cluster_name: trialtree
 max_workers: 8
 upscaling_speed: 8.0
@@ -17,7 +17,7 @@ provider:
   availability_zone: us-east-1a,us-east-1b,us-east-1c,us-east-1d
   cache_stopped_nodes: false # A stopped node's disk is still billed.
   security_group:
-    # Ray opens SSH to the outside, and all ports between the nodes. Nothing is added to that.
+    # Ray opens SSH to the outside, and all ports between the nodes. This opens nothing more.
     GroupName: trialtree-ssh-only
     IpPermissions: []
 
@@ -28,10 +28,10 @@ head_node_type: head
 available_node_types:
   head:
     max_workers: 0
-    resources: {CPU: 0} # No training.
+    resources: {CPU: 0} # The head runs no training.
     node_config:
       InstanceType: m6i.xlarge
-      # Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 22.04) 20261110. An image's id holds
+      # Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 22.04) 20261110. An image id is valid
       # in one region only.
       ImageId: &image ami-020971c2de8d4cbca
       MetadataOptions: &metadata {HttpTokens: required}
@@ -41,16 +41,16 @@ available_node_types:
   gpu:
     min_workers: 0
     max_workers: 8
-    # The GPU's model enters the keys of the stages that use it.
+    # The GPU model is part of the key of every stage that runs on the GPU.
     resources: {CPU: 8, GPU: 1, "accelerator_type:A10G": 1}
     node_config:
       InstanceType: g5.2xlarge
-      InstanceMarketOptions: {MarketType: spot} # Without this line, on demand.
+      InstanceMarketOptions: {MarketType: spot} # Remove this line for on-demand instances.
       ImageId: *image
       MetadataOptions: *metadata
       BlockDeviceMappings: *disk
 
-# Named one by one, as Ray reads all that lies below a mount, a .venv too.
+# The mounts are listed one by one because Ray reads everything below a mount, even a .venv.
 file_mounts:
   ~/trialtree/README.md: README.md
   ~/trialtree/constraints.txt: constraints.txt
@@ -67,7 +67,7 @@ file_mounts_sync_continuously: false
 
 initialization_commands: []
 setup_commands:
-  # Java runs METEOR. A new machine's own updates hold apt's lock for a while.
+  # METEOR needs Java. Retry, because a new machine's automatic updates hold apt's lock at first.
   - >-
     for try in $(seq 60); do
     sudo apt-get update -qq &&
@@ -81,7 +81,7 @@ worker_setup_commands: []
 
 head_start_ray_commands:
   - . ~/trialtree/scripts/node-env && ray stop
-  # Makes the bucket trialtree-ACCOUNT-REGION, and starts MLflow on 127.0.0.1:5000.
+  # Creates the bucket trialtree-ACCOUNT-REGION, and starts MLflow on 127.0.0.1:5000.
   - . ~/trialtree/scripts/node-env && python -m trialtree.remote.services 5000
   - >-
     . ~/trialtree/scripts/node-env && ulimit -n 65536 &&

@@ -1,4 +1,4 @@
-# Machines of your own, reached by SSH. Fill in the addresses, the user and the key. Then:
+# A cluster of your own machines, reached by SSH. Fill in the addresses, user and key, then run:
 #
 #   ray up lab.yaml
 #   python -m platform.sweep dmea_ablations --store /a/folder/that/every/node/mounts
@@ -16,9 +16,9 @@ provider:
 
 auth:
   ssh_user: researcher
-  ssh_private_key: ~/.ssh/trialtree # Ray copies it to the head, so make one for this alone.
+  ssh_private_key: ~/.ssh/trialtree # Ray copies it to the head, so use a dedicated key.
 
-# Named one by one, as Ray reads all that lies below a mount, a .venv too.
+# The mounts are listed one by one because Ray reads everything below a mount, even a .venv.
 file_mounts:
   ~/trialtree/README.md: README.md
   ~/trialtree/constraints.txt: constraints.txt
@@ -39,8 +39,8 @@ head_setup_commands:
 head_start_ray_commands:
   - . ~/trialtree/scripts/node-env && ray stop
   - . ~/trialtree/scripts/node-env && python -m trialtree.remote.services 5000
-  # Without --num-cpus=0, the head trains too. Of Ray's two autoscalers, only the older one
-  # records the head among a lab's machines.
+  # Without --num-cpus=0, the head trains too. Autoscaler v2 is off because only v1 records the
+  # head in its list of a lab's machines.
   - >-
     . ~/trialtree/scripts/node-env && RAY_enable_autoscaler_v2=0
     ray start --head --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1 --dashboard-port=8265

@@ -58,7 +58,7 @@ LAUNCH = {
 
 
 def start_head():
-    """With a home of its own, so that the commands here find it only by its address."""
+    """Start a head with its own HOME, so that commands can find it only by its address."""
     (home := WORK / "head").mkdir()
     (home / "ray_bootstrap_config.yaml").write_text(json.dumps(LAUNCH))
     os.environ.update(RAY_AUTH_TOKEN=secrets.token_hex(32), RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
@@ -81,16 +81,18 @@ def start_head():
 
 
 def workers():
-    """The raylet of each simulated node."""
+    """Return the raylet process of each simulated worker node."""
     found = []
     for process in psutil.process_iter(["name", "status"]):
         with suppress(psutil.Error):
-            if process.info["name"] == "raylet" and process.info["status"] != "zombie":
-                found += [process] * (HEAD_ID not in " ".join(process.cmdline()))
+            is_raylet = process.info["name"] == "raylet" and process.info["status"] != "zombie"
+            if is_raylet and HEAD_ID not in " ".join(process.cmdline()):
+                found.append(process)
     return found
 
 
 def trains(raylet):
+    """Return whether a Ray Train worker is running on the raylet's node."""
     with suppress(psutil.Error):
         return any("RayTrainWorker" in " ".join(child.cmdline()) for child in raylet.children())
     return False
@@ -109,28 +111,29 @@ def kill(raylet):
 
 
 def demo(home):
+    """Run the demo sweep on two nodes, kill one, and compare with an undisturbed run."""
     options = ["--address", ADDRESS, "--profile", "demo", *(f"--only={only}" for only in ONLY)]
-    # Unshared, both trials begin with a long stage, so both nodes are needed at once.
+    # Without sharing, both trials begin with a long stage, so both nodes are needed at once.
     options += ["--no-share", "--checkpoint-every=3s"]
     sweep = Command(SWEEP, *options, "--json", f"--set={SHORT}", module="platform.sweep")
     sweep.until(lambda: sum(map(trains, workers())) == 2)
-    say("Two nodes train.")
+    say("Two nodes are training.")
     sweep.until(lambda: len(list(home.glob("store/checkpoints/*"))) >= 2)
     kill(workers()[0])
     sweep.ends()
     say("The sweep has finished.")
     assert "lost a worker" in sweep.err, sweep.err
     assert runs(home / "mlflow.db") == ["FINISHED"] * 3
-    calm = inline(SWEEP, WORK / "calm", SHORT, only=ONLY).records.values()
-    assert [trial["metrics"] for trial in sweep.json["trials"]] == [r.metrics for r in calm]
+    undisturbed = inline(SWEEP, WORK / "calm", SHORT, only=ONLY).records.values()
+    assert [trial["metrics"] for trial in sweep.json["trials"]] == [r.metrics for r in undisturbed]
     # The demo's scores are coarse. `trained` is a hash of the weights of every training stage.
     records = StoredSweep.find(Store(home / "store"), SWEEP).records.values()
-    assert [record.trained for record in records] == [record.trained for record in calm]
-    say(f"Scores and weights are an undisturbed run's. test/score: {headline(sweep.json)}")
+    assert [record.trained for record in records] == [record.trained for record in undisturbed]
+    say(f"Scores and weights equal an undisturbed run's. test/score: {headline(sweep.json)}")
 
 
 def brief(home):
-    """For the default tests: a user's trainable that takes no time, and one node."""
+    """Run the short scenario of `make faults`: a trivial trainable, whose node is killed."""
 
     def sweep(*settings):
         options = ["--address", ADDRESS, "--json", *(f"--set={setting}" for setting in settings)]

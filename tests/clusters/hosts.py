@@ -1,6 +1,6 @@
-"""The machines of a test lab. Each has an address, processes and a disk of its own, and SSH.
+"""The machines of a test lab. Each has its own address, processes, disk and SSH server.
 
-All that they have in common is this machine's system and Python libraries, read-only.
+They share only this machine's system and Python libraries, read-only.
 """
 
 import hashlib
@@ -16,12 +16,12 @@ from pathlib import Path
 from tests.clusters.sealed import ROOT, UNSHARE, WORK, new_tmp, sh, until
 
 GATEWAY = "10.77.0.1"
-"""The laptop's address, and that of the lab's servers."""
+"""The address of the laptop and of the lab's servers."""
 KEY = WORK / "key"
 
 
-def lay_network():
-    # ssh goes by this file, not by HOME, and would note the hosts' keys among the user's own.
+def create_network():
+    # ssh reads the home from /etc/passwd, not HOME, and would add to the user's known hosts.
     (WORK / "passwd").write_text(Path("/etc/passwd").read_text().replace(":/root:", ":/tmp/home:"))
     sh("mount", "--bind", WORK / "passwd", "/etc/passwd")
     sh("ip", "link", "add", "lab", "type", "bridge")
@@ -55,7 +55,7 @@ class Host:
         until(lambda: answers(address, 22), 60)
 
     def login(self, line):
-        """What the line prints, if typed after `ssh HOST`."""
+        """Run `line` in an interactive SSH login, and return its output."""
         options = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-q", "-tt"]
         command = ["ssh", *options, "-i", KEY, f"root@{self.address}"]
         return sh(*command, input=f"{line}; exit\n", capture_output=True, text=True).stdout
@@ -68,7 +68,7 @@ class Host:
 
 
 def _install(venv):
-    """The hosts reach no package index, so they come with the versions that the project wants."""
+    """Link in this environment's packages, because the hosts can't reach a package index."""
     venv.mkdir(parents=True)
     for name in ("bin", "lib", "pyvenv.cfg"):
         (venv / name).symlink_to(Path(sys.prefix, name))

@@ -16,7 +16,7 @@ import requests
 import yaml
 
 from tests.clusters import own
-from tests.clusters.hosts import GATEWAY, KEY, Host, answers, lay_network
+from tests.clusters.hosts import GATEWAY, KEY, Host, answers, create_network
 from tests.clusters.sealed import ROOT, WORK, Command, headline, main, say, scores, sh, until
 
 STORE, ENDPOINT = "s3://results/lab", f"http://{GATEWAY}:9000"
@@ -45,7 +45,7 @@ def start_servers():
 
 
 def ray_up():
-    """Only the head has credentials."""
+    """Create the hosts and run `ray up` on them. Only the head has credentials."""
     quiet = {"AWS_EC2_METADATA_DISABLED": "true", "RAY_worker_niceness": 0}
     database = f"postgresql://mlflow:{PASSWORD}@{GATEWAY}/postgres"
     settings = {"TRIALTREE_STORE": STORE, "MLFLOW_TRACKING_URI": database}
@@ -69,13 +69,13 @@ def demo(head, workers):
     again = Command(*DEMO, module="platform.sweep").ends()
     assert "is running already" in again.err
     assert [trial["status"] for trial in again.json["trials"]] == ["finished"] * 2
-    say(f"The job went on, and the same command brought its scores: {headline(again.json)}")
+    say(f"The job went on, and the same command returned its scores: {headline(again.json)}")
 
     typed = head.login(f"pwd; python -m platform.sweep {' '.join(DEMO)}")
     assert "/tmp/home/trialtree\n" in typed and "on this head" in typed, typed
     there = json.loads(next(line for line in typed.splitlines() if line.startswith('{"sweep"')))
     assert scores(there) == scores(again.json) and there["stages"]["executed"] == 0
-    say("A login on the head starts in the checkout, where the command finds it all stored.")
+    say("A login on the head starts in the checkout, where the command reuses every stage.")
 
     database = pg8000.native.Connection("mlflow", GATEWAY, "postgres", password=PASSWORD)
     assert database.run("select status from runs") == [["FINISHED"]] * 3
@@ -116,7 +116,7 @@ def own_sweep(head, workers):
     os.environ["HF_TOKEN"] = TOKEN
     done = sweep("--json", "--down").ends()
     assert done.json["trials"][0]["metrics"] == {"valid/total": 14, "test/total": 14, "hosts": 2}
-    say("A user's trainable and data travelled, and trained across both workers.")
+    say("A user's trainable and data were sent, and trained across both workers.")
     until(lambda: not answers(head.address, 6379))
     say("--down has ended the head's Ray.")
 
@@ -136,11 +136,11 @@ def no_secrets_in_logs(hosts):
 
 
 def scenario(*names):
-    """Given the name of one of its two sweeps, it leaves out the other."""
+    """Run the lab with the named sweeps, or with both if none is named."""
     parts = {"dmea_ablations": (demo, "(n=2)"), "sum": (own_sweep, "14.00 (n=1)")}
     parts = {name: parts[name] for name in names or parts}
     os.environ["TRIALTREE_HOME"] = str(WORK / "laptop")
-    lay_network()
+    create_network()
     start_servers()
     head, workers = ray_up()
     say("`ray up` has finished.")

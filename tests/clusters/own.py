@@ -23,7 +23,7 @@ class Sum(Config):
 def add(file: str, factor: int) -> tuple[float, list[str]]:
     import torch
 
-    while Path("/tmp/hold").exists():  # In a test's own /tmp.
+    while Path("/tmp/hold").exists():  # The scenario has a private /tmp.
         Path(f"/tmp/held-{os.getpid()}").touch()
         time.sleep(0.2)
     total = torch.tensor([float(line) for line in Path(file).read_text().split()]).sum()
@@ -40,7 +40,7 @@ def run(config: Sum, seed: int, inputs: str):
 
 
 def write(folder):
-    """This module, a sweep file and its data."""
+    """Write this module, a sweep file and its data to `folder`, and return the folder."""
     (folder / "data").mkdir(parents=True)
     (folder / "own.py").write_text(Path(__file__).read_text())
     (folder / "data" / "numbers.txt").write_text("1\n2\n4\n")

@@ -14,13 +14,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = Path("/tmp")
-"""The scenario's folder, as it sees it."""
+"""The scenario's folder, as seen from inside the namespaces."""
 UNSHARE = ["unshare", "--mount", "--net", "--pid", "--uts", "--mount-proc", "--kill-child"]
-UNSHARE += ["--map-root-user"] if os.getuid() else []
+if os.getuid():
+    UNSHARE.append("--map-root-user")
 _BEGAN = time.monotonic()
 
 
 def possible():
+    """Return whether this user can create the namespaces."""
     try:
         return subprocess.run([*UNSHARE, "ip", "link", "set", "lo", "up"]).returncode == 0
     except FileNotFoundError:
@@ -43,7 +45,7 @@ def main(module, scenario):
             sys.exit(f"Failed. The logs are in {folder}")
         sh("rm", "-rf", folder)
         return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A first process would ignore it.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # PID 1 ignores it by default.
     new_tmp(Path(os.environ["SEALED"]), ROOT)
     os.chdir(ROOT)
     sh("ip", "link", "set", "lo", "up")
@@ -53,7 +55,7 @@ def main(module, scenario):
         PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin",
         PYTHONPATH=str(ROOT),
         OMP_NUM_THREADS="1",
-        RAY_worker_niceness="0",  # Or on a busy machine they starve.
+        RAY_worker_niceness="0",  # Otherwise workers starve on a busy machine.
         RAY_USAGE_STATS_ENABLED="0",
         RAY_USAGE_STATS_REPORT_URL="disabled:",
         MLFLOW_DISABLE_TELEMETRY="true",
@@ -64,7 +66,7 @@ def main(module, scenario):
 
 
 def new_tmp(folder, *kept):
-    """Put the folder in the place of /tmp, but keep Python and these in sight."""
+    """Mount `folder` over /tmp, keeping Python and the paths in `kept` visible."""
     folder.chmod(0o1777)
     for path in map(Path, (*kept, sys.base_prefix, sys.prefix)):
         if path.is_relative_to("/tmp"):
@@ -90,7 +92,7 @@ def until(condition, seconds=600):
 
 
 class Command:
-    """`trialtree` in the background, with its output in files."""
+    """A `trialtree` command that runs in the background and writes its output to files."""
 
     def __init__(self, *arguments, module="trialtree", cwd=ROOT, prefix=()):
         self.files = [Path(tempfile.mkstemp(suffix, dir=WORK)[1]) for suffix in (".out", ".err")]

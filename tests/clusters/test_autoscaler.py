@@ -4,7 +4,7 @@ from tests.clusters import sealed
 
 
 @pytest.mark.faults
-def test_a_job_grows_the_cluster_outlives_a_node_and_leaves_it_empty(tmp_path):
+def test_the_cluster_scales_up_survives_a_lost_node_and_scales_to_zero(tmp_path):
     if not sealed.possible():
         pytest.skip("needs `unshare`, `ip`, and the right to make namespaces")
     assert sealed.run("tests.clusters.autoscaler", tmp_path, "brief") == 0

@@ -21,7 +21,7 @@ def config(request):
     return prepared(request.param)
 
 
-def test_it_fits_rays_schema(config):
+def test_the_config_matches_rays_schema(config):
     validate_config(config)
 
 

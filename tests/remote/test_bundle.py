@@ -16,16 +16,16 @@ def study(laptop):
     return own.write(laptop / "study")
 
 
-def sent(study, *settings, data_dir=None):
-    """The order as a node reads it, and the folder that Ray would unpack."""
+def pack(study, *settings, data_dir=None):
+    """Build a bundle. Return the job spec as a node reads it, and the unpacked folder."""
     packed = bundle.JobBundle(JobSpec())
     packed.add(study / "sum.yaml")
     packed.add_sweep(str(study / "sum.yaml"), None, settings)
     if data_dir:
         packed.add(data_dir)
-    packed.write(archive := study.parent / "parcel.zip")
+    packed.write(archive := study.parent / "bundle.zip")
     with zipfile.ZipFile(archive) as files:
-        files.extractall(folder := study.parent / f"parcel-{packed.order.time}")
+        files.extractall(folder := study.parent / f"bundle-{packed.order.time}")
         assert files.getinfo(ORDER).external_attr >> 16 == 0o600
     return JobSpec(**json.loads((folder / ORDER).read_text())), folder
 
@@ -35,18 +35,18 @@ def copied(folder):
     return {str(file.relative_to(copy_of(folder))) for file in files}
 
 
-def test_what_the_sweep_names_travels_and_nothing_else(study):
+def test_the_bundle_holds_what_the_sweep_names_and_nothing_else(study):
     (study / "steps").mkdir()
     (study / "steps" / "__init__.py").write_text("import helper\ndef pick(): ...")
     for name in ("steps/words.txt", "steps/.secret", "helper.py", "notes.txt", "unused.py"):
         (study / name).write_text("")
-    order, folder = sent(study, "config.step=steps:pick", "config.here=.", "config.root=/")
-    order.unpack(folder)
+    job_spec, folder = pack(study, "config.step=steps:pick", "config.here=.", "config.root=/")
+    job_spec.unpack(folder)
     assert copied(study) == {
         *("sum.yaml", "own.py", "data/numbers.txt"),
         *("steps/__init__.py", "steps/words.txt", "helper.py"),
     }
-    assert order.imports == [str(study)]
+    assert job_spec.imports == [str(study)]
     for name in (
         "trialtree/api.py",
         "trainables/training/loop.py",
@@ -55,24 +55,24 @@ def test_what_the_sweep_names_travels_and_nothing_else(study):
         assert (folder / name).is_file()
 
 
-def test_an_absolute_path_is_spelt_as_the_node_has_it(study, laptop):
+def test_an_absolute_path_is_rewritten_to_the_nodes_copy(study, laptop):
     (laptop / "user" / "rows.txt").write_text("3")
     paths = ["~/rows.txt", str(study / "data"), "/only/on/the/cluster"]
-    order, folder = sent(study, f"config.paths={json.dumps(paths)}")
-    order.unpack(folder)
-    rows, data, theirs = order.relocated({"paths": paths})["paths"]
+    job_spec, folder = pack(study, f"config.paths={json.dumps(paths)}")
+    job_spec.unpack(folder)
+    rows, data, theirs = job_spec.relocated({"paths": paths})["paths"]
     assert rows != str(laptop / "user" / "rows.txt") and Path(rows).read_text() == "3"
     assert Path(data) == copy_of(study / "data") and os.listdir(data) == ["numbers.txt"]
     assert theirs == paths[2]
 
 
-def test_the_latest_jobs_files_hold_whichever_unpacks_last(study):
+def test_the_latest_jobs_files_win_whichever_job_unpacks_last(study):
     (study / "data" / "gone.txt").write_text("")
-    earlier = sent(study, data_dir=study / "data")
+    earlier = pack(study, data_dir=study / "data")
     earlier[0].unpack(earlier[1])
     (study / "data" / "gone.txt").unlink()
     (study / "data" / "numbers.txt").write_text("9")
-    later = sent(study, data_dir=study / "data")
+    later = pack(study, data_dir=study / "data")
     later[0].unpack(later[1])
     assert copied(study / "data") == {"numbers.txt"}
     earlier[0].unpack(earlier[1])
@@ -82,27 +82,29 @@ def test_the_latest_jobs_files_hold_whichever_unpacks_last(study):
 def test_what_is_too_large_is_looked_for_at_its_own_path(study):
     with (study / "data" / "large.bin").open("wb") as file:
         file.truncate(bundle.MOST_BYTES + 1)
-    order, folder = sent(study, "config.model=data/large.bin")
-    order.unpack(folder)
+    job_spec, folder = pack(study, "config.model=data/large.bin")
+    job_spec.unpack(folder)
     assert copied(study / "data") == {"numbers.txt"}
-    assert order.relocated("data/large.bin") == str(study / "data" / "large.bin")
+    assert job_spec.relocated("data/large.bin") == str(study / "data" / "large.bin")
 
 
-def test_a_bad_sweep_file_is_told_before_anything_is_sent(study):
+def test_a_bad_sweep_file_is_reported_before_anything_is_sent(study):
     with pytest.raises(InputError, match="seeds"):
-        sent(study, "seeds=[]")
+        pack(study, "seeds=[]")
 
 
-def played(tmp_path, capsys, write):
-    """What the sender makes of a log, which reaches it in pieces."""
+def replay(tmp_path, capsys, write):
+    """Write a job's log, feed it to a reader in small chunks, and return the reader."""
     print("Ray sets the job up.")
-    places = {name: f"/head/{name}" for name in (*log_protocol.RETURNED, log_protocol.OUTPUT)}
+    places = {
+        name: f"/head/{name}" for name in (*log_protocol.RETURNED_FOLDERS, log_protocol.OUTPUT)
+    }
     log_protocol.send("job", places=places, copies="/head/files")
     write()
-    log, heard = capsys.readouterr().out, log_protocol.JobLogReader("job", tmp_path, None, print)
+    log, reader = capsys.readouterr().out, log_protocol.JobLogReader("job", tmp_path, None, print)
     for start in range(0, len(log), 7):
-        heard.feed(log[start : start + 7])
-    return heard
+        reader.feed(log[start : start + 7])
+    return reader
 
 
 def test_a_log_gives_back_the_streams_the_files_and_the_status(tmp_path, capsys):
@@ -115,7 +117,7 @@ def test_a_log_gives_back_the_streams_the_files_and_the_status(tmp_path, capsys)
         log_protocol.send_file("job", "searches", theirs, theirs / "best.yaml")
         log_protocol.send("job", status=3)
 
-    assert played(tmp_path, capsys, write).status == 3
+    assert replay(tmp_path, capsys, write).status == 3
     out, err = capsys.readouterr()
     assert out == f"See {tmp_path}/searches/best.yaml\n"
     assert err == 'Error in /home/me/a.py: @other {"status": 0}\nhalf a line'
@@ -124,5 +126,5 @@ def test_a_log_gives_back_the_streams_the_files_and_the_status(tmp_path, capsys)
 
 def test_a_file_is_written_within_its_folder_only(tmp_path, capsys):
     with pytest.raises(TrialtreeError, match="outside"):
-        played(tmp_path, capsys, lambda: log_protocol.send("job", file=["searches", "../x", ""]))
+        replay(tmp_path, capsys, lambda: log_protocol.send("job", file=["searches", "../x", ""]))
     assert not (tmp_path / "x").exists()

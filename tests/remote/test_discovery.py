@@ -1,4 +1,4 @@
-"""Which cluster a command takes. AWS is moto's, in this process."""
+"""How a command chooses its cluster. moto simulates AWS in this process."""
 
 import json
 import os
@@ -55,7 +55,8 @@ def run(laptop, capsys):
     return command
 
 
-def leave_sign(laptop, launch, name="a"):
+def cache_config(laptop, launch, name="a"):
+    """Write the file in which `ray up` caches a cluster's config."""
     launch["auth"]["ssh_private_key"] = "~/.ssh/ray.pem"
     (laptop / "tmp" / f"ray-config-{name}").write_text(json.dumps({"config": launch}))
 
@@ -66,31 +67,33 @@ def without_network(laptop):
     os.environ["PATH"] = str(laptop)
 
 
-def rent(ec2, cluster, kind):
+def start_instance(ec2, cluster, kind):
     tags = {"ray-cluster-name": cluster, "ray-node-type": kind}
     listed = [
         {"ResourceType": "instance", "Tags": [{"Key": k, "Value": v} for k, v in tags.items()]}
     ]
-    return ec2.create_instances(ImageId="ami-1", MinCount=1, MaxCount=1, TagSpecifications=listed)[
-        0
-    ]
+    [instance] = ec2.create_instances(
+        ImageId="ami-1", MinCount=1, MaxCount=1, TagSpecifications=listed
+    )
+    return instance
 
 
 def test_without_a_sign_of_ray_up_nothing_is_contacted(offline, laptop, launch, run):
-    leave_sign(laptop, launch | {"head_start_ray_commands": ["ray start --head"]}, "theirs")
+    cache_config(laptop, launch | {"head_start_ray_commands": ["ray start --head"]}, "theirs")
     (laptop / "tmp" / "ray-config-broken").write_text("{")
     assert "because this machine has" in run("plan", own.write(laptop / "study") / "sum.yaml")
 
 
 @pytest.mark.parametrize("by_option", [True, False])
-def test_local_passes_over_a_cluster(offline, laptop, launch, run, by_option):
-    leave_sign(laptop, launch)
+def test_local_ignores_a_cluster(offline, laptop, launch, run, by_option):
+    cache_config(laptop, launch)
     os.environ["TRIALTREE_LOCAL"] = "" if by_option else "1"
-    assert "there is no store" in run("status", *["--local"] * by_option, status=2)
+    options = ["--local"] if by_option else []
+    assert "there is no store" in run("status", *options, status=2)
 
 
 def test_a_cluster_is_remembered_when_rays_own_file_is_gone(laptop, launch):
-    leave_sign(laptop, launch)
+    cache_config(laptop, launch)
     [found] = discovery.targets(laptop, None, None)
     discovery.remember(laptop, found, store="s3://kept")
     assert len(discovery.targets(laptop, None, None)) == 1
@@ -100,17 +103,17 @@ def test_a_cluster_is_remembered_when_rays_own_file_is_gone(laptop, launch):
     assert discovery.recall(laptop)[again.identity]["store"] == "s3://kept"
 
 
-def test_the_head_is_asked_of_aws_and_a_silent_one_is_an_error(ec2, laptop, launch, run):
-    leave_sign(laptop, launch)
-    rent(ec2, "trialtree", "worker")
-    address = rent(ec2, "trialtree", "head").public_ip_address
+def test_the_head_is_looked_up_on_aws_and_an_unreachable_one_is_an_error(ec2, laptop, launch, run):
+    cache_config(laptop, launch)
+    start_instance(ec2, "trialtree", "worker")
+    address = start_instance(ec2, "trialtree", "head").public_ip_address
     without_network(laptop)
-    told = run("sweep", "dmea_ablations", status=2)
-    assert f"-oUser=ubuntu -- {address} " in told and "Give --local" in told
+    output = run("sweep", "dmea_ablations", status=2)
+    assert f"-oUser=ubuntu -- {address} " in output and "Give --local" in output
 
 
 def test_after_ray_down_sweeps_run_here_and_status_reads_the_bucket(ec2, laptop, launch, run):
-    leave_sign(laptop, launch)
+    cache_config(laptop, launch)
     assert head_node.default_bucket(launch, create=True) == f"s3://{BUCKET}"
     assert head_node.default_bucket(launch, create=True) == f"s3://{BUCKET}"
     Store(f"s3://{BUCKET}")
@@ -121,12 +124,12 @@ def test_after_ray_down_sweeps_run_here_and_status_reads_the_bucket(ec2, laptop,
     (laptop / ".trialtree" / "store" / "sweeps").mkdir()
     assert "where a sweep has run since" in run("status")
     (laptop / "tmp" / "ray-config-a").unlink()
-    assert "was down when last asked for" in run("status")
+    assert "was down when last checked" in run("status")
 
 
 def test_down_ends_every_node_of_this_cluster_and_no_other(ec2, launch):
-    nodes = [rent(ec2, "trialtree", kind) for kind in ("head", "worker", "worker")]
-    nodes.append(rent(ec2, "another", "head"))
+    nodes = [start_instance(ec2, "trialtree", kind) for kind in ("head", "worker", "worker")]
+    nodes.append(start_instance(ec2, "another", "head"))
     teardown.end(launch)
     assert [ec2.Instance(n.id).state["Name"] for n in nodes] == ["terminated"] * 3 + ["running"]
 
@@ -149,26 +152,26 @@ def test_an_address_where_no_ray_answers_is_an_error(laptop, run):
 
 
 @pytest.mark.parametrize(
-    ("options", "told"),
+    ("options", "message"),
     [
         (["--local", "--address", "http://127.0.0.1:1"], "only one of"),
-        (["--address", "127.0.0.1:6379"], "should be Ray's dashboard"),
+        (["--address", "127.0.0.1:6379"], "must be the URL of Ray's dashboard"),
         (["--cluster", "absent.yaml"], "can't read --cluster absent.yaml"),
         (["--cluster", "study/sum.yaml"], "lacks provider.type"),
         (["--detach"], "--detach needs a running cluster"),
     ],
 )
-def test_bad_options(offline, laptop, run, options, told):
+def test_bad_options(offline, laptop, run, options, message):
     own.write(laptop / "study")
-    assert told in run("sweep", "bart_main", *options, status=2)
+    assert message in run("sweep", "bart_main", *options, status=2)
 
 
 def test_when_a_labs_head_is_gone_its_remembered_store_is_read(offline, laptop, run):
     lab = yaml.safe_load((ROOT / "lab.yaml").read_text())
     discovery.remember(laptop / ".trialtree", discovery.Target(lab), store=Store("kept").uri)
     without_network(laptop)
-    told = run("status")
-    assert "does not answer" in told and f"{laptop}/kept holds no such sweep" in told
+    output = run("status")
+    assert "does not answer" in output and f"{laptop}/kept holds no such sweep" in output
 
 
 def test_a_smoke_run_on_a_cluster_leaves_nothing_in_the_bucket(ec2, launch):

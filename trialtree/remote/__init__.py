@@ -1,1 +1,1 @@
-"""Commands on a cluster: finding it, sending a command there as a Ray job, and its answer."""
+"""Finds a cluster, submits a command to it as a Ray job, and follows the job's output."""

@@ -1,4 +1,4 @@
-"""Packs what a job needs: trialtree itself, and the user's sweep file, modules and data."""
+"""Builds a job bundle: trialtree itself, and the user's sweep file, modules and data."""
 
 import hashlib
 import importlib.util
@@ -18,46 +18,57 @@ from trialtree.planning import sweep_file
 from trialtree.planning.code_snapshot import CodeSnapshot
 from trialtree.planning.plan import commit_of
 
-OURS = ("trialtree", "trainables", "search_spaces")
+OWN_PACKAGES = ("trialtree", "trainables", "search_spaces")
+"""The packages that every bundle includes."""
 MOST_BYTES = 90_000_000
-"""Of the user's files. Ray takes a parcel of 100 MiB."""
+"""The limit on the total size of the user's files. Ray accepts bundles of up to 100 MiB."""
 
 
 class JobBundle:
-    def __init__(self, order: JobSpec) -> None:
-        self.order, self.size = order, 0
+    """The files to send with a job, and the job spec that describes them."""
+
+    def __init__(self, job_spec: JobSpec) -> None:
+        self.order, self.size = job_spec, 0
         self.named: list[Path] = []
-        """The user's files and folders that travel."""
+        """The user's files and folders that the bundle includes."""
         self._files: set[Path] = set()
         self._code = {
             f"{name}/{file.relative_to(folder)}": file
-            for name in OURS
+            for name in OWN_PACKAGES
             for folder in _package(name)
             for file in _walk(folder)
         }
-        order.cwd = str(Path.cwd())
+        job_spec.cwd = str(Path.cwd())
 
     def add(self, path: Path, text: str | None = None) -> str:
-        """Returns what the job calls the path. `text` is how a setting spells it."""
-        path, new, size = Path(os.path.abspath(path.expanduser())), [], self.size
+        """Add a file or folder, and return the path by which the job must refer to it.
+
+        `text` is the path as a setting spells it. A path that would exceed the size limit is left
+        out and recorded in the job spec, and the job looks for it at the same absolute path.
+        """
+        path = Path(os.path.abspath(path.expanduser()))
+        new, size = [], self.size
         for file in _walk(path):
             if file not in self._files:
                 new.append(file)
-                if (size := size + file.stat().st_size) > MOST_BYTES:
+                size += file.stat().st_size
+                if size > MOST_BYTES:
                     self.order.left[text or str(path)] = str(path)
                     return str(path)
         self._files.update(new)
         self.size = size
-        self.named += [path] if new else []
-        self.order.folders += [str(path)] if path.is_dir() else []
+        if new:
+            self.named.append(path)
+        if path.is_dir():
+            self.order.folders.append(str(path))
         if text and text.startswith(("/", "~")):
             self.order.moved[text] = str(Path(text).expanduser())
         return os.path.relpath(path)
 
     def add_sweep(self, name: str, profile: str | None, settings: Sequence[str]) -> list[str]:
-        """Add all that the sweep names. Returns the further settings that it needs in a job."""
-        more = []
-        for loaded in _readings(name, profile, settings):
+        """Add the modules and files that a sweep names, and return the job's extra settings."""
+        extra_settings = []
+        for loaded in _load_candidates(name, profile, settings):
             spec = loaded.spec
             texts = set(strings(spec.model_dump(mode="json", exclude={"profiles", "table"})))
             for text in sorted(texts):
@@ -69,11 +80,14 @@ class JobBundle:
             self.order.imports.append(str(loaded.folder))
             if spec.folder.startswith(("/", "~")):
                 folder = os.path.relpath(loaded.folder, loaded.path.resolve().parent)
-                more = [f"folder={json.dumps(folder)}"]
-        return more
+                extra_settings = [f"folder={json.dumps(folder)}"]
+        return extra_settings
 
     def add_module(self, root: str, trainable: bool = False) -> None:
-        """With every module of the user's that it imports. Their packages travel whole."""
+        """Add a module and all the user's modules that it imports, with their whole packages.
+
+        A module of an installed library is skipped, unless it holds the trainable.
+        """
         if not trainable and _installed(root):
             return
         try:
@@ -82,17 +96,18 @@ class JobBundle:
             raise InputError(f"can't import {root}: {error}") from error
         for name, module in modules.items():
             top, file = name.partition(".")[0], Path(module["path"])
-            start = file.parents[name.count(".") + (file.name == "__init__.py")]
+            depth = name.count(".") + (1 if file.name == "__init__.py" else 0)
+            start = file.parents[depth]
             if trainable and name == root:
                 self.order.commit = commit_of(file.parent)
-            if top not in OURS:
+            if top not in OWN_PACKAGES:
                 self.add(file)
                 if (start / top).is_dir():
                     self.add(start / top)
                 self.order.imports.append(str(start))
 
     def write(self, archive: Path) -> str:
-        """Returns a hash of the files, without the order."""
+        """Write the zip archive, and return a hash of its files, excluding the job spec."""
         members = self._code | {f"{FILES}{file}": file for file in self._files}
         self.order.imports = list(dict.fromkeys(self.order.imports))
         digest, self.order.time = hashlib.sha256(), time.time()
@@ -103,19 +118,19 @@ class JobBundle:
                 except OSError as error:
                     raise InputError(f"can't read {file}: {error.strerror}.") from error
                 digest.update(f"{name} {zip_.getinfo(name).CRC}".encode())
-            private = zipfile.ZipInfo(ORDER)
-            private.external_attr = 0o600 << 16
-            zip_.writestr(private, json.dumps(vars(self.order)))
+            spec_entry = zipfile.ZipInfo(ORDER)
+            spec_entry.external_attr = 0o600 << 16
+            zip_.writestr(spec_entry, json.dumps(vars(self.order)))
         return digest.hexdigest()
 
 
-def _readings(
+def _load_candidates(
     name: str, profile: str | None, settings: Sequence[str]
 ) -> list[sweep_file.LoadedSweep]:
-    """The sweep under each profile that the cluster may choose."""
-    own = [profile] if profile else sweep_file.profiles_of(name)
+    """Load the sweep once for each profile that the cluster may choose."""
+    profiles = [profile] if profile else sweep_file.profiles_of(name)
     found, errors = [], []
-    for choice in own if len(own) == 1 else ("paper", "demo"):
+    for choice in profiles if len(profiles) == 1 else ("paper", "demo"):
         try:
             found.append(sweep_file.load(name, choice, settings))
         except InputError as error:
@@ -126,13 +141,17 @@ def _readings(
 
 
 def _named_by(text: str, folder: Path) -> Iterator[Path]:
-    """A setting such as `.` or `/` is not taken to name all that lies below."""
+    """Yield the existing files and folders that a setting's value may name.
+
+    The sweep's folder, the working directory and their parents are skipped, so that a value such
+    as `.` or `/` doesn't add everything below it.
+    """
     for start in (folder, Path.cwd()):
         for name in (text, f"{text}.gz"):
             path = start / os.path.expanduser(name)
             with suppress(OSError, ValueError):
-                above = any(p.is_relative_to(path.resolve()) for p in (folder, Path.cwd()))
-                if path.is_file() or (path.is_dir() and not above):
+                is_ancestor = any(p.is_relative_to(path.resolve()) for p in (folder, Path.cwd()))
+                if path.is_file() or (path.is_dir() and not is_ancestor):
                     yield path
 
 
@@ -142,7 +161,7 @@ def _package(name: str) -> list[Path]:
 
 
 def _installed(module: str) -> bool:
-    """A library's function, unlike the trainable, is taken from the cluster's own copy."""
+    """Return whether the cluster should use its own copy of a module, as it does for libraries."""
     try:
         spec = importlib.util.find_spec(module.partition(".")[0])
     except (ImportError, ValueError):
@@ -151,6 +170,7 @@ def _installed(module: str) -> bool:
 
 
 def _walk(path: Path) -> Iterator[Path]:
+    """Yield the file `path`, or the files below it except hidden ones and `__pycache__`."""
     if path.is_file():
         yield path
     for parent, folders, names in os.walk(path, followlinks=True):

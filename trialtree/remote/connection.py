@@ -1,4 +1,4 @@
-"""Reaches a cluster's head, whose only open port is SSH's."""
+"""Connects to a cluster's head node through SSH, which is its only open port."""
 
 import json
 import logging
@@ -27,10 +27,15 @@ class Unreachable(InputError):
 
 
 class Down(Unreachable):
-    """It is known not to run."""
+    """The cluster is known not to be running."""
 
 
 class Connection(ExitStack):
+    """A Ray Jobs client for a cluster, through an SSH tunnel if it needs one.
+
+    Creating it raises `Unreachable` or `Down` if the cluster doesn't answer.
+    """
+
     def __init__(self, target: Target) -> None:
         super().__init__()
         self.target, self.host = target, None
@@ -44,7 +49,7 @@ class Connection(ExitStack):
         address = target.address
         try:
             if launch and not address:
-                self.host = _head_of(target, launch)
+                self.host = _head_address(target, launch)
                 port = free_port()
                 self.enter_context(self.tunnel(port, dashboard_port(launch)))
                 address = f"http://127.0.0.1:{port}"
@@ -54,10 +59,16 @@ class Connection(ExitStack):
             raise
 
     @contextmanager
-    def tunnel(self, here: int, there: int) -> Iterator["subprocess.Popen[str]"]:
-        """It ends with this process, however that ends, as its standard input then closes."""
+    def tunnel(self, local_port: int, remote_port: int) -> Iterator["subprocess.Popen[str]"]:
+        """Forward a local port to a port on the head, and yield the ssh process.
+
+        The tunnel ends with this process, even if it is killed, because ssh's standard input then
+        closes.
+        """
         assert self.target.launch and self.host
-        command = _ssh(self.target.launch, self.host, f"127.0.0.1:{here}:127.0.0.1:{there}")
+        command = _ssh_command(
+            self.target.launch, self.host, f"127.0.0.1:{local_port}:127.0.0.1:{remote_port}"
+        )
         with tempfile.TemporaryFile("w+") as errors:
             try:
                 ssh = subprocess.Popen(
@@ -66,10 +77,13 @@ class Connection(ExitStack):
                     stdout=subprocess.PIPE,
                     stderr=errors,
                     text=True,
-                    start_new_session=True,  # After Ctrl-C, it must still carry the order to stop.
+                    # The tunnel must survive Ctrl-C, to carry the request that stops the job.
+                    start_new_session=True,
                 )
             except FileNotFoundError:
-                raise InputError(f"ssh is needed to reach {self.target.name}.") from None
+                raise InputError(
+                    f"can't reach {self.target.name}: ssh is not installed."
+                ) from None
             with ssh:
                 try:
                     if not any(_READY in line for line in ssh.stdout or ()):
@@ -93,14 +107,17 @@ class Connection(ExitStack):
             return JobSubmissionClient(address)
         except AuthenticationError:
             raise Unreachable(
-                f"{target.name} wants its token, and ~/.ray/auth_token (or RAY_AUTH_TOKEN) is "
-                "missing or holds another. Copy that file from the head."
+                f"{target.name} requires a token, but ~/.ray/auth_token (or RAY_AUTH_TOKEN) is "
+                "missing or holds a different one. Copy that file from the head."
             ) from None
         except (OSError, RuntimeError, ValueError, KeyError):
-            # A rented head without Ray is still being set up, or broken. It costs money anyway.
-            kind = Unreachable if self.host and is_rented(target.launch) else Down
+            # A cloud head without Ray is being set up or is broken. It still costs money, so it
+            # doesn't count as down.
+            error_type = Unreachable if self.host and is_rented(target.launch) else Down
             where = self.host or address
-            raise kind(f"{target.name} is not running: Ray does not answer at {where}.") from None
+            raise error_type(
+                f"{target.name} is not running: Ray does not answer at {where}."
+            ) from None
 
 
 def _has_token() -> bool:
@@ -108,10 +125,11 @@ def _has_token() -> bool:
     return bool(named) or (Path.home() / ".ray" / "auth_token").exists()
 
 
-def _head_of(target: Target, launch: Launch) -> str:
+def _head_address(target: Target, launch: Launch) -> str:
+    """Return the address of the cluster's head, from its config or from its cloud provider."""
     settings = launch["provider"]
     if target.down:
-        raise Down(f"{target.name} was down when last asked for (--cluster asks again).")
+        raise Down(f"{target.name} was down when last checked (use --cluster to check again).")
     if settings["type"] == "local" and "head_ip" in settings:
         from ray.autoscaler._private.local.config import get_state_path
 
@@ -129,18 +147,20 @@ def _head_of(target: Target, launch: Launch) -> str:
             provider = _get_node_provider(settings, launch["cluster_name"])
             heads = provider.non_terminated_nodes({TAG_RAY_NODE_KIND: NODE_KIND_HEAD})
             if heads and "ssh_private_key" not in launch["auth"]:
-                launch["auth"] = _bootstrap_config(launch)["auth"]  # As `ray attach` finds it.
+                launch["auth"] = _bootstrap_config(launch)[
+                    "auth"
+                ]  # The same as `ray attach` does.
     except Exception as error:
-        # The code alone, where there is one: a server's message may quote an access key.
+        # Show only the error code if there is one, because the message may quote an access key.
         cause = (getattr(error, "response", None) or {}).get("Error", {}).get("Code") or error
-        raise Unreachable(f"can't ask {settings['type']} for {target.name}: {cause}.") from None
+        raise Unreachable(f"can't look up {target.name} on {settings['type']}: {cause}.") from None
     if not heads:
         raise Down(f"{target.name} is not running.")
-    inside = settings.get("use_internal_ips") and not settings.get("use_external_head_ip")
-    return str((provider.internal_ip if inside else provider.external_ip)(heads[0]))
+    internal = settings.get("use_internal_ips") and not settings.get("use_external_head_ip")
+    return str(provider.internal_ip(heads[0]) if internal else provider.external_ip(heads[0]))
 
 
-def _ssh(launch: Launch, host: str, forward: str) -> list[str]:
+def _ssh_command(launch: Launch, host: str, forward: str) -> list[str]:
     auth = launch["auth"]
     options = {
         "BatchMode": "yes",
@@ -149,7 +169,7 @@ def _ssh(launch: Launch, host: str, forward: str) -> list[str]:
         "ExitOnForwardFailure": "yes",
         "ServerAliveInterval": 15,
         "StrictHostKeyChecking": "accept-new",
-        # A cloud gives one address to many machines in turn.
+        # Clouds reuse addresses, so a remembered host key would soon be wrong.
         "UserKnownHostsFile": os.devnull if is_rented(launch) else None,
         "ProxyCommand": auth.get("ssh_proxy_command"),
         "User": auth.get("ssh_user"),

@@ -1,4 +1,4 @@
-"""Finds the clusters that `ray up` has started, by the files that it leaves. Contacts nothing."""
+"""Finds clusters from the files that `ray up` leaves behind, without using the network."""
 
 import json
 import os
@@ -17,28 +17,34 @@ from trialtree.core.errors import InputError
 from trialtree.environment import head_node
 from trialtree.environment.head_node import Launch
 
-MEMORY = "clusters.json"
-_KEPT = ("cluster_name", "provider", "auth", "auth_mode", "head_start_ray_commands")
+CLUSTERS_FILE = "clusters.json"
+_REMEMBERED_KEYS = ("cluster_name", "provider", "auth", "auth_mode", "head_start_ray_commands")
 _SERVICES = r"trialtree\.remote\.services (\d+)"
 
 
 @dataclass(frozen=True)
 class Target:
+    """A cluster that a command could run on."""
+
     launch: Launch | None = None
+    """The cluster's `ray up` config, if it is known."""
     address: str | None = None
-    """Of Ray's dashboard, if that needs no tunnel."""
+    """The URL of Ray's dashboard, if it can be reached without a tunnel."""
     chosen: bool = False
-    """By the user, and not found."""
+    """Whether the user named this cluster with `--cluster` or `--address`."""
     seen: float = 0.0
+    """The time at which the cluster was last started or used."""
     down: bool = False
-    """When it was last asked for, and nothing tells of a `ray up` since."""
+    """Whether the cluster was down when last checked, with no sign of a `ray up` since."""
 
     @property
     def name(self) -> str:
+        """The name of the cluster in messages, such as "the cluster trialtree-lab"."""
         return f"the cluster {self.launch['cluster_name'] if self.launch else self.address}"
 
     @property
     def identity(self) -> str:
+        """The key under which a home remembers the cluster."""
         if self.launch is None:
             return str(self.address)
         provider = self.launch["provider"]
@@ -47,10 +53,15 @@ class Target:
 
 
 def targets(home: Path, file: Path | None, address: str | None) -> list[Target]:
-    """The likeliest first."""
+    """Return the clusters to try, the most likely first.
+
+    If `address` or `file` is given, return only that cluster.
+    """
     if address:
         if not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", address):
-            raise InputError("--address should be Ray's dashboard, as in http://127.0.0.1:8265.")
+            raise InputError(
+                "--address must be the URL of Ray's dashboard, such as http://127.0.0.1:8265."
+            )
         return [Target(address=address.rstrip("/"), chosen=True)]
     if file:
         return [Target(_read(file), chosen=True)]
@@ -62,30 +73,35 @@ def targets(home: Path, file: Path | None, address: str | None) -> list[Target]:
 
 
 def recall(home: Path) -> dict[str, dict[str, Any]]:
-    """What is known of each cluster that this home has used, by its identity."""
+    """Return what is known about each cluster that this home has used, by identity."""
     with suppress(OSError, ValueError):
-        return dict(json.loads((home / MEMORY).read_text()))
+        return dict(json.loads((home / CLUSTERS_FILE).read_text()))
     return {}
 
 
 def remember(home: Path, target: Target, **facts: Any) -> None:
-    """Ray's own files lie in a temporary folder, which a restart may empty."""
-    known, launch = recall(home), None if target.address else target.launch
-    kept = launch and {key: launch[key] for key in _KEPT if key in launch}
+    """Save the cluster's config and `facts` in the home.
+
+    Ray keeps its own copy of the config in a temporary folder, which a reboot may empty.
+    """
+    known = recall(home)
+    launch = None if target.address else target.launch
+    kept = {key: launch[key] for key in _REMEMBERED_KEYS if key in launch} if launch else None
     facts = {"launch": kept, "seen": time.time(), "down": False} | facts
     known[target.identity] = known.get(target.identity, {}) | facts
     home.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=home, delete=False) as draft:
         json.dump(known, draft, indent=2)
-    os.replace(draft.name, home / MEMORY)
+    os.replace(draft.name, home / CLUSTERS_FILE)
 
 
 def dashboard_port(launch: Launch) -> int:
+    """Return the port of Ray's dashboard on the head."""
     return _port(launch, r"--dashboard-port[= ](\d+)") or 8265
 
 
 def mlflow_port(launch: Launch) -> int | None:
-    """None unless the cluster is one of trialtree's."""
+    """Return the port of MLflow on the head, or None if this is not a trialtree cluster."""
     return _port(launch, _SERVICES)
 
 
@@ -100,14 +116,15 @@ def _read(file: Path) -> Launch:
     except OSError as error:
         raise InputError(f"can't read --cluster {file}: {error.strerror}.") from error
     except yaml.YAMLError as error:
-        raise InputError(f"--cluster {file} is not YAML: {error}") from error
+        raise InputError(f"--cluster {file} is not valid YAML: {error}") from error
     provider = launch.get("provider") if isinstance(launch, dict) else None
     if not (isinstance(provider, dict) and "type" in provider):
-        raise InputError(f"--cluster {file} is no config for `ray up`: it lacks provider.type.")
+        raise InputError(f"--cluster {file} is not a `ray up` config: it lacks provider.type.")
     return {"cluster_name": "default", "auth": {}} | launch
 
 
 def _this_head() -> Iterator[Target]:
+    """Yield the cluster whose head is this machine, if there is one."""
     with suppress(OSError, yaml.YAMLError):
         if (launch := head_node.config()) and mlflow_port(launch):
             address = f"http://127.0.0.1:{dashboard_port(launch)}"
@@ -115,13 +132,15 @@ def _this_head() -> Iterator[Target]:
 
 
 def _cached() -> Iterator[Target]:
+    """Yield the clusters whose configs `ray up` has cached in the temporary folder."""
     for path in Path(tempfile.gettempdir()).glob("ray-config-*"):
         with suppress(OSError, ValueError, KeyError, TypeError):
-            # Anyone can write to this folder, and a config names the host that gets the job.
-            if (about := path.lstat()).st_uid == os.getuid():
+            # Trust only this user's files: anyone can write to this folder, and a config names
+            # the host that receives the job.
+            if (stat := path.lstat()).st_uid == os.getuid():
                 launch = json.loads(path.read_text())["config"]
                 if mlflow_port(launch):
-                    yield Target(launch, seen=about.st_mtime)
+                    yield Target(launch, seen=stat.st_mtime)
 
 
 def _remembered(home: Path) -> Iterator[Target]:

@@ -1,4 +1,4 @@
-"""A job's own process, on the head. It runs the command, and sends back what that gives."""
+"""The entry point of a job on the head node. It runs the command and sends back its output."""
 
 import os
 import signal
@@ -15,64 +15,70 @@ from trialtree.environment.job_spec import BUNDLE, JobSpec, copy_of, current
 from trialtree.remote import log_protocol, teardown
 
 STOPPED = 130
+"""The exit status of a job that was stopped, as after Ctrl-C."""
 
 
 def main() -> int:
-    order = current()
-    assert order, "this runs as a Ray job only"
-    # Ray signals each of the job's processes, and this one waits for the command to end.
+    """Run the job's command, shut down the cluster if requested, and return the exit status.
+
+    The cluster stays up if the command had bad input or was stopped.
+    """
+    job_spec = current()
+    assert job_spec, "this module must be run as a Ray job"
+    # To stop a job, Ray signals all its processes. This one must wait for the command to end.
     signal.signal(signal.SIGTERM, lambda *_: None)
     with tempfile.TemporaryDirectory(prefix="trialtree-output-") as name:
-        places = {place: head_node.home() / place for place in log_protocol.RETURNED}
+        places = {place: head_node.home() / place for place in log_protocol.RETURNED_FOLDERS}
         places[log_protocol.OUTPUT] = Path(name)
         log_protocol.send(
-            order.job, places={k: str(v) for k, v in places.items()}, copies=str(copy_of(""))
+            job_spec.job, places={k: str(v) for k, v in places.items()}, copies=str(copy_of(""))
         )
         try:
-            status = _run(order, places)
+            status = _run(job_spec, places)
         except TrialtreeError as error:
             tell(f"Error: {error}")
             status = 2 if isinstance(error, InputError) else 1
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    down = order.down and status not in (2, STOPPED)
-    if order.down:
-        text = "goes down once no other job runs" if down else "stays up"
+    down = job_spec.down and status not in (2, STOPPED)
+    if job_spec.down:
+        text = "will shut down once no other job is running" if down else "stays up"
         tell(f"The cluster {text}.")
-    log_protocol.send(order.job, status=status)
+    log_protocol.send(job_spec.job, status=status)
     if down:
-        teardown.when_idle(order.job)
+        teardown.when_idle(job_spec.job)
     return status
 
 
-def _run(order: JobSpec, places: dict[str, Path]) -> int:
-    os.environ.update(order.environment)
-    store = order.store or head_node.store()
-    log_protocol.send(order.job, store=store, endpoint=os.environ.get("AWS_ENDPOINT_URL"))
-    if not order.arguments:
+def _run(job_spec: JobSpec, places: dict[str, Path]) -> int:
+    """Run the command, send its output and the new files in `places`, and return its status."""
+    os.environ.update(job_spec.environment)
+    store = job_spec.store or head_node.store()
+    log_protocol.send(job_spec.job, store=store, endpoint=os.environ.get("AWS_ENDPOINT_URL"))
+    if not job_spec.arguments:
         return 0
-    if order.down:
+    if job_spec.down:
         teardown.check(store)
-    order.unpack()
-    arguments, began = order.arguments.copy(), time.time()
-    if order.output:
-        arguments.insert(1, f"--output={places[log_protocol.OUTPUT] / order.output}")
-    path = [str(BUNDLE), *(str(copy_of(folder)) for folder in order.imports)]
+    job_spec.unpack()
+    arguments, start_time = job_spec.arguments.copy(), time.time()
+    if job_spec.output:
+        arguments.insert(1, f"--output={places[log_protocol.OUTPUT] / job_spec.output}")
+    path = [str(BUNDLE), *(str(copy_of(folder)) for folder in job_spec.imports)]
     settings = {"TRIALTREE_HOME": str(head_node.home()), "TRIALTREE_STORE": store}
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "trialtree", *arguments],
-        cwd=copy_of(order.cwd),
+        cwd=copy_of(job_spec.cwd),
         env=os.environ | settings | {"PYTHONPATH": os.pathsep.join(path), "PYTHONUTF8": "1"},
         stdout=subprocess.PIPE,
     ) as command:
         for line in command.stdout or ():
-            log_protocol.send(order.job, out=line.decode(errors="replace"))
+            log_protocol.send(job_spec.job, out=line.decode(errors="replace"))
     for place, folder in places.items():
         for file in sorted(filter(Path.is_file, folder.rglob("*"))):
-            if file.stat().st_mtime >= began - 1:
-                log_protocol.send_file(order.job, place, folder, file)
+            if file.stat().st_mtime >= start_time - 1:
+                log_protocol.send_file(job_spec.job, place, folder, file)
     if command.returncode == 2:
-        for path_ in sorted({p for p in order.left.values() if not os.path.exists(p)}):
-            tell(f"{path_} was too large to travel, and the head lacks it.")
+        for missing in sorted({p for p in job_spec.left.values() if not os.path.exists(p)}):
+            tell(f"{missing} was too large to send with the job, and is not on the head.")
     if command.returncode == -signal.SIGTERM:
         return STOPPED
     if command.returncode < 0:

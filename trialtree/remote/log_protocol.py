@@ -1,4 +1,4 @@
-"""A job has one log. Marked lines in it carry its standard output, files and exit status."""
+"""Sends a job's standard output, files and exit status as marked lines in the job's only log."""
 
 import base64
 import json
@@ -9,60 +9,68 @@ from typing import Any
 
 from trialtree.core.errors import TrialtreeError
 
-RETURNED = ("searches",)
-"""The folders of the head's home whose new files go back to the sender's."""
+RETURNED_FOLDERS = ("searches",)
+"""The folders of the head's home whose new files are copied back to the sender's home."""
 OUTPUT = "output"
 
 
 def send(job: str, **message: Any) -> None:
+    """Write a message to the job's log, as one line of JSON marked with the job's id."""
     sys.stdout.write(f"@{job} {json.dumps(message)}\n")
     sys.stdout.flush()
 
 
 def send_file(job: str, place: str, folder: Path, file: Path) -> None:
+    """Send `file`, which is inside `folder`, to the sender's folder that `place` names."""
     data = base64.b64encode(file.read_bytes()).decode()
     send(job, file=[place, str(file.relative_to(folder)), data])
 
 
 class JobLogReader:
-    """Plays a job's log as if the command ran here."""
+    """Replays a job's log as if the command had run on this machine.
+
+    `on_store` is called with the message that names the cluster's store.
+    """
 
     def __init__(
-        self, job: str, home: Path, output: Path | None, greeted: Callable[[dict[str, Any]], None]
+        self, job: str, home: Path, output: Path | None, on_store: Callable[[dict[str, Any]], None]
     ) -> None:
-        self._marker, self._greeted = f"@{job} ", greeted
-        self._places = {name: home / name for name in RETURNED}
-        self._places |= {OUTPUT: output.parent} if output else {}
-        self._renamed: dict[str, str] | None = None
-        self._unended = ""
+        self._marker, self._on_store = f"@{job} ", on_store
+        self._places = {name: home / name for name in RETURNED_FOLDERS}
+        if output:
+            self._places[OUTPUT] = output.parent
+        self._local_paths: dict[str, str] | None = None
+        self._partial_line = ""
         self.read = 0
-        """Characters of the log."""
+        """The number of characters of the log that have been read."""
         self.preamble = ""
-        """What Ray wrote before the command began."""
+        """The text that Ray wrote to the log before the command started."""
         self.status: int | None = None
 
     def feed(self, text: str) -> None:
+        """Process the next chunk of the log, which may end in the middle of a line."""
         self.read += len(text)
-        *lines, self._unended = (self._unended + text).split("\n")
+        *lines, self._partial_line = (self._partial_line + text).split("\n")
         for line in lines:
             before, marked, message = line.partition(self._marker)
             plain = before if marked else f"{line}\n"
-            if self._renamed is None:
+            if self._local_paths is None:
                 self.preamble += plain
             else:
-                print(self._here(plain), end="", file=sys.stderr, flush=True)
+                print(self._localise(plain), end="", file=sys.stderr, flush=True)
             if marked:
-                self._take(json.loads(message))
+                self._handle(json.loads(message))
 
-    def _take(self, message: dict[str, Any]) -> None:
+    def _handle(self, message: dict[str, Any]) -> None:
         if "places" in message:
-            theirs = message["places"]
-            self._renamed = {theirs[name]: str(ours) for name, ours in self._places.items()}
-            self._renamed[message["copies"]], self.preamble = "", ""
+            remote = message["places"]
+            self._local_paths = {remote[name]: str(local) for name, local in self._places.items()}
+            self._local_paths[message["copies"]] = ""
+            self.preamble = ""
         elif "store" in message:
-            self._greeted(message)
+            self._on_store(message)
         elif "out" in message:
-            print(self._here(message["out"]), end="", flush=True)
+            print(self._localise(message["out"]), end="", flush=True)
         elif "file" in message:
             self._write(*message["file"])
         else:
@@ -70,17 +78,18 @@ class JobLogReader:
 
     def _write(self, place: str, name: str, encoded: str) -> None:
         if name.startswith("/") or ".." in PurePosixPath(name).parts:
-            raise TrialtreeError(f"the job sent the file {name}, which lies outside its folder.")
+            raise TrialtreeError(f"the job sent the file {name}, which is outside its folder.")
         path, data = self._places[place] / name, base64.b64decode(encoded)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(
-                self._here(data.decode()).encode() if path.suffix == ".yaml" else data
+                self._localise(data.decode()).encode() if path.suffix == ".yaml" else data
             )
         except OSError as error:
             raise TrialtreeError(f"can't write {path}: {error.strerror}.") from error
 
-    def _here(self, text: str) -> str:
-        for theirs, ours in (self._renamed or {}).items():
-            text = text.replace(theirs, ours)
+    def _localise(self, text: str) -> str:
+        """Replace the head's paths in `text` with the corresponding paths on this machine."""
+        for remote, local in (self._local_paths or {}).items():
+            text = text.replace(remote, local)
         return text

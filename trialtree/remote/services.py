@@ -1,6 +1,7 @@
-"""`python -m trialtree.remote.services PORT`, which `ray up` runs on the head.
+"""Starts trialtree's services on a cluster's head node.
 
-It makes the store and MLflow's tables, and leaves MLflow's server running on loopback.
+`ray up` runs `python -m trialtree.remote.services PORT`. It creates the store and MLflow's tables,
+and leaves the MLflow server running on loopback.
 """
 
 import os
@@ -20,12 +21,14 @@ from trialtree.tracking.client import connect, embedded_uri
 
 
 def start(port: str) -> None:
+    """Create the store and MLflow's tables, and start or restart the MLflow server on `port`."""
     home = head_node.home()
     (home / "logs").mkdir(parents=True, exist_ok=True)
     store = Store(head_node.store())
     uri = os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(home)
-    _make_tables(uri, home)
-    _stop(record := home / "mlflow.pid")
+    _create_tables(uri, home)
+    pid_file = home / "mlflow.pid"
+    _stop_old_server(pid_file)
     settings = {"TRIALTREE_STORE": store.uri, "MLFLOW_TRACKING_URI": uri}
     with (home / "logs" / "mlflow.log").open("ab") as log:
         server = subprocess.Popen(
@@ -36,12 +39,12 @@ def start(port: str) -> None:
             stderr=log,
             start_new_session=True,
         )
-    record.write_text(_identity(psutil.Process(server.pid)))
+    pid_file.write_text(_identity(psutil.Process(server.pid)))
     print(f"trialtree's store is {store.uri}, and MLflow's is {without_password(uri)}.")
 
 
-def _make_tables(uri: str, home: Path) -> None:
-    """Or else the server and the first sweep would race to."""
+def _create_tables(uri: str, home: Path) -> None:
+    """Create MLflow's tables now, so that the server and the first sweep don't race to do it."""
     try:
         connect(uri, home).search_experiments(max_results=1)
     except Exception as error:
@@ -49,17 +52,18 @@ def _make_tables(uri: str, home: Path) -> None:
         raise InputError(without_password(f"can't use MLflow at {uri}: {cause}")) from None
 
 
-def _stop(record: Path) -> None:
-    """The server of an earlier `ray up`, whose settings may have been others."""
+def _stop_old_server(pid_file: Path) -> None:
+    """Stop the server of an earlier `ray up`, which may have had different settings."""
     with suppress(FileNotFoundError, ValueError, ProcessLookupError, psutil.Error):
-        server = psutil.Process(int(record.read_text().partition(" ")[0]))
-        if _identity(server) == record.read_text():
-            family = [server, *server.children(recursive=True)]
+        server = psutil.Process(int(pid_file.read_text().partition(" ")[0]))
+        if _identity(server) == pid_file.read_text():
+            processes = [server, *server.children(recursive=True)]
             os.killpg(server.pid, signal.SIGTERM)
-            psutil.wait_procs(family, timeout=30)
+            psutil.wait_procs(processes, timeout=30)
 
 
 def _identity(process: psutil.Process) -> str:
+    """Return the process's id and start time, which a later process with that id doesn't share."""
     return f"{process.pid} {process.create_time():.0f}"
 
 

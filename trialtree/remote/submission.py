@@ -1,4 +1,4 @@
-"""Sends a parcel to a cluster as a Ray job, and follows that job to its end."""
+"""Submits a job bundle to a cluster as a Ray job, and follows the job until it ends."""
 
 import asyncio
 import tempfile
@@ -16,80 +16,89 @@ from trialtree.remote.entrypoint import STOPPED
 from trialtree.remote.log_protocol import JobLogReader
 
 STOP_SECONDS = 120
-"""For a stopped sweep to write its records, before Ray kills it."""
+"""The time that a stopped sweep gets to write its records before Ray kills it."""
 GOES_ON = "Run the same command to follow it."
 
 
 def submit(client: Any, bundle: JobBundle) -> tuple[str, bool]:
-    """The job's id, and whether it is new. If the command is running already, none is made."""
-    order = bundle.order
-    order.job = f"trialtree-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
-    tracking = without_password(order.environment.get("MLFLOW_TRACKING_URI", ""))
-    command = codec.digest([order.arguments, order.cwd, order.output, order.down, tracking])
+    """Submit the bundle as a job, and return the job's id and whether the job is new.
+
+    If the same command is already running, return that job instead of submitting another.
+    """
+    job_spec = bundle.order
+    job_spec.job = f"trialtree-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+    tracking = without_password(job_spec.environment.get("MLFLOW_TRACKING_URI", ""))
+    command = codec.digest(
+        [job_spec.arguments, job_spec.cwd, job_spec.output, job_spec.down, tracking]
+    )
     with tempfile.TemporaryDirectory() as folder:
-        files = bundle.write(archive := Path(folder, "parcel.zip"))
+        archive = Path(folder, "parcel.zip")
+        files = bundle.write(archive)
         for job in client.list_jobs():
-            about = job.metadata or {}
+            metadata = job.metadata or {}
             if (
                 job.submission_id
-                and about.get("command") == command
+                and metadata.get("command") == command
                 and not job.status.is_terminal()
             ):
-                if about["files"] != files:
+                if metadata["files"] != files:
                     tell(
-                        "Note: files have changed since this job began, and it runs as they "
-                        "were. To use the new ones, stop it with Ctrl-C and run this again."
+                        "Note: files have changed since this job started, and it still uses the "
+                        "old ones. To use the new ones, stop it with Ctrl-C and run this again."
                     )
                 return job.submission_id, False
         client.submit_job(
             entrypoint="exec python -m trialtree.remote.entrypoint",
-            submission_id=order.job,
+            submission_id=job_spec.job,
             runtime_env={
                 "working_dir": str(archive),
                 "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)},
             },
             metadata={
-                "runs": without_password(" ".join(order.arguments)),
+                "runs": without_password(" ".join(job_spec.arguments)),
                 "command": command,
                 "files": files,
-                "down": "yes" * order.down,
+                "down": "yes" if job_spec.down else "",
             },
         )
-    return order.job, True
+    return job_spec.job, True
 
 
-def follow(client: Any, job: str, answer: JobLogReader, down: bool = False) -> int:
-    """Returns the command's exit status. Ctrl-C stops the job."""
+def follow(client: Any, job: str, reader: JobLogReader, down: bool = False) -> int:
+    """Replay the job's log until it ends, and return the command's exit status.
+
+    Ctrl-C stops the job.
+    """
     import aiohttp
 
     stopped = False
     try:
         try:
-            asyncio.run(_tail(client, job, answer, down))
+            asyncio.run(_tail(client, job, reader, down))
         except KeyboardInterrupt:
             tell("Stopping the job. Finished stages are kept.")
             stopped = True
             client.stop_job(job)
-        while answer.status is None:
-            about = client.get_job_info(job)
-            answer.feed(client.get_job_logs(job)[answer.read :])
-            if about.status.is_terminal():
+        while reader.status is None:
+            info = client.get_job_info(job)
+            reader.feed(client.get_job_logs(job)[reader.read :])
+            if info.status.is_terminal():
                 break
             time.sleep(1)
     except (OSError, RuntimeError, aiohttp.ClientError):
-        if answer.status is None:
+        if reader.status is None:
             raise TrialtreeError(
-                f"lost the connection. If the cluster is up, the job goes on. {GOES_ON}"
+                f"lost the connection. If the cluster is up, the job continues. {GOES_ON}"
             ) from None
-    if answer.status is not None:
-        return answer.status
-    if stopped or about.status == "STOPPED":
+    if reader.status is not None:
+        return reader.status
+    if stopped or info.status == "STOPPED":
         return STOPPED
-    raise TrialtreeError(f"the job {job} failed on the head:\n{answer.preamble or about.message}")
+    raise TrialtreeError(f"the job {job} failed on the head:\n{reader.preamble or info.message}")
 
 
-async def _tail(client: Any, job: str, answer: JobLogReader, down: bool) -> None:
+async def _tail(client: Any, job: str, reader: JobLogReader, down: bool) -> None:
     async for text in client.tail_job_logs(job):
-        answer.feed(text)
-        if down and answer.status is not None:  # The job lasts until the cluster ends.
+        reader.feed(text)
+        if down and reader.status is not None:  # The job lasts until the cluster shuts down.
             return

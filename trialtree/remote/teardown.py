@@ -1,4 +1,4 @@
-"""`--down`: the head ends its own cluster, so the machine that asked for it may be off."""
+"""Implements `--down`. The head shuts down its own cluster, so the sender may be switched off."""
 
 import subprocess
 import sys
@@ -9,18 +9,24 @@ from trialtree.environment import head_node
 from trialtree.remote.discovery import dashboard_port
 
 GRACE_SECONDS = 10
-"""For the sender to read the end of the log."""
+"""The time that the sender gets to read the end of the log."""
 
 
 def check(store: str) -> None:
+    """Raise `InputError` if this cluster can't shut itself down, or if that would lose `store`."""
     if (launch := head_node.config()) is None:
-        raise InputError("--down needs a cluster that `ray up` has started.")
+        raise InputError("--down needs a cluster that `ray up` started.")
     if head_node.is_rented(launch) and head_node.on_own_disk(store):
-        raise InputError(f"--down would lose the store, as {store} is on the head's own disk.")
+        raise InputError(
+            f"--down would lose the store, because {store} is on the head's own disk."
+        )
 
 
 def when_idle(job: str) -> None:
-    """Of several jobs with `--down`, the one with the greatest id sees to it."""
+    """Wait until no other job is running, then shut down the cluster.
+
+    If several jobs have `--down`, the one with the greatest id does this, and the others return.
+    """
     from ray.job_submission import JobSubmissionClient
 
     launch = head_node.config()
@@ -39,7 +45,10 @@ def when_idle(job: str) -> None:
 
 
 def end(launch: head_node.Launch) -> None:
-    """As `ray down` does. The workers of a lab stop when they lose their head."""
+    """Shut down the cluster, like `ray down`.
+
+    On a lab's own machines this stops Ray on the head, and the workers stop when they lose it.
+    """
     from ray.autoscaler._private.providers import _get_node_provider
     from ray.autoscaler.tags import NODE_KIND_HEAD, TAG_RAY_NODE_KIND
 
