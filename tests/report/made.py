@@ -1,4 +1,4 @@
-"""Stored sweeps with made-up trials, and ways to read their reports."""
+"""Helpers that store sweeps with made-up trials and read their reports."""
 
 import itertools
 import json
@@ -15,7 +15,11 @@ PROVENANCE = {"commit": "c0de5", "uncommitted_edits": "true", "data.rows": "ab" 
 
 
 def store_sweep(home, spec, trial, *, name="made", profile="paper", notes=()):
-    """`trial(**axes)` gives metrics with more fields under `_`, a status, or None if unlisted."""
+    """Store a sweep whose trials are made up by `trial(**axes)`, and return it.
+
+    `trial` returns a dict of metrics, with any other fields of the record under the key `_`. It
+    may instead return `failed` or `stopped`, or None for a trial that the sweep doesn't list.
+    """
     spec, store, listed = {"trainable": "gone:run", **spec}, Store(home / "store"), []
     file = SweepFile.model_validate(spec)
     axes = {"variant": list(file.variants), **file.grid, "seed": file.seeds}
@@ -61,29 +65,35 @@ def store_sweep(home, spec, trial, *, name="made", profile="paper", notes=()):
 
 
 def report_of(sweep, **options):
+    """Build the report of a stored sweep."""
     return build.report(sweep, SweepFile.model_validate(sweep.record.spec), ["made"], **options)
 
 
 def tables(sweep, kind="results"):
+    """Return the tables of one kind in a sweep's report."""
     return [b for b in report_of(sweep).blocks if isinstance(b, Table) and b.kind == kind]
 
 
 def shown(table):
-    """With `*` after the best."""
+    """Return a table's header and rows as text, with `*` after each bold cell."""
     rows = [
-        [c.text + "*" * c.bold + (f" ({c.aside})" if c.aside else "") for c in row]
+        [c.text + ("*" if c.bold else "") + (f" ({c.aside})" if c.aside else "") for c in row]
         for row in table.rows
     ]
     return [table.header, *rows]
 
 
 def records(table):
+    """Return a table's exported rows as dicts by column header."""
     header, rows = table.flat()
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
 def run_report(capsys, home, *arguments, status=0):
-    """The command's standard output, parsed for --json, or its error."""
+    """Run `trialtree report` and return its output, which is parsed if `--json` is given.
+
+    If the expected `status` is not 0, return the standard error instead.
+    """
     capsys.readouterr()
     try:
         cli.main(["report", *map(str, arguments), "--home", str(home)])

@@ -1,3 +1,5 @@
+"""The `trialtree report` command: its formats, options and errors."""
+
 import csv
 import io
 import shlex
@@ -41,11 +43,11 @@ def test_the_stated_command_makes_the_same_report(report):
     assert command[:2] == ["trialtree", "report"] and report(*command[2:]) == first
 
 
-def test_flags_choose_metrics_and_trials_and_published_figures_keep_to_their_metric(report):
+def test_flags_choose_metrics_and_trials_and_hide_other_metrics_published_values(report):
     found = report("made", "--json", "--metrics", "oth*", "--only", "seed=2")
     table = found["tables"][0]
     assert table["rows"][0][:4] == ["a", 1 / 3, None, 1] and "77.7" not in str(found)
-    assert "This shows 4 of the sweep's 8 trials." in table["notes"]
+    assert "This report covers 4 of the sweep's 8 trials." in table["notes"]
 
 
 def test_an_edited_file_changes_the_report_but_not_its_trials(report, tmp_path):
@@ -73,5 +75,5 @@ def test_an_edited_file_changes_the_report_but_not_its_trials(report, tmp_path):
         ("made --output .", "can't write"),
     ],
 )
-def test_bad_input_is_told_with_its_cause(report, arguments, cause):
+def test_bad_input_is_reported_with_its_cause(report, arguments, cause):
     assert cause in report(*arguments.split(), status=2)

@@ -1,3 +1,5 @@
+"""The figures, sample outputs and sharing tree of a report."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -37,11 +39,11 @@ def results(tmp_path):
     return Results(sweep, SweepFile.model_validate(sweep.record.spec))
 
 
-def test_lines_hold_the_means_over_seeds_and_tell_what_is_left_out(results):
+def test_lines_show_the_means_over_seeds_and_the_caption_counts_excluded_trials(results):
     figure, remark = curves.curve(results, Figure(kind="curve", of="s"))
     assert [axes.get_title() for axes in figure.axes] == ["rate=10", "rate=1"]
     assert [list(line.get_ydata()) for line in figure.axes[1].lines] == [[1.5, 3], [1, 2]]
-    assert remark.endswith("trials left out: 1 failed")
+    assert remark.endswith("trials excluded: 1 failed")
     figure, _ = curves.sensitivity(results, Figure(kind="sensitivity", of="s", x="rate"))
     assert figure.axes[0].containers[0].lines[0].get_xydata().tolist() == [[1, 3], [10, 30]]
 
@@ -63,8 +65,8 @@ def test_without_configuration_there_are_figures_samples_and_the_time_saved(resu
         "figures/stages.png",
     ]
     assert (
-        "The trials used 14 stages, of which 9 are distinct. Those took 27s, against 1m17s "
-        "unshared: 50s saved (65%)."
+        "The trials used 14 stages, of which 9 are distinct. Computing each once took 27s, "
+        "compared with 1m17s without sharing, a saving of 50s (65%)."
     ) in blocks
     assert shown(tables(results.sweep, "samples")[0]) == [
         ["input", "a", "b"],
@@ -78,8 +80,8 @@ def test_without_configuration_there_are_figures_samples_and_the_time_saved(resu
     [
         ({"kind": "curve", "of": "t"}, "no trial logged the curve t."),
         ({"kind": "sensitivity", "of": "s", "x": "rat"}, "Did you mean 'rate'?"),
-        ({"kind": "matrix", "of": "modules.json"}, "other things than finite numbers"),
-        ({"kind": "matrix", "of": "scores.json#tset"}, "no trial has anything in"),
+        ({"kind": "matrix", "of": "modules.json"}, "values that are not finite numbers"),
+        ({"kind": "matrix", "of": "scores.json#tset"}, "no trial has any data in"),
         ({"kind": "reuse", "of": "predictions/test/t.txt"}, "is not a list or mapping"),
     ],
 )
@@ -89,8 +91,8 @@ def test_a_figure_that_cannot_be_drawn_says_why(tmp_path, figure, cause):
         return made if made == "failed" else made | {"_": made["_"] | {"stages": []}}
 
     sweep = store_sweep(tmp_path, SPEC | {"figures": {"It": figure}}, without_stages)
-    [told] = [b for b in report_of(sweep, pictures="png").blocks if isinstance(b, str)]
-    assert told.startswith("It: not drawn") and cause in told
+    [message] = [b for b in report_of(sweep, pictures="png").blocks if isinstance(b, str)]
+    assert message.startswith("It: not drawn") and cause in message
 
 
 @given(st.lists(st.lists(st.integers(1, 8), unique=True, min_size=1), min_size=1, max_size=8))

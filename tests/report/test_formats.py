@@ -1,4 +1,4 @@
-"""Text stays text in every format, as that format's own reader sees it."""
+"""Every format escapes text so that a real parser of that format reads it back unchanged."""
 
 import csv
 import io
@@ -22,6 +22,7 @@ NASTY = r"=1+1 <mask> a_b 5% x|y {z} $m$ #3 ~ ^ \input{x} & [o] *s* --go"
 
 
 def everywhere(text):
+    """Return a report that has `text` in every position that can hold text."""
     rows = [[Cell(text), Cell(text, runs=["r"])]]
     return Report(
         text, [text, Table("samples", text, [text] * 2, rows, 1, [text], experiment="1")]
@@ -39,7 +40,8 @@ class Page(HTMLParser):
         self.links += [value for name, value in attributes if name in ("href", "src")]
 
     def handle_data(self, text):
-        self.texts += [text] * bool(text.strip())
+        if text.strip():
+            self.texts.append(text)
 
 
 @given(TEXT)
@@ -75,7 +77,7 @@ def test_csv(text):
 
 @pytest.fixture
 def awkward(tmp_path):
-    """Wide, long, and with awkward text wherever a user or a model can put any."""
+    """Store a wide, long sweep with special characters in all text from users or models."""
 
     def trial(variant, n, seed):
         score = n + seed * len(variant) - 20

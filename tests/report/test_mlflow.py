@@ -1,4 +1,4 @@
-"""MLflow as the front page, with a real server and a real browser."""
+"""Reaching a report from the MLflow UI, tested with a real server and a real browser."""
 
 import re
 import shutil
@@ -28,17 +28,19 @@ OFFLINE = [
 
 def test_descriptions_fit_mlflow_and_keep_what_a_user_wrote():
     text = mlflow_links.run_description("| a     | 1 |\n" * 2000, "links")
-    assert len(text) <= mlflow_links.LONGEST and text.endswith(f"| a | 1 |\n\n{mlflow_links.CUT}")
-    about = "Mine."
+    assert len(text) <= mlflow_links.MAX_TAG_LENGTH
+    assert text.endswith(f"| a | 1 |\n\n{mlflow_links.CUT}")
+    description = "Mine."
     for parent in [*range(100, 130), 128]:
         links = mlflow_links.links("n", "1", f"run{parent}", "report.html", "v")
-        about = mlflow_links.experiment_description(about, links, f"run{parent}")
-    assert re.findall(r"run(\d+)", about)[:3] == ["128", "129", "127"]
-    assert about.count(mlflow_links.LEAD) == mlflow_links.MOST_LINKED and about.endswith("Mine.")
+        description = mlflow_links.experiment_description(description, links, f"run{parent}")
+    assert re.findall(r"run(\d+)", description)[:3] == ["128", "129", "127"]
+    assert description.count(mlflow_links.LEAD) == mlflow_links.MAX_LINKED
+    assert description.endswith("Mine.")
 
 
-def concluded(home):
-    """A sweep whose MLflow database was lost, so that `ui` has to write it and mend its links."""
+def store_finished_sweep(home):
+    """Store a sweep without an MLflow database, so `ui` must rebuild it and fix the links."""
 
     def trial(variant, order, seed):
         stages = [
@@ -63,7 +65,7 @@ def concluded(home):
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
 def test_the_report_is_two_clicks_away_and_trials_can_be_filtered_and_grouped(tmp_path, capsys):
     playwright = pytest.importorskip("playwright.sync_api")
-    concluded(tmp_path)
+    store_finished_sweep(tmp_path)
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     serving = started("ui", "--home", tmp_path, "--port", port)

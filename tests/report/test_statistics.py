@@ -1,3 +1,5 @@
+"""The paired tests, Holm's correction and the verdicts on claims."""
+
 import random
 
 import pytest
@@ -13,7 +15,7 @@ SCORES = st.integers(0, 10_000).map(lambda n: n / 100)
 
 
 @given(st.lists(st.tuples(SCORES, SCORES), min_size=2, max_size=20))
-def test_the_p_value_and_the_interval_are_scipy_s(pairs):
+def test_the_p_value_and_the_interval_match_scipy(pairs):
     ours = t_test([a - b for a, b in pairs])
     if len({round(a - b, 6) for a, b in pairs}) == 1:
         assert ours is None
@@ -66,6 +68,8 @@ def test_a_report_pairs_by_seed_and_order_as_scipy_would(tmp_path):
 
 
 def judged(home, claim, *, seeds=(1, 2, 3, 4), orders=("x",), table=None):
+    """Return the verdict and evidence for a claim about a made-up sweep."""
+
     def trial(variant, order, seed):
         if (variant, seed) == ("broken", 2):
             return "failed"
@@ -94,7 +98,7 @@ def judged(home, claim, *, seeds=(1, 2, 3, 4), orders=("x",), table=None):
         ({"than": ["worse", "wrose"]}, "inconclusive", "Did you mean 'worse'?"),
         ({"than": "worse", "metric": "scor"}, "inconclusive", "Did you mean 'score'?"),
         ({"than": "worse", "at": "z"}, "inconclusive", "z has not run."),
-        ({"than": "x"}, "inconclusive", "x is no other value of variant."),
+        ({"than": "x"}, "inconclusive", "x is not another value of variant."),
     ],
 )
 def test_claims_are_judged_by_the_tests(tmp_path, claim, verdict, evidence):

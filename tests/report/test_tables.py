@@ -1,3 +1,5 @@
+"""The layout, cells and notes of results tables."""
+
 import tempfile
 from pathlib import Path
 
@@ -51,7 +53,7 @@ def test_several_metrics_are_columns_and_the_best_variant_of_each_point_is_bold(
     assert [[cell.bold for cell in row[2:4]] for row in table.rows[:2]] == [[1, 0], [0, 0]]
 
 
-def test_a_group_is_the_mean_of_whole_seeds_and_stands_after_its_points(tmp_path):
+def test_a_group_is_the_mean_of_complete_seeds_and_follows_its_points(tmp_path):
     def trial(variant, order, seed):
         return "failed" if (variant, order, seed) == ("b", "y", 2) else plain(variant, order, seed)
 
@@ -128,21 +130,21 @@ def test_equal_outputs_are_flagged_but_equal_scores_alone_are_not(tmp_path):
     sweep = store_sweep(tmp_path, TWO, trial)
     [table] = tables(sweep)
     assert shown(table)[2] == ["b", "1.50 ± 0.71 (n=2, †)", "1.50 ± 0.71 (n=2)"]
-    assert "† Changed nothing: the outputs equal those of a." in table.notes[0]
+    assert "† Changed nothing: the outputs are identical to those of a." in table.notes[0]
     readings = [row["reading"] for row in records(tables(sweep, "differences")[0])]
     assert shown(tables(sweep, "samples")[0])[1] == ["line 1 (p, x, seed=1)", "same", "same"]
     assert readings == ["changed nothing", "too few seeds", "no spread to test against"]
 
 
 @pytest.mark.parametrize("profile", ["paper", "small"])
-def test_published_figures_stand_in_our_columns_or_else_apart(tmp_path, profile):
+def test_published_values_go_in_matching_columns_or_in_a_separate_table(tmp_path, profile):
     rows = {"a": {"x": 9.5, "y": 9}, "Theirs": {"y": 8.25, "elsewhere": 7}}
     table = {"metrics": ["score"], "published": {"source": "S", "rows": rows}}
     sweep = store_sweep(tmp_path, TWO | {"table": table}, plain, profile=profile)
-    [ours], [apart] = tables(sweep), tables(sweep, "published")
+    [ours], [separate] = tables(sweep), tables(sweep, "published")
     assert shown(ours)[3:] == [["a", "9.50", "9.00"], ["Theirs", "-", "8.25"]]
-    assert shown(apart) == [["published", "elsewhere"], ["Theirs", "7"]]
-    for heading in (ours.sections[2], apart.title, records(ours)[2]["source"]):
+    assert shown(separate) == [["published", "elsewhere"], ["Theirs", "7"]]
+    for heading in (ours.sections[2], separate.title, records(ours)[2]["source"]):
         assert heading.startswith("Published")
         assert ("not comparable" in heading) == (profile != "paper")
 
@@ -158,7 +160,7 @@ def test_a_printed_number_keeps_its_sign_and_is_zero_only_if_it_is(value, places
     [n for n in sweep_file.shipped() if not n.endswith(("_search", "_long", "_task_types"))],
 )
 def test_each_published_figure_of_a_shipped_sweep_is_under_its_own_cell(tmp_path, name):
-    """Every trial gets the published value, so a figure in the wrong place would differ."""
+    """Each trial returns the published value, so a misplaced value differs from its cell."""
     spec = sweep_file.load(name, sweep_file.profiles_of(name)[-1]).spec
     layouts = [t for t in (spec.table, *spec.table.layouts.values()) if t.published]
     figures = [
@@ -176,7 +178,9 @@ def test_each_published_figure_of_a_shipped_sweep_is_under_its_own_cell(tmp_path
             parts = dict(
                 n.split("=") for n in rest if n.startswith(("step=", "trained", "tested"))
             )
-            rest = [n for n in rest if n.partition("=")[0] not in parts] + [metric] * bool(metric)
+            rest = [n for n in rest if n.partition("=")[0] not in parts]
+            if metric:
+                rest.append(metric)
             if len(rest) == 1:
                 key = rest[0] + (f"/{parts['step']}" if "step" in parts else "")
                 if "tested" in parts:
@@ -218,7 +222,7 @@ def test_the_shipped_claims_name_what_the_sweeps_have(tmp_path, profile):
             assert unrun or "has not run" not in row["evidence"], row
 
 
-def test_the_notes_that_trials_leave_stand_under_the_table_with_their_names(tmp_path):
+def test_trial_notes_appear_under_the_table_with_the_names_of_their_trials(tmp_path):
     def trial(variant, seed):
         lines = {"a": "Common.\n", "b": f"Common.\n\nOnly seed {seed}.\n"}.get(variant)
         return {"score": 1.0, "_": {"artifacts": {"caveats.txt": lines} if lines else {}}}

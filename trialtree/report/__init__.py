@@ -1,1 +1,1 @@
-"""From a stored sweep to its tables, verdicts and figures."""
+"""Builds the report of a stored sweep: its tables, verdicts and figures."""

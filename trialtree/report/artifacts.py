@@ -1,4 +1,4 @@
-"""What a sweep leaves at its end, for the store and the parent MLflow run."""
+"""The report files that a finished sweep writes to the store and to its parent MLflow run."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -16,13 +16,16 @@ _RUN = re.compile(r'[0-9a-f]{32}(?=[?%"])')
 
 
 def mlflow_of(sweep: StoredSweep) -> str:
-    """The address of the UI: the tracking server's, or else that of `trialtree ui`."""
+    """Return the MLflow UI's URL: the tracking server if there is one, or `trialtree ui`."""
     uri = sweep.record.mlflow.get("uri", "")
     return uri if uri.startswith(("http://", "https://")) else html.LOCAL_MLFLOW
 
 
 def files(sweep: StoredSweep, spec: SweepFile, own: Mapping[str, bytes]) -> dict[str, bytes]:
-    """The report in each format, with its figures and the sweep's `own` files."""
+    """Return the report in every format, its figures and the sweep's `own` files, by name.
+
+    The `own` files are also written to the store, because a search's report is built from them.
+    """
     blobs = {name: Blob.of_bytes(content) for name, content in own.items()}
     sweep.store.put_blobs(blobs.values())
     record = replace(sweep.record, files={name: blob.name for name, blob in blobs.items()})
@@ -42,17 +45,22 @@ def files(sweep: StoredSweep, spec: SweepFile, own: Mapping[str, bytes]) -> dict
 
 
 def relink(sweep: StoredSweep, run_ids: Mapping[str, str | None], place: dict[str, str]) -> None:
-    """Point a stored sweep and its reports at the runs that were made for it anew."""
+    """Update a stored sweep and the links in its reports after its MLflow runs were recreated.
+
+    `run_ids` maps trial ids to the new run ids, and `place` is the sweep's new location in MLflow.
+    """
     record, store = sweep.record, sweep.store
     moved = {t.run_id: new for t in record.trials if t.run_id and (new := run_ids.get(t.id))}
-    old = record.mlflow.get("experiment")
+    old_experiment = record.mlflow.get("experiment")
 
-    def link(match: re.Match[str]) -> str:
-        ours = any(run in moved for run in _RUN.findall(match[0]))
-        return match[0].replace(f"/{old}/", f"/{place['experiment']}/", ours)
+    def update_experiment(match: re.Match[str]) -> str:
+        link = match[0]
+        if not any(run in moved for run in _RUN.findall(link)):
+            return link
+        return link.replace(f"/{old_experiment}/", f"/{place['experiment']}/", 1)
 
     for name in record.files.keys() & {"report.html", build.FINDINGS}:
-        text = _LINK.sub(link, store.blob(record.files[name]).read().decode())
+        text = _LINK.sub(update_experiment, store.blob(record.files[name]).read().decode())
         blob = Blob.of_bytes(_RUN.sub(lambda run: moved.get(run[0], run[0]), text).encode())
         store.put_blobs([blob])
         record.files[name] = blob.name
@@ -62,4 +70,5 @@ def relink(sweep: StoredSweep, run_ids: Mapping[str, str | None], place: dict[st
 
 
 def pictures_of(blocks: Iterable[Block]) -> dict[str, bytes]:
+    """Return the image data of each picture among the blocks, by file name."""
     return {block.file: block.data for block in blocks if isinstance(block, Picture)}

@@ -1,4 +1,4 @@
-"""Puts a sweep's report together, from the store alone."""
+"""Assembles a sweep's report, using only what is in the store."""
 
 import json
 import math
@@ -24,7 +24,7 @@ from trialtree.report.trial_notes import trial_notes
 from trialtree.store.sweep_reader import StoredSweep
 
 FINDINGS = "findings.json"
-"""Among a search's files: its blocks, and the id of the sweep that confirmed its winner."""
+"""The file that holds a search's report blocks and the id of its confirmation sweep."""
 
 
 def report(
@@ -35,38 +35,50 @@ def report(
     only: Sequence[str] = (),
     pictures: str | None = None,
 ) -> Report:
-    """`pictures` is the file type of the figures. Without one, none is drawn."""
+    """Build the full report of a stored sweep or search.
+
+    `command` holds the arguments of `trialtree report` that reproduce it, and `only` holds the
+    `--only` filters. `pictures` is the file type of the figures; if it is None, none are drawn.
+    """
     blocks: list[Block] = []
     if spec.search:
-        blocks += filter(None, [spec.description])
-        blocks += _search(sweep, spec, only, pictures)
+        if spec.description:
+            blocks.append(spec.description)
+        blocks += _search_blocks(sweep, spec, only, pictures)
     else:
         blocks += _body(Results(sweep, spec, only), pictures)
-    if saved := sharing_tree.saving(sweep):
-        blocks.append(saved)
+    if saving := sharing_tree.saving(sweep):
+        blocks.append(saving)
         if pictures:
-            about = (
-                "Shared stages. A block that spans several trials ran once for all of them, and "
-                "a pale one was taken from another branch."
+            caption = (
+                "Stages shared between trials. A block that spans several trials was computed "
+                "once for all of them. A pale block was reused from another branch."
             )
-            blocks.append(
-                Picture(f"figures/stages.{pictures}", about, sharing_tree.draw(sweep, pictures))
-            )
+            image = sharing_tree.draw(sweep, pictures)
+            blocks.append(Picture(f"figures/stages.{pictures}", caption, image))
     blocks.append(provenance(sweep, command))
-    return Report(title_of(sweep), _linked(blocks, sweep.record.mlflow.get("experiment", "")))
+    experiment = sweep.record.mlflow.get("experiment", "")
+    return Report(title_of(sweep), _with_experiment(blocks, experiment))
 
 
 def summary(sweep: StoredSweep, spec: SweepFile) -> list[Block]:
-    """What a sweep prints at its end: its tables, the first metric's differences, the claims."""
+    """Return the short report that a sweep prints when it ends.
+
+    It has the results tables, the differences in the first metric, and the claims.
+    """
     return list(_tables(Results(sweep, spec), brief=True))
 
 
 def title_of(sweep: StoredSweep) -> str:
+    """Return the report's title: the sweep's name and profile."""
     return f"{sweep.record.name} ({sweep.record.profile})"
 
 
 def findings_file(blocks: Sequence[Block], confirmation: str | None) -> bytes:
-    """Pictures are kept by their file names."""
+    """Serialise a search's blocks and the id of its confirmation sweep as JSON.
+
+    The image data of pictures is left out, because it is stored under their file names.
+    """
     kept = [
         block
         if isinstance(block, str)
@@ -77,23 +89,25 @@ def findings_file(blocks: Sequence[Block], confirmation: str | None) -> bytes:
 
 
 def confirmation_of(sweep: StoredSweep) -> StoredSweep | None:
+    """Return the sweep that confirmed a search's winner, or None if the store has none."""
     if blob := sweep.record.files.get(FINDINGS):
-        its_id = json.loads(sweep.store.blob(blob).read())["confirmation"]
-        if record := its_id and sweep.store.sweep(its_id):
+        sweep_id = json.loads(sweep.store.blob(blob).read())["confirmation"]
+        if sweep_id and (record := sweep.store.sweep(sweep_id)):
             return StoredSweep(sweep.store, record)
     return None
 
 
-def _search(
+def _search_blocks(
     sweep: StoredSweep, spec: SweepFile, only: Sequence[str], pictures: str | None
 ) -> Iterator[Block]:
-    """Its findings as they were stored, then the confirmation as a sweep of its own."""
+    """Yield a search's stored findings, followed by the report of its confirmation sweep."""
     files, store = sweep.record.files, sweep.store
     if FINDINGS not in files:
         ended = sum(record.status != "stopped" for record in sweep.records.values())
         raise InputError(
             f"the search {sweep.record.name} has no findings yet: {ended} of its "
-            f"{sweep.record.total} trials have ended. Let it end, or run it again to go on."
+            f"{sweep.record.total} trials have ended. Wait for it to finish, or run it again to "
+            "resume it."
         )
     stored = json.loads(store.blob(files[FINDINGS]).read())
     for block in codec.validate(stored["blocks"], list[Block]):
@@ -102,11 +116,11 @@ def _search(
         elif pictures:
             yield replace(block, data=store.blob(files[block.file]).read())
     if confirmed := confirmation_of(sweep):
-        own = sweep_file.stored(confirmed.record)
-        table = spec.table.model_copy(update={"best": spec.table.best | own.table.best})
-        shown = {"table": table, "claims": spec.claims, "figures": spec.figures}
-        body = _body(Results(confirmed, own.model_copy(update=shown), only), pictures)
-        yield from _linked(list(body), confirmed.record.mlflow.get("experiment", ""))
+        stored_spec = sweep_file.stored(confirmed.record)
+        table = spec.table.model_copy(update={"best": spec.table.best | stored_spec.table.best})
+        overrides = {"table": table, "claims": spec.claims, "figures": spec.figures}
+        body = _body(Results(confirmed, stored_spec.model_copy(update=overrides), only), pictures)
+        yield from _with_experiment(list(body), confirmed.record.mlflow.get("experiment", ""))
 
 
 def _body(results: Results, pictures: str | None) -> Iterator[Block]:
@@ -119,47 +133,60 @@ def _body(results: Results, pictures: str | None) -> Iterator[Block]:
 
 
 def _tables(results: Results, *, brief: bool) -> Iterator[Block]:
-    """In brief, the caveats stand once, and not under every table."""
+    """Yield the results, differences, claims and detail tables.
+
+    If `brief` is true, the differences cover only the first metric, and the caveats appear only
+    under the main table.
+    """
     caveats = _caveats(results)
     main = Pivot(results, results.table, main=True)
     title = title_of(results.sweep) if brief else results.spec.description or "Results"
-    yield from _results(main, title, caveats)
+    yield from _results_tables(main, title, caveats)
     caveats = [] if brief else caveats
     first = main.metrics[0].place["metric"]
     metrics = [m for m in main.metrics if not brief or m.place["metric"] == first]
     for table in filter(None, [differences(results, metrics), verdicts(results)]):
         yield replace(table, notes=table.notes + caveats)
     for title, layout in results.table.layouts.items():
-        yield from _detail(results, title, layout, caveats)
+        yield from _detail_tables(results, title, layout, caveats)
 
 
-def _detail(results: Results, title: str, layout: Layout, caveats: list[str]) -> Iterator[Block]:
+def _detail_tables(
+    results: Results, title: str, layout: Layout, caveats: list[str]
+) -> Iterator[Block]:
     if any(metric.key in results.returned for metric in results.metrics(layout)):
-        yield from _results(Pivot(results, layout, main=False), title, caveats)
+        yield from _results_tables(Pivot(results, layout, main=False), title, caveats)
     else:
         yield f"{title}: no trial has {', '.join(layout.metrics) or 'a metric'}."
 
 
-def _results(pivot: Pivot, title: str, caveats: list[str]) -> Iterator[Table]:
-    table, theirs = pivot.table(title), pivot.layout.published
-    apart = theirs and published.add(theirs, pivot, table)
+def _results_tables(pivot: Pivot, title: str, caveats: list[str]) -> Iterator[Table]:
+    """Yield a results table, and a second table of any published values that don't fit it."""
+    table, values = pivot.table(title), pivot.layout.published
+    separate = published.add(values, pivot, table) if values else None
     table.notes += caveats
-    yield from filter(None, [table, apart])
+    yield table
+    if separate:
+        yield separate
 
 
 def _caveats(results: Results) -> list[str]:
+    """Return the notes that apply to all of a report's tables."""
     notes, declared = [], math.prod(map(len, results.declared.values()))
     if len(results.runs) < declared:
-        notes.append(f"This shows {len(results.runs)} of the sweep's {count(declared, 'trial')}.")
+        notes.append(
+            f"This report covers {len(results.runs)} of the sweep's {count(declared, 'trial')}."
+        )
     wanted = results.table.reference
     if wanted and results.find(wanted) != (results.compared, results.reference):
         used = results.heading({results.compared: results.reference})
-        notes.append(f"The reference is {used}, as {results.unknown(wanted)}")
+        notes.append(f"The reference is {used}, because {results.unknown(wanted)}")
     notes += trial_notes(results.sweep.store, (run.record for run in results.runs))
     return notes + results.sweep.record.notes
 
 
-def _linked(blocks: list[Block], experiment: str) -> list[Block]:
+def _with_experiment(blocks: list[Block], experiment: str) -> list[Block]:
+    """Set the MLflow experiment of each table that has none, and return the blocks."""
     for block in blocks:
         if isinstance(block, Table):
             block.experiment = block.experiment or experiment

@@ -1,4 +1,4 @@
-"""A report before it has a format. All its text is plain: each format escapes it."""
+"""A report's contents, independent of format. All text is plain, and each format escapes it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,42 +10,54 @@ Kind = Literal["results", "published", "differences", "claims", "search", "sampl
 
 @dataclass
 class Cell:
+    """One cell of a table."""
+
     text: str
     aside: str = ""
-    """In smaller type."""
+    """A remark that follows the text in smaller type, such as `n=3`."""
     bold: bool = False
     runs: list[str] = field(default_factory=list)
-    """The ids of the MLflow runs behind it."""
+    """The ids of the MLflow runs that the cell is computed from."""
     values: dict[str, Value] = field(default_factory=dict)
-    """What CSV and JSON hold in place of the text, by the suffix of the column's heading."""
+    """The values that replace the text in CSV and JSON, by the suffix of their column header."""
 
     @property
     def data(self) -> dict[str, Value]:
+        """The values to export: `values` if there are any, otherwise the text and the aside."""
+        if self.values:
+            return self.values
         plain: dict[str, Value] = {"": self.text or None}
-        return self.values or (plain | {"note": self.aside} if self.aside else plain)
+        if self.aside:
+            plain["note"] = self.aside
+        return plain
 
 
 @dataclass
 class Table:
+    """A table with its title and the notes that are printed below it."""
+
     kind: Kind
     title: str
     header: list[str]
     rows: list[list[Cell]]
     labels: int
-    """How many columns at the left name a row."""
+    """The number of leading columns that hold row labels."""
     notes: list[str] = field(default_factory=list)
     sections: dict[int, str] = field(default_factory=dict)
-    """Headings within the table, by the row that they precede."""
+    """Headings within the table, by the index of the row that they precede."""
     experiment: str = ""
     """The MLflow experiment of the cells' runs."""
 
     @property
     def prose(self) -> bool:
-        """Whether the cells hold text, which wraps, and not numbers."""
+        """Whether the cells hold text that can wrap, rather than numbers."""
         return self.kind in ("claims", "samples", "provenance")
 
     def flat(self) -> tuple[list[str], list[list[Value]]]:
-        """The headings and rows, with a column for each of a cell's values."""
+        """Return the header and rows for CSV and JSON, with a column for each value of a cell.
+
+        A table with sections gets an extra `source` column that names each row's section.
+        """
         rows = [[cell.data for cell in row] for row in self.rows]
         columns = [
             (index, suffix)
@@ -58,25 +70,32 @@ class Table:
             header.append("source")
             section = "measured"
             for number, row in enumerate(flat):
-                row.append(section := self.sections.get(number, section))
+                section = self.sections.get(number, section)
+                row.append(section)
         return header, flat
 
     def outline(self) -> list[tuple[bool, list[Cell]]]:
-        """The rows as print sets them: an outer label stands once, and a rule starts its block."""
+        """Return the rows for printing, each with whether a horizontal rule precedes it.
+
+        Outer labels that repeat those of the previous row are left blank, and a rule marks each
+        change of the outermost label.
+        """
         outlined: list[tuple[bool, list[Cell]]] = []
         for number, row in enumerate(self.rows):
-            same, first = 0, number == 0 or number in self.sections
-            while not first and same < self.labels - 1:
-                if row[same].text != self.rows[number - 1][same].text:
+            repeated, first = 0, number == 0 or number in self.sections
+            while not first and repeated < self.labels - 1:
+                if row[repeated].text != self.rows[number - 1][repeated].text:
                     break
-                same += 1
-            rule = not first and self.labels > 1 and not same
-            outlined.append((rule, [Cell("")] * same + row[same:]))
+                repeated += 1
+            rule = not first and self.labels > 1 and not repeated
+            outlined.append((rule, [Cell("")] * repeated + row[repeated:]))
         return outlined
 
 
 @dataclass
 class Picture:
+    """A figure: its relative file name, its caption and its image data."""
+
     file: str
     title: str
     data: bytes = b""
@@ -87,9 +106,12 @@ Block = str | Table | Picture
 
 @dataclass
 class Report:
+    """A title and a sequence of paragraphs, tables and pictures."""
+
     title: str
     blocks: list[Block]
 
 
 def cells(texts: Iterable[str]) -> list[Cell]:
+    """Return a plain cell for each text."""
     return [Cell(text) for text in texts]

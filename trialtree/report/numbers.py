@@ -1,21 +1,25 @@
-"""Numbers as a table prints them."""
+"""Formats numbers for tables."""
 
 import math
 from collections.abc import Iterable
 
-MOST_DECIMALS = 6
+MAX_DECIMALS = 6
 
 
 def decimals(values: Iterable[float]) -> int:
-    """One precision for values that stand together."""
+    """Return the number of decimal places for values that are printed together."""
     largest = max(map(abs, values), default=0)
     if largest >= 1 or not largest:
         return 0 if largest >= 1000 else 2
-    return min(2 - math.floor(math.log10(largest)), MOST_DECIMALS)
+    return min(2 - math.floor(math.log10(largest)), MAX_DECIMALS)
 
 
 def number(value: float, places: int | None = None, sign: str = "") -> str:
-    """A value that isn't 0 is never printed as 0."""
+    """Format a value with `places` decimals. Pass `sign="+"` to always print its sign.
+
+    A very large value, or a non-zero value that would round to 0, gets two significant digits
+    instead.
+    """
     places = decimals([value]) if places is None else places
     if abs(value) >= 1e12 or (value and not round(value, places)):
         return f"{value:{sign}.2g}"
@@ -23,4 +27,5 @@ def number(value: float, places: int | None = None, sign: str = "") -> str:
 
 
 def count(amount: int, noun: str) -> str:
-    return f"{amount} {noun}{'s' * (amount != 1)}"
+    """Return the amount followed by the noun in singular or plural, such as `3 seeds`."""
+    return f"{amount} {noun}" if amount == 1 else f"{amount} {noun}s"

@@ -1,4 +1,4 @@
-"""How the user wants a stored sweep shown: by its file as it is now, by `--set`, and by flags."""
+"""Applies the user's report options to a stored sweep: an edited file, `--set` and flags."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,24 +13,30 @@ from trialtree.report import build
 from trialtree.report.results import Results
 from trialtree.store.sweep_reader import StoredSweep
 
-SHOWING = ("description", "table", "claims", "figures")
+REPORT_KEYS = ("description", "table", "claims", "figures")
+"""The keys of a sweep file that affect only the report."""
 
 
 def chosen(
     sweep: StoredSweep, name: str, settings: Sequence[str], flags: Mapping[str, str | None]
 ) -> SweepFile:
-    """The stored sweep file, with only the keys changed that say how to show it."""
-    sweep_file.stored(sweep.record)  # A key of a newer version is not the user's mistake.
+    """Return the stored sweep file with the user's report options applied.
+
+    If `name` is a file, its current report keys replace the stored ones. The `--set` `settings`
+    are applied next, and then the `flags` for metrics, rows and columns.
+    """
+    # Validate the stored file first, so that a key from a newer release isn't blamed on the user.
+    sweep_file.stored(sweep.record)
     data = sweep_file.merge(sweep.record.spec, {})
     if Path(name).is_file():
-        now = sweep_file.read(Path(name), sweep.record.profile)
-        data = {key: value for key, value in data.items() if key not in SHOWING}
-        data |= {key: now[key] for key in SHOWING if key in now}
+        current = sweep_file.read(Path(name), sweep.record.profile)
+        data = {key: value for key, value in data.items() if key not in REPORT_KEYS}
+        data |= {key: current[key] for key in REPORT_KEYS if key in current}
     for setting in settings:
-        if sweep_file.apply(data, setting).partition(".")[0] not in SHOWING:
+        if sweep_file.apply(data, setting).partition(".")[0] not in REPORT_KEYS:
             raise InputError(
-                f"--set {setting}: a report can change only {', '.join(SHOWING)}. Choose among "
-                "the trials with --only."
+                f"--set {setting}: a report can change only {', '.join(REPORT_KEYS)}. To select "
+                "trials, use --only."
             )
     lists = {
         key: [part.strip() for part in value.split(",") if part.strip()]
@@ -38,24 +44,32 @@ def chosen(
         if value is not None
     }
     if lists:
-        data["table"] = _changed(
+        data["table"] = _apply_flags(
             checked(SweepFile, data, name).table, data.get("table", {}), lists
         )
     spec = checked(SweepFile, data, name)
-    if "metrics" in lists and (shown := build.confirmation_of(sweep) if spec.search else sweep):
-        results = Results(shown, sweep_file.stored(shown.record))
-        for metric in lists["metrics"]:
-            if not any(
-                m.key in results.returned for m in results.metrics(Layout(metrics=(metric,)))
-            ):
-                raise InputError(
-                    f"--metrics: no trial has '{metric}'. {suggest(metric, results.returned)}"
-                )
+    if "metrics" in lists:
+        reported = build.confirmation_of(sweep) if spec.search else sweep
+        if reported:
+            _check_metrics(reported, lists["metrics"])
     return spec
 
 
-def _changed(old: Layout, table: dict[str, Any], lists: dict[str, list[str]]) -> dict[str, Any]:
-    """The file's layout gives way wherever the flags contradict it."""
+def _check_metrics(sweep: StoredSweep, metrics: Sequence[str]) -> None:
+    """Raise `InputError` if a name or pattern matches no metric that a trial returned."""
+    results = Results(sweep, sweep_file.stored(sweep.record))
+    for metric in metrics:
+        matches = results.metrics(Layout(metrics=(metric,)))
+        if not any(match.key in results.returned for match in matches):
+            raise InputError(
+                f"--metrics: no trial has '{metric}'. {suggest(metric, results.returned)}"
+            )
+
+
+def _apply_flags(
+    old: Layout, table: dict[str, Any], lists: dict[str, list[str]]
+) -> dict[str, Any]:
+    """Return the `table` section with the flags applied, dropping what conflicts with them."""
     table, taken = dict(table), {*lists.get("rows", ()), *lists.get("columns", ())}
     if "metrics" in lists:
         taken |= set(old.parts) - set(Layout(metrics=tuple(lists["metrics"])).parts)

@@ -1,77 +1,87 @@
-"""Published figures, set below ours in the same columns."""
+"""Adds published values below the measured ones, in the same columns."""
 
 from trialtree.planning.report_spec import Published
 from trialtree.report.document import Cell, Table, cells
 from trialtree.report.tables import Key, Pivot, key_of
 
 Figure = float | tuple[float, float]
+"""A published value, or a pair of values of which the second is printed in brackets."""
 
 
 def add(published: Published, pivot: Pivot, table: Table) -> Table | None:
-    """Extend `table`. Figures that fit none of its columns come back as a table of their own."""
+    """Append the published values to `table`.
+
+    Return a separate table of the values that fit none of its columns, or None if all fit.
+    """
     profile = pivot.results.sweep.record.profile
-    heading = "Published" + f", not comparable with this {profile} run" * (profile != "paper")
+    heading = "Published"
+    if profile != "paper":
+        heading += f", not comparable with this {profile} run"
     figures = [
         (row, column, figure, _place(pivot, f"{row},{column}", published.metric))
         for row, columns in published.rows.items()
         for column, figure in columns.items()
         if figure is not None
     ]
-    places: dict[str, int] = {}
+    precision: dict[str, int] = {}
     for *_, figure, place in figures:
         metric = (place or {}).get("metric", "")
-        places[metric] = max(places.get(metric, 0), _decimals(figure))
+        precision[metric] = max(precision.get(metric, 0), _decimals(figure))
     placed: dict[Key, dict[Key, Cell]] = {}
-    apart: dict[str, dict[str, Cell]] = {}
+    unplaced: dict[str, dict[str, Cell]] = {}
     for row, column, figure, place in figures:
-        cell = _cell(figure, places[(place or {}).get("metric", "")])
+        cell = _cell(figure, precision[(place or {}).get("metric", "")])
         if place is not None and _left_out(pivot, place):
             continue
         if place is not None and (key := key_of(pivot.columns, place)) in pivot.column_keys:
             placed.setdefault(key_of(pivot.rows, place), {})[key] = cell
         else:
-            apart.setdefault(row, {})[column] = cell
+            unplaced.setdefault(row, {})[column] = cell
     if placed:
         table.sections[len(table.rows)] = heading
         table.rows += [
             cells(pivot.labels(pivot.rows, key)) + [row.get(c, _cell()) for c in pivot.column_keys]
             for key, row in placed.items()
         ]
-        table.notes.append(f"Published: {published.source}.")
-    if not apart:
+        table.notes.append(f"Source of the published values: {published.source}.")
+    if not unplaced:
         return None
-    header = list(dict.fromkeys(column for row in apart.values() for column in row))
-    rows = [[Cell(name), *(row.get(c, _cell()) for c in header)] for name, row in apart.items()]
+    header = list(dict.fromkeys(column for row in unplaced.values() for column in row))
+    rows = [[Cell(name), *(row.get(c, _cell()) for c in header)] for name, row in unplaced.items()]
     return Table("published", f"{heading}: {published.source}", ["published", *header], rows, 1)
 
 
 def _place(pivot: Pivot, names: str, metric: str | None) -> dict[str, str] | None:
-    """One name may be new to the sweep, as another system's is. It takes the axis that is left."""
-    results, strange = pivot.results, []
+    """Return the axis values that comma-separated names refer to, or None if that is ambiguous.
+
+    One name may be unknown to the sweep, such as the name of another system. It is assigned to the
+    only axis that the other names leave free.
+    """
+    results, unknown = pivot.results, []
     place = {"metric": metric} if metric else {}
     for name in map(str.strip, names.split(",")):
         axis, equals, value = (part.strip() for part in name.partition("="))
-        having = [axis for axis, values in pivot.values.items() if name in values]
+        matching = [axis for axis, values in pivot.values.items() if name in values]
         if equals and axis in pivot.values:
             place[axis] = value
-        elif having:
-            place[having[0]] = name
+        elif matching:
+            place[matching[0]] = name
         elif found := results.find(name):
             place[found[0]] = found[1]
         elif name in results.returned:
             place["metric"] = name
         else:
-            strange.append(name)
+            unknown.append(name)
     if len(pivot.values["metric"]) == 1:
         place.setdefault("metric", pivot.values["metric"][0])
     free = [axis for axis in (*pivot.rows, *pivot.columns) if axis not in place]
-    if strange and (len(strange) > 1 or len(free) != 1 or "metric" not in place):
+    if unknown and (len(unknown) > 1 or len(free) != 1 or "metric" not in place):
         return None
-    return place | dict(zip(free, strange, strict=False))
+    return place | dict(zip(free, unknown, strict=False))
 
 
 def _left_out(pivot: Pivot, place: dict[str, str]) -> bool:
-    """Whether it is of a metric or a value that the sweep has, but this table doesn't show."""
+    """Return whether the table omits this metric, or omits a value or group that the sweep has."""
     grouped = [point for points in pivot.results.table.groups.values() for point in points]
     grouped += pivot.results.table.groups
     return any(
@@ -86,9 +96,9 @@ def _decimals(figure: Figure) -> int:
     return len(f"{value:.10f}".rstrip("0").partition(".")[2])
 
 
-def _cell(figure: Figure | None = None, places: int = 0) -> Cell:
+def _cell(figure: Figure | None = None, precision: int = 0) -> Cell:
     if isinstance(figure, tuple):
         first, second = figure
-        text = f"{first:.{places}f} ({second:+.{places}f})"
+        text = f"{first:.{precision}f} ({second:+.{precision}f})"
         return Cell(text, values={"": first, "brackets": second})
-    return Cell("-" if figure is None else f"{figure:.{places}f}", values={"": figure})
+    return Cell("-" if figure is None else f"{figure:.{precision}f}", values={"": figure})

@@ -1,4 +1,4 @@
-"""A sweep's trials by their axes, and the names by which a sweep file points at them."""
+"""A sweep's trials indexed by their axes, and look-up by the names used in a sweep file."""
 
 import itertools
 import re
@@ -19,42 +19,55 @@ LOWEST_IS_BEST = re.compile(
     r"(?<![a-z])(loss|errors?|forgetting|perplexity|ppl|nll|r?mse|mae|[wc]er|seconds|time|latency)"
     r"(?![a-z])"
 )
+"""The words that mark a metric as better when lower, unless `table.best` says otherwise."""
 PREDICTIONS = "predictions/"
 ABSENT = TrialRecord({}, {}, {}, "stopped")
+"""The placeholder record for a combination of axis values that has no trial."""
 
 
 @dataclass(frozen=True)
 class Run:
+    """One trial as the report sees it: its axis values, its record and its MLflow run id."""
+
     place: dict[str, str]
-    """The label of each axis."""
+    """The label of the trial's value on each axis."""
     record: TrialRecord
     run_id: str | None
 
     def value(self, metric: str) -> float | None:
+        """Return the trial's value of a metric, or None if it has none."""
         return self.record.metrics.get(metric)
 
     @property
-    def fault(self) -> str:
-        """Why it would lack a value."""
+    def missing_reason(self) -> str:
+        """The text to print if the trial lacks a value, such as `failed` or `not run`."""
         status = self.record.status
         return {"finished": "missing", "stopped": "not run"}.get(status, status)
 
 
 class Metric(NamedTuple):
+    """A metric that the trials return, and its position in a table."""
+
     key: str
-    """As the trials return it."""
+    """The metric's name as the trials return it."""
     place: dict[str, str]
-    """Its `metric`, which is the key without placeholders, and the value of each of those."""
+    """The value of each placeholder and, under `metric`, the key without its placeholders."""
 
 
 class Summary(NamedTuple):
+    """The mean and sample standard deviation over `n` seeds. With one seed, `sd` is None."""
+
     mean: float
     sd: float | None
     n: int
 
 
 def summarise(runs: Iterable[Run], metric: str) -> Summary | None:
-    """Over the seeds that have every one of their trials, each seed being their mean."""
+    """Return a metric's mean and standard deviation over seeds, or None if no seed is complete.
+
+    The trials of each seed are averaged first. A seed is left out if any of its trials lacks the
+    metric.
+    """
     by_seed: dict[str, list[float | None]] = {}
     for run in runs:
         by_seed.setdefault(run.place["seed"], []).append(run.value(metric))
@@ -65,7 +78,11 @@ def summarise(runs: Iterable[Run], metric: str) -> Summary | None:
 
 
 class Results:
-    """Every combination of the values that ran has a `Run`, so that a gap shows as one."""
+    """The trials of a stored sweep, arranged by axis.
+
+    There is a `Run` for every combination of the axis values that ran, even if that trial did not
+    run, so that missing trials show as gaps.
+    """
 
     def __init__(self, sweep: StoredSweep, spec: SweepFile, only: Sequence[str] = ()) -> None:
         self.sweep, self.spec, self.table = sweep, spec, spec.table
@@ -75,25 +92,22 @@ class Results:
             axis_name(key): {label(v): v for v in values} for key, values in declared.items()
         }
         kept = restrict([trial.axes for trial in sweep.record.trials], only)
-        self.axes = {
-            axis: [value for value in values if value in used]
-            for key, (axis, values) in zip(declared, self.declared.items(), strict=True)
-            for used in [{label(axes[key]) for axes in kept}]
-        }
+        self.axes: dict[str, list[str]] = {}
+        for name, (axis, labels) in zip(declared, self.declared.items(), strict=True):
+            used = {label(axes[name]) for axes in kept}
+            self.axes[axis] = [value for value in labels if value in used]
         listed = {tuple(label(t.axes[a]) for a in declared): t for t in sweep.record.trials}
-        self._runs = {
-            key: Run(
-                dict(zip(self.axes, key, strict=True)),
-                sweep.records[trial.id] if trial else ABSENT,
-                trial.run_id if trial else None,
-            )
-            for key in itertools.product(*self.axes.values())
-            for trial in [listed.get(key)]
-        }
+        self._runs: dict[tuple[str, ...], Run] = {}
+        for key in itertools.product(*self.axes.values()):
+            place = dict(zip(self.axes, key, strict=True))
+            if trial := listed.get(key):
+                self._runs[key] = Run(place, sweep.records[trial.id], trial.run_id)
+            else:
+                self._runs[key] = Run(place, ABSENT, None)
         self.runs = list(self._runs.values())
         self.returned = list(dict.fromkeys(m for run in self.runs for m in run.record.metrics))
         self.compared, self.reference = self._reference()
-        """The axis along which cells compete, and the value that the others are compared with."""
+        """The axis whose values are compared, and the value that serves as the baseline."""
 
     def _reference(self) -> tuple[str, str]:
         named = self.find(self.table.reference or "")
@@ -104,7 +118,7 @@ class Results:
         return axis, self.axes[axis][0]
 
     def find(self, name: str) -> tuple[str, str] | None:
-        """The axis and label that `dmea`, `similar-1` or `n=16` stands for."""
+        """Return the axis and label that a name such as `dmea` or `n=16` refers to, or None."""
         axis, _, value = (part.strip() for part in name.partition("="))
         if value in self.declared.get(axis, ()):
             return axis, value
@@ -112,6 +126,7 @@ class Results:
         return next(((axis, name) for axis in axes), None)
 
     def unknown(self, name: str) -> str:
+        """Return a sentence saying that `name` has not run, with a suggestion if it is unknown."""
         names = [
             labelled(axis, self.declared[axis][value])
             for axis in ("variant", *self.grid)
@@ -120,7 +135,7 @@ class Results:
         return f"{name} has not run." + ("" if self.find(name) else f" {suggest(name, names)}")
 
     def at(self, name: str) -> list[Run]:
-        """Of a group, or of a point such as `similar-1, n=16`."""
+        """Return the runs of a group, or of a point of the grid such as `similar-1, n=16`."""
         places = []
         for point in self.table.groups.get(name, [name]):
             parts = [point] if self.find(point) else point.split(",")
@@ -132,11 +147,15 @@ class Results:
         ]
 
     def partner(self, run: Run, axis: str, value: str) -> Run:
-        """The trial that differs from `run` in this alone."""
+        """Return the run that has `value` on `axis` and matches `run` on every other axis."""
         return self._runs[tuple((run.place | {axis: value}).values())]
 
     def artifact(self, run: Run, name: str) -> Any:
-        """Of a finished trial. None if it has no such file, or the store has lost it."""
+        """Load an artifact of a finished trial.
+
+        Return None if the trial did not finish, or if the file is absent, damaged or holds
+        weights.
+        """
         blob = run.record.artifacts.get(name) if run.record.status == "finished" else None
         if blob is None or blob.endswith(".safetensors"):
             return None
@@ -146,7 +165,11 @@ class Results:
             return None
 
     def metrics(self, layout: Layout) -> list[Metric]:
-        """Patterns give what the trials returned. A plain name is kept even if none has it."""
+        """Return the metrics that a layout names, or all returned metrics if it names none.
+
+        A pattern expands to the returned metrics that match it. A plain name is kept even if no
+        trial has it.
+        """
         found: dict[str, Metric] = {}
         for name in layout.metrics or self.returned:
             if not layout.metrics or name in self.returned or not re.search(r"[*{]", name):
@@ -163,17 +186,21 @@ class Results:
         return list(found.values())
 
     def sign(self, metric: str) -> int:
-        """1 where the highest value is best, -1 where the lowest is, and 0 where neither."""
+        """Return 1 if higher values of the metric are better, -1 if lower, and 0 if neither."""
         for pattern, best in self.table.best.items():
             if fnmatchcase(metric, pattern) or metric == pattern:
                 return {"highest": 1, "lowest": -1, "none": 0}[best]
         return -1 if LOWEST_IS_BEST.search(metric.lower()) else 1
 
     def shown(self, name: str) -> str:
+        """Return the label that `table.labels` gives a name, or the name itself."""
         return self.table.labels.get(name, name)
 
     def heading(self, place: Mapping[str, str]) -> str:
-        """Values that stand without their axes' names: `similar-1, n=16`."""
+        """Return a heading for a set of axis values, such as `similar-1, n=16`.
+
+        An axis is named only where its value would be unclear alone, as a number would be.
+        """
         parts = []
         for axis, value in place.items():
             bare = isinstance(self.declared.get(axis, {}).get(value, ""), str | list)
@@ -183,7 +210,7 @@ class Results:
 
 
 def grouped(runs: Iterable[Run], axes: Sequence[str]) -> list[tuple[dict[str, str], list[Run]]]:
-    """The runs that agree in these axes, each with that place."""
+    """Group runs by their values on `axes`, and return each set of values with its runs."""
     groups: dict[tuple[str, ...], list[Run]] = {}
     for run in runs:
         groups.setdefault(tuple(run.place[axis] for axis in axes), []).append(run)
@@ -191,4 +218,5 @@ def grouped(runs: Iterable[Run], axes: Sequence[str]) -> list[tuple[dict[str, st
 
 
 def run_ids(runs: Iterable[Run]) -> list[str]:
+    """Return the distinct MLflow run ids of the runs, in order."""
     return list(dict.fromkeys(run.run_id for run in runs if run.run_id))

@@ -1,4 +1,4 @@
-"""A table of results: the mean and spread over seeds, in the rows and columns asked for."""
+"""Builds a results table: the mean and standard deviation over seeds, in a chosen layout."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,23 +8,30 @@ from trialtree.planning.report_spec import PLACEHOLDER, Layout
 from trialtree.report.document import Cell, Table, cells
 from trialtree.report.numbers import decimals, number
 from trialtree.report.results import Metric, Results, Run, Summary, grouped, run_ids, summarise
-from trialtree.report.stats.comparison import NOTHING, faults, same_outputs
+from trialtree.report.stats.comparison import CHANGED_NOTHING, describe_missing, same_outputs
 
 Key = tuple[str, ...]
 MARK = "†"
+"""The mark on a cell whose outputs are identical to those of the reference."""
 
 
 @dataclass
 class _Entry:
+    """The data behind one cell."""
+
     place: dict[str, str]
     runs: list[Run]
     metric: str
     summary: Summary | None
-    lacking: str
+    missing: str
+    """A count of the trials that lack the metric, such as `1 failed`. It is empty if none do."""
 
 
 class Pivot:
-    """No axis is averaged over unless the layout says so, but for the seed."""
+    """A sweep's results arranged in the rows and columns of a layout.
+
+    Seeds are averaged by default. Any other axis is averaged only if the layout asks for it.
+    """
 
     def __init__(self, results: Results, layout: Layout, *, main: bool) -> None:
         self.results, self.layout, self.main = results, layout, main
@@ -35,17 +42,18 @@ class Pivot:
         self.grid = [axis for axis in results.grid if axis not in layout.average]
         named = (*layout.rows, *layout.columns)
         self.values = {axis: list(results.axes[axis]) for axis in (*self.grid, "variant")}
-        """Of each axis, in the table's order."""
+        """The values of each axis, in the table's order."""
         for part in (*layout.parts, "metric"):
             self.values[part] = list(dict.fromkeys(m.place.get(part, "") for m in self.metrics))
         if "seed" in named:
             self.values["seed"] = results.axes["seed"]
         self.remarks: list[str] = []
         self._entries = list(self._gather())
-        self.rows, self.columns = self._sides()
+        self.rows, self.columns = self._choose_axes()
         self.column_keys = self.ordered(self.columns, [e.place for e in self._entries])
 
     def table(self, title: str) -> Table:
+        """Build the table and its legend. Axes in neither rows nor columns extend the title."""
         results, found = self.results, dict(self._cells())
         rows = [
             cells(self.labels(self.rows, row))
@@ -57,19 +65,25 @@ class Pivot:
             place = dict(zip(self.columns, key, strict=True))
             header.append(results.heading(place) + self._arrow(place.get("metric")))
         hidden = [a for a in self.values if a not in (*self.rows, *self.columns)]
-        if about := results.heading({a: self.values[a][0] for a in hidden if a != "variant"}):
-            title += f": {about}" + self._arrow(self.values["metric"][0]) * ("metric" in hidden)
+        if subtitle := results.heading({a: self.values[a][0] for a in hidden if a != "variant"}):
+            title += f": {subtitle}"
+            if "metric" in hidden:
+                title += self._arrow(self.values["metric"][0])
         notes = [self._legend([cell for row in rows for cell in row]), *self.remarks]
         return Table("results", title, header, rows, len(self.rows), notes)
 
     def labels(self, axes: Sequence[str], key: Key) -> list[str]:
+        """Return the printed labels of the row or column that has `key` on these axes."""
         return [
             self.results.shown(value) + self._arrow(value if axis == "metric" else None)
             for axis, value in zip(axes, key, strict=True)
         ]
 
     def ordered(self, axes: Sequence[str], places: Sequence[Mapping[str, str]]) -> list[Key]:
-        """A group that has no value on an axis comes last."""
+        """Return the distinct keys of `places` on these axes, in the table's order.
+
+        A group that has no value on an axis comes last.
+        """
         ranks = [{value: rank for rank, value in enumerate(self.values[a])} for a in axes]
         return sorted(
             dict.fromkeys(key_of(axes, place) for place in places),
@@ -78,43 +92,47 @@ class Pivot:
 
     def _gather(self) -> Iterator[_Entry]:
         results = self.results
-        own = [axis for axis in ("variant", "seed") if axis in self.values]
-        scopes = grouped(results.runs, [*self.grid, *own])
-        for name in results.table.groups if self.main and self.grid else ():
-            scopes += [
-                (at | {self.grid[-1]: name}, runs) for at, runs in grouped(self._group(name), own)
-            ]
+        other_axes = [axis for axis in ("variant", "seed") if axis in self.values]
+        scopes = grouped(results.runs, [*self.grid, *other_axes])
+        if self.main and self.grid:
+            for name in results.table.groups:
+                for place, runs in grouped(self._add_group(name), other_axes):
+                    scopes.append((place | {self.grid[-1]: name}, runs))
         for place, runs in scopes:
             for metric in self.metrics:
-                summary, lacking = summarise(runs, metric.key), faults(runs, metric.key)
-                yield _Entry(place | metric.place, runs, metric.key, summary, lacking)
+                summary, missing = summarise(runs, metric.key), describe_missing(runs, metric.key)
+                yield _Entry(place | metric.place, runs, metric.key, summary, missing)
 
-    def _group(self, name: str) -> list[Run]:
-        """Its runs. With one axis in the grid, it stands after its last point."""
+    def _add_group(self, name: str) -> list[Run]:
+        """Add a group to the last grid axis, with a note that defines it, and return its runs.
+
+        If the grid has a single axis, the group follows its last point. Otherwise it comes last.
+        """
         results, values = self.results, self.values[self.grid[-1]]
         runs, declared = results.at(name), len(set(results.table.groups[name]))
         points = [results.heading(place) for place, _ in grouped(runs, results.grid)]
         if not runs:
             self.remarks.append(f"No point of the group {name} has run.")
             return []
-        share = f" ({len(points)} of its {declared} points)" * (len(points) < declared)
+        share = f" ({len(points)} of its {declared} points)" if len(points) < declared else ""
         self.remarks.append(f"{results.shown(name)} is the mean over {'; '.join(points)}{share}.")
         last = max(values.index(run.place[self.grid[-1]]) for run in runs)
         values.insert(last + 1 if len(self.grid) == 1 else len(values), name)
         return runs
 
-    def _sides(self) -> tuple[list[str], list[str]]:
+    def _choose_axes(self) -> tuple[list[str], list[str]]:
+        """Return the row axes and column axes, placing those that the layout doesn't name."""
         rows, columns = list(self.layout.rows), list(self.layout.columns)
         free = [axis for axis in self.values if axis not in (*rows, *columns)]
         if self.grid and len(self.results.declared["variant"]) == 1:
             free = [axis for axis in free if axis != "variant"]
-        lone = len(self.values["metric"]) == 1
-        rest = [axis for axis in free if not (lone and axis == "metric")]
+        single_metric = len(self.values["metric"]) == 1
+        rest = [axis for axis in free if not (single_metric and axis == "metric")]
         if rows and not columns:
             columns = rest
         elif columns:
             rows = rest + rows
-        elif lone and self.grid and "variant" in rest:
+        elif single_metric and self.grid and "variant" in rest:
             rows, columns = [a for a in rest if a not in self.grid], self.grid
         else:
             rows, columns = [axis for axis in rest if axis != "metric"], ["metric"]
@@ -123,45 +141,58 @@ class Pivot:
         return rows, columns
 
     def _cells(self) -> Iterator[tuple[tuple[Key, Key], Cell]]:
+        """Yield each cell with its row and column key. The best of the compared cells is bold."""
         rivals: dict[Key, list[float]] = {}
-        sizes: dict[str, list[float]] = {}
+        means: dict[str, list[float]] = {}
         others = [axis for axis in self.values if axis != self.results.compared]
         for entry in self._entries:
             if entry.summary:
-                sizes.setdefault(entry.place["metric"], []).append(entry.summary.mean)
+                means.setdefault(entry.place["metric"], []).append(entry.summary.mean)
             if self._competes(entry):
                 rivals.setdefault(key_of(others, entry.place), []).append(self._merit(entry))
         for entry in self._entries:
             merits = rivals.get(key_of(others, entry.place), [])
             best = self._competes(entry) and math.isclose(self._merit(entry), max(merits))
             best = best and not math.isclose(min(merits), max(merits))
-            cell = self._cell(entry, decimals(sizes.get(entry.place["metric"], ())), best)
+            cell = self._cell(entry, decimals(means.get(entry.place["metric"], ())), best)
             yield (key_of(self.rows, entry.place), key_of(self.columns, entry.place)), cell
 
     def _competes(self, entry: _Entry) -> bool:
-        own = entry.place.get(self.results.compared) in self.results.axes[self.results.compared]
-        return own and not entry.lacking
+        """Return whether an entry can be the best: it is not a group, and lacks no trial."""
+        axis = self.results.compared
+        return entry.place.get(axis) in self.results.axes[axis] and not entry.missing
 
     def _merit(self, entry: _Entry) -> float:
+        """Return the entry's mean, signed so that higher is better."""
         return self.results.sign(entry.metric) * (entry.summary.mean if entry.summary else 0.0)
 
     def _cell(self, entry: _Entry, places: int, best: bool) -> Cell:
         runs, summary = entry.runs, entry.summary
         if summary is None:
-            kinds = {run.fault for run in runs}
-            tried = any(entry.metric in run.record.metrics for run in runs)
-            if kinds == {"missing"} and not tried and not self.main:
+            reasons = {run.missing_reason for run in runs}
+            returned = any(entry.metric in run.record.metrics for run in runs)
+            if reasons == {"missing"} and not returned and not self.main:
                 return _blank()
-            whole = len(kinds) == 1 and all(run.value(entry.metric) is None for run in runs)
-            text = kinds.pop() if whole else entry.lacking
+            same_reason = len(reasons) == 1 and all(
+                run.value(entry.metric) is None for run in runs
+            )
+            text = reasons.pop() if same_reason else entry.missing
             return Cell(
                 text, runs=run_ids(runs), values={"": None, "sd": None, "n": 0, "note": text}
             )
-        idle = self._changed_nothing(runs)
+        unchanged = self._changed_nothing(runs)
         cell = Cell(number(summary.mean, places), bold=best, runs=run_ids(runs))
-        cell.text += "" if summary.sd is None else f" ± {number(summary.sd, places)}"
-        cell.aside = ", ".join(filter(None, [f"n={summary.n}", entry.lacking, MARK * idle]))
-        note = ", ".join(filter(None, ["best" * best, entry.lacking, NOTHING * idle]))
+        if summary.sd is not None:
+            cell.text += f" ± {number(summary.sd, places)}"
+        asides = [f"n={summary.n}"]
+        notes = ["best"] if best else []
+        if entry.missing:
+            asides.append(entry.missing)
+            notes.append(entry.missing)
+        if unchanged:
+            asides.append(MARK)
+            notes.append(CHANGED_NOTHING)
+        cell.aside, note = ", ".join(asides), ", ".join(notes)
         cell.values = {"": summary.mean, "sd": summary.sd, "n": summary.n, "note": note or None}
         if template := self.layout.brackets:
             key = PLACEHOLDER.sub(lambda match: entry.place.get(match[1], ""), template)
@@ -184,23 +215,29 @@ class Pivot:
 
     def _legend(self, all_cells: Sequence[Cell]) -> str:
         results = self.results
-        parts = ["Mean ± standard deviation over n seeds."]
+        parts = ["Values are the mean ± standard deviation over n seeds."]
         if len(results.axes["seed"]) == 1 or "seed" in self.values:
-            parts = ["One seed a cell, so there is no spread."]
+            parts = ["Each value comes from a single seed, so no standard deviation is given."]
         if self.layout.average:
-            parts.append(f"Each seed is its mean over {' and '.join(self.layout.average)}.")
+            averaged = " and ".join(self.layout.average)
+            parts.append(f"The results of each seed are first averaged over {averaged}.")
         if any(cell.bold for cell in all_cells):
-            lowest = ", which is the lowest where ↓" * any(map(self._arrow, self.values["metric"]))
-            parts.append(f"Bold: the best {results.shown(results.compared)}{lowest}.")
+            parts.append(f"Bold marks the best {results.shown(results.compared)}.")
+            if any(map(self._arrow, self.values["metric"])):
+                parts.append("Lower is better for metrics marked ↓.")
         if any("brackets" in cell.values for cell in all_cells):
-            parts.append(f"In brackets: {results.shown(self.layout.brackets or '')}.")
+            parts.append(f"Values in brackets are {results.shown(self.layout.brackets or '')}.")
         if any(cell.aside.endswith(MARK) for cell in all_cells):
             reference = results.heading({results.compared: results.reference})
-            parts.append(f"{MARK} {NOTHING.capitalize()}: the outputs equal those of {reference}.")
+            parts.append(
+                f"{MARK} {CHANGED_NOTHING.capitalize()}: the outputs are identical to those of "
+                f"{reference}."
+            )
         return " ".join(parts)
 
 
 def key_of(axes: Sequence[str], place: Mapping[str, str]) -> Key:
+    """Return the values of `place` on these axes, with an empty string for any that it lacks."""
     return tuple(place.get(axis, "") for axis in axes)
 
 

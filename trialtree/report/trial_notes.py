@@ -1,4 +1,4 @@
-"""The notes that trials leave for the reader, as the lines of their artifact `caveats.txt`."""
+"""Collects the notes that trials write for the reader, one per line of `caveats.txt`."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ MAX_NAMES = 3
 
 
 def trial_notes(store: Store, records: Iterable[TrialRecord]) -> list[str]:
-    """Return each distinct note once, after the names of the finished trials that left it."""
+    """Return each distinct note once, prefixed with the finished trials that wrote it."""
     trials: dict[str, list[str]] = defaultdict(list)
     for record in records:
         if record.status == "finished" and (blob := record.artifacts.get(ARTIFACT)):

@@ -1,4 +1,4 @@
-"""Figures of a metric: over its logged steps, and over an axis of the grid."""
+"""Plots a metric against its logged steps or against an axis of the grid."""
 
 import math
 from collections.abc import Sequence
@@ -13,26 +13,31 @@ from trialtree.core.errors import InputError, suggest
 from trialtree.planning import report_spec
 from trialtree.report.figures.style import colour
 from trialtree.report.results import Results, Run, grouped, summarise
-from trialtree.report.stats.comparison import faults
+from trialtree.report.stats.comparison import describe_missing
 
-PANELS_A_ROW, MOST_PANELS = 4, 16
+PANELS_PER_ROW, MAX_PANELS = 4, 16
 MARKERS = "osD^v<>PX*"
 SPREAD = "mean ± standard deviation over seeds"
 
 
 def curve(results: Results, declared: report_spec.Figure) -> tuple[Figure, str]:
-    """A line for each variant, and a panel for each point of the grid."""
+    """Plot a logged metric by step, and return the figure and a remark for its caption.
+
+    Each variant has a line, and each point of the grid has a panel.
+    """
     logged = dict.fromkeys(point.name for run in results.runs for point in run.record.points)
     if declared.of not in logged:
         raise InputError(f"no trial logged the curve {declared.of}.")
     others = [a for a in ("variant", *results.grid) if a != results.compared]
-    figure, panels, cut = _panels(results, others)
+    figure, panels, omitted = _panels(results, others)
     for axes, runs in panels:
-        for index, (place, own) in enumerate(grouped(runs, [results.compared])):
+        for index, (place, own_runs) in enumerate(grouped(runs, [results.compared])):
             by_step: dict[int, list[float]] = {}
-            for run in own:
+            for run in own_runs:
+                if run.record.status != "finished":
+                    continue
                 last = {p.step: p.value for p in run.record.points if p.name == declared.of}
-                for step, value in last.items() if run.record.status == "finished" else ():
+                for step, value in last.items():
                     by_step.setdefault(step, []).append(
                         value if math.isfinite(value) else math.nan
                     )
@@ -42,17 +47,19 @@ def curve(results: Results, declared: report_spec.Figure) -> tuple[Figure, str]:
             label = results.heading(place)
             axes.plot(steps, means, color=colour(index), marker=marker, ms=4, lw=1.3, label=label)
             spreads = [_spread(by_step[step]) for step in steps]
-            low, high = (
-                [m + side * s for m, s in zip(means, spreads, strict=True)] for side in (-1, 1)
-            )
+            low = [mean - sd for mean, sd in zip(means, spreads, strict=True)]
+            high = [mean + sd for mean, sd in zip(means, spreads, strict=True)]
             axes.fill_between(steps, low, high, color=colour(index), alpha=0.12, lw=0)
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
         axes.set_xlabel(declared.x or "step")
-    return _finished(results, figure, declared), SPREAD + cut + _left_out(results, None)
+    return _add_labels(results, figure, declared), SPREAD + omitted + _left_out(results, None)
 
 
 def sensitivity(results: Results, declared: report_spec.Figure) -> tuple[Figure, str]:
-    """Numbers are joined by lines. Other values, such as orders, get bars."""
+    """Plot a metric against a grid axis, and return the figure and a remark for its caption.
+
+    A numeric axis is drawn with lines. Any other axis, such as the task order, is drawn with bars.
+    """
     axis, metric = declared.x or "", declared.of
     if axis not in results.grid:
         raise InputError(f"the grid has no axis '{axis}'. {suggest(axis, results.grid)}")
@@ -62,31 +69,33 @@ def sensitivity(results: Results, declared: report_spec.Figure) -> tuple[Figure,
     values = [results.declared[axis][label] for label in labels]
     numeric = all(type(value) in (int, float) for value in values)
     places = dict(zip(labels, values if numeric else range(len(labels)), strict=True))
-    figure, panels, cut = _panels(results, [a for a in results.grid if a != axis])
+    figure, panels, omitted = _panels(results, [a for a in results.grid if a != axis])
     for axes, runs in panels:
-        for index, (place, own) in enumerate(grouped(runs, ["variant"])):
+        for index, (place, own_runs) in enumerate(grouped(runs, ["variant"])):
             found = sorted(
                 (places[at[axis]], summary.mean, summary.sd or 0.0)
-                for at, those in grouped(own, [axis])
-                if (summary := summarise(those, metric))
+                for at, members in grouped(own_runs, [axis])
+                if (summary := summarise(members, metric))
             )
             x, y, sd = ([point[i] for point in found] for i in range(3))
-            look: dict[str, Any] = {
+            options: dict[str, Any] = {
                 "color": colour(index),
                 "label": results.heading(place),
                 "capsize": 2,
             }
             if numeric:
-                axes.errorbar(x, y, sd, marker=MARKERS[index % len(MARKERS)], ms=4, **look)
+                axes.errorbar(x, y, sd, marker=MARKERS[index % len(MARKERS)], ms=4, **options)
             else:
                 width = 0.8 / len(variants)
-                axes.bar([v - 0.4 + (index + 0.5) * width for v in x], y, width, yerr=sd, **look)
+                axes.bar(
+                    [v - 0.4 + (index + 0.5) * width for v in x], y, width, yerr=sd, **options
+                )
         if numeric and min(values) > 0 and max(values) / min(values) >= 50:
             axes.set_xscale("log")
             axes.minorticks_off()
         axes.set_xticks(list(places.values()), [results.shown(label) for label in labels])
         axes.set_xlabel(results.shown(axis))
-    return _finished(results, figure, declared), SPREAD + cut + _left_out(results, metric)
+    return _add_labels(results, figure, declared), SPREAD + omitted + _left_out(results, metric)
 
 
 def _spread(values: Sequence[float]) -> float:
@@ -94,23 +103,29 @@ def _spread(values: Sequence[float]) -> float:
 
 
 def _panels(
-    results: Results, apart: Sequence[str]
+    results: Results, panel_axes: Sequence[str]
 ) -> tuple[Figure, list[tuple[Axes, list[Run]]], str]:
-    groups = grouped(results.runs, [axis for axis in apart if len(results.axes[axis]) > 1])
-    cut = f"; the first {MOST_PANELS} of {len(groups)} points" * (len(groups) > MOST_PANELS)
-    groups = groups[:MOST_PANELS]
-    columns, rows = min(len(groups), PANELS_A_ROW), math.ceil(len(groups) / PANELS_A_ROW)
+    """Create a figure with a panel for each combination of values on the `panel_axes`.
+
+    Return the figure, each panel with its runs, and a remark if panels had to be omitted.
+    """
+    groups = grouped(results.runs, [axis for axis in panel_axes if len(results.axes[axis]) > 1])
+    omitted = ""
+    if len(groups) > MAX_PANELS:
+        omitted = f"; only the first {MAX_PANELS} of {len(groups)} grid points are shown"
+    groups = groups[:MAX_PANELS]
+    columns, rows = min(len(groups), PANELS_PER_ROW), math.ceil(len(groups) / PANELS_PER_ROW)
     figure = Figure((max(1.6 + 2.9 * columns, 6), 0.3 + 2.7 * rows), layout="constrained")
     panels = []
     for number, (place, runs) in enumerate(groups, 1):
         axes = figure.add_subplot(rows, columns, number, title=results.heading(place))
         axes.spines[["top", "right"]].set_visible(False)
         panels.append((axes, runs))
-    return figure, panels, cut
+    return figure, panels, omitted
 
 
-def _finished(results: Results, figure: Figure, declared: report_spec.Figure) -> Figure:
-    for axes in figure.axes[::PANELS_A_ROW]:
+def _add_labels(results: Results, figure: Figure, declared: report_spec.Figure) -> Figure:
+    for axes in figure.axes[::PANELS_PER_ROW]:
         axes.set_ylabel(declared.y or results.shown(declared.of))
     handles, labels = figure.axes[0].get_legend_handles_labels()
     if len(handles) > 1:
@@ -119,6 +134,7 @@ def _finished(results: Results, figure: Figure, declared: report_spec.Figure) ->
 
 
 def _left_out(results: Results, metric: str | None) -> str:
+    """Return a remark on the trials that lack `metric`, or on unfinished ones if it is None."""
     runs = [run for run in results.runs if metric or run.record.status != "finished"]
-    lacking = faults(runs, metric or "")
-    return f"; trials left out: {lacking}" if lacking else ""
+    missing = describe_missing(runs, metric or "")
+    return f"; trials excluded: {missing}" if missing else ""

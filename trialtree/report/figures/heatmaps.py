@@ -1,4 +1,4 @@
-"""Figures of a JSON artifact that holds rows: scores as a heat map, or names by their origin."""
+"""Draws a JSON artifact that holds rows as a grid of coloured squares."""
 
 import math
 from collections.abc import Iterator
@@ -15,21 +15,24 @@ from trialtree.report.figures.style import colour
 from trialtree.report.numbers import decimals
 from trialtree.report.results import Results, Run, grouped
 
-MOST_PANELS, PANELS_A_ROW = 20, 5
+MAX_PANELS, PANELS_PER_ROW = 20, 5
 Grid = dict[tuple[str, str], Any]
-"""By row and column."""
+"""An artifact's values, by row and column."""
 Painted = dict[tuple[str, str], tuple[Any, str, str]]
-"""Each square's colour, text and colour of the text."""
+"""Each square's fill colour, text and text colour, by row and column."""
 
 
 def matrix(results: Results, declared: report_spec.Figure) -> tuple[Figure, str]:
-    """The mean over seeds, on one scale."""
+    """Draw heat maps of the mean over seeds, and return the figure and a caption remark.
+
+    All panels share one colour scale.
+    """
     means: dict[str, Grid] = {}
     for place, runs, grids in _read(results, declared):
         if not all(_is_number(value) for grid in grids for value in grid.values()):
-            raise InputError(f"{declared.of} holds other things than finite numbers.")
+            raise InputError(f"{declared.of} holds values that are not finite numbers.")
         shared = [key for key in (grids[0] if grids else ()) if all(key in g for g in grids)]
-        title = place + f" ({len(grids)} of {len(runs)})" * (len(grids) < len(runs))
+        title = f"{place} ({len(grids)} of {len(runs)})" if len(grids) < len(runs) else place
         means[title] = {key: fmean(grid[key] for grid in grids) for key in shared}
     values = [value for grid in means.values() for value in grid.values()]
     low, high = min(values, default=0), max(values, default=0)
@@ -45,18 +48,26 @@ def matrix(results: Results, declared: report_spec.Figure) -> tuple[Figure, str]
 
 
 def reuse(results: Results, declared: report_spec.Figure) -> tuple[Figure, str]:
-    """A square takes the colour of the first row that held its value."""
+    """Draw which rows reuse earlier rows' values, and return the figure and a caption remark.
+
+    Each square has the colour of the first row that held its value. Only the first seed that has
+    the artifact is shown.
+    """
     panels: dict[str, Painted] = {}
     for place, _, grids in _read(results, declared):
         grid = grids[0] if grids else {}
         origins: dict[str, str] = {}
         rows = list(dict.fromkeys(row for row, _ in grid))
-        panels[place] = {
-            (row, column): (colour(rows.index(origin)), "+" * (origin == row), "white")
-            for (row, column), value in grid.items()
-            for origin in [origins.setdefault(repr(value), row)]
-        }
-    remark = "first finished seed; + marks a new one, and the colour tells the row that added it"
+        squares: Painted = {}
+        for (row, column), value in grid.items():
+            origin = origins.setdefault(repr(value), row)
+            mark = "+" if origin == row else ""
+            squares[row, column] = (colour(rows.index(origin)), mark, "white")
+        panels[place] = squares
+    remark = (
+        "first finished seed; + marks a new entry, and each colour indicates the row that "
+        "introduced the entry"
+    )
     figure, remark = _draw(results, declared, panels, remark)
     for axes in figure.axes:
         for index, name in enumerate(axes.get_yticklabels()):
@@ -71,7 +82,10 @@ def _is_number(value: Any) -> bool:
 def _read(
     results: Results, declared: report_spec.Figure
 ) -> Iterator[tuple[str, list[Run], list[Grid]]]:
-    """For each variant and point, the grid of each seed that has one. `file#key` looks inside."""
+    """Yield the heading, the runs and each seed's grid, for every variant and grid point.
+
+    Seeds without the artifact are skipped. `file#key` selects a key inside the file.
+    """
     name, *keys = declared.of.split("#")
     varied = [axis for axis in (*results.grid, "variant") if len(results.axes[axis]) > 1]
     groups = grouped(results.runs, varied)
@@ -102,16 +116,16 @@ def _draw(
 ) -> tuple[Figure, str]:
     drawn = {title: squares for title, squares in panels.items() if squares}
     if not drawn:
-        raise InputError(f"no trial has anything in {declared.of}.")
+        raise InputError(f"no trial has any data in {declared.of}.")
     if len(drawn) < len(panels):
-        remark += f"; nothing to show for {len(panels) - len(drawn)} of {len(panels)} panels"
-    if len(drawn) > MOST_PANELS:
-        remark += f"; the first {MOST_PANELS} of {len(drawn)} panels"
-        drawn = dict(list(drawn.items())[:MOST_PANELS])
+        remark += f"; no data for {len(panels) - len(drawn)} of {len(panels)} panels"
+    if len(drawn) > MAX_PANELS:
+        remark += f"; only the first {MAX_PANELS} of {len(drawn)} panels are shown"
+        drawn = dict(list(drawn.items())[:MAX_PANELS])
     variants = len(results.axes["variant"])
-    across = min(variants if 2 < variants <= PANELS_A_ROW else PANELS_A_ROW - 1, len(drawn))
+    across = min(variants if 2 < variants <= PANELS_PER_ROW else PANELS_PER_ROW - 1, len(drawn))
     down = math.ceil(len(drawn) / across)
-    # Fixed margins: a layout engine would take seconds for so many labels.
+    # The margins are fixed, because a layout engine would take seconds with this many labels.
     width, height = 2.45 * across + 0.3, 2.25 * down + 0.2
     figure = Figure((width, height))
     for number, (title, squares) in enumerate(drawn.items()):

@@ -1,4 +1,4 @@
-"""The stages that trials share, as a tree over worker time."""
+"""Draws the stages that trials share as a tree along an axis of worker time."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,23 +9,27 @@ from trialtree.core.console import duration
 from trialtree.store.records import StageUse
 from trialtree.store.sweep_reader import StoredSweep
 
-MOST_KINDS, MOST_NAMED = 7, 40
+MAX_KINDS, MAX_NAMED = 7, 40
 BRIEF = 0.01
-"""As a share of the mean trial's time."""
+"""A stage counts as brief if it takes less than this fraction of the mean trial's time."""
 
 
 class Branch(NamedTuple):
+    """One block of the tree: a stage that one or more adjacent trials use."""
+
     use: StageUse
     start: float
-    """In seconds."""
+    """The block's position on the time axis, in seconds."""
     top: int
+    """The row of the first trial that uses the stage."""
     trials: int
-    """How many, from `top` on, go through it."""
+    """The number of consecutive trials, starting at `top`, that use the stage."""
     repeated: bool
-    """Whether another branch has this stage too, and counts its time."""
+    """Whether the stage also appears in another branch, where its time is counted."""
 
 
 def saving(sweep: StoredSweep) -> str | None:
+    """Describe how much time sharing saved, or return None if the trials used no stages."""
     uses = [use for record in sweep.records.values() for use in record.stages]
     if not uses:
         return None
@@ -33,17 +37,17 @@ def saving(sweep: StoredSweep) -> str | None:
     once, unshared = sum(distinct.values()), sum(use.seconds for use in uses)
     share = f" ({1 - once / unshared:.0%})" if unshared else ""
     return (
-        f"The trials used {len(uses):,} stages, of which {len(distinct):,} are distinct. Those "
-        f"took {duration(once)}, against {duration(unshared)} unshared: "
-        f"{duration(max(unshared - once, 0))} saved{share}."
+        f"The trials used {len(uses):,} stages, of which {len(distinct):,} are distinct. "
+        f"Computing each once took {duration(once)}, compared with {duration(unshared)} without "
+        f"sharing, a saving of {duration(max(unshared - once, 0))}{share}."
     )
 
 
 def branches(chains: Mapping[str, Sequence[StageUse]]) -> tuple[list[str], list[Branch]]:
-    """The trials from top to bottom, and the tree.
+    """Return the trials' names from top to bottom, and the blocks of the tree.
 
-    A trial's most shared stages come first and its briefest last, so that a small stage of its
-    own, early on, doesn't split it off from all that it shares afterwards.
+    Each trial's most widely shared stages come first and its brief stages last. Otherwise a short
+    unshared stage early in a trial would separate it from everything that it shares later.
     """
     users = Counter(use.key for chain in chains.values() for use in chain)
     seconds = {use.key: use.seconds for chain in chains.values() for use in chain}
@@ -69,12 +73,14 @@ def branches(chains: Mapping[str, Sequence[StageUse]]) -> tuple[list[str], list[
 def _split(
     paths: list[list[StageUse]], depth: int
 ) -> Iterator[tuple[StageUse | None, list[list[StageUse]]]]:
+    """Group adjacent paths by their stage at `depth`, which is None for paths that have ended."""
     for key, members in groupby(paths, lambda path: path[depth].key if depth < len(path) else ""):
         group = list(members)
         yield group[0][depth] if key else None, group
 
 
 def draw(sweep: StoredSweep, form: str) -> bytes:
+    """Draw the tree of shared stages, and return the image in the file type `form`."""
     from matplotlib.collections import PolyCollection
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
@@ -87,26 +93,26 @@ def draw(sweep: StoredSweep, form: str) -> bytes:
     for branch in found:
         kind = _kind(branch.use)
         seconds[kind] = seconds.get(kind, 0.0) + branch.use.seconds * branch.trials
-    kinds = sorted(seconds, key=lambda kind: -seconds[kind])[:MOST_KINDS]
+    kinds = sorted(seconds, key=lambda kind: -seconds[kind])[:MAX_KINDS]
     colours = {kind: colour(index) for index, kind in enumerate(kinds)}
     with style():
-        figure = Figure((9, 1.2 + 0.2 * min(max(len(names), 6), MOST_NAMED)), layout="constrained")
-        axes, gap = figure.subplots(), 0.08 * (len(names) <= MOST_NAMED)
-        corners = [
-            [(b.start, top), (end, top), (end, bottom), (b.start, bottom)]
-            for b in found
-            for end, top, bottom in [
-                (b.start + b.use.seconds, b.top + gap, b.top + b.trials - gap)
-            ]
-        ]
+        figure = Figure((9, 1.2 + 0.2 * min(max(len(names), 6), MAX_NAMED)), layout="constrained")
+        axes = figure.subplots()
+        gap = 0.08 if len(names) <= MAX_NAMED else 0.0
+        corners = []
+        for branch in found:
+            start, end = branch.start, branch.start + branch.use.seconds
+            top, bottom = branch.top + gap, branch.top + branch.trials - gap
+            corners.append([(start, top), (end, top), (end, bottom), (start, bottom)])
         fills = [(colours.get(_kind(b.use), "#999999"), 0.3 if b.repeated else 1.0) for b in found]
         longest, tall = max(corner[1][0] for corner in corners), len(names) / 150
-        edges = [0.5 * (b.use.seconds > longest / 200 and b.trials > tall) for b in found]
+        # A white edge would hide a very small block.
+        edges = [0.5 if b.use.seconds > longest / 200 and b.trials > tall else 0.0 for b in found]
         axes.add_collection(
             PolyCollection(corners, facecolors=fills, edgecolors="white", lw=edges)
         )
         axes.set(xlim=(0, longest * 1.02 or 1), ylim=(len(names), 0))
-        named = names if len(names) <= MOST_NAMED else []
+        named = names if len(names) <= MAX_NAMED else []
         axes.set_yticks([row + 0.5 for row in range(len(named))], named, size=7)
         axes.set(xlabel="seconds of worker time", ylabel="" if named else f"{len(names)} trials")
         axes.spines[["top", "right"]].set_visible(False)
@@ -117,5 +123,5 @@ def draw(sweep: StoredSweep, form: str) -> bytes:
 
 
 def _kind(use: StageUse) -> str:
-    """A label is the scopes, the stage's name, and perhaps a number."""
+    """Return the stage's name: its label without the scopes and any trailing number."""
     return use.label.rpartition("/")[2].partition("-")[0]

@@ -1,4 +1,4 @@
-"""What all figures have in common."""
+"""The style, colours and export settings that all figures share."""
 
 import io
 import warnings
@@ -17,7 +17,11 @@ PALETTE = (
 
 @contextmanager
 def style() -> Iterator[None]:
-    """A `$` in a user's text is no formula, and a glyph that the font lacks is no fault."""
+    """Apply the report's Matplotlib settings within the context.
+
+    A `$` in a user's text is not parsed as maths. Warnings, such as those about glyphs that the
+    font lacks, are suppressed.
+    """
     settings: Any = {
         "text.parse_math": False,
         "font.size": 9,
@@ -29,13 +33,19 @@ def style() -> Iterator[None]:
 
 
 def colour(index: int) -> str:
+    """Return the palette's colour at `index`, wrapping around at the end."""
     return PALETTE[index % len(PALETTE)]
 
 
 def saved(figure: Figure, form: str = "png", profile: str = "paper") -> bytes:
-    """Without a date, so that equal figures are equal files. A lesser profile is named on it."""
+    """Return the figure as the contents of a file of type `form`.
+
+    The file has no creation date, so equal figures give equal bytes. Any profile other than
+    `paper` is named in a corner of the figure.
+    """
     if profile != "paper":
         figure.text(0.995, 0.005, f"{profile} run", ha="right", va="bottom", size=7, color="grey")
     metadata = {"CreationDate": None} if form == "pdf" else None
-    figure.savefig(data := io.BytesIO(), format=form, dpi=130, metadata=metadata)
+    data = io.BytesIO()
+    figure.savefig(data, format=form, dpi=130, metadata=metadata)
     return data.getvalue()

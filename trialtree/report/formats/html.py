@@ -1,4 +1,4 @@
-"""A report as one HTML page, which loads nothing and runs no script."""
+"""Writes a report as a self-contained HTML page without scripts."""
 
 import base64
 from html import escape
@@ -34,20 +34,21 @@ figure { margin: 2rem 0 } img { max-width: 100% }
 
 
 def document(report: Report, mlflow: str) -> str:
-    """`mlflow` is the address of the MLflow UI."""
+    """Return the report as an HTML page whose cells link to the MLflow UI at the URL `mlflow`."""
     title, body = escape(report.title), "\n".join(_block(b, mlflow) for b in report.blocks)
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>{title}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n<h1>{title}</h1>\n"
-        f"<small>Cells link to runs at {escape(mlflow)}. Within MLflow, Ctrl-click.</small>"
+        f"<small>Cells link to their MLflow runs at {escape(mlflow)}. If you are viewing this "
+        "page inside MLflow, Ctrl-click to open them.</small>"
         f"\n{body}\n</body>\n</html>\n"
     )
 
 
 def address(mlflow: str, experiment: str, runs: list[str]) -> str:
-    """One run's page, or a list of these runs alone."""
+    """Return the MLflow URL of a single run's page, or of a list filtered to several runs."""
     base = f"{mlflow.rstrip('/')}/#/experiments/{quote(experiment)}/runs"
     if len(runs) == 1:
         return f"{base}/{quote(runs[0])}?{TRAINING}"
@@ -64,8 +65,10 @@ def _block(block: Block, mlflow: str) -> str:
         image = f'<img src="data:image/png;base64,{data}" alt="{title}">'
         return f"<figure>{image}<figcaption>{title}</figcaption></figure>"
     notes = "".join(f"<li>{escape(note)}</li>" for note in block.notes)
+    if notes:
+        notes = f"<ul>{notes}</ul>"
     table = f'<div class="scroll">{_table(block, mlflow)}</div>'
-    return f"<h2>{escape(block.title)}</h2>\n{table}\n{notes and f'<ul>{notes}</ul>'}"
+    return f"<h2>{escape(block.title)}</h2>\n{table}\n{notes}"
 
 
 def _table(table: Table, mlflow: str) -> str:
@@ -79,9 +82,11 @@ def _table(table: Table, mlflow: str) -> str:
 
     left = ' class="label"'
     header = "".join(
-        f"<th{left * (i < table.labels)}>{escape(h)}</th>" for i, h in enumerate(table.header)
+        f"<th{left if index < table.labels else ''}>{escape(text)}</th>"
+        for index, text in enumerate(table.header)
     )
-    lines = [f'<table class="{table.kind}{" prose" * table.prose}">']
+    classes = f"{table.kind} prose" if table.prose else table.kind
+    lines = [f'<table class="{classes}">']
     lines.append(f"<thead><tr>{header}</tr></thead><tbody>")
     for number, (rule, row) in enumerate(table.outline()):
         if heading := table.sections.get(number):

@@ -1,11 +1,11 @@
-"""A report as a LaTeX document. Each table can be copied into a paper that loads booktabs."""
+"""Writes a report as a LaTeX document, whose tables can be copied into a paper with booktabs."""
 
 import re
 import unicodedata
 
 from trialtree.report.document import Block, Cell, Picture, Report, Table
 
-ROWS_A_PAGE = 40
+ROWS_PER_PAGE = 40
 _REPLACED = {c: f"\\{c}" for c in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -19,7 +19,7 @@ _REPLACED = {c: f"\\{c}" for c in "#$%&_{}"} | {
     "±": r"$\pm$",
     "↓": r"$\downarrow$",
     "†": r"$\dagger$",
-    # After a row's end, these would be read as its arguments.
+    # At the start of a row, LaTeX would read these as arguments of the preceding line break.
     "[": "{[}",
     "*": "{*}",
 }
@@ -30,7 +30,7 @@ _PREAMBLE = r"""\documentclass{article}
 \ifPDFTeX
   \usepackage[T1]{fontenc}
   \IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}
-  % pdfLaTeX stops at a character that it lacks. This prints the character's number instead.
+  % pdfLaTeX fails on characters that it doesn't support. Print their code points instead.
   \newcommand\lacking[2]{\ifcsname u8:\detokenize{#1}\endcsname\else
     \DeclareUnicodeCharacter{#2}{[U+#2]}\fi}
 \else
@@ -43,22 +43,24 @@ _PREAMBLE = r"""\documentclass{article}
 
 
 def document(report: Report, folder: str = "") -> str:
+    """Return the report as a complete LaTeX document. `folder` prefixes the figures' paths."""
     parts = [rf"\section*{{{escape(report.title)}}}"]
     body = "\n\n".join(parts + [_block(block, folder) for block in report.blocks])
-    rare = "".join(
+    fallbacks = "".join(
         rf"\lacking{{{c}}}{{{ord(c):04X}}}" + "\n" for c in sorted(set(body)) if c > "~"
     )
-    return f"{_PREAMBLE}{rare}\\begin{{document}}\n\n{body}\n\n\\end{{document}}\n"
+    return f"{_PREAMBLE}{fallbacks}\\begin{{document}}\n\n{body}\n\n\\end{{document}}\n"
 
 
 def escape(plain: str) -> str:
+    """Escape text for LaTeX, collapsing whitespace and replacing control characters."""
     line = unicodedata.normalize("NFC", " ".join(plain.split()))
     printable = (c if unicodedata.category(c)[0] != "C" else "\ufffd" for c in line)
     return _LIGATURE.sub(r"\1{}", "".join(_REPLACED.get(c, c) for c in printable))
 
 
 def _wrapped(plain: str) -> str:
-    """With places to break inside a long word, such as a path or a hash."""
+    """Escape text and allow line breaks inside long words, such as paths and hashes."""
     words = (re.findall(r"[^_/]{1,14}[_/]?|.", word) for word in plain.split())
     return " ".join(r"\allowbreak{}".join(map(escape, parts)) for parts in words)
 
@@ -77,8 +79,9 @@ def _block(block: Block, folder: str) -> str:
         ]
         return "\n".join(lines)
     notes = "".join(f"{escape(note)}\\par\n" for note in block.notes)
-    notes = notes and f"{{\\footnotesize\\raggedright\\setlength\\parskip{{0pt}}\n{notes}}}\n"
-    return _prose(block) + notes if block.prose else _numbers(block, notes)
+    if notes:
+        notes = f"{{\\footnotesize\\raggedright\\setlength\\parskip{{0pt}}\n{notes}}}\n"
+    return _prose_table(block) + notes if block.prose else _numeric_table(block, notes)
 
 
 def _cell(cell: Cell) -> str:
@@ -87,16 +90,17 @@ def _cell(cell: Cell) -> str:
     return rf"{main} {{\scriptsize ({escape(cell.aside)})}}" if cell.aside else main
 
 
-def _numbers(table: Table, notes: str) -> str:
-    """Shrunk if it is too wide, and continued if it is too long."""
+def _numeric_table(table: Table, notes: str) -> str:
+    """Return a table of numbers, scaled down if too wide and split across pages if too long."""
     width = len(table.header)
     pages: list[list[str]] = [[]]
     for number, (rule, row) in enumerate(table.outline()):
-        if number and not number % ROWS_A_PAGE:
+        if number and not number % ROWS_PER_PAGE:
             pages.append([])
             row = table.rows[number]
-        if (heading := table.sections.get(number)) or rule:
-            pages[-1] += [r"\midrule"] * bool(pages[-1])
+        heading = table.sections.get(number)
+        if (heading or rule) and pages[-1]:
+            pages[-1].append(r"\midrule")
         if heading:
             pages[-1].append(rf"\multicolumn{{{width}}}{{l}}{{\emph{{{escape(heading)}}}}} \\")
         pages[-1].append(" & ".join(map(_cell, row)) + r" \\")
@@ -104,7 +108,7 @@ def _numbers(table: Table, notes: str) -> str:
         "\n".join(
             [
                 r"\begin{table}[H]",
-                rf"\caption{{{escape(table.title)}{' (continued)' * (page is not pages[0])}}}",
+                rf"\caption{{{escape(table.title)}{'' if page is pages[0] else ' (continued)'}}}",
                 r"\smallskip\small\centering",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (width - table.labels)}}}",
@@ -114,15 +118,15 @@ def _numbers(table: Table, notes: str) -> str:
                 *page,
                 r"\bottomrule",
                 r"\end{tabular}}\par\smallskip",
-                notes * (page is pages[-1]) + r"\end{table}",
+                (notes if page is pages[-1] else "") + r"\end{table}",
             ]
         )
         for page in pages
     )
 
 
-def _prose(table: Table) -> str:
-    """Columns share the line by how much text they hold."""
+def _prose_table(table: Table) -> str:
+    """Return a table of text, with each column's width in proportion to its longest text."""
     sizes = [
         min(max(14, len(heading), *(len(row[i].text) for row in table.rows)), 70)
         for i, heading in enumerate(table.header)

@@ -1,12 +1,12 @@
-"""A report as Markdown, aligned so that it also reads well in a terminal."""
+"""Writes a report as Markdown, with aligned tables that are also readable in a terminal."""
 
 import re
 from collections.abc import Iterable
 
 from trialtree.report.document import Block, Cell, Picture, Report, Table
 
-WIDEST = 60
-"""A longer cell doesn't widen its column."""
+MAX_WIDTH = 60
+"""A cell longer than this does not widen its column."""
 _SPECIAL = re.compile(r"[\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])")
 _TAG = re.compile(r"&(?=#?\w+;)|<(?! )")
 _CODE = re.compile(r"(?<=[ (])(`[a-z][^`]{2,}`)(?=[ ).,]|$)")
@@ -14,15 +14,17 @@ _BLOCK = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+#>=\[])")
 
 
 def document(report: Report, folder: str = "") -> str:
+    """Return the report as a Markdown document. `folder` prefixes the figures' paths."""
     return f"# {_heading(report.title)}\n\n{text(report.blocks, folder)}\n"
 
 
 def text(blocks: Iterable[Block], folder: str = "") -> str:
+    """Return the blocks as Markdown, without a title. `folder` prefixes the figures' paths."""
     return "\n\n".join(_block(block, folder) for block in blocks)
 
 
 def escape(plain: str) -> str:
-    """Only what would be read as markup, so `no_replay` stays as it is."""
+    """Escape only the characters that would be read as markup, so `no_replay` is unchanged."""
     line = _SPECIAL.sub(r"\\\g<0>", " ".join(plain.split()))
     return _TAG.sub(lambda match: "&amp;" if match[0] == "&" else "&lt;", line)
 
@@ -36,13 +38,19 @@ def _paragraph(plain: str) -> str:
 
 
 def _note(plain: str) -> str:
-    """A note may quote a setting or a command in backticks."""
+    """Escape a note, but keep settings and commands in backticks as inline code."""
     parts = _CODE.split(" ".join(plain.split()))
-    words = [_paragraph(parts[0]), *(p if i % 2 else escape(p) for i, p in enumerate(parts) if i)]
-    return "".join(
-        f"{' ' * p.startswith(' ')}{w}{' ' * p.endswith(' ')}"
-        for p, w in zip(parts, words, strict=True)
-    )
+    pieces = []
+    for index, part in enumerate(parts):
+        if index % 2:  # Splitting puts the code spans at the odd indices.
+            pieces.append(part)
+            continue
+        # Escaping strips the spaces that separate the text from a code span.
+        before = " " if part.startswith(" ") else ""
+        after = " " if part.endswith(" ") else ""
+        escaped = _paragraph(part) if index == 0 else escape(part)
+        pieces.append(f"{before}{escaped}{after}")
+    return "".join(pieces)
 
 
 def _block(block: Block, folder: str) -> str:
@@ -51,7 +59,7 @@ def _block(block: Block, folder: str) -> str:
     if isinstance(block, Picture):
         return f"![](<{folder}{block.file}>)\n\n{_paragraph(block.title)}"
     notes = "\n".join(f"- {_note(note)}" for note in block.notes)
-    title = block.title and f"## {_heading(block.title)}"
+    title = f"## {_heading(block.title)}" if block.title else ""
     return "\n\n".join(filter(None, [title, _table(block), notes]))
 
 
@@ -64,7 +72,7 @@ def _table(table: Table) -> str:
     lines = [[escape(heading) for heading in table.header]]
     lines += [[_cell(cell) for cell in row] for row in table.rows]
     widths = [
-        max(3, *(len(cell) for cell in column if len(cell) <= WIDEST), 0)
+        max(3, *(len(cell) for cell in column if len(cell) <= MAX_WIDTH), 0)
         for column in zip(*lines, strict=True)
     ]
     left = len(widths) if table.prose else table.labels

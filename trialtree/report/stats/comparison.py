@@ -1,4 +1,4 @@
-"""One variant against another, on trials that are paired by seed and by point of the grid."""
+"""Compares two variants on trials that are paired by seed and by point of the grid."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,30 +9,33 @@ from trialtree.report.numbers import count, decimals
 from trialtree.report.results import PREDICTIONS, Results, Run
 from trialtree.report.stats import significance
 
-FEWEST_SEEDS, FEWEST_PAIRS = 2, 3
+MIN_SEEDS, MIN_PAIRS = 2, 3
 TOO_FEW = "too few seeds"
-NOTHING = "changed nothing"
-RULE = f"A claim needs at least {FEWEST_PAIRS} pairs, from at least {FEWEST_SEEDS} seeds."
+CHANGED_NOTHING = "changed nothing"
+RULE = f"A claim requires at least {MIN_PAIRS} pairs from at least {MIN_SEEDS} seeds."
 
 
 @dataclass(eq=False)
 class Comparison:
+    """The paired difference between two values of an axis, in one metric."""
+
     runs: list[Run]
-    """Of both sides."""
+    """The runs on both sides of the comparison."""
     pairs: int
     seeds: int
     mean: float | None
-    """None if any pair lacks a value: the pairs that remain may not be typical."""
+    """The mean difference. It is None if a pair lacks a value, because the rest may be biased."""
     test: significance.TTest | None
     obstacle: str
-    """Why it can support no claim, if so."""
+    """The reason why the comparison can't support a claim, or an empty string if it can."""
     places: int = 2
-    """The decimals that the values are printed with."""
+    """The number of decimal places to print."""
     corrected: float | None = None
-    """The p-value, once `correct` has seen the family."""
+    """The Holm-corrected p-value. It is None until `correct` sets it."""
 
     @property
     def significant(self) -> bool:
+        """Whether the comparison can support a claim and its corrected p is below `ALPHA`."""
         return (
             not self.obstacle
             and self.corrected is not None
@@ -41,23 +44,24 @@ class Comparison:
 
     @property
     def size(self) -> str:
+        """The sample size in words, such as `6 pairs from 3 seeds`."""
         return f"{count(self.pairs, 'pair')} from {count(self.seeds, 'seed')}"
 
 
 def compare(
     results: Results, runs: Sequence[Run], axis: str, other: str, metric: str
 ) -> Comparison:
-    """Each of `runs`, less its partner that has `other` on this axis."""
+    """Test the differences between each of `runs` and its partner with `other` on `axis`."""
     pairs = [(run, results.partner(run, axis, other)) for run in runs]
     both = [run for pair in pairs for run in pair]
     seeds = len({run.place["seed"] for run in runs})
-    if lacking := faults(both, metric):
-        return Comparison(both, len(pairs), seeds, None, None, lacking)
+    if missing := describe_missing(both, metric):
+        return Comparison(both, len(pairs), seeds, None, None, missing)
     differences = [(a.value(metric) or 0.0) - (b.value(metric) or 0.0) for a, b in pairs]
     test, obstacle = significance.t_test(differences), ""
     if all(same_outputs(*pair) for pair in pairs):
-        obstacle = NOTHING
-    elif seeds < FEWEST_SEEDS or len(pairs) < FEWEST_PAIRS:
+        obstacle = CHANGED_NOTHING
+    elif seeds < MIN_SEEDS or len(pairs) < MIN_PAIRS:
         obstacle = TOO_FEW
     elif test is None:
         obstacle = "no spread to test against"
@@ -66,20 +70,27 @@ def compare(
 
 
 def correct(family: Iterable[Comparison]) -> None:
-    """Those that can support no claim take no part, or they would only weaken the others."""
+    """Set the Holm-corrected p-value of each comparison in a family.
+
+    Comparisons that can't support a claim are left out, because they would only weaken the others.
+    """
     tested = {c: c.test.p for c in family if c.test and not c.obstacle}
     for comparison, p in significance.holm(tested).items():
         comparison.corrected = p
 
 
-def faults(runs: Iterable[Run], metric: str) -> str:
-    """Such as `1 failed, 2 not run`."""
-    counts = Counter(run.fault for run in runs if run.value(metric) is None)
-    return ", ".join(f"{amount} {fault}" for fault, amount in counts.items())
+def describe_missing(runs: Iterable[Run], metric: str) -> str:
+    """Count the runs that lack a metric by reason, as in `1 failed, 2 not run`."""
+    counts = Counter(run.missing_reason for run in runs if run.value(metric) is None)
+    return ", ".join(f"{amount} {reason}" for reason, amount in counts.items())
 
 
 def same_outputs(one: Run, other: Run) -> bool:
-    """The metrics, and the artifacts that both have. Of those only the predictions, if any."""
+    """Return whether two trials both finished and have identical outputs.
+
+    The outputs are the metrics and the prediction files that both trials have. If they have no
+    prediction files in common, their other common artifacts are compared instead.
+    """
     a, b = one.record, other.record
     if not a.status == b.status == "finished":
         return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from trialtree.report.document import Cell, Table, cells
+from trialtree.report.document import Cell, Table, Value, cells
 from trialtree.report.numbers import number
 from trialtree.report.results import Metric, Results, Run, grouped, run_ids
 from trialtree.report.stats.comparison import RULE, TOO_FEW, Comparison, compare, correct
@@ -11,17 +11,20 @@ HEADER = ["difference", "95% interval", "pairs", "p", "p (Holm)", "reading"]
 
 
 def differences(results: Results, metrics: Sequence[Metric]) -> Table | None:
-    """The comparisons of one metric are a family for Holm's correction."""
+    """Return the table of differences from the reference, or None if there are none to show.
+
+    The comparisons of each metric form one family for Holm's correction.
+    """
     axis, reference = results.compared, results.reference
     scopes, found = list(_scopes(results)), []
     for metric in metrics:
         part = {name: value for name, value in metric.place.items() if name != "metric"}
         for scope, runs in scopes:
-            for place, own in grouped(runs, [axis]):
+            for place, own_runs in grouped(runs, [axis]):
                 if place[axis] != reference:
                     where = ", ".join(filter(None, [scope, results.heading(part)]))
                     names = [metric.place["metric"], where, place[axis]]
-                    found.append((names, compare(results, own, axis, reference, metric.key)))
+                    found.append((names, compare(results, own_runs, axis, reference, metric.key)))
     measured = dict.fromkeys(names[0] for names, c in found if c.mean is not None)
     if not measured:
         return None
@@ -32,52 +35,63 @@ def differences(results: Results, metrics: Sequence[Metric]) -> Table | None:
         places = min(c.places for _, c in family if c.mean is not None)
         rows += [cells(map(results.shown, names)) + _row(c, places) for names, c in family]
     header = ["metric", "at", results.shown(axis), *HEADER]
-    about = f" in {rows[0][0].text}" if len(measured) == 1 else ""
-    idle = [0] * (len(measured) == 1) + [1] * (not any(row[1].text for row in rows))
-    for column in reversed(idle):
+    title_suffix = f" in {rows[0][0].text}" if len(measured) == 1 else ""
+    redundant = []
+    if len(measured) == 1:
+        redundant.append(header.index("metric"))
+    if not any(row[1].text for row in rows):
+        redundant.append(header.index("at"))
+    for column in reversed(redundant):
         del header[column]
         for row in rows:
             del row[column]
     others = [results.shown(a) for a in results.axes if a != axis and len(results.axes[a]) > 1]
+    pairing = " and ".join(reversed(others)) or "seed"
     notes = [
-        f"Two-sided t-tests, paired by {' and '.join(reversed(others)) or 'seed'}. Holm's "
-        "correction covers each metric's rows; the intervals are not corrected."
+        f"The p-values are from two-sided t-tests, paired by {pairing}. Holm's correction is "
+        "applied across the rows of each metric. The confidence intervals are not corrected."
     ]
     if any(c.pairs > c.seeds for _, c in found):
-        notes.append("Pairs count as independent, although those of one seed may share training.")
+        notes.append(
+            "Pairs are treated as independent, although pairs with the same seed may share part "
+            "of their training."
+        )
     if any(c.obstacle == TOO_FEW for _, c in found):
-        notes.append(f"Rows marked '{TOO_FEW}' can support no claim. {RULE}")
-    title = f"Differences from {results.heading({axis: reference})}{about}"
-    return Table("differences", title, header, rows, 3 - len(idle), notes)
+        notes.append(f"Rows marked '{TOO_FEW}' cannot support a claim. {RULE}")
+    title = f"Differences from {results.heading({axis: reference})}{title_suffix}"
+    return Table("differences", title, header, rows, 3 - len(redundant), notes)
 
 
 def _scopes(results: Results) -> Iterator[tuple[str, list[Run]]]:
-    """The groups. Without any, each point of the grid and then all of them together."""
+    """Yield the name and runs of each subset of trials that is tested separately.
+
+    When variants are compared, the subsets are the declared groups. Otherwise, or if there are no
+    groups, they are each point of the grid and then all points together.
+    """
     groups = {name: runs for name in results.table.groups if (runs := results.at(name))}
     if groups and results.compared == "variant":
         yield from ((results.shown(name), runs) for name, runs in groups.items())
         return
-    apart = [a for a in ("variant", *results.grid) if a not in results.table.average]
-    varied = [a for a in apart if a != results.compared and len(results.axes[a]) > 1]
+    unaveraged = [a for a in ("variant", *results.grid) if a not in results.table.average]
+    varied = [a for a in unaveraged if a != results.compared and len(results.axes[a]) > 1]
     yield from ((results.heading(at), runs) for at, runs in grouped(results.runs, varied))
     if varied:
         yield "all", results.runs
 
 
 def _row(c: Comparison, places: int) -> list[Cell]:
-    def cell(text: str, **values: float | None) -> Cell:
-        return Cell(
-            text, runs=run_ids(c.runs), values={k.strip("_"): v for k, v in values.items()}
-        )
+    def cell(text: str, values: dict[str, Value]) -> Cell:
+        return Cell(text, runs=run_ids(c.runs), values=values)
 
-    row = [cell("-", _=None), cell("-", low=None, high=None), cell(str(c.pairs), _=c.pairs)]
-    if c.mean is not None:
-        row[0] = cell(number(c.mean, places, "+"), _=c.mean)
+    difference = cell("-" if c.mean is None else number(c.mean, places, "+"), {"": c.mean})
+    interval = cell("-", {"low": None, "high": None})
     if c.test:
         low, high = c.test.low, c.test.high
-        row[1] = cell(f"[{number(low, places)}, {number(high, places)}]", low=low, high=high)
-    row += [
-        cell("-" if p is None else f"{p:.2g}", _=p) for p in (c.test and c.test.p, c.corrected)
-    ]
+        text = f"[{number(low, places)}, {number(high, places)}]"
+        interval = cell(text, {"low": low, "high": high})
+    row = [difference, interval, cell(str(c.pairs), {"": c.pairs})]
+    for p in (c.test.p if c.test else None, c.corrected):
+        row.append(cell("-" if p is None else f"{p:.2g}", {"": p}))
     direction = "higher" if (c.mean or 0) > 0 else "lower"
-    return [*row, cell(c.obstacle or (direction if c.significant else "not significant"))]
+    reading = c.obstacle or (direction if c.significant else "not significant")
+    return [*row, cell(reading, {})]

@@ -1,4 +1,4 @@
-"""Tests of paired differences."""
+"""The paired t-test and Holm's correction."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,24 +7,29 @@ from typing import NamedTuple, TypeVar
 
 ALPHA = 0.05
 ROUNDING = 1e-9
-"""A spread below this share of the mean comes from floating point, not from the seeds."""
+"""A standard deviation below this fraction of the mean is treated as rounding error."""
 
 K = TypeVar("K")
 
 
 class TTest(NamedTuple):
+    """The p-value of a t-test, and the bounds of the 95% confidence interval of the mean."""
+
     p: float
     low: float
     high: float
-    """With `low`, the 95% confidence interval of the mean."""
 
 
 def t_test(differences: Sequence[float]) -> TTest | None:
-    """Two-sided, of a mean of 0. None where there is no spread to test against."""
+    """Run a two-sided t-test of the hypothesis that the mean difference is 0.
+
+    Return None if there are fewer than two differences, or if they don't vary.
+    """
     if len(differences) < 2:
         return None
     mean, spread, freedom = fmean(differences), stdev(differences), len(differences) - 1
-    if spread <= ROUNDING * abs(mean) or not (error := spread / math.sqrt(len(differences))):
+    error = spread / math.sqrt(len(differences))
+    if spread <= ROUNDING * abs(mean) or not error:
         return None
     from scipy.special import stdtr, stdtrit
 
@@ -33,8 +38,10 @@ def t_test(differences: Sequence[float]) -> TTest | None:
 
 
 def holm(p_values: Mapping[K, float]) -> dict[K, float]:
-    """Corrected for being tested together."""
-    corrected, least = {}, 0.0
+    """Return the p-values adjusted for multiple comparisons by Holm's step-down method."""
+    corrected, running_max = {}, 0.0
     for rank, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        corrected[name] = least = max(least, min((len(p_values) - rank) * p_values[name], 1.0))
+        corrected[name] = running_max = max(
+            running_max, min((len(p_values) - rank) * p_values[name], 1.0)
+        )
     return corrected

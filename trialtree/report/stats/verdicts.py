@@ -9,11 +9,14 @@ from trialtree.report.stats.comparison import RULE, Comparison, compare, correct
 from trialtree.report.stats.significance import ALPHA
 
 Evidence = dict[str, Comparison | str]
-"""By rival: the comparison, or why there is none."""
+"""The comparison with each rival, or a sentence that says why there is none."""
 
 
 def verdicts(results: Results) -> Table | None:
-    """All the claims' comparisons are one family for Holm's correction."""
+    """Return the table of verdicts, or None if the sweep file declares no claims.
+
+    The comparisons of all claims form one family for Holm's correction.
+    """
     claims = {text: claim for text, claim in results.spec.claims.items() if claim}
     if not claims:
         return None
@@ -26,17 +29,20 @@ def verdicts(results: Results) -> Table | None:
         for text, claim in claims.items()
     ]
     notes = [
-        f"At p < {ALPHA}, supported is ahead of every rival, and contradicted is behind one. "
-        f"Paired t-tests, with Holm's correction over all these comparisons. {RULE}"
+        "A claim is supported if its subject is significantly better than every alternative "
+        f"that it is compared with (p < {ALPHA}), and contradicted if it is significantly worse "
+        "than any of them. The p-values are from paired t-tests, with Holm's correction across "
+        f"all comparisons in this table. {RULE}"
     ]
     if (profile := results.sweep.record.profile) != "paper":
-        notes.append(f"The verdicts are about this {profile} run, not about any published result.")
+        notes.append(f"The verdicts apply to this {profile} run, not to any published result.")
     return Table("claims", "Claims", ["claim", "verdict", "evidence"], rows, 1, notes)
 
 
 def _gather(
     results: Results, claim: Claim, metric: str, family: dict[tuple[object, ...], Comparison]
 ) -> Evidence:
+    """Compare a claim's subject with each rival, and add new comparisons to `family`."""
     axis, value = results.find(claim.better) or ("variant", None)
     if value not in results.axes[axis]:
         return {"": results.unknown(claim.better)}
@@ -52,10 +58,10 @@ def _gather(
     evidence: Evidence = {}
     others = [f"{axis}={other}" for other in results.declared[axis] if other != value]
     for name in claim.than or others:
-        its_axis, rival = results.find(name) or (axis, name)
-        shown = results.heading({its_axis: rival})
-        if its_axis != axis or rival == value:
-            evidence[shown] = f"{name} is no other value of {axis}."
+        rival_axis, rival = results.find(name) or (axis, name)
+        shown = results.heading({rival_axis: rival})
+        if rival_axis != axis or rival == value:
+            evidence[shown] = f"{name} is not another value of {axis}."
         elif rival not in results.axes[axis]:
             evidence[shown] = results.unknown(name if claim.than else shown)
         else:
@@ -65,26 +71,28 @@ def _gather(
 
 
 def _judge(results: Results, claim: Claim, metric: str, evidence: Evidence) -> list[Cell]:
+    """Return the verdict cell and the evidence cell of a claim."""
     compared = {rival: c for rival, c in evidence.items() if isinstance(c, Comparison)}
-    leads = [(c.mean or 0.0) * results.sign(metric) for c in compared.values() if c.significant]
+    margins = [(c.mean or 0.0) * results.sign(metric) for c in compared.values() if c.significant]
     verdict = "inconclusive"
-    if any(lead < 0 for lead in leads):
+    if any(margin < 0 for margin in margins):
         verdict = "contradicted"
-    elif len(leads) == len(evidence):
+    elif len(margins) == len(evidence):
         verdict = "supported"
-    sentences = [why for why in evidence.values() if isinstance(why, str)]
+    sentences = [reason for reason in evidence.values() if isinstance(reason, str)]
     if compared:
         obstacles = {c.obstacle for c in compared.values()}
         common = obstacles.pop() if len(obstacles) == 1 else ""
         parts = [_against(rival, c, common) for rival, c in compared.items()]
         size = next(iter(compared.values())).size
-        lead = f"{common.capitalize()}. " if common else ""
-        sentences.insert(0, f"{lead}{results.shown(metric)} over {size}: {'; '.join(parts)}.")
+        prefix = f"{common.capitalize()}. " if common else ""
+        sentences.insert(0, f"{prefix}{results.shown(metric)} over {size}: {'; '.join(parts)}.")
     runs = run_ids(run for c in compared.values() for run in c.runs)
     return [Cell(verdict, bold=verdict != "inconclusive", runs=runs), Cell(" ".join(sentences))]
 
 
 def _against(rival: str, c: Comparison, common: str) -> str:
+    """Describe one comparison. An obstacle that is `common` to all rivals is not repeated."""
     difference = "no value" if c.mean is None else number(c.mean, c.places, "+")
     remark = c.obstacle or f"p = {c.corrected:.2g}"
     return f"{difference} against {rival}" + ("" if common else f" ({remark})")
