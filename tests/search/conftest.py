@@ -1,3 +1,5 @@
+"""Fixtures that run searches over the `hill` trainable."""
+
 import shutil
 import sys
 from pathlib import Path
@@ -47,7 +49,7 @@ def source(hill):
 
 @pytest.fixture
 def search(hill, source):
-    """Runs the search, without Ray, MLflow or a confirmation."""
+    """Return a function that runs the search without Ray, MLflow or a confirmation."""
 
     def run(*settings, limits=None, **options):
         found = source(*settings, **options)

@@ -1,4 +1,4 @@
-"""Searches through the command, on real Ray, Optuna and MLflow."""
+"""Searches run from the command line, with real Ray, Optuna and MLflow."""
 
 import json
 import shutil
@@ -59,7 +59,7 @@ def test_a_search_killed_halfway_ends_with_each_point_and_trial_once(hill, calls
 
 @pytest.mark.faults
 def test_pruning_frees_the_one_worker_and_a_limit_stops_resumably(hill, calls):
-    """The climb of x = 9 never ends by itself, so only pruning lets the search go on."""
+    """The trial with x = 9 never finishes, so the search can continue only by pruning it."""
     settings = {
         "search.space": "{x: [2, 3, 9, 1]}",
         "search.sampler": "grid",
@@ -70,7 +70,7 @@ def test_pruning_frees_the_one_worker_and_a_limit_stops_resumably(hill, calls):
     }
     home = hill.parent
     options = [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
-    # Stored first, so that there is something to compare with when the others start.
+    # Store one point first, so that the pruner has a baseline when the others start.
     sweep(hill, home, *options, "--set", "search.trials=1", "--smoke")
     stopped = sweep(hill, home, *options, "--max-time", "0.001s", status=3)
     assert stopped["stopped_by"] == "--max-time" and stopped["search"]["sweep_file"] is None

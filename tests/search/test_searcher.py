@@ -26,13 +26,14 @@ def points(found, variant="default"):
 
 
 class Until(Limits):
-    """Stops once the file `calls` has so many lines."""
+    """A limit that stops the search once the file `calls` has `lines` lines."""
 
     def __init__(self, folder, lines):
         super().__init__()
         self.calls, self.lines = folder / "calls", lines
 
     def check(self):
+        """Raise `LimitReached` if enough calls have been logged."""
         if self.calls.exists() and len(self.calls.read_text().splitlines()) >= self.lines:
             raise LimitReached("--max-time")
 
@@ -109,9 +110,9 @@ def test_a_failed_point_is_tried_again_and_spends_no_more_of_the_budget(search, 
     assert states == {"COMPLETE": 6, "FAIL": 2}
     assert "6 complete, 2 failed" in findings(broken).blocks[0]
     (hill.parent / "break 3").unlink()
-    mended = search()
-    assert [p.status for p in mended.branches["default"].points.values()] == ["complete"] * 8
-    assert study_of(mended).best_params["x"] == 3
+    fixed = search()
+    assert [p.status for p in fixed.branches["default"].points.values()] == ["complete"] * 8
+    assert study_of(fixed).best_params["x"] == 3
 
 
 def test_a_lost_store_is_computed_again_under_the_same_study(search, hill):
@@ -140,7 +141,7 @@ def test_no_test_metric_reaches_a_searchs_records(search):
         assert not any("test" in point.name for point in record.points)
 
 
-def test_an_objective_that_trials_lack_ends_the_search_at_the_first(search, calls):
+def test_an_unknown_objective_ends_the_search_after_the_first_trial(search, calls):
     with pytest.raises(InputError, match=r"no 'valid/scor'. Did you mean 'valid/score'"):
         search("search.metric=valid/scor")
     assert len(calls()) == 3
@@ -176,6 +177,6 @@ def test_a_point_is_judged_by_its_latest_step_in_the_curves_direction(source, di
     assert study.should_prune(2, worse) and not study.should_prune(2, 100 - worse)
 
 
-def test_a_curve_that_never_comes_is_reported(search):
+def test_a_pruning_curve_that_is_never_logged_is_reported(search):
     found = search("search.pruning={curve: valid/nothing}")
     assert "no trial logged the curve valid/nothing" in findings(found).blocks[-1]

@@ -1,3 +1,5 @@
+"""Validation of search spaces, and the order of their grid."""
+
 import itertools
 import json
 
@@ -41,7 +43,7 @@ def test_a_bad_search_is_refused_with_its_key_and_cause(source, changes, causes)
     assert all(cause in str(refusal.value) for cause in ["hill.yaml", *causes]), refusal.value
 
 
-def test_only_points_to_set_for_a_searched_key(source):
+def test_using_only_on_a_searched_key_suggests_set(source):
     with pytest.raises(InputError, match=r"search.space.x=\[1,2\]"):
         source(only=["x=1,2"])
 

@@ -1,3 +1,5 @@
+"""The findings of a search, and the confirmation of its winner."""
+
 import pytest
 
 from tests.harness import InlineSession, plan_of
@@ -25,7 +27,8 @@ def test_a_whole_grid_gives_exact_importance_and_names_what_changed_nothing(sear
         "changed_objective": 4,
     }
     text = markdown.text(found.blocks)
-    assert "Changed nothing: colour." in text and "2 points tie for the best" in text
+    assert "These parameters changed nothing: colour." in text
+    assert "2 points tie for the best" in text
     assert {name.split("/")[1] for name in pictures_of(found.blocks)} == {
         "importance.png",
         "slices.png",
@@ -34,22 +37,22 @@ def test_a_whole_grid_gives_exact_importance_and_names_what_changed_nothing(sear
     assert all(data.startswith(b"\x89PNG") for data in pictures_of(found.blocks).values())
 
 
-def test_without_a_pair_of_points_nothing_is_said_to_be_idle(search):
+def test_without_a_pair_of_points_no_parameter_is_said_to_have_changed_nothing(search):
     space = "search.space.rate={low: 1, high: 100}"
     found = findings(search(space, "search.sampler=random", "search.trials=12"))
     about, text = found.variants["default"], markdown.text(found.blocks)
     assert about["changed_nothing"] == [] and "fANOVA" in text
-    assert "No pair shows whether these changed anything: x, colour." in text
+    assert "so it is unknown whether they changed any output: x, colour." in text
     assert about["parameters"]["rate"]["importance"] > 0.8
 
 
-def test_a_flat_objective_has_no_importance_and_a_default_outside_the_space_is_told(search):
+def test_a_flat_objective_has_no_importance_and_a_default_outside_the_space_is_noted(search):
     found = findings(search("search.space={colour: [green, $x^]}"))
     assert found.variants["default"]["parameters"]["colour"]["importance"] is None
     assert "(colour=red) lie outside the space" in markdown.text(found.blocks)
 
 
-def test_the_winner_meets_the_test_data_on_fresh_seeds_from_a_file_that_runs(source, hill, capsys):
+def test_the_winner_is_confirmed_on_test_data_and_fresh_seeds_from_a_file(source, hill, capsys):
     home, uri = hill.parent, f"sqlite:///{hill.parent}/mlflow.db"
     settings = ("seeds=[1, 7]", "search.confirm_seeds=2", "search.space={x: [2, 3]}")
     outcome = run_search.run(source(*settings, profile="small"), InlineSession(home), uri)

@@ -1,4 +1,4 @@
-"""The sweep that sets a search's winners beside the config's own values, on fresh seeds."""
+"""Builds the sweep that compares a search's winners with the original config on fresh seeds."""
 
 import itertools
 from dataclasses import replace
@@ -18,23 +18,27 @@ from trialtree.search.searcher import Searcher
 from trialtree.search.space import Params, identity
 
 HEADER = """\
-# The best settings that {name} found, beside those that it started from.
-# Run it as it is: trialtree sweep THIS_FILE
+# Compares the best settings that {name} found with the settings that it started from.
+# To run this sweep: trialtree sweep THIS_FILE
 """
 
 
 def tuned(variant: str) -> str:
+    """Return the name of the variant that has the winning settings for `variant`."""
     return f"{variant} (tuned)"
 
 
 def folder(search: Searcher) -> Path:
-    """Where the search's files go."""
+    """Return the folder in the home that holds the search's files."""
     tag = codec.digest([branch.study.name for branch in search.branches.values()])[:6]
     return search.plan.setup.home / "searches" / f"{search.plan.sweep.name}_{tag}"
 
 
 def sweep_of(search: Searcher, winners: dict[str, Params]) -> LoadedSweep:
-    """A variant whose winner is its own config has no tuned row."""
+    """Return the confirmation sweep, which has each variant with and without its winner.
+
+    A variant gets no tuned counterpart if its winner is the config's own values.
+    """
     plan, spec = search.plan, search.plan.sweep.spec
     variants: dict[str, dict[str, Any]] = {}
     for variant, params in winners.items():
@@ -69,19 +73,24 @@ def sweep_of(search: Searcher, winners: dict[str, Params]) -> LoadedSweep:
 
 
 def text_of(sweep: LoadedSweep, search: Searcher) -> str:
+    """Return the confirmation sweep as the text of a YAML sweep file."""
     data = sweep.spec.model_dump(mode="json", exclude_unset=True)
     body = yaml.safe_dump(data, sort_keys=False, allow_unicode=True, default_flow_style=None)
     return HEADER.format(name=search.plan.sweep.name) + body
 
 
 def plan_of(sweep: LoadedSweep, search: Searcher) -> Plan:
+    """Return the plan of the confirmation sweep. Unlike the search, it may use test data."""
     plan = search.plan
     setup = replace(plan.setup, purpose="results")
     return Plan(sweep, setup, plan.machine, share=plan.share, snapshot=plan.snapshot)
 
 
 def verdicts(search: Searcher, results: Results) -> list[str]:
-    """For each variant, what tuning gained on the test data, paired by seed and grid point."""
+    """Return a sentence for each variant on how tuning changed its test score.
+
+    The trials are paired by seed and by point of the grid.
+    """
     choices = (splits.on_test(search.spec.metric), *results.table.metrics)
     metric = next((name for name in choices if name in results.returned), search.spec.metric)
     runs = {place["variant"]: own for place, own in grouped(results.runs, ["variant"])}
@@ -100,10 +109,12 @@ def verdicts(search: Searcher, results: Results) -> list[str]:
 
 def _verdict(gain: Comparison | None, metric: str) -> str:
     if gain is None:
-        return "no point beat the config's own values, so they stand alone."
+        return "no point beat the config's own values, so there is no tuned variant to compare."
     if gain.mean is None:
-        return f"no verdict on {metric}, with trials that lack it: {gain.obstacle}."
+        return f"there is no verdict on {metric}, because some trials lack it ({gain.obstacle})."
     test = gain.obstacle or f"paired t-test, p = {gain.corrected:.2g}"
-    chance = " That may be chance." * (gain.mean != 0 and not gain.significant)
     change = number(gain.mean, gain.places, "+")
-    return f"tuning changed {metric} by {change} over {gain.size} ({test}).{chance}"
+    verdict = f"tuning changed {metric} by {change} over {gain.size} ({test})."
+    if gain.mean != 0 and not gain.significant:
+        verdict += " This difference may be due to chance."
+    return verdict

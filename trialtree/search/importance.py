@@ -1,4 +1,4 @@
-"""What each parameter did: its importance, and whether it changed anything at all."""
+"""Measures each searched parameter's importance, and whether it changed any output."""
 
 import itertools
 import warnings
@@ -16,28 +16,39 @@ from trialtree.search.space import Space, identity
 
 @dataclass(frozen=True)
 class Effect:
+    """The effect of one parameter on a search's results."""
+
     importance: float | None
-    """A share of 1. None where the objective never varied."""
+    """The parameter's share of the total importance, or None if the objective never varied."""
     pairs: int
-    """Of complete points that differ in this parameter alone."""
+    """The number of pairs of complete points that differ only in this parameter."""
     changed_outputs: int
-    """Of those pairs, how many differ in any trained weight, artifact or metric."""
+    """The number of those pairs that differ in any trained weight, artifact or metric."""
     changed_objective: int
+    """The number of those pairs that differ in the objective."""
 
     @property
     def changed_nothing(self) -> bool:
+        """Whether there is at least one pair, and every pair has identical outputs."""
         return self.pairs > 0 and self.changed_outputs == 0
 
 
 def effects(points: Sequence[Candidate], space: Space) -> tuple[dict[str, Effect], str]:
-    """By parameter, and how the importance was computed. The `points` are complete."""
+    """Return each parameter's effect, and a description of how importance was computed.
+
+    All `points` must be complete. Importance is exact if they cover the whole space, and is
+    estimated with fANOVA otherwise.
+    """
     lines = {name: _lines(points, name) for name in space.dimensions}
     if len({point.value for point in points}) < 2:
-        shares, method = {}, "not defined, as no two points score differently"
+        shares, method = {}, "not defined, because no two points differ in score"
     elif len(points) == space.size:
-        shares, method = _total_effects(lines), "total-effect variance over the whole grid, exact"
+        shares, method = (
+            _total_effects(lines),
+            "the exact total-effect variance over the whole grid",
+        )
     else:
-        shares, method = _fanova(points, space), f"fANOVA, estimated from {len(points)} points"
+        shares, method = _fanova(points, space), f"estimated by fANOVA from {len(points)} points"
     outputs = {identity(point.params): _outputs(point) for point in points}
     found = {}
     for name, groups in lines.items():
@@ -52,7 +63,7 @@ def effects(points: Sequence[Candidate], space: Space) -> tuple[dict[str, Effect
 
 
 def _lines(points: Sequence[Candidate], name: str) -> list[list[Candidate]]:
-    """The points, grouped by all their other parameters."""
+    """Group the points so that those in a group differ only in the parameter `name`."""
     groups = defaultdict(list)
     for point in points:
         groups[identity(point.params | {name: None})].append(point)
@@ -60,12 +71,16 @@ def _lines(points: Sequence[Candidate], name: str) -> list[list[Candidate]]:
 
 
 def _total_effects(lines: dict[str, list[list[Candidate]]]) -> dict[str, float]:
-    """The variance that is left when all other parameters are fixed, so interactions count."""
-    left = {
+    """Return each parameter's total effect, normalised to sum to 1.
+
+    The total effect is the variance that remains when all other parameters are fixed, so it
+    includes interactions.
+    """
+    residual = {
         name: fmean(pvariance([point.value or 0.0 for point in group]) for group in groups)
         for name, groups in lines.items()
     }
-    return {name: variance / sum(left.values()) for name, variance in left.items()}
+    return {name: variance / sum(residual.values()) for name, variance in residual.items()}
 
 
 def _fanova(points: Sequence[Candidate], space: Space) -> dict[str, float]:
@@ -81,5 +96,6 @@ def _fanova(points: Sequence[Candidate], space: Space) -> dict[str, float]:
 
 
 def _outputs(point: Candidate) -> str:
+    """Return a digest of the trained weights, artifacts and metrics of a point's trials."""
     records = (point.records[trial.id] for trial in point.trials)
     return codec.digest([(r.trained, r.artifacts, r.metrics) for r in records])

@@ -1,4 +1,4 @@
-"""A search's figures, as PNG files."""
+"""Draws a search's importance, slice and parallel-coordinates plots."""
 
 import math
 import random
@@ -21,7 +21,7 @@ BLUE, RED = PALETTE[0], PALETTE[3]
 def figures(
     title: str, metric: str, best: Sequence[Candidate], space: Space, effects: dict[str, Effect]
 ) -> dict[str, bytes]:
-    """By file name. `best` holds the complete points, best first."""
+    """Return the plots as PNG data, by file name. `best` holds the complete points, best first."""
     with style():
         drawn = {
             "importance.png": _importance(effects),
@@ -40,12 +40,12 @@ def _importance(effects: dict[str, Effect]) -> Figure:
     axes = figure.subplots()
     names = sorted(effects, key=lambda name: effects[name].importance or 0.0)
     bars = axes.barh(names, [effects[name].importance or 0.0 for name in names], color=BLUE)
-    axes.bar_label(bars, [_share(effects[name]) for name in names], padding=3)
+    axes.bar_label(bars, [_bar_label(effects[name]) for name in names], padding=3)
     axes.set(xlabel="importance", xlim=(0, 1.1))
     return figure
 
 
-def _share(effect: Effect) -> str:
+def _bar_label(effect: Effect) -> str:
     if effect.changed_nothing:
         return "changed nothing"
     return "not defined" if effect.importance is None else f"{effect.importance:.0%}"
@@ -57,12 +57,12 @@ def _slices(metric: str, best: Sequence[Candidate], space: Space) -> Figure:
     jitter, values = random.Random(0), [point.value or 0.0 for point in best]
     for axes, (name, dimension) in zip(panels, space.dimensions.items(), strict=True):
         spread = 0.05 if dimension.categorical else 0.0
-        places = [
-            _place(dimension, point.params[name]) + jitter.uniform(-spread, spread)
+        positions = [
+            _position(dimension, point.params[name]) + jitter.uniform(-spread, spread)
             for point in best
         ]
-        axes.scatter(places, values, s=12, alpha=0.5, color=BLUE, linewidths=0)
-        axes.scatter(places[:1], values[:1], s=70, marker="*", color=RED, label="winner")
+        axes.scatter(positions, values, s=12, alpha=0.5, color=BLUE, linewidths=0)
+        axes.scatter(positions[:1], values[:1], s=70, marker="*", color=RED, label="winner")
         ticks = _ticks(dimension)
         axes.set_xticks(list(ticks), list(ticks.values()))
         axes.set(xlabel=name, xlim=(-0.15, 1.15))
@@ -79,15 +79,16 @@ def _parallel(metric: str, best: Sequence[Candidate], space: Space) -> Figure:
     low, high = (low - 1, high + 1) if low == high else (low, high)
     colours = ScalarMappable(Normalize(low, high), "viridis")
     for point, value in reversed(list(zip(best, values, strict=True))):
-        heights = [
-            _place(d, point.params[name]) + jitter.uniform(-0.02, 0.02) * d.categorical
-            for name, d in dimensions.items()
-        ]
+        heights = []
+        for name, dimension in dimensions.items():
+            offset = jitter.uniform(-0.02, 0.02)
+            height = _position(dimension, point.params[name])
+            heights.append(height + offset if dimension.categorical else height)
         heights.append((value - low) / (high - low))
-        look: dict[str, Any] = {"color": colours.cmap(heights[-1]), "lw": 1, "alpha": 0.6}
+        options: dict[str, Any] = {"color": colours.cmap(heights[-1]), "lw": 1, "alpha": 0.6}
         if point is best[0]:
-            look = {"color": RED, "lw": 2, "label": "winner"}
-        axes.plot(heights, **look)
+            options = {"color": RED, "lw": 2, "label": "winner"}
+        axes.plot(heights, **options)
     for index, dimension in enumerate(dimensions.values()):
         axes.axvline(index, color="black", lw=0.8)
         for height, text in _ticks(dimension).items():
@@ -102,8 +103,8 @@ def _parallel(metric: str, best: Sequence[Candidate], space: Space) -> Figure:
     return figure
 
 
-def _place(dimension: Dimension, value: Any) -> float:
-    """From 0 to 1."""
+def _position(dimension: Dimension, value: Any) -> float:
+    """Return a value's position along its dimension, scaled to the range from 0 to 1."""
     if dimension.categorical:
         labels = [label(choice) for choice in dimension.values or ()]
         return labels.index(label(value)) / (len(labels) - 1) if len(labels) > 1 else 0.5
@@ -115,4 +116,4 @@ def _place(dimension: Dimension, value: Any) -> float:
 def _ticks(dimension: Dimension) -> dict[float, str]:
     few = dimension.values is not None and (dimension.categorical or len(dimension.values) <= 8)
     shown = map(param, (dimension.values or ()) if few else dimension.ends)
-    return {_place(dimension, value): label(value)[:16] for value in shown}
+    return {_position(dimension, value): label(value)[:16] for value in shown}

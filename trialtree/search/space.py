@@ -1,4 +1,4 @@
-"""A search space, checked against the config: its points, and how Optuna knows them."""
+"""A search space, validated against the config and expressed as Optuna distributions."""
 
 import itertools
 import json
@@ -16,57 +16,70 @@ from trialtree.planning.search_spec import Range
 from trialtree.planning.sweep_file import lookup
 
 Params = dict[str, Any]
-"""A point as Optuna holds it: by dotted key, a number, string, bool or null."""
+"""A point as Optuna stores it: a number, string, bool or None for each dotted config key."""
 
 ABSENT = "(not set)"
 DIGITS = 6
-"""Of a drawn float, so that its trial has a name that people can read and type."""
+"""Sampled floats keep this many significant digits, so that trial names are easy to type."""
 
 
 def identity(params: Params) -> str:
+    """Return a string that identifies a point, whatever the order of its parameters."""
     return json.dumps(params, sort_keys=True)
 
 
 def param(value: Any) -> Any:
-    """Optuna takes no lists or mappings as choices."""
+    """Return a config value as an Optuna choice.
+
+    Lists and mappings become their labels, because Optuna doesn't accept them.
+    """
     return label(value) if isinstance(value, list | dict) else value
 
 
 @dataclass(frozen=True)
 class Dimension:
+    """One searched parameter and the values that it can take."""
+
     distribution: distributions.BaseDistribution
     values: Sequence[Any] | None
-    """As the config takes them. None for a continuous range."""
+    """The values as the config reads them, or None for a continuous range."""
     ends: tuple[Any, Any]
+    """The first and last choice, or the lower and upper bound of a range."""
     log: bool = False
 
     @property
     def categorical(self) -> bool:
+        """Whether the dimension is a list of choices rather than a range."""
         return isinstance(self.distribution, distributions.CategoricalDistribution)
 
-    def holds(self, drawn: Any) -> bool:
+    def holds(self, sampled: Any) -> bool:
+        """Return whether a value is one that this dimension can take."""
         if self.categorical:
-            return any(label(drawn) == label(value) for value in self.values or ())
-        if isinstance(drawn, bool) or not isinstance(drawn, int | float):
+            return any(label(sampled) == label(value) for value in self.values or ())
+        if isinstance(sampled, bool) or not isinstance(sampled, int | float):
             return False
-        return (
-            self.ends[0] <= drawn <= self.ends[1] if self.values is None else drawn in self.values
-        )
+        if self.values is None:
+            return self.ends[0] <= sampled <= self.ends[1]
+        return sampled in self.values
 
-    def rounded(self, drawn: Any) -> Any:
-        if self.categorical or isinstance(drawn, int):
-            return drawn
+    def rounded(self, sampled: Any) -> Any:
+        """Round a sampled float to the nearest step, or to `DIGITS` digits within the bounds."""
+        if self.categorical or isinstance(sampled, int):
+            return sampled
         if self.values is not None:
-            return min(self.values, key=lambda value: abs(value - drawn))
-        return min(max(float(f"{drawn:.{DIGITS}g}"), self.ends[0]), self.ends[1])
+            return min(self.values, key=lambda value: abs(value - sampled))
+        return min(max(float(f"{sampled:.{DIGITS}g}"), self.ends[0]), self.ends[1])
 
-    def setting(self, drawn: Any) -> Any:
+    def setting(self, sampled: Any) -> Any:
+        """Return the config value that a sampled value represents. This reverses `param`."""
         if self.categorical:
-            return next(value for value in self.values or () if label(value) == label(drawn))
-        return drawn
+            return next(value for value in self.values or () if label(value) == label(sampled))
+        return sampled
 
 
 class Space:
+    """The dimensions of a search. Its `size` is infinite if any of them is continuous."""
+
     def __init__(self, plan: Plan, declared: dict[str, Range | list[Any]]) -> None:
         self.dimensions = {name: _dimension(plan, name, v) for name, v in declared.items()}
         self.distributions = {name: d.distribution for name, d in self.dimensions.items()}
@@ -75,32 +88,38 @@ class Space:
         )
 
     def holds(self, params: Params) -> bool:
+        """Return whether a point lies in the space."""
         return all(d.holds(params[name]) for name, d in self.dimensions.items())
 
     def rounded(self, params: Params) -> Params:
+        """Return a point with its sampled floats rounded."""
         return {name: d.rounded(params[name]) for name, d in self.dimensions.items()}
 
     def settings(self, params: Params) -> dict[str, Any]:
+        """Return the config values of a point, by dotted key."""
         return {name: d.setting(params[name]) for name, d in self.dimensions.items()}
 
     def of(self, config: dict[str, Any]) -> Params:
-        """Where a config stands, which may be outside the space."""
+        """Return the point that a config corresponds to. It may lie outside the space."""
         return {name: param(lookup(config, name.split("."), ABSENT)) for name in self.dimensions}
 
     def corner(self, end: int) -> Params:
-        """Every dimension at its first (0) or last (1) value."""
+        """Return the point with every dimension at its first (`end=0`) or last (`end=1`) value."""
         return {name: param(d.ends[end]) for name, d in self.dimensions.items()}
 
     def probes(self) -> Iterator[dict[str, Any]]:
-        """Each choice, and both ends of each range, as one change to the config."""
+        """Yield each choice, and both bounds of each range, as a single change to the config."""
         for name, d in self.dimensions.items():
-            yield from ({name: value} for value in (d.values if d.categorical else d.ends) or ())
+            values = d.values if d.categorical else d.ends
+            for value in values or ():
+                yield {name: value}
 
     def grid(self) -> Iterator[Params]:
-        """Every point of a finite space, in an order in which neighbours have little in common.
+        """Yield every point of a finite space, ordered so that neighbours have little in common.
 
-        In the usual order, hundreds of trials in a row would differ in late settings alone, and
-        all wait for one early stage. Here each index is shifted by the sum of those before it.
+        In the usual order, hundreds of consecutive trials would differ only in settings of late
+        stages, and would all wait for the same early stage. To avoid that, each dimension's index
+        is shifted by the sum of the indices before it.
         """
         values = [d.values or () for d in self.dimensions.values()]
         for number in range(int(self.size)):
@@ -113,10 +132,15 @@ class Space:
 
 
 def _dimension(plan: Plan, name: str, declared: Range | list[Any]) -> Dimension:
+    """Build a dimension from a declared list or range, and validate it against the config."""
     where = f"{plan.sweep.path}: search.space.{name}"
 
-    def taken(value: Any) -> Any:
-        """As the config reads it: YAML's 1e-4 is text, and a rate of 1 is no integer."""
+    def coerce(value: Any) -> Any:
+        """Return a value as the config reads it.
+
+        YAML reads 1e-4 as a string, for example, and a rate of 1 as an integer. Both become
+        floats.
+        """
         try:
             config = plan.config_at(plan.axes[0] | {name: value})
         except InputError as error:
@@ -125,16 +149,16 @@ def _dimension(plan: Plan, name: str, declared: Range | list[Any]) -> Dimension:
         return lookup(config.model_dump(mode="json"), name.split("."), value)
 
     if isinstance(declared, list):
-        values = [taken(value) for value in declared]
+        values = [coerce(value) for value in declared]
         if len({label(value) for value in values}) < len(values):
             raise InputError(f"{where} lists a value twice.")
         choices = distributions.CategoricalDistribution([param(value) for value in values])
         return Dimension(choices, values, (values[0], values[-1]))
 
     step, log = declared.step, declared.log
-    low, high = (taken(int(e) if e.is_integer() else e) for e in (declared.low, declared.high))
+    low, high = (coerce(int(e) if e.is_integer() else e) for e in (declared.low, declared.high))
     if not all(type(end) in (int, float) for end in (low, high)):
-        raise InputError(f"{where}: {name} is no number, so give a list of values, not a range.")
+        raise InputError(f"{where}: {name} is not a number, so give a list instead of a range.")
     if isinstance(low, int) and isinstance(high, int):
         if step and not step.is_integer():
             raise InputError(f"{where}: {name} is an integer, so its step can't be {step:g}.")

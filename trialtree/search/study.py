@@ -1,4 +1,4 @@
-"""One variant's Optuna study. Only the sweep's own process writes to it."""
+"""The Optuna study of one variant. Only the sweep's own process writes to it."""
 
 import itertools
 import warnings
@@ -18,32 +18,38 @@ from trialtree.search.space import Params, Space, identity
 from trialtree.store.store import Store
 
 DRAWS = 20
-"""Of the sampler, and then at random, before a point is taken from the grid's order."""
+"""The attempts that TPE, and then random sampling, get to find an untried point.
+
+If they all fail in a finite space, the next untried point in grid order is used.
+"""
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 def storage_url(home: Path) -> str:
+    """Return the URL of the Optuna database in a home."""
     return f"sqlite:///{home / 'optuna.db'}"
 
 
 def open_storage(home: Path) -> optuna.storages.RDBStorage:
+    """Open or create the Optuna database in a home. Raise `InputError` if it is unusable."""
     try:
         options = {"connect_args": {"timeout": 60}}
         return optuna.storages.RDBStorage(storage_url(home), engine_kwargs=options)
     except Exception as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise InputError(
-            f"can't use the studies in {home / 'optuna.db'}: {cause}. Move that file away, and "
-            "it is rebuilt from the store."
+            f"can't use the studies in {home / 'optuna.db'}: {cause}. Move that file elsewhere, "
+            "and it will be rebuilt from the store."
         ) from error
 
 
 class Study:
-    """A point enters in one transaction, with all its parameters, and only if it is new.
+    """An Optuna study to which only new points are added, each in a single transaction.
 
-    So samplers draw on a copy: in the study itself, each repeat would be another trial, and a
-    killed search could leave half a point.
+    Samplers draw from an in-memory copy. If they drew from the study itself, every repeated point
+    would become another trial, and a killed search could leave a point with only some of its
+    parameters.
     """
 
     def __init__(
@@ -62,14 +68,16 @@ class Study:
             self._study = optuna.load_study(study_name=name, storage=storage)
 
     def save(self) -> None:
+        """Back up the study to the store. Do nothing if the study has not been created yet."""
         if self._study:
             study_backup.save(self._store, self._study)
 
     def trials(self) -> list[FrozenTrial]:
+        """Return the study's Optuna trials. They are not copies, so don't modify them."""
         return self._study.get_trials(deepcopy=False) if self._study else []
 
     def add(self, params: Params, attributes: dict[str, Any]) -> int:
-        """Returns the number of the point's new, running trial."""
+        """Add a point as a running Optuna trial, and return the trial's number."""
         if self._study is None:
             self._study = optuna.create_study(
                 storage=self._storage,
@@ -89,33 +97,40 @@ class Study:
         return self._storage.get_trial(self._storage.create_new_trial(study_id, trial)).number
 
     def tell(self, number: int, state: TrialState, value: float | None = None) -> None:
+        """Record an Optuna trial's final state and value, unless it has already finished."""
         assert self._study
         self._study.tell(number, value, state, skip_if_finished=True)
 
     def report(self, number: int, step: int, value: float) -> None:
+        """Record an Optuna trial's intermediate value at a step."""
         study_id = self._storage.get_study_id_from_name(self.name)
         trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
         self._storage.set_trial_intermediate_value(trial_id, step, value)
 
     def should_prune(self, step: int, value: float) -> bool:
-        """By this step's value alone. Optuna would take the best so far, but a lifelong score
-        may well be highest after the first task, where all points are alike."""
+        """Return whether a point with this value at this step should be pruned.
+
+        Only this step's value counts. Optuna would use the best value so far, but a lifelong
+        learning score is often highest after the first task, where all points are alike.
+        """
         rule = self._spec.pruning
         assert self._study and rule
         pruner = optuna.pruners.PercentilePruner(
             rule.keep, n_startup_trials=rule.after_points, n_warmup_steps=rule.from_step
         )
-        now = create_trial(state=TrialState.RUNNING, intermediate_values={step: value})
+        current = create_trial(state=TrialState.RUNNING, intermediate_values={step: value})
         study = self._study
-        if rule.direction not in (None, self._spec.direction):  # Pruners go by their study's.
+        if rule.direction not in (None, self._spec.direction):
+            # A pruner takes its direction from the study, so it needs a copy with the curve's.
             study = optuna.create_study(direction=rule.direction)
             study.add_trials(self.trials())
-        return bool(pruner.prune(study, now))
+        return bool(pruner.prune(study, current))
 
     def proposals(self, taken: Collection[str], *, blind: bool = False) -> Iterator[Params]:
-        """Points whose identity isn't in `taken`, which the caller keeps up to date.
+        """Yield points whose identity is not in `taken`, until the space is used up.
 
-        Ends when the space is used up. `blind` draws at random what TPE would choose.
+        The caller must add each point to `taken`. If `blind` is true, random sampling replaces
+        TPE.
         """
         finite = self._space.size < float("inf")
         rest = (p for p in self._space.grid() if identity(p) not in taken) if finite else iter(())
@@ -127,11 +142,11 @@ class Study:
             yield new
         yield from rest
 
-    def _draws(self, index: int, informed: bool) -> Iterator[Params]:
-        # Seeded by the point's place, so that a resumed search goes on as it would have.
+    def _draws(self, index: int, use_tpe: bool) -> Iterator[Params]:
+        # The seed depends on the point's index, so that a resumed search draws the same points.
         seed = int(codec.digest([self._spec.seed, index])[:8], 16)
         samplers: list[optuna.samplers.BaseSampler] = [optuna.samplers.RandomSampler(seed)]
-        if informed:
+        if use_tpe:
             startup = self._spec.random_points
             samplers.insert(0, optuna.samplers.TPESampler(seed=seed, n_startup_trials=startup))
         for sampler in samplers:
