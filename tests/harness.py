@@ -1,4 +1,4 @@
-"""Two ways to run a sweep in tests: the real command, and its trials in this process."""
+"""Helpers that run a sweep in tests, either as the real command or in this process."""
 
 import io
 import json
@@ -32,6 +32,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def command(*arguments, module="trialtree", prefix=(), env=None):
+    """Run the command line in a subprocess, and return the completed process."""
     return subprocess.run(
         [*prefix, sys.executable, "-m", module, *map(str, arguments)],
         cwd=ROOT,
@@ -43,13 +44,14 @@ def command(*arguments, module="trialtree", prefix=(), env=None):
 
 
 def sweep(name, home, *arguments, status=0, **options):
-    """The JSON of `python -m platform.sweep`, with its standard error under "stderr"."""
+    """Run `python -m platform.sweep`, and return its JSON with standard error under `stderr`."""
     done = command(name, "--home", home, "--json", *arguments, module="platform.sweep", **options)
     assert done.returncode == status, done.stderr
     return json.loads(done.stdout) | {"stderr": done.stderr}
 
 
 def eventually(condition):
+    """Wait up to five minutes for `condition()` to be true, and return its value."""
     deadline = time.monotonic() + 300
     while not (value := condition()):
         assert time.monotonic() < deadline
@@ -59,6 +61,7 @@ def eventually(condition):
 
 @contextmanager
 def started(*arguments):
+    """Start a command in the background, and kill it and its children on exit."""
     command = [sys.executable, "-m", "trialtree", *map(str, arguments)]
     process = subprocess.Popen(
         command,
@@ -81,12 +84,13 @@ def started(*arguments):
 
 
 def mlflow_answers(port):
+    """Return a true value if an MLflow server is healthy on this local port."""
     with suppress(OSError):
         return urllib.request.urlopen(f"http://127.0.0.1:{port}/health").status == 200
 
 
 def on_two_ranks(*arguments):
-    """What Python prints with these arguments, as each of two workers on loopback."""
+    """Run Python with these arguments as two workers on loopback, and return their outputs."""
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     workers = [
         subprocess.Popen(
@@ -108,30 +112,34 @@ def on_two_ranks(*arguments):
 
 
 def alive(process):
+    """Return a true value if the process exists and is not a zombie."""
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
 
 
 @dataclass
 class Ran:
+    """The results of `inline`."""
+
     records: dict = field(default_factory=dict)
-    """By the trial's name."""
+    """The trials' records, by trial name."""
     requests: dict = field(default_factory=dict)
-    """Of the stages that were computed, by key."""
+    """The requests of the stages that were computed, by stage key."""
 
     def executed(self, trial):
-        """The labels of the trial's stages that weren't in the store before this sweep."""
+        """Return the labels of the trial's stages that weren't in the store before this sweep."""
         return [use.label for use in self.records[trial].stages if use.key in self.requests]
 
 
 def plan_of(name, home, *settings, only=(), share=True, profile="demo", data_dir=None):
+    """Return a sweep's plan for a machine with two CPUs and no GPU."""
     loaded = sweep_file.load(str(name), profile, settings)
     setup = Setup(Path(home), data_dir, profile)
     return Plan(loaded, setup, Machine(2, ()), only=only, share=share)
 
 
 def inline(name, home, *settings, **options):
-    """Runs the trials one after another through the real store, without Ray or MLflow."""
+    """Run the trials one after another through the real store, without Ray or MLflow."""
     plan = plan_of(name, home, *settings, **options)
     store, ran = Store(Path(home) / "store"), Ran()
     store.put_blobs(plan.blobs.values())
@@ -148,11 +156,11 @@ def inline(name, home, *settings, **options):
 
 
 class CutOff(BaseException):
-    pass
+    """Interrupts a stage or a trial, which can't catch it as an `Exception`."""
 
 
 def assert_resumes_exactly(sweep_context, request):
-    """Computes a stored stage again, cut off after each of its checkpoints."""
+    """Check that a stored stage gives the same result if interrupted after every checkpoint."""
 
     def emit(event):
         if isinstance(event, events.StageSaved):
@@ -164,27 +172,30 @@ def assert_resumes_exactly(sweep_context, request):
             run_stage(replace(sweep_context, checkpoint_seconds=0), again, emit, device="cpu")
         except CutOff:
             cuts += 1
-    whole, resumed = sweep_context.store.stage(request.key), sweep_context.store.stage(again.key)
-    assert cuts > 1 and resumed.result == whole.result
-    assert [point[:3] for point in resumed.points] == [point[:3] for point in whole.points]
+    uninterrupted, resumed = (
+        sweep_context.store.stage(request.key),
+        sweep_context.store.stage(again.key),
+    )
+    assert cuts > 1 and resumed.result == uninterrupted.result
+    assert [point[:3] for point in resumed.points] == [point[:3] for point in uninterrupted.points]
 
 
 class InlineSession(Session):
-    """A sweep's own logic, with its trials run one after another in this process."""
+    """A real session whose trials run one after another in this process, without Ray."""
 
     def __init__(self, home, limits=None, timings=None):
         store = Store(Path(home) / "store")
         super().__init__(store, timings or Timings(store), limits or Limits(), io.StringIO(), home)
 
-    def _started(self, plan):
-        return _InlineCluster(self.sweep_context(plan))
+    def _ensure_executor(self, plan):
+        return _InlineExecutor(self.sweep_context(plan))
 
 
-class _InlineCluster:
+class _InlineExecutor:
     def __init__(self, sweep_context):
         self.sweep_context, self.new_events, self.pruned = sweep_context, [], set()
 
-    def run(self, decisions, observe, judged):
+    def run(self, decisions, observe, prunes):
         self.observe, self.queue = observe, list(decisions.start)
         while self.queue:
             self.trial = self.queue.pop(0)
@@ -197,7 +208,7 @@ class _InlineCluster:
     def compute(self, request):
         try:
             self.report()
-        except Exception as error:  # The sweep's own, which no trial may catch.
+        except Exception as error:  # An error of the sweep itself must not fail just the trial.
             raise CutOff from error
         if self.trial.id in self.pruned:
             raise Pruned

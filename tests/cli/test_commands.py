@@ -4,10 +4,12 @@ import subprocess
 import sys
 
 import pytest
+import typer.main
 
 from tests.harness import ROOT, command
 from trainables.data import tasks
 from trialtree import InputError, Setup
+from trialtree.cli import app
 from trialtree.cli.text_input import read_lines
 
 
@@ -48,7 +50,7 @@ def test_the_paper_profile_refuses_partial_data(tmp_path, data_dir):
     assert done.returncode == 2 and "only part of the data for cnn and sql" in done.stderr
 
 
-def test_a_tracking_server_that_is_down_is_told_without_its_password(toy):
+def test_a_tracking_server_that_is_down_is_reported_without_its_password(toy):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         uri = f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}"
@@ -56,6 +58,13 @@ def test_a_tracking_server_that_is_down_is_told_without_its_password(toy):
         done = command("sweep", toy, *options, env={"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"})
     assert done.returncode == 2 and "can't use MLflow at http://me:***@" in done.stderr
     assert "secret" not in done.stderr + next(toy.parent.glob("logs/*")).read_text()
+
+
+def test_every_command_and_parameter_has_help():
+    for name, subcommand in typer.main.get_command(app).commands.items():
+        # The list of commands cuts off a longer summary on an 80-column terminal.
+        assert 0 < len(subcommand.help.splitlines()[0]) <= 64, name
+        assert [parameter.name for parameter in subcommand.params if not parameter.help] == []
 
 
 def test_list_names_the_shipped_sweeps():
@@ -149,7 +158,7 @@ def test_predictions_read_the_same_however_they_were_saved(tmp_path, text, encod
     assert read_lines(tmp_path / "p") == ["é\u2028a", "", "b"]
 
 
-def test_predictions_in_another_encoding_are_refused_by_line(tmp_path):
+def test_predictions_in_another_encoding_are_refused_with_the_line_number(tmp_path):
     (tmp_path / "p").write_bytes("a\n£5\n".encode("cp1252"))
     with pytest.raises(InputError, match="line 2: not UTF-8"):
         read_lines(tmp_path / "p")

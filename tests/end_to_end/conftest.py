@@ -7,7 +7,7 @@ from trialtree import Blob
 
 @pytest.fixture(scope="session")
 def tracking(tmp_path_factory):
-    """One database for all these tests, since making MLflow's tables takes seconds."""
+    """Share one MLflow database among these tests, because creating its tables takes seconds."""
     return {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"}
 
 
@@ -18,7 +18,10 @@ def run(tmp_path, tracking):
 
 @pytest.fixture(scope="module")
 def shipped(tmp_path_factory, tracking, warm_home):
-    """For the shipped demos. To save time Java is hidden, and BART's warm-up is cut short."""
+    """Return a terminal for the shipped demos.
+
+    To save time, it hides Java and shortens BART's warm-up.
+    """
     folder = tmp_path_factory.mktemp("shipped")
     return Terminal(
         folder,

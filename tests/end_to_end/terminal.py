@@ -1,4 +1,4 @@
-"""The command line in this process, with a sweep's trials run without Ray."""
+"""Running the command line in this process, with a sweep's trials run without Ray."""
 
 import io
 import json
@@ -19,16 +19,21 @@ from trialtree.workflows.session import Session
 
 @dataclass
 class Done:
+    """The standard output and standard error of a finished command."""
+
     out: str
     err: str
 
     @property
     def json(self):
+        """The standard output, parsed as JSON."""
         return json.loads(self.out)
 
 
 @dataclass
 class Terminal:
+    """Runs commands in `folder`, with extra environment variables and monkeypatches."""
+
     folder: Path
     environment: dict
     patches: dict = field(default_factory=dict)
@@ -41,8 +46,10 @@ class Terminal:
                 patch.setenv(name, str(value))
             for name, value in self.patches.items():
                 patch.setattr(name, value)
-            patch.setattr(Session, "_started", InlineSession._started)
-            patch.setattr(progress_display, "noise_to", lambda log: nullcontext(io.StringIO()))
+            patch.setattr(Session, "_ensure_executor", InlineSession._ensure_executor)
+            patch.setattr(
+                progress_display, "redirect_output", lambda log: nullcontext(io.StringIO())
+            )
             # The report on the parent run takes longer to draw than these sweeps take to run.
             patch.setattr(artifacts, "files", lambda sweep, spec, own: dict(own))
             patch.setattr(sys, "dont_write_bytecode", True)
@@ -53,13 +60,13 @@ class Terminal:
                 with pytest.raises(SystemExit) as ended:
                     cli.main(sys.argv[1:])
             finally:
-                self._forget()
+                self._unload_modules()
         done = Done(out.buffer.getvalue().decode(), err.getvalue())
         assert ended.value.code == status, done
         return done
 
-    def _forget(self):
-        """The folder's modules and any stored code, as a new process would have."""
+    def _unload_modules(self):
+        """Unload the folder's modules and any stored code, as if a new process had started."""
         sys.meta_path[:] = [f for f in sys.meta_path if not isinstance(f, CodeSnapshot)]
         files = {name: vars(m).get("__file__") for name, m in list(sys.modules.items()) if m}
         own = [name for name, file in files.items() if str(file).startswith(str(self.folder))]

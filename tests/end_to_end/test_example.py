@@ -25,7 +25,7 @@ def executed(done):
     return {name.partition(":")[2]: n for name, n in done["executed_by_stage"].items()}
 
 
-def test_it_shares_resumes_searches_and_reports(run, example):
+def test_the_example_shares_resumes_searches_and_reports(run, example):
     ablate = ("sweep", "examples/digits.yaml", *ONE_SEED, "--json")
     assert executed(run(*ablate, "--only=variant=full,slow").json) == {
         "features": 1,

@@ -1,4 +1,4 @@
-"""`generate` and `export` give what the trial predicted."""
+"""Tests that `generate` and `export` reproduce a trial's own predictions."""
 
 import json
 import subprocess
@@ -52,7 +52,7 @@ def trials(shipped):
 
 @pytest.fixture(scope="module")
 def exported(shipped, trials):
-    """The answers of the exports, in a process that can't import trialtree."""
+    """Return the outputs of the exported models, from a process that can't import trialtree."""
     for name, variant in ((LIFELONG[0], "dmea"), (LIFELONG[0], "whole"), (BART[0], "ours")):
         shipped("export", name, f"--only=variant={variant}", "--output", f"exports/{variant}")
     folders = {variant: str(shipped.folder / "exports" / variant) for variant in trials}
@@ -89,16 +89,16 @@ def test_generate_gives_the_trials_predictions(shipped, trials, tmp_path):
     assert done.json["outputs"] == ["", *known.outputs]
 
 
-def test_bart_reproduces_them_in_plain_transformers(trials, exported):
+def test_exported_bart_reproduces_the_predictions_in_plain_transformers(trials, exported):
     assert exported["bart"] == trials["ours"]("commongen").outputs
 
 
-def test_a_single_path_reproduces_them_in_the_adapters_library(trials, exported):
+def test_a_single_path_reproduces_the_predictions_in_the_adapters_library(trials, exported):
     assert exported["adapter"] == trials["dmea"]("cnn").outputs
 
 
 @pytest.mark.parametrize("variant", ["dmea", "whole"])
-def test_the_loader_reproduces_them(trials, exported, variant):
+def test_the_exported_loader_reproduces_the_predictions(trials, exported, variant):
     for task in TASKS:
         assert exported[f"{variant} {task}"] == trials[variant](task).outputs
 

@@ -1,4 +1,4 @@
-"""Coming back to a sweep: its code has been edited or deleted, and its libraries have changed."""
+"""Tests of revisiting a sweep after its code was edited or deleted, or its libraries changed."""
 
 import shutil
 from dataclasses import replace
@@ -87,7 +87,7 @@ def scores(name="study"):
     return {(r.axes["variant"], r.axes["seed"]): r.metrics.get("test/score") for r in records}
 
 
-def test_a_seed_joins_the_table_under_code_that_is_gone(run, ran):
+def test_a_seed_can_be_added_after_the_code_is_deleted(run, ran):
     shutil.rmtree(ran / "code")
     assert run("plan", "study@last", *ADD, "--json").json["sweep"] == "study"
     done = run("sweep", "study@last", *ADD, "--json")
@@ -99,7 +99,7 @@ def test_a_seed_joins_the_table_under_code_that_is_gone(run, ran):
     assert [v["seeds"] for v in run("versions", "study", "--json").json["versions"]] == [[1, 2, 3]]
 
 
-def test_a_run_under_new_code_leaves_the_old_version_to_extend(run, ran):
+def test_the_old_version_can_be_extended_after_a_run_with_new_code(run, ran):
     (ran / "code/lab/parts/offset.py").write_text("OFFSET = 20")
     run("sweep", "code/study.yaml")
     newer = {key: value + 10 for key, value in OLD.items()}
@@ -114,21 +114,21 @@ def test_a_run_under_new_code_leaves_the_old_version_to_extend(run, ran):
     assert not any(path.is_file() for path in ran.glob(".trialtree/store/[bv]*/*/*"))
 
 
-def test_a_variant_that_only_left_out_keeps_its_function(run, lab):
+def test_the_function_of_a_variant_excluded_by_only_is_stored_too(run, lab):
     run("sweep", "code/study.yaml", "--only", "variant=one")
     shutil.rmtree(lab / "code")
     run("sweep", "study@last")
     assert scores() == OLD
 
 
-def test_a_trial_of_an_edited_function_leaves_the_table_for_the_old_version(run, ran):
+def test_trials_of_an_edited_function_remain_only_in_the_old_version(run, ran):
     (ran / "code/extra.py").write_text("def bonus(): return 2000")
     run("sweep", "code/study.yaml", "--only", "variant=one")
     assert {variant for variant, _ in scores()} == {"one"}
     assert scores("study@1") == OLD
 
 
-def test_other_libraries_are_told_and_retrain_nothing(run, lab, monkeypatch):
+def test_changed_libraries_are_reported_and_retrain_nothing(run, lab, monkeypatch):
     with monkeypatch.context() as then:
         then.setattr(
             code_snapshot, "_versions", lambda top: {"PyYAML": "0.1"} if top == "yaml" else {}
@@ -149,7 +149,7 @@ def test_other_libraries_are_told_and_retrain_nothing(run, lab, monkeypatch):
     assert (again["stages"]["executed"], again["notes"]) == (0, [note])
 
 
-def test_other_data_is_refused(run, ran):
+def test_changed_data_is_refused(run, ran):
     (ran / "data/base.txt").write_text("200")
     assert "base has changed" in run("sweep", "study@last", *ADD, "--only=seed=3", status=2).err
     assert scores() == OLD
@@ -186,7 +186,7 @@ def test_rescoring_needs_only_the_store(run, ran):
 
 def test_a_bad_metric_is_explained_and_changes_no_score(run, ran):
     for options, cause in [
-        (["--metric=measures:words"], "one finite number, but gave 'good' on test/a"),
+        (["--metric=measures:words"], "one finite number, but returned 'good' on test/a"),
         (["--metric=measures:broken"], "It is called as (predictions"),
         (["--metric=measures:absent"], "has no 'absent'"),
         (["--metric=measures.py"], "should read package.module:function"),

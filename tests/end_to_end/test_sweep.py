@@ -1,4 +1,4 @@
-"""The whole command, on real Ray and MLflow."""
+"""Tests of the whole `sweep` command, with real Ray and MLflow."""
 
 import json
 import os
@@ -41,9 +41,9 @@ def first(write_toy, tmp_path_factory):
 
 
 def test_trials_that_need_a_stage_at_once_compute_it_once(first):
-    _, result, made = first
+    _, result, first_calls = first
     assert scores(result) == {("one", 1): 3, ("one", 2): 6, ("two", 1): 6, ("two", 2): 12}
-    assert len(made) == 6 and set(made.values()) == {1}
+    assert len(first_calls) == 6 and set(first_calls.values()) == {1}
     assert result["stages"] == {"requested": 8, "executed": 6}
     assert 0 < result["stage_seconds"]["executed"] < result["stage_seconds"]["unshared"]
 
@@ -81,15 +81,15 @@ def test_mlflow_has_a_parent_with_the_table_and_a_full_run_for_each_trial(first)
 
 
 def test_a_second_run_does_nothing_and_a_new_seed_runs_alone(first):
-    toy, result, made = first
+    toy, result, first_calls = first
     again = sweep(toy, toy.parent / "home")
-    assert again["trials"] == result["trials"] and calls(toy) == made
+    assert again["trials"] == result["trials"] and calls(toy) == first_calls
     assert again["stages"] == {"requested": 8, "executed": 0}
     assert len(runs(result["tracking_uri"])[2]) == 4
 
     more = sweep(toy, toy.parent / "home", "--set", "seeds=[1, 2, 3]")
     assert more["stages"] == {"requested": 12, "executed": 3}
-    assert [line for line in calls(toy) - made if "base" in line] == ["base 3"]
+    assert [line for line in calls(toy) - first_calls if "base" in line] == ["base 3"]
     _, parents, children = runs(result["tracking_uri"])
     assert (len(parents), len(children)) == (1, 6)
 

@@ -1,4 +1,4 @@
-"""Answers with exported models, as someone who lacks trialtree would. JSON in, JSON out."""
+"""Run exported models with trialtree made unimportable. Reads and prints JSON."""
 
 import json
 import re
@@ -49,7 +49,7 @@ def readme(folder):
 
 
 answers = {}
-for name, (way, folder, *arguments) in json.load(sys.stdin).items():
+for name, (function, folder, *arguments) in json.load(sys.stdin).items():
     sys.path.insert(0, folder)
-    answers[name] = globals()[way](folder, *arguments)
+    answers[name] = globals()[function](folder, *arguments)
 print(json.dumps(answers))

@@ -54,7 +54,7 @@ def own_imports(monkeypatch):
         sys.modules.pop(name, None)
 
 
-def ahead(sweep, *settings, price=None, **options):
+def forecast(sweep, *settings, price=None, **options):
     plan = plan_of(sweep, sweep.parent, *settings, **options)
     return cost_summary(plan, None, Store(sweep.parent / "store"), price)
 
@@ -71,15 +71,15 @@ def mine(folder, code, more=""):
 
 
 def test_a_plan_runs_nothing_and_counts_what_then_runs(toy):
-    cost = ahead(toy).cost
+    cost = forecast(toy).cost
     assert not (toy.parent / "calls").exists()
     assert (cost.trials, cost.stages, cost.training_stages) == (4, (6, 6), (2, 2))
     assert cost.seconds.high is None and cost.untimed == ["base", "finish"]
-    assert ahead(toy, share=False).cost.stages == (8, 8)
+    assert forecast(toy, share=False).cost.stages == (8, 8)
     assert run(toy).stages["executed"] == 6
-    done = ahead(toy).cost
+    done = forecast(toy).cost
     assert (done.stored_trials, done.stored_stages, done.stages) == (4, 6, (0, 0))
-    more = ahead(toy, "seeds=[1, 2, 3]").cost
+    more = forecast(toy, "seeds=[1, 2, 3]").cost
     assert (more.stored_trials, more.stages, more.untimed) == (4, (3, 3), [])
     assert 0 < more.seconds.low < more.seconds.high and more.disk_bytes.low > 0
 
@@ -87,32 +87,34 @@ def test_a_plan_runs_nothing_and_counts_what_then_runs(toy):
 @pytest.mark.parametrize(
     ("setting", "reason"),
     [
-        ("seeds=[3]", "base: seed is 3, not "),
-        ("variants={three: {factor: 3}}", "finish (×2): factor is 3, not "),
-        ("resources.cpus=2", "base (×2): threads is 2, not 1"),
+        ("seeds=[3]", "base: seed is 3 (stored: "),
+        ("variants={three: {factor: 3}}", "finish (×2): factor is 3 (stored: "),
+        ("resources.cpus=2", "base (×2): threads is 2 (stored: 1)"),
     ],
 )
-def test_a_plan_says_why_a_stored_stage_does_not_serve(toy, setting, reason):
+def test_a_plan_says_why_a_stored_stage_is_not_reused(toy, setting, reason):
     run(toy)
-    [said] = ahead(toy, setting).cost.not_reused
-    assert said.startswith(reason)
+    [explanation] = forecast(toy, setting).cost.not_reused
+    assert explanation.startswith(reason)
 
 
 def test_changed_code_and_lost_results_are_named_too(toy):
     run(toy)
-    assert "--no-share is on, not off" in ahead(toy, share=False).text()
+    assert "--no-share is on (stored: off)" in forecast(toy, share=False).text()
     for folder in ("trials", "blobs"):
         shutil.rmtree(toy.parent / "store" / folder)
-    assert ahead(toy).cost.not_reused == ["base (×2): its stored result is damaged or was deleted"]
+    assert forecast(toy).cost.not_reused == [
+        "base (×2): its stored result is damaged or was deleted"
+    ]
     run(toy)
     code = toy.with_suffix(".py")
     code.write_text(code.read_text().replace("range(3)", "range(4)"))
-    assert ahead(toy).cost.not_reused == ["base (×2): the code of toy changed"]
+    assert forecast(toy).cost.not_reused == ["base (×2): the code of toy changed"]
 
 
 def test_a_decision_gives_a_range_that_holds_either_way(tmp_path):
     sweep = mine(tmp_path, BRANCHING, "grid: {limit: [0, 1, 99]}")
-    assert ahead(sweep).cost.training_stages == (1, 4)
+    assert forecast(sweep).cost.training_stages == (1, 4)
     assert run(sweep).executed_by_stage["mine:train"] == 2
 
 
@@ -148,13 +150,17 @@ def test_time_gpu_hours_disk_and_price_scale_with_the_work(tmp_path):
         ("def run(c: Config, seed: int): raise SystemExit", "the trainable's start"),
     ],
 )
-def test_what_cannot_be_followed_has_no_high_end(tmp_path, body, beyond):
-    found = ahead(mine(tmp_path, f"from trialtree import Config, stage\n{body}"))
+def test_a_trial_that_cannot_be_followed_has_no_upper_bound(tmp_path, body, beyond):
+    found = forecast(mine(tmp_path, f"from trialtree import Config, stage\n{body}"))
     assert found.cost.unseen == [beyond] and found.cost.stages.high is None
-    assert f"can't see beyond {beyond}" in found.text()
+    if beyond == "a":
+        cause = "it can't predict what runs after a."
+    else:
+        cause = "the trainable has no stages"
+    assert f"The plan has no upper bounds, because {cause}" in found.text()
 
 
-def test_a_smoke_run_needs_a_shortened_config_and_a_sketch_real_parameters(toy):
+def test_a_smoke_run_needs_a_shortened_config_and_a_sketch_needs_real_parameters(toy):
     with pytest.raises(InputError, match="Toy has no `shortened`"):
         smoke.trials_of(plan_of(toy, toy.parent), None)
     with pytest.raises(TypeError, match="no parameter colour"):

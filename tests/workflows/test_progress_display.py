@@ -34,7 +34,7 @@ def test_progress_shows_trials_stages_sharing_and_time_left(tmp_path, monkeypatc
         events.StageLogged("k2", [point]),
     ]:
         state.apply(event)
-    # A trial that comes late is given the curve so far.
+    # A trial that starts waiting later receives the curve so far.
     assert state.apply(events.TrialWaits("b", "x/fit", "k2")) == {"b": [point.under("x/fit")]}
     with progress_display.Display(state, screen) as shown:
         shown.update()

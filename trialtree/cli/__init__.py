@@ -1,4 +1,7 @@
-"""The command line. Heavy imports wait inside the commands, so that bad input is told at once."""
+"""The `trialtree` command line.
+
+Heavy imports are inside the commands, so that bad input is reported without delay.
+"""
 
 import json
 import sys
@@ -9,15 +12,32 @@ from typing import Annotated
 import typer
 
 from trialtree.cli import history, maintenance, models, reports, sweeps, tasks
-from trialtree.cli.cluster_options import placed
+from trialtree.cli.cluster_options import with_cluster_options
 from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri
 from trialtree.core.console import show, tell
 from trialtree.core.errors import InputError, TrialtreeError
 from trialtree.planning import sweep_file
 from trialtree.store.backends.local import FREE_SPACE, FULL
 
+# Click rewraps every paragraph, except one that starts with \b.
+_HELP = """\
+Run ablations and hyperparameter searches on Ray.
+
+A sweep is a study that one YAML file declares. Each of its trials trains one variant with one
+seed, as a chain of stages. The result of every stage is saved in the store, so work that trials
+have in common is done only once.
+
+\b
+To get started:
+  trialtree list
+  trialtree plan dmea_ablations --profile demo
+  trialtree sweep dmea_ablations --profile demo
+
+Run `trialtree COMMAND --help` for the options of a command.
+"""
+
 app = typer.Typer(
-    help="Ablations and sweeps on Ray, where work that trials share is done once.",
+    help=_HELP,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -26,37 +46,49 @@ app = typer.Typer(
 
 for module in (sweeps, reports, maintenance, tasks, models, history):
     for command in module.COMMANDS:
-        app.command()(placed(command))
+        app.command()(with_cluster_options(command))
 
 
 @app.command("list")
 def list_sweeps(as_json: Json = False) -> None:
-    """Show the shipped sweeps."""
-    about = {
+    """List the sweeps that ship with trialtree."""
+    descriptions = {
         name: sweep_file.load(name, sweep_file.profiles_of(name)[0]).spec.description
         for name in sweep_file.shipped()
     }
     if as_json:
-        print(json.dumps({"sweeps": [{"name": n, "description": d} for n, d in about.items()]}))
+        rows = [{"name": name, "description": text} for name, text in descriptions.items()]
+        print(json.dumps({"sweeps": rows}))
     else:
-        show(about, as_json)
+        show(descriptions, as_json)
 
 
 @app.command()
-@placed
+@with_cluster_options
 def ui(
     home: Home = HOME,
     store_uri: StoreUri = None,
     tracking_uri: TrackingUri = None,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="The port to serve the UI on, at 127.0.0.1.")
+    ] = 5000,
 ) -> None:
-    """Show every sweep of the store in MLflow's UI: the head's, or else one served here."""
+    """Browse the stored sweeps in MLflow's web UI.
+
+    This starts a server on this machine, and first adds any stored runs that MLflow lacks. If a
+    cluster is running, it connects to the MLflow server on the head node instead. Press Ctrl-C to
+    stop.
+    """
     from trialtree.workflows.serve_ui import serve
 
     serve(home.expanduser().resolve(), store_uri, tracking_uri, port)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, and print an expected error as a message without a traceback.
+
+    The exit status is 2 for bad input, and 1 for any other error.
+    """
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(arguments, prog_name="trialtree")

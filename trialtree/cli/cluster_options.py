@@ -1,4 +1,4 @@
-"""`--cluster`, `--address` and `--local`, which every command that has a store takes."""
+"""The options `--cluster`, `--address` and `--local`, which choose where a command runs."""
 
 import functools
 import inspect
@@ -15,20 +15,46 @@ from trialtree.remote import discovery
 
 ClusterFile = Annotated[
     Path | None,
-    typer.Option("--cluster", metavar="FILE", help="Use the cluster of this `ray up` config."),
+    typer.Option(
+        "--cluster",
+        metavar="FILE",
+        help="Use the cluster that `ray up` started from this config file. Default: a cluster "
+        "that `ray up` started for trialtree, if there is one.",
+    ),
 ]
 Address = Annotated[
-    str | None, typer.Option(metavar="URL", help="Use the cluster with this Ray dashboard.")
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="Use the cluster whose Ray dashboard is at this URL, such as http://127.0.0.1:8265.",
+    ),
 ]
-Local = Annotated[bool, typer.Option("--local", help="Use no cluster. So does TRIALTREE_LOCAL=1.")]
-Down = Annotated[bool, typer.Option("--down", help="Take the cluster down when the sweep ends.")]
-Detach = Annotated[bool, typer.Option("--detach", help="Leave once the cluster has the job.")]
+Local = Annotated[
+    bool,
+    typer.Option(
+        "--local",
+        help="Run on this machine, even if a cluster is up. TRIALTREE_LOCAL=1 does the same.",
+    ),
+]
+Down = Annotated[bool, typer.Option("--down", help="Shut the cluster down when the sweep ends.")]
+Detach = Annotated[
+    bool,
+    typer.Option(
+        "--detach",
+        help="Exit as soon as the cluster has accepted the job. To follow the job later, run "
+        "the same command without this option.",
+    ),
+]
 
 
-def placed(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, made to run on the cluster if there is one."""
-    own = inspect.signature(command, eval_str=True).parameters
-    if "store_uri" not in own:
+def with_cluster_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the cluster options to a command, and make it use the cluster if there is one.
+
+    A command that takes no `--store` is returned unchanged. `sweep` also gets `--down` and
+    `--detach`.
+    """
+    own_parameters = inspect.signature(command, eval_str=True).parameters
+    if "store_uri" not in own_parameters:
         return command
 
     @functools.wraps(command)
@@ -45,11 +71,11 @@ def placed(command: Callable[..., None]) -> Callable[..., None]:
             return command(**values)
         if sum(map(bool, (cluster, address, local))) > 1:
             raise InputError("give only one of --cluster, --address and --local.")
-        local |= os.environ.get("TRIALTREE_LOCAL", "0") not in ("", "0") and not (
-            cluster or address
-        )
+        if not (cluster or address) and os.environ.get("TRIALTREE_LOCAL", "0") not in ("", "0"):
+            local = True
         home = values["home"].expanduser().resolve()
-        if targets := [] if local else discovery.targets(home, cluster, address):
+        targets = [] if local else discovery.targets(home, cluster, address)
+        if targets:
             from trialtree.cli.remote import Dispatch
 
             if not Dispatch(invocation, values, home, down, detach).runs_here(targets):
@@ -67,12 +93,13 @@ def placed(command: Callable[..., None]) -> Callable[..., None]:
     if command.__name__ == "sweep":
         added |= {"down": (Down, False), "detach": (Detach, False)}
     parameters = [
-        *own.values(),
+        *own_parameters.values(),
         *(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value, annotation=kind)
             for name, (kind, value) in added.items()
         ),
     ]
+    # Typer reads the options of a command from its signature.
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run

@@ -9,7 +9,11 @@ from trialtree.planning.sweep_file import LoadedSweep, merge
 
 
 def tasks(sweep: LoadedSweep, declaration: type[Config]) -> dict[str, Config]:
-    """Those under `config.tasks`, and what variants add. A changed one is `name@variant`."""
+    """Return the tasks under `config.tasks` and those that the variants add, by name.
+
+    If a variant declares a task differently from an earlier variant, its version is named
+    `name@variant`.
+    """
     found: dict[str, Config] = {}
     for variant, changes in sweep.spec.variants.items():
         where = f"{sweep.path} (variant {variant})" if changes else str(sweep.path)

@@ -1,4 +1,4 @@
-"""The commands that come back to a stored sweep: its versions, its code and its predictions."""
+"""The commands that revisit a stored sweep: `versions`, `source` and `rescore`."""
 
 import json
 import re
@@ -30,13 +30,17 @@ from trialtree.workflows.inference import new_folder
 def versions(
     name: StoredName, home: Home = HOME, store_uri: StoreUri = None, as_json: Json = False
 ) -> None:
-    """List a sweep's stored versions. Commands take one as NAME@VERSION."""
+    """List the stored versions of a sweep.
+
+    A new version starts when a run would replace or drop a finished trial, for example after you
+    edit the code. Other commands accept a version as NAME@VERSION.
+    """
     from trialtree.report.document import Table, cells
     from trialtree.report.formats import markdown
 
     store = store_of(home, store_uri)
     records = store.versions(StoredSweep.find(store, name).record.name)
-    rows = [_about(StoredSweep(store, record)) for record in records]
+    rows = [_version_row(StoredSweep(store, record)) for record in records]
     if as_json:
         print(json.dumps({"versions": rows}))
     elif rows:
@@ -52,7 +56,11 @@ def source(
     home: Home = HOME,
     store_uri: StoreUri = None,
 ) -> None:
-    """Write the code, the resolved sweep file and the library versions that a sweep ran with."""
+    """Write out the code and settings that a stored sweep ran with.
+
+    The folder gets the project's modules, the resolved sweep file, and a requirements.txt with the
+    versions of the libraries.
+    """
     from trialtree.workflows.export_source import unpack
 
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
@@ -64,64 +72,91 @@ def source(
 def rescore(
     name: StoredName,
     metric: Annotated[
-        str, typer.Option(metavar="MODULE:FUNCTION", help="(predictions, references) -> float")
+        str,
+        typer.Option(
+            metavar="MODULE:FUNCTION",
+            help="The function that computes the metric. It is called as "
+            "function(predictions, references) for each task and split, and returns a number.",
+        ),
     ],
-    called: Annotated[
-        str | None, typer.Option("--name", help="Of the metric. Default: the function's.")
+    metric_name: Annotated[
+        str | None,
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            help="The name to report the metric under. Default: the function's name.",
+        ),
     ] = None,
-    tasks: Annotated[list[str] | None, typer.Option("--task", help="Default: all.")] = None,
+    tasks: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--task", metavar="NAME", help="Score only this task. Can be repeated. Default: all."
+        ),
+    ] = None,
     save: Annotated[
-        bool, typer.Option("--save", help="Add the scores to the trials, for `report`.")
+        bool,
+        typer.Option(
+            "--save",
+            help="Add the scores to the stored trials, so that `trialtree report` can show them.",
+        ),
     ] = False,
     profile: StoredProfile = None,
     home: Home = HOME,
     store_uri: StoreUri = None,
     as_json: Json = False,
 ) -> None:
-    """Score a sweep's stored predictions with a metric of yours. No model runs."""
+    """Score a sweep's stored predictions with a new metric.
+
+    Only the store is needed: no model runs, and nothing is trained again.
+    """
     from trialtree.report import build
     from trialtree.report.formats import markdown
     from trialtree.workflows.rescore import Rescoring
 
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
     import_from(sweep.record.folder)
-    if called is not None and not re.fullmatch(r"[\w.-]+", called):
-        raise InputError(f"--name '{called}' may hold only letters, digits, '_', '.' and '-'.")
+    if metric_name is not None and not re.fullmatch(r"[\w.-]+", metric_name):
+        raise InputError(
+            f"--name '{metric_name}' may contain only letters, digits, '_', '.' and '-'."
+        )
     with redirect_stdout(sys.stderr):
         try:
             function = Function.checked(metric)
         except ValueError as error:
             raise InputError(f"--metric: {error}") from error
-        called = called or metric.partition(":")[2]
-        rescoring = Rescoring(sweep, function, called, tasks or [])
+        metric_name = metric_name or metric.partition(":")[2]
+        rescoring = Rescoring(sweep, function, metric_name, tasks or [])
     if save:
         rescoring.save()
-    shown, about = rescoring.shown(), sweep.record
+    rescored, original = rescoring.rescored_sweep(), sweep.record
     if as_json:
         trials = [
             {"id": id_, "axes": record.axes, "status": record.status, "metrics": record.metrics}
-            for id_, record in shown.records.items()
+            for id_, record in rescored.records.items()
         ]
-        print(json.dumps({"sweep": about.name, "profile": about.profile, "trials": trials}))
+        print(json.dumps({"sweep": original.name, "profile": original.profile, "trials": trials}))
     else:
         means = {m for scores in rescoring.scores.values() for m in scores if m.count("/") == 1}
         changes = {"table": {"metrics": sorted(means)}}
-        spec = {key: value for key, value in about.spec.items() if key != "claims"} | changes
-        print(markdown.text(build.summary(shown, SweepFile.model_validate(spec))))
+        spec = {key: value for key, value in original.spec.items() if key != "claims"} | changes
+        print(markdown.text(build.summary(rescored, SweepFile.model_validate(spec))))
 
 
 COMMANDS = (rescore, versions, source)
 
 
-def _about(sweep: StoredSweep) -> dict[str, Any]:
+def _version_row(sweep: StoredSweep) -> dict[str, Any]:
+    """Return one version's row in the output of `versions`."""
     record = sweep.record
-    edited = record.provenance.get("uncommitted_edits") == "true"
+    commit = record.provenance["commit"][:10]
+    if record.provenance.get("uncommitted_edits") == "true":
+        commit += " with edits"
     finished = [r.axes["seed"] for r in sweep.records.values() if r.status == "finished"]
     return {
         "version": record.version,
         "last run": time.strftime("%Y-%m-%d %H:%M", time.localtime(record.time)),
         "profile": record.profile,
-        "commit": record.provenance["commit"][:10] + " with edits" * edited,
+        "commit": commit,
         "finished": f"{len(finished)} of {record.total}",
         "seeds": sorted(set(finished)),
     }

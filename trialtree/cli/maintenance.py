@@ -1,4 +1,4 @@
-"""`status`, `doctor` and `gc`."""
+"""The maintenance commands: `status`, `doctor` and `gc`."""
 
 import json
 import sys
@@ -26,63 +26,100 @@ from trialtree.core.console import size
 from trialtree.core.errors import InputError
 from trialtree.core.function import find
 
-OptionalName = Annotated[str | None, typer.Argument(metavar="[NAME_OR_FILE]")]
-
 
 def status(
-    name: OptionalName = None,
-    profile: Annotated[str | None, typer.Option(help="Default: every stored one.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NAME_OR_FILE]",
+            help="The name or file of a sweep that has run. Default: all stored sweeps.",
+        ),
+    ] = None,
+    profile: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Show only sweeps that ran with this profile. Default: all profiles, or for a "
+            "named sweep the one that ran last.",
+        ),
+    ] = None,
     home: Home = HOME,
     store_uri: StoreUri = None,
     as_json: Json = False,
 ) -> None:
-    """Show the progress and failures of one stored sweep, or of all."""
+    """Show the progress and failures of stored sweeps.
+
+    For each sweep, this counts the trials by status, lists the stages that are running, and gives
+    the cause of each failure.
+    """
     from trialtree.store.leases import live_leases
     from trialtree.store.store import skipping_newer
     from trialtree.store.sweep_reader import StoredSweep
-    from trialtree.workflows import status as standing
+    from trialtree.workflows import status as sweep_status
 
     store = store_of(home, store_uri)
     stored = (StoredSweep(store, s) for s in store.sweeps() if profile in (None, s.profile))
     sweeps = [StoredSweep.find(store, name, profile)] if name else list(stored)
     leases = live_leases(store)
-    found = []
+    summaries = []
     for sweep in sweeps:
         with skipping_newer():
-            found.append(standing.about(sweep, leases))
-    text = "\n\n".join(map(standing.text, found)) or f"{store.uri} holds no such sweep."
-    print(json.dumps({"sweeps": found}) if as_json else text)
+            summaries.append(sweep_status.summarise(sweep, leases))
+    text = "\n\n".join(map(sweep_status.text, summaries)) or f"{store.uri} holds no such sweep."
+    print(json.dumps({"sweeps": summaries}) if as_json else text)
 
 
 def gc(
     models: Annotated[
-        list[str] | None, typer.Option(metavar="SWEEP", help="Also this sweep's final models.")
+        list[str] | None,
+        typer.Option(
+            metavar="SWEEP",
+            help="Also delete the final models of this sweep, given by name or id. Can be "
+            "repeated.",
+        ),
     ] = None,
     results: Annotated[
         list[str] | None,
-        typer.Option(metavar="SWEEP", help="All of this sweep: scores, predictions and models."),
+        typer.Option(
+            metavar="SWEEP",
+            help="Delete this sweep from the store entirely, with its scores, predictions and "
+            "models. Can be repeated.",
+        ),
     ] = None,
     unfinished: Annotated[
-        bool, typer.Option("--unfinished", help="Also what unfinished sweeps would resume from.")
+        bool,
+        typer.Option(
+            "--unfinished",
+            help="Also delete the checkpoints and weights that stopped or failed sweeps would "
+            "resume from.",
+        ),
     ] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Delete without asking for confirmation.")
+    ] = False,
     home: Home = HOME,
     store_uri: StoreUri = None,
     as_json: Json = False,
 ) -> None:
-    """Show, then free, intermediate weights. Scores, predictions and final models stay."""
+    """Free disk space by deleting intermediate weights.
+
+    This lists what it would delete, then asks for confirmation. Scores, predictions and final
+    models are kept, unless --models or --results names their sweep. It refuses to run while a
+    sweep is using the store.
+    """
     from trialtree.store.gc import survey
     from trialtree.store.leases import live_leases
 
     def refuse_if_in_use() -> None:
-        for lease in live_leases(store):
+        if leases := live_leases(store):
             raise InputError(
-                f"process {lease.pid} on {lease.host} is using {store.uri}. Let it end first."
+                f"process {leases[0].pid} on {leases[0].host} is using {store.uri}. Wait for it "
+                "to end, then run gc again."
             )
 
     store = store_of(home, store_uri)
     refuse_if_in_use()
-    surveyed = store.sweeps()
+    sweeps_before = store.sweeps()
     garbage = survey(store, models=models or (), results=results or (), unfinished=unfinished)
     sizes = {kind: sum(entry.size for entry in found) for kind, found in garbage.files.items()}
     lines = [f"In {store.uri}:"] + [
@@ -90,27 +127,38 @@ def gc(
         for kind, found in garbage.files.items()
         if found
     ]
-    if held := garbage.kept_for_unfinished:
-        lines.append(f"  {size(held)} stay for unfinished sweeps; --unfinished frees them too.")
+    if kept := garbage.kept_for_unfinished:
+        lines.append(
+            f"  {size(kept)} is kept so that unfinished sweeps can resume. Give --unfinished to "
+            "delete it too."
+        )
     screen = sys.stderr if as_json else sys.stdout
     print("\n".join(lines), file=screen)
+    deleted = False
     if not any(garbage.files.values()) and not garbage.without_model:
-        outcome, yes = "Nothing to free.", False
-    elif yes := yes or (sys.stdin.isatty() and typer.confirm("Delete these?", err=True)):
+        outcome = "Nothing to free."
+    elif yes or (sys.stdin.isatty() and typer.confirm("Delete these files?", err=True)):
         refuse_if_in_use()
-        if store.sweeps() != surveyed:
+        if store.sweeps() != sweeps_before:
             raise InputError("a sweep has run since these files were listed. Run gc again.")
         garbage.delete(store)
+        deleted = True
         outcome = f"Freed {size(sum(sizes.values()))}."
     else:
-        outcome = f"Nothing was deleted. --yes frees {size(sum(sizes.values()))}."
+        outcome = f"Nothing was deleted. Give --yes to free {size(sum(sizes.values()))}."
     print(outcome, file=screen)
     if as_json:
-        print(json.dumps({"bytes": sizes, "kept_for_unfinished": held, "deleted": yes}))
+        print(json.dumps({"bytes": sizes, "kept_for_unfinished": kept, "deleted": deleted}))
 
 
 def doctor(
-    name: OptionalName = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NAME_OR_FILE]",
+            help="A shipped sweep or a sweep file whose data and models to fetch and check too.",
+        ),
+    ] = None,
     profile: Profile = None,
     settings: Set = None,
     home: Home = HOME,
@@ -120,44 +168,51 @@ def doctor(
     catalog: Catalog = CATALOG,
     as_json: Json = False,
 ) -> None:
-    """Check the set-up, and say how to mend it. Given a sweep, also fetch and check its inputs."""
+    """Check the set-up, and suggest a fix for each problem.
+
+    This checks the devices, the store, MLflow, and what the tasks need, such as data and models.
+    The exit status is 1 if any check fails.
+    """
     from trialtree.tracking.client import embedded_uri
     from trialtree.workflows import doctor as checks
     from trialtree.workflows.doctor import Check, guarded
 
-    def inputs() -> Check:
+    def check_sweep() -> Check:
         plan = plan_of(name or "", profile, home, data_dir, settings, None)
-        return Check("sweep", "ok", f"{plan.sweep.name} has its data and models, and fits")
+        return Check(
+            "sweep", "ok", f"{plan.sweep.name} has its data and models, and fits the hardware"
+        )
 
     setup = setup_of(home, data_dir)
     uri = tracking_uri or embedded_uri(setup.home)
     with redirect_stdout(sys.stderr):
-        found = [
-            guarded("devices", "Reinstall torch, or mend the GPU's driver.", checks.devices),
+        results = [
+            guarded("devices", "Reinstall torch, or fix the GPU driver.", checks.devices),
             guarded(
                 "storage",
-                "Mend that, or give another --home or --store.",
+                "Fix this error, or give another --home or --store.",
                 lambda: checks.storage(store_of(home, store_uri, create=True)),
             ),
             guarded(
                 "tracking",
-                "Start the server or correct --tracking-uri. A damaged database can be moved "
-                "away, as it is rebuilt from the store.",
+                "Start the server or correct --tracking-uri. If the database is damaged, move "
+                "it away: it is rebuilt from the store.",
                 lambda: checks.tracking(uri, setup.home),
             ),
             *(
-                Check(need, "warning" if mend else "ok", seen, mend)
-                for need, seen, mend in find(catalog).checkup(setup)
+                Check(need, "warning" if fix else "ok", found, fix)
+                for need, found, fix in find(catalog).checkup(setup)
             ),
-            *([guarded("sweep", "", inputs)] if name else []),
         ]
+        if name:
+            results.append(guarded("sweep", "", check_sweep))
     if as_json:
-        print(json.dumps({"checks": [check._asdict() for check in found]}))
+        print(json.dumps({"checks": [check._asdict() for check in results]}))
     else:
-        for check in found:
+        for check in results:
             text = "\n".join(filter(None, [check.found, check.mend]))
             print(f"{check.name:10}{check.state:9}" + text.replace("\n", "\n" + " " * 19))
-    raise typer.Exit(int(any(check.state == "failed" for check in found)))
+    raise typer.Exit(int(any(check.state == "failed" for check in results)))
 
 
 COMMANDS = (status, doctor, gc)

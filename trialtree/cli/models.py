@@ -1,4 +1,4 @@
-"""The commands that use a trial's model."""
+"""The commands that use a trial's trained model: `generate` and `export`."""
 
 import json
 import sys
@@ -28,20 +28,48 @@ from trialtree.workflows.inference import Model
 
 def generate(
     name: StoredName,
-    texts: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]...")] = None,
+    texts: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TEXT]...", help="The inputs to run the model on."),
+    ] = None,
     file: Annotated[
-        Path | None, typer.Option("--input", help="One input a line, in place of TEXT.")
+        Path | None,
+        typer.Option(
+            "--input",
+            metavar="FILE",
+            help="Read the inputs from this file, one per line, instead of from the arguments.",
+        ),
     ] = None,
     only: Only = None,
-    task: Annotated[str | None, typer.Option(help="For a model that has learnt several.")] = None,
-    question: Annotated[str | None, typer.Option(help="Default: the task's own.")] = None,
-    device: Annotated[str, typer.Option(help="As torch names it.")] = "cpu",
+    task: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The task to perform, if the model has learnt more than one."
+        ),
+    ] = None,
+    question: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="The question to ask about each input. Default: the task's own question.",
+        ),
+    ] = None,
+    device: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="The torch device to run the model on, such as cpu or cuda."
+        ),
+    ] = "cpu",
     profile: StoredProfile = None,
     home: Home = HOME,
     store_uri: StoreUri = None,
     as_json: Json = False,
 ) -> None:
-    """Run a trial's model on your inputs, and print an output a line."""
+    """Run a trial's trained model on your own inputs.
+
+    This prints one line of output for each input. If the sweep has several trials, select exactly
+    one with --only.
+    """
     if bool(texts) == bool(file):
         raise InputError("give the inputs either as arguments or with --input FILE.")
     inputs = read_lines(file) if file else texts
@@ -49,14 +77,14 @@ def generate(
         raise InputError(f"{file} is empty.")
     model = Model(StoredSweep.find(store_of(home, store_uri), name, profile), only or ())
     # A blank line stays blank, so that the outputs line up with the file.
-    filled = [text for text in inputs if text.strip()]
-    if not filled:
+    non_blank = [text for text in inputs if text.strip()]
+    if not non_blank:
         raise InputError("every input is blank.")
     with redirect_stdout(sys.stderr):
-        made = iter(model.generate(filled, device, task=task, question=question))
-    outputs = [next(made) if text.strip() else "" for text in inputs]
-    about = {"axes": model.trial.axes, "inputs": inputs, "outputs": outputs}
-    print(json.dumps(about) if as_json else "\n".join(outputs))
+        generated = iter(model.generate(non_blank, device, task=task, question=question))
+    outputs = [next(generated) if text.strip() else "" for text in inputs]
+    result = {"axes": model.trial.axes, "inputs": inputs, "outputs": outputs}
+    print(json.dumps(result) if as_json else "\n".join(outputs))
 
 
 def export(
@@ -67,7 +95,10 @@ def export(
     home: Home = HOME,
     store_uri: StoreUri = None,
 ) -> None:
-    """Write a trial's model as a folder that loads without trialtree."""
+    """Save a trial's model in a folder that loads without trialtree.
+
+    If the sweep has several trials, select exactly one with --only.
+    """
     model = Model(StoredSweep.find(store_of(home, store_uri), name, profile), only or ())
     with redirect_stdout(sys.stderr):
         model.export(output)

@@ -1,4 +1,4 @@
-"""The options that commands have in common, and what they come to."""
+"""The options that several commands share, and the objects that are built from them."""
 
 import os
 import shlex
@@ -25,45 +25,109 @@ from trialtree.store.sweep_reader import VERSIONED, StoredSweep
 HOME = Path(".trialtree")
 CATALOG = "trainables.catalog"
 
-Name = Annotated[str, typer.Argument(metavar="NAME_OR_FILE", help="A shipped sweep, or a file.")]
-StoredName = Annotated[
-    str, typer.Argument(metavar="NAME[@VERSION]", help="A sweep that has run, or its file.")
+Name = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME_OR_FILE",
+        help="The name of a shipped sweep (see `trialtree list`) or the path of a sweep file. "
+        "NAME@last or NAME@VERSION means a stored sweep, with the code that it ran with.",
+    ),
 ]
-StoredProfile = Annotated[str | None, typer.Option(help="Default: the one that ran last.")]
-NewFolder = Annotated[Path, typer.Option(help="A new or empty folder.")]
+StoredName = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME[@VERSION]",
+        help="The name or file of a sweep that has run. Without a version (see `trialtree "
+        "versions`), this is the version that ran last.",
+    ),
+]
+StoredProfile = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The profile that the sweep ran with. Default: the one that ran last."
+    ),
+]
+NewFolder = Annotated[
+    Path, typer.Option(metavar="DIR", help="The folder to write, which must be new or empty.")
+]
 Home = Annotated[
     Path,
-    typer.Option(envvar="TRIALTREE_HOME", help="Holds the store, MLflow's database and logs."),
+    typer.Option(
+        envvar="TRIALTREE_HOME",
+        metavar="DIR",
+        help="The folder for trialtree's files: the store, MLflow's database, logs and downloads.",
+    ),
 ]
 StoreUri = Annotated[
     str | None,
     typer.Option(
-        "--store", envvar="TRIALTREE_STORE", help="A folder or s3:// URI. Default: in the home."
+        "--store",
+        envvar="TRIALTREE_STORE",
+        metavar="DIR_OR_URI",
+        help="The folder or s3:// URI where results are stored. Default: store/ in the home "
+        "folder (see --home).",
     ),
 ]
 DataDir = Annotated[
     Path | None,
-    typer.Option(envvar="TRIALTREE_DATA_DIR", help="Read data here instead of downloading it."),
+    typer.Option(
+        envvar="TRIALTREE_DATA_DIR",
+        metavar="DIR",
+        help="Read the data sets from this folder instead of downloading them.",
+    ),
 ]
 Profile = Annotated[
-    str | None, typer.Option(help="demo, small or paper. Default: paper with a GPU, else demo.")
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="The size to run the sweep at: demo (a tiny model on synthetic data), small (real "
+        "data on a CPU) or paper (full size, on GPUs). Default: paper if there is a GPU, "
+        "otherwise demo.",
+    ),
 ]
 Set = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=YAML", help="Change a dotted key, after the profile."),
+    typer.Option(
+        "--set",
+        metavar="KEY=YAML",
+        help="Override a key of the sweep file, as in --set 'seeds=[1, 2]' or --set "
+        "config.epochs=3. Takes precedence over the profile. Can be repeated.",
+    ),
 ]
 Only = Annotated[
-    list[str] | None, typer.Option(metavar="AXIS=A,B", help="Take only these values of an axis.")
+    list[str] | None,
+    typer.Option(
+        metavar="AXIS=A,B",
+        help="Select only the trials with these values of an axis (variant, seed or a key of "
+        "the grid), as in --only seed=1,2. Can be repeated.",
+    ),
 ]
 TrackingUri = Annotated[
     str | None,
-    typer.Option(envvar="MLFLOW_TRACKING_URI", help="Default: an SQLite database in the home."),
+    typer.Option(
+        envvar="MLFLOW_TRACKING_URI",
+        metavar="URI",
+        help="The MLflow server or database that tracks the runs. Default: an SQLite database "
+        "in the home folder (see --home).",
+    ),
 ]
-Catalog = Annotated[str, typer.Option(help="The module that knows the tasks.")]
+Catalog = Annotated[
+    str,
+    typer.Option(
+        metavar="MODULE", help="The Python module that defines the tasks, their data and metrics."
+    ),
+]
 Sweep = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A sweep file that declares tasks of your own.")
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="A sweep file that declares your own tasks under config.tasks. --profile and --set "
+        "apply to this file.",
+    ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print the result as one JSON object on standard output.")
+]
 
 
 def plan_of(
@@ -76,12 +140,13 @@ def plan_of(
     share: bool = True,
     store_uri: str | None = None,
 ) -> Plan:
+    """Return the checked plan of a shipped sweep, a sweep file or a stored `NAME@VERSION`."""
     machine = detect_machine()
     if VERSIONED.fullmatch(name):
         from trialtree.planning.rerun import RerunPlan
 
         stored = StoredSweep.find(store_of(home, store_uri), name, profile)
-        _announce(stored)
+        _announce_rerun(stored)
         setup = setup_of(home, data_dir, stored.record.profile)
         with redirect_stdout(sys.stderr):
             return RerunPlan(stored, settings or (), setup, machine, only=only or (), share=share)
@@ -94,38 +159,48 @@ def plan_of(
 def load(
     name: str, profile: str | None, settings: Sequence[str] | None, machine: Machine
 ) -> sweep_file.LoadedSweep:
+    """Load a sweep file, and print which profile it uses and why.
+
+    Inside a job, paths in the settings are changed to point at the job's copies of the files.
+    """
     if profile:
-        why = "as asked"
+        reason = "as requested"
     elif len(profiles := sweep_file.profiles_of(name)) == 1:
-        profile, why = profiles[0], "because the file has no other"
+        profile, reason = profiles[0], "because it is the only one in the file"
     elif machine.gpus:
-        has = "can start" if machine.scale == "elastic" else "has"
-        profile, why = "paper", f"because {machine.noun} {has} a GPU ({machine.gpus[0]})"
+        verb = "can start" if machine.scale == "elastic" else "has"
+        profile, reason = "paper", f"because {machine.noun} {verb} a GPU ({machine.gpus[0]})"
     else:
-        profile, why = "demo", f"because {machine.noun} has no GPU (choose another with --profile)"
+        profile = "demo"
+        reason = f"because {machine.noun} has no GPU (choose another with --profile)"
     loaded = sweep_file.load(name, profile, settings or ())
-    if sent := job_spec.current():
+    if current_job := job_spec.current():
         parts = {key: getattr(loaded.spec, key) for key in ("config", "variants", "grid")}
-        loaded = replace(loaded, spec=loaded.spec.model_copy(update=sent.relocated(parts)))
-    unchanged = "" if loaded.spec.profiles else " The file has no profiles, so it runs as written."
-    tell(f"{loaded.name}: profile {profile}, {why}.{unchanged}")
+        relocated = loaded.spec.model_copy(update=current_job.relocated(parts))
+        loaded = replace(loaded, spec=relocated)
+    message = f"{loaded.name}: profile {profile}, {reason}."
+    if not loaded.spec.profiles:
+        message += " The file has no profiles, so it runs as written."
+    tell(message)
     return loaded
 
 
-def _announce(stored: StoredSweep) -> None:
+def _announce_rerun(stored: StoredSweep) -> None:
+    """Print which stored version runs, and warn if libraries have changed since it last ran."""
     from trialtree.planning.rerun import changed_libraries
 
     record = stored.record
     tell(f"{record.name}: profile {record.profile}, with the code of version {record.version}.")
     if changes := changed_libraries(stored):
         tell(
-            f"Warning: these libraries have changed since it ran: {changes}. Finished trials "
-            f"stay as they are. `trialtree source {record.name}@{record.version} --output FOLDER` "
-            "lists the old versions for pip."
+            f"Warning: these libraries have changed since the sweep ran: {changes}. Finished "
+            "trials are not run again. To get a requirements.txt with the old versions, run "
+            f"`trialtree source {record.name}@{record.version} --output FOLDER`."
         )
 
 
 def setup_of(home: Path, data_dir: Path | None, profile: str | None = None) -> Setup:
+    """Check `--home` and `--data-dir`, and return a `Setup` with their absolute paths."""
     home = home.expanduser().resolve()
     if home.exists() and not home.is_dir():
         raise InputError(f"--home {home} is a file, not a folder.")
@@ -140,13 +215,14 @@ def setup_of(home: Path, data_dir: Path | None, profile: str | None = None) -> S
 
 
 def store_of(home: Path, uri: str | None, *, create: bool = False) -> Store:
+    """Open the store at `uri`, or the one in the home if `uri` is not given."""
     return Store(uri or home.expanduser().resolve() / "store", create=create)
 
 
 def program() -> str:
-    """How to start this program again, whether or not its environment is activated."""
-    if sent := job_spec.current():
-        return sent.program
+    """Return the shell command that starts trialtree, even if its environment is not active."""
+    if current_job := job_spec.current():
+        return current_job.program
     if os.path.dirname(sys.executable) in os.get_exec_path():
         return "trialtree"
     python = Path(sys.executable)

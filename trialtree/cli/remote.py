@@ -1,4 +1,4 @@
-"""What a command does when there is a cluster: run there, or here on the cluster's store."""
+"""Running a command when there is a cluster: as a job there, or here on the cluster's store."""
 
 import os
 import shlex
@@ -23,16 +23,18 @@ from trialtree.remote.connection import Connection, Down, Unreachable
 from trialtree.remote.discovery import Target
 from trialtree.remote.log_protocol import JobLogReader
 
-NEED_NODES = ("sweep", "plan", "doctor", "sheet")
-"""What these do depends on the hardware. The other commands need only the store."""
-AS_JOBS = (*NEED_NODES, "status", "report", "gc")
-LENT = (
+HARDWARE_COMMANDS = ("sweep", "plan", "doctor", "sheet")
+"""The commands whose result depends on the hardware. The others need only the store."""
+JOB_COMMANDS = (*HARDWARE_COMMANDS, "status", "report", "gc")
+"""The commands that run on the cluster as Ray jobs. The others run here, on its store."""
+FORWARDED_VARIABLES = (
     "HF_TOKEN",
     "MLFLOW_TRACKING_USERNAME",
     "MLFLOW_TRACKING_PASSWORD",
     "MLFLOW_TRACKING_TOKEN",
 )
-LENT_FOR_S3 = (
+"""The environment variables that a job receives from this machine."""
+FORWARDED_S3_VARIABLES = (
     "AWS_ENDPOINT_URL",
     "AWS_DEFAULT_REGION",
     "AWS_ACCESS_KEY_ID",
@@ -40,78 +42,101 @@ LENT_FOR_S3 = (
     "AWS_SESSION_TOKEN",
 )
 _NOT_ARGUMENTS = ("home", "tracking_uri", "output")
-MOST_NAMED = 5
+"""The parameters that are left out of a job's command line."""
+MAX_FILES_LISTED = 5
 
 
 @dataclass
 class Dispatch:
+    """One invocation of a command, which is routed to a cluster or to this machine."""
+
     invocation: typer.Context
     values: dict[str, Any]
-    """The command's own parameters."""
+    """The values of the command's parameters, without the cluster options."""
     home: Path
     down: bool
     detach: bool
 
     @property
     def name(self) -> str:
+        """The name of the command."""
         return str(self.invocation.command.name)
 
     def runs_here(self, targets: list[Target]) -> bool:
-        """If so, `values` may now name the cluster's store."""
+        """Try the clusters in order, and return whether the command must still run here.
+
+        If it must, `values` may have been changed to name the cluster's store. If the command ran
+        as a job, this raises `typer.Exit` with the job's exit status.
+        """
         setup_of(self.home, None)
-        if self.name not in AS_JOBS and self.values["store_uri"]:
+        if self.name not in JOB_COMMANDS and self.values["store_uri"]:
             return True
-        faults = []
+        failures = []
         for target in targets:
             try:
                 connection = Connection(target)
-            except Unreachable as fault:
-                faults.append((target, fault))
-                if isinstance(fault, Down) and not (target.chosen or target.address):
+            except Unreachable as error:
+                failures.append((target, error))
+                if isinstance(error, Down) and not (target.chosen or target.address):
                     discovery.remember(self.home, target, down=True, seen=target.seen)
                 continue
             with connection:
                 discovery.remember(self.home, target)
-                return self._use(connection)
-        self._do_without(*min(faults, key=lambda pair: isinstance(pair[1], Down)))
+                return self._use_cluster(connection)
+        # A cluster that may still be running matters more than one that is known to be down.
+        self._fall_back(*min(failures, key=lambda pair: isinstance(pair[1], Down)))
         return True
 
-    def _use(self, connection: Connection) -> bool:
+    def _use_cluster(self, connection: Connection) -> bool:
+        """Use a cluster that answers, and return whether the command must still run here."""
         target = connection.target
-        place = "on this head" if target.launch and target.address else f"at {connection.host}"
-        found = f"Using {target.name}{f' {place}' if target.launch else ''}"
-        tell(
-            f"{found}." if target.chosen else f"{found}, which `ray up` started (or give --local)."
-        )
-        if self.name in AS_JOBS:
-            raise typer.Exit(self._run(connection, self._parcel(target)))
-        port = target.launch and discovery.mlflow_port(target.launch)
+        message = f"Using {target.name}"
+        if target.launch:
+            message += " on this head" if target.address else f" at {connection.host}"
+        if target.chosen:
+            tell(f"{message}.")
+        else:
+            tell(f"{message}, which `ray up` started. Give --local to use this machine instead.")
+        if self.name in JOB_COMMANDS:
+            raise typer.Exit(self._run_job(connection, self._build_bundle(target)))
+        port = discovery.mlflow_port(target.launch) if target.launch else None
         if self.name == "ui" and port and not self.values["tracking_uri"]:
             self._show_mlflow(connection, port)
             return False
-        if status := self._run(connection, JobBundle(JobSpec(environment=_lent(target)))):
+        # A job without arguments only reports where the cluster's store is.
+        bundle = JobBundle(JobSpec(environment=_forwarded_environment(target)))
+        if status := self._run_job(connection, bundle):
             raise typer.Exit(status)
         self._read_store_of(target)
         return True
 
-    def _do_without(self, target: Target, fault: Unreachable) -> None:
-        cause = f"{str(fault)[0].upper()}{str(fault)[1:]}"
-        if self.name in NEED_NODES:
+    def _fall_back(self, target: Target, error: Unreachable) -> None:
+        """Prepare to run without the unreachable cluster, or raise if that is not possible."""
+        cause = f"{str(error)[0].upper()}{str(error)[1:]}"
+        if self.name in HARDWARE_COMMANDS:
             if target.chosen:
-                raise fault
-            if not isinstance(fault, Down):
-                raise InputError(f"{fault} Give --local to run on this machine.")
-            tell(f"{cause} This runs on this machine.")
+                raise error
+            if not isinstance(error, Down):
+                raise InputError(f"{error} Give --local to run on this machine.")
+            tell(f"{cause} Running on this machine instead.")
             return
-        own = self.home / "store" / "sweeps"
-        if not target.chosen and own.exists() and own.stat().st_mtime > target.seen:
-            tell(f"{cause} Using this machine's store, where a sweep has run since.")
+        local_sweeps = self.home / "store" / "sweeps"
+        if (
+            not target.chosen
+            and local_sweeps.exists()
+            and local_sweeps.stat().st_mtime > target.seen
+        ):
+            tell(
+                f"{cause} Using this machine's store, where a sweep has run since the cluster "
+                "was last seen."
+            )
             return
         tell(cause)
         if not (self.values["store_uri"] or self._read_store_of(target)) and target.chosen:
             raise InputError(f"the store of {target.name} is not known here. Give --store.")
 
     def _read_store_of(self, target: Target) -> bool:
+        """Point the command at the cluster's store, and return whether that store is known."""
         known = discovery.recall(self.home).get(target.identity, {})
         if store := known.get("store") or head_node.default_bucket(target.launch):
             if known.get("endpoint"):
@@ -120,48 +145,59 @@ class Dispatch:
             self.values["store_uri"] = store
         return bool(store)
 
-    def _show_mlflow(self, connection: Connection, there: int) -> None:
+    def _show_mlflow(self, connection: Connection, head_port: int) -> None:
+        """Print the address of the head node's MLflow, and tunnel to it if it is remote."""
         if connection.host is None:
-            print(f"MLflow is at http://127.0.0.1:{there} on this machine.")
+            print(f"MLflow is at http://127.0.0.1:{head_port} on this machine.")
             return
-        with connection.tunnel(here := free_port(self.values["port"]), there) as ssh:
+        local_port = free_port(self.values["port"])
+        with connection.tunnel(local_port, head_port) as ssh:
             print(
-                f"The head's MLflow is at http://127.0.0.1:{here}. Ctrl-C ends this.", flush=True
+                f"The head node's MLflow is at http://127.0.0.1:{local_port}. Press Ctrl-C to "
+                "disconnect.",
+                flush=True,
             )
             ssh.wait()
         raise TrialtreeError(f"the connection to {connection.target.name} was lost.")
 
-    def _run(self, connection: Connection, bundle: JobBundle) -> int:
+    def _run_job(self, connection: Connection, bundle: JobBundle) -> int:
+        """Submit the job and return its exit status, or 0 at once with `--detach`."""
         try:
-            job, new = submission.submit(connection.client, bundle)
+            job, is_new = submission.submit(connection.client, bundle)
         except (OSError, RuntimeError) as error:
             raise TrialtreeError(f"{connection.target.name} refused the job: {error}") from None
-        if not new:
+        if not is_new:
             tell(f"This command is running already, as the job {job}. Ctrl-C stops it.")
         elif self.name == "sweep":
-            ends = submission.GOES_ON if self.detach else "Ctrl-C stops it."
-            tell(f"Submitted the job {job}, which goes on without this machine. {ends}")
+            hint = submission.GOES_ON if self.detach else "Ctrl-C stops it."
+            tell(
+                f"Submitted the job {job}, which keeps running if this machine disconnects. {hint}"
+            )
         if self.detach:
             return 0
 
-        def greeted(facts: dict[str, Any]) -> None:
+        def remember_facts(facts: dict[str, Any]) -> None:
             discovery.remember(self.home, connection.target, **facts)
 
         output = self.values.get("output") if bundle.order.output else None
-        answer = JobLogReader(job, self.home, output and Path(os.path.abspath(output)), greeted)
-        return submission.follow(connection.client, job, answer, self.down)
+        destination = Path(os.path.abspath(output)) if output else None
+        log_reader = JobLogReader(job, self.home, destination, remember_facts)
+        return submission.follow(connection.client, job, log_reader, self.down)
 
-    def _parcel(self, target: Target) -> JobBundle:
+    def _build_bundle(self, target: Target) -> JobBundle:
+        """Return the job bundle: the command line, and the local files that it refers to."""
         values = self.values.copy()
-        order = JobSpec(down=self.down, program=program(), environment=_lent(target))
-        bundle = JobBundle(order)
+        spec = JobSpec(
+            down=self.down, program=program(), environment=_forwarded_environment(target)
+        )
+        bundle = JobBundle(spec)
         if uri := values.get("tracking_uri"):
-            order.environment["MLFLOW_TRACKING_URI"] = uri
+            spec.environment["MLFLOW_TRACKING_URI"] = uri
         if output := values.get("output"):
-            order.output = Path(os.path.abspath(output)).name
+            spec.output = Path(os.path.abspath(output)).name
         if store := values["store_uri"]:
             redaction.refuse(store, "--store", "its value")
-            order.store = values["store_uri"] = store if "://" in store else os.path.abspath(store)
+            spec.store = values["store_uri"] = store if "://" in store else os.path.abspath(store)
         if name := values.get("name"):
             if Path(name).is_file():
                 values["name"] = bundle.add(Path(name).resolve())
@@ -172,25 +208,30 @@ class Dispatch:
             bundle.add_module(catalog)
         if (folder := values.get("data_dir")) and folder.expanduser().is_dir():
             values["data_dir"] = bundle.add(folder)
-        order.arguments = self._arguments(values)
-        given = self.invocation.params | {"home": values["home"] != HOME and values["home"]}
-        order.reach = "".join(
+        spec.arguments = self._arguments(values)
+        given = self.invocation.params | {
+            "home": None if values["home"] == HOME else values["home"]
+        }
+        spec.reach = "".join(
             f" --{key.replace('_', '-')} {shlex.quote(without_password(str(given[key])))}"
             for key in ("home", "cluster", "address", "tracking_uri")
             if given.get(key)
         )
         if names := [os.path.relpath(path) for path in bundle.named]:
-            more = f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
-            tell(f"Sending {', '.join(names[:MOST_NAMED])}{more} ({size(bundle.size)}).")
-        for path in dict.fromkeys(order.left.values()):
+            listed = ", ".join(names[:MAX_FILES_LISTED])
+            if len(names) > MAX_FILES_LISTED:
+                listed += f" and {len(names) - MAX_FILES_LISTED} more"
+            tell(f"Sending {listed} ({size(bundle.size)}).")
+        for path in dict.fromkeys(spec.left.values()):
             tell(
-                f"Note: a job takes {MOST_BYTES // 10**6} MB, so {path} stays here. The cluster "
-                "needs it at the same path, by a shared mount or its config's file_mounts."
+                f"Note: {path} is not sent, because a job can carry at most "
+                f"{MOST_BYTES // 10**6} MB. The cluster needs it at the same path, through a "
+                "shared mount or the file_mounts of its config."
             )
         return bundle
 
     def _arguments(self, values: dict[str, Any]) -> list[str]:
-        """The command line again, with what the environment gave."""
+        """Rebuild the command line, including the values that environment variables gave."""
         options, positional = [], []
         for parameter in self.invocation.command.params:
             key = str(parameter.name)
@@ -208,8 +249,14 @@ class Dispatch:
         return [self.name, *positional, *options]
 
 
-def _lent(target: Target) -> dict[str, str]:
-    """A head on AWS has a role, which outlasts whatever keys this machine holds."""
+def _forwarded_environment(target: Target) -> dict[str, str]:
+    """Return the credentials and settings in this environment that the job needs.
+
+    A head node on AWS gets no AWS keys unless `AWS_ENDPOINT_URL` is set, because it has an IAM
+    role, which outlasts the keys of this machine.
+    """
     has_role = target.launch and target.launch["provider"]["type"] == "aws"
-    names = LENT if has_role and "AWS_ENDPOINT_URL" not in os.environ else LENT + LENT_FOR_S3
+    names = list(FORWARDED_VARIABLES)
+    if not has_role or "AWS_ENDPOINT_URL" in os.environ:
+        names += FORWARDED_S3_VARIABLES
     return {name: os.environ[name] for name in names if name in os.environ}

@@ -1,4 +1,4 @@
-"""`report`."""
+"""The `report` command."""
 
 import json
 import re
@@ -18,15 +18,12 @@ if TYPE_CHECKING:
 
 
 class Format(StrEnum):
+    """The output formats of a report."""
+
     md = "md"
     tex = "tex"
     csv = "csv"
     html = "html"
-
-
-Axes = Annotated[
-    str | None, typer.Option(metavar="A,B", help="Of variant, metric, seed and the grid's axes.")
-]
 
 
 def report(
@@ -34,32 +31,70 @@ def report(
         str,
         typer.Argument(
             metavar="NAME_OR_FILE",
-            help="A stored sweep. Given its file, the report follows that as it is now.",
+            help="The name or file of a sweep that has run. With a file, the report uses the "
+            "table, claims and figures that the file declares now.",
         ),
     ],
     form: Annotated[
-        Format | None, typer.Option("--format", help="Default: the suffix of --output, or md.")
+        Format | None,
+        typer.Option(
+            "--format", help="The format of the report. Default: the suffix of --output, or md."
+        ),
     ] = None,
     output: Annotated[
-        Path | None, typer.Option(help="Write this file, with any figures beside it.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write the report to this file, with any figures beside it, instead of printing "
+            "it.",
+        ),
     ] = None,
-    metrics: Annotated[str | None, typer.Option(metavar="A,B", help="`*` matches.")] = None,
-    rows: Axes = None,
-    columns: Axes = None,
+    metrics: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B",
+            help="The metrics to show in the table. * is a wildcard, as in 'test/*'.",
+        ),
+    ] = None,
+    rows: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B",
+            help="The axes that form the table's rows: variant, metric, seed or keys of the grid.",
+        ),
+    ] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="The axes that form the table's columns, as for --rows."),
+    ] = None,
     only: Only = None,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=YAML", help="Change table, claims or figures."),
+        typer.Option(
+            "--set",
+            metavar="KEY=YAML",
+            help="Override the sweep file's description, table, claims or figures, as in --set "
+            "table.reference=acm. Can be repeated.",
+        ),
     ] = None,
     profile: StoredProfile = None,
     home: Home = HOME,
     store_uri: StoreUri = None,
     mlflow_url: Annotated[
-        str | None, typer.Option(help="Where the HTML's links lead. Default: the sweep's MLflow.")
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="The MLflow server that the links in an HTML report point to. Default: the "
+            "server that tracked the sweep, or the one that `trialtree ui` starts.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Print a stored sweep's tables, tests and claims. Nothing runs."""
+    """Print the tables and statistical tests of a stored sweep.
+
+    The report also gives a verdict on each claim in the sweep file. It is built from the store
+    alone, so no trial runs.
+    """
     from trialtree.report import artifacts, build, options
     from trialtree.report.formats import csv_json
     from trialtree.store.sweep_reader import StoredSweep
@@ -74,51 +109,58 @@ def report(
     flags = {"metrics": metrics, "rows": rows, "columns": columns}
     spec = options.chosen(sweep, name, settings or (), flags)
 
+    # The report states the command that reproduces it.
     given = [(f"--{key}", value) for key, value in flags.items() if value is not None]
     given += [("--only", v) for v in only or ()] + [("--set", v) for v in settings or ()]
-    given += [] if as_json else [("--format", form.value)]
-    given += [] if home == HOME else [("--home", str(home))]
-    given += [("--store", sweep.store.uri)] if store_uri else []
+    if not as_json:
+        given.append(("--format", form.value))
+    if home != HOME:
+        given.append(("--home", str(home)))
+    if store_uri:
+        given.append(("--store", sweep.store.uri))
     command = [name, "--profile", sweep.record.profile, *(p for pair in given for p in pair)]
-    drawn = form == "html" or (output and form != "csv")
-    pictures = ("pdf" if form == "tex" else "png") if drawn else None
-    made = build.report(sweep, spec, command, only=only or (), pictures=pictures)
+    pictures = None
+    if form == "html" or (output and form != "csv"):
+        pictures = "pdf" if form == "tex" else "png"
+    built = build.report(sweep, spec, command, only=only or (), pictures=pictures)
     if as_json:
         about = {"sweep": sweep.record.name, "profile": sweep.record.profile}
-        print(json.dumps(about | csv_json.as_json(made)))
+        print(json.dumps(about | csv_json.as_json(built)))
     else:
-        _deliver(made, form, output, mlflow_url or artifacts.mlflow_of(sweep))
+        _write_report(built, form, output, mlflow_url or artifacts.mlflow_of(sweep))
 
 
 COMMANDS = (report,)
 
 
-def _deliver(made: "Report", form: Format, output: Path | None, mlflow: str) -> None:
+def _write_report(built: "Report", form: Format, output: Path | None, mlflow: str) -> None:
+    """Render the report, and write it to `output` or, without one, to standard output."""
     from trialtree.report import artifacts
     from trialtree.report.formats import csv_json, html, latex, markdown
 
     # LaTeX can't take every character in a figure's path.
     prefix = re.sub(r"[^A-Za-z0-9_-]", "_", output.stem) + "-" if output else ""
     text = {
-        Format.md: lambda: markdown.document(made, prefix),
-        Format.tex: lambda: latex.document(made, prefix),
-        Format.csv: lambda: csv_json.as_csv(made),
-        Format.html: lambda: html.document(made, mlflow),
+        Format.md: lambda: markdown.document(built, prefix),
+        Format.tex: lambda: latex.document(built, prefix),
+        Format.csv: lambda: csv_json.as_csv(built),
+        Format.html: lambda: html.document(built, mlflow),
     }[form]()
     if output is None:
         sys.stdout.buffer.write(text.encode())
         return
-    # Excel takes a file for UTF-8 only if it has a byte-order mark.
+    # Excel reads a file as UTF-8 only if it has a byte-order mark.
     files = {output: text.encode("utf-8-sig" if form == "csv" else "utf-8")}
     if form != "html":
-        files |= {
-            output.parent / (prefix + n): d for n, d in artifacts.pictures_of(made.blocks).items()
-        }
+        for name, picture in artifacts.pictures_of(built.blocks).items():
+            files[output.parent / (prefix + name)] = picture
     try:
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
     except OSError as error:
         raise InputError(f"can't write {error.filename or output}: {error.strerror}.") from error
-    beside = f", with its figures in {list(files)[-1].parent}" * (len(files) > 1)
-    tell(f"Wrote {output}{beside}")
+    if len(files) > 1:
+        tell(f"Wrote {output}, with its figures in {list(files)[-1].parent}")
+    else:
+        tell(f"Wrote {output}")

@@ -1,4 +1,4 @@
-"""`sweep` and `plan`."""
+"""The `sweep` and `plan` commands."""
 
 import json
 import math
@@ -36,24 +36,55 @@ if TYPE_CHECKING:
     from trialtree.search.searcher import Searcher
 
 STOPPED = 3
+"""The exit status of a command that `--max-time` or `--max-gpu-hours` has stopped."""
 
 NoShare = Annotated[
-    bool, typer.Option("--no-share", help="Each trial computes all its stages itself.")
+    bool,
+    typer.Option(
+        "--no-share",
+        help="Make each trial compute all its stages itself, instead of sharing those that it "
+        "has in common with other trials.",
+    ),
 ]
 Smoke = Annotated[
     bool,
-    typer.Option("--smoke", help="First run each kind of stage for a few steps, and time it."),
+    typer.Option(
+        "--smoke",
+        help="First run a few shortened trials, to catch errors early and to time each kind of "
+        "stage for the plan. Their results are discarded.",
+    ),
 ]
 Price = Annotated[
     float | None,
-    typer.Option(envvar="TRIALTREE_PRICE", help="Of a GPU-hour, or else an hour of the machine."),
+    typer.Option(
+        envvar="TRIALTREE_PRICE",
+        metavar="AMOUNT",
+        help="The price of one GPU-hour, for the plan's cost estimate. If the sweep uses no GPU, "
+        "the price of one hour of the machine.",
+    ),
 ]
 MaxTime = Annotated[
-    str | None, typer.Option(metavar="1h30m", help="Stop after this long. Run again, it resumes.")
+    str | None,
+    typer.Option(
+        metavar="DURATION",
+        help="Stop after this much time, such as 45m or 1h30m. Run the same command again to "
+        "resume.",
+    ),
 ]
-MaxGpuHours = Annotated[float | None, typer.Option(help="Stop when workers have held so many.")]
+MaxGpuHours = Annotated[
+    float | None,
+    typer.Option(
+        metavar="HOURS",
+        help="Stop after using this many GPU-hours, including the time that workers spend "
+        "starting or idle. Run the same command again to resume.",
+    ),
+]
 CheckpointEvery = Annotated[
-    str, typer.Option(metavar="5m", help="How often a long stage saves its progress.")
+    str,
+    typer.Option(
+        metavar="DURATION",
+        help="How often a long stage saves a checkpoint that it can resume from.",
+    ),
 ]
 
 
@@ -74,15 +105,27 @@ def sweep(
     tracking_uri: TrackingUri = None,
     as_json: Json = False,
 ) -> None:
-    """Show the plan, run what is missing, then print the table. Run again, it resumes."""
+    """Run a sweep, and print its table of results.
+
+    This first shows the plan, then runs only the work that is not in the store yet. Run the same
+    command again to resume a stopped sweep or to retry its failed trials.
+
+    \b
+    Exit status:
+      0    All trials ended without an error.
+      1    A trial failed, or the store did.
+      2    The input was invalid.
+      3    --max-time or --max-gpu-hours stopped the sweep.
+      130  Ctrl-C or SIGTERM stopped the sweep.
+    """
     limits = Limits.parse(max_time, max_gpu_hours)
-    every = parse_time("--checkpoint-every", checkpoint_every)
-    _check(price)
-    checked = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
-    for note in checked.notes:
+    checkpoint_seconds = parse_time("--checkpoint-every", checkpoint_every)
+    _check_price(price)
+    sweep_plan = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
+    for note in sweep_plan.notes:
         tell(f"Note: {note}")
-    if max_gpu_hours and not checked.group_spec.gpus:
-        tell("Note: this sweep uses no GPU, so --max-gpu-hours won't stop it. --max-time would.")
+    if max_gpu_hours and not sweep_plan.group_spec.gpus:
+        tell("Note: this sweep uses no GPU, so --max-gpu-hours won't stop it. Use --max-time.")
 
     from trialtree.store.timings import Timings
     from trialtree.tracking import client
@@ -92,47 +135,53 @@ def sweep(
 
     store = store_of(home, store_uri, create=True)
     damaged_before = store.damaged()
-    checked.setup.home.mkdir(parents=True, exist_ok=True)
-    uri = tracking_uri or client.embedded_uri(checked.setup.home)
+    sweep_plan.setup.home.mkdir(parents=True, exist_ok=True)
+    uri = tracking_uri or client.embedded_uri(sweep_plan.setup.home)
     with ExitStack() as stack:
-        if checked.sweep.spec.search:
-            from trialtree.workflows import run_search as searching
+        if sweep_plan.sweep.spec.search:
+            from trialtree.workflows import run_search
 
-            stack.enter_context(searching.sole_searcher(checked, store))
+            stack.enter_context(run_search.sole_searcher(sweep_plan, store))
         with redirect_stdout(sys.stderr):
-            search = _search(checked, store)
-            ahead = cost_summary(checked, search, store, price)
+            search = _searcher_of(sweep_plan, store)
+            forecast = cost_summary(sweep_plan, search, store, price)
         if smoke:
-            tell(ahead.text())
-            _smoke(checked, search, store, limits)
+            tell(forecast.text())
+            _run_smoke(sweep_plan, search, store, limits)
             with redirect_stdout(sys.stderr):
-                ahead = cost_summary(checked, search, store, price)
-        tell(ahead.text())
-        if ahead.cost.seconds.low > limits.seconds or ahead.cost.gpu_hours.low > limits.gpu_hours:
-            tell("The limit is below the plan's low end, so expect this run to stop early.")
-        log = progress_display.log_file(checked.setup.home, checked.sweep.name)
+                forecast = cost_summary(sweep_plan, search, store, price)
+        tell(forecast.text())
+        cost = forecast.cost
+        if cost.seconds.low > limits.seconds or cost.gpu_hours.low > limits.gpu_hours:
+            tell("The limit is below the plan's lower bound, so expect this run to stop early.")
+        log = progress_display.log_file(sweep_plan.setup.home, sweep_plan.sweep.name)
         tell(f"Log{', on the head' if job_spec.current() else ''}: {log}")
-        screen = stack.enter_context(progress_display.noise_to(log))
-        session = stack.enter_context(Session(store, Timings(store), limits, screen, log, every))
-        outcome = (
-            searching.run(search, session, uri) if search else run_sweep.run(checked, session, uri)
+        screen = stack.enter_context(progress_display.redirect_output(log))
+        session = stack.enter_context(
+            Session(store, Timings(store), limits, screen, log, checkpoint_seconds)
         )
+        if search:
+            outcome = run_search.run(search, session, uri)
+        else:
+            outcome = run_sweep.run(sweep_plan, session, uri)
     outcome.summary["damaged"] = sorted(store.damaged() - damaged_before)
     if as_json:
         tell(f"\n{outcome.text}")
-        print(json.dumps(outcome.summary | {"plan": ahead.as_json()}))
+        print(json.dumps(outcome.summary | {"plan": forecast.as_json()}))
     else:
         print(f"\n{outcome.text}", flush=True)
-    _conclude(outcome.summary, outcome.errors)
+    _print_closing_lines(outcome.summary, outcome.errors)
     options = "" if home == HOME else f" --home {shlex.quote(str(home))}"
     if store_uri:
         options += f" --store {shlex.quote(store.uri)}"
     if tracking_uri:
         options += f" --tracking-uri {shlex.quote(without_password(uri))}"
-    if sent := job_spec.current():
-        options = sent.reach
+    if current_job := job_spec.current():
+        options = current_job.reach
     tell(f"Open the runs in MLflow: {program()} ui{options}")
-    raise typer.Exit(STOPPED if session.stopped_by else 1 if outcome.errors else 0)
+    if session.stopped_by:
+        raise typer.Exit(STOPPED)
+    raise typer.Exit(1 if outcome.errors else 0)
 
 
 def plan(
@@ -148,85 +197,96 @@ def plan(
     price: Price = None,
     as_json: Json = False,
 ) -> None:
-    """Show what a sweep would run and cost. Without --smoke, nothing runs."""
-    _check(price)
-    checked = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
+    """Show what a sweep would run, and estimate its cost.
+
+    The plan counts the trials and stages that are not in the store yet, and gives lower and upper
+    bounds on their time, GPU-hours, disk space and price. Nothing is trained unless you give
+    --smoke.
+    """
+    _check_price(price)
+    sweep_plan = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
 
     from trialtree.workflows.cost.summary import cost_summary
 
     store = store_of(home, store_uri, create=True)
     with redirect_stdout(sys.stderr):
-        search = _search(checked, store)
+        search = _searcher_of(sweep_plan, store)
         if smoke:
-            _smoke(checked, search, store, Limits())
-        ahead = cost_summary(checked, search, store, price)
-    about = {"sweep": checked.sweep.name, "profile": checked.sweep.profile}
-    print(
-        json.dumps(about | ahead.as_json() | {"notes": checked.notes}) if as_json else ahead.text()
-    )
+            _run_smoke(sweep_plan, search, store, Limits())
+        forecast = cost_summary(sweep_plan, search, store, price)
+    if as_json:
+        about = {"sweep": sweep_plan.sweep.name, "profile": sweep_plan.sweep.profile}
+        print(json.dumps(about | forecast.as_json() | {"notes": sweep_plan.notes}))
+    else:
+        print(forecast.text())
 
 
 COMMANDS = (sweep, plan)
 
 
-def _check(price: float | None) -> None:
+def _check_price(price: float | None) -> None:
     if price is not None and not 0 <= price < math.inf:
         raise InputError(f"--price is {price:g}, but should be 0 or more.")
 
 
-def _search(checked: Plan, store: Store) -> "Searcher | None":
-    if not checked.sweep.spec.search:
+def _searcher_of(sweep_plan: Plan, store: Store) -> "Searcher | None":
+    """Return the searcher of a sweep that has a search, and None for any other sweep."""
+    if not sweep_plan.sweep.spec.search:
         return None
     from trialtree.search.searcher import Searcher
     from trialtree.search.study import open_storage
 
-    checked.setup.home.mkdir(parents=True, exist_ok=True)
-    return Searcher(checked, store, open_storage(checked.setup.home))
+    sweep_plan.setup.home.mkdir(parents=True, exist_ok=True)
+    return Searcher(sweep_plan, store, open_storage(sweep_plan.setup.home))
 
 
-def _smoke(checked: Plan, search: "Searcher | None", store: Store, limits: Limits) -> None:
-    """Ends the command unless every shortened trial finishes."""
+def _run_smoke(sweep_plan: Plan, search: "Searcher | None", store: Store, limits: Limits) -> None:
+    """Run the shortened trials of `--smoke`, and exit unless all of them finish."""
     from trialtree.workflows import progress_display, smoke
 
     with redirect_stdout(sys.stderr):
-        short, trials = smoke.trials_of(checked, search)
-    log = progress_display.log_file(checked.setup.home, f"{checked.sweep.name}-smoke")
-    with progress_display.noise_to(log) as screen:
-        errors, stopped_by = smoke.run(short, trials, store, limits, screen, log)
+        smoke_plan, trials = smoke.trials_of(sweep_plan, search)
+    log = progress_display.log_file(sweep_plan.setup.home, f"{sweep_plan.sweep.name}-smoke")
+    with progress_display.redirect_output(log) as screen:
+        errors, stopped_by = smoke.run(smoke_plan, trials, store, limits, screen, log)
     for name, error in errors.items():
         tell(f"\nFailed in the smoke run: {name}: {error.strip()}")
     if stopped_by:
-        tell(f"Stopped by {stopped_by}, in the smoke run.")
+        tell(f"Stopped by {stopped_by} during the smoke run.")
     if errors or stopped_by:
         raise typer.Exit(STOPPED if stopped_by else 1)
 
 
-def _conclude(summary: dict[str, Any], errors: dict[str, str]) -> None:
+def _print_closing_lines(summary: dict[str, Any], errors: dict[str, str]) -> None:
+    """Print how much work was done, what went wrong, and what the user can do next."""
     from trialtree.core.console import duration
 
     tell("")
     for lead, part in (
         ("Executed", summary),
-        ("To confirm, executed", summary.get("confirmation")),
+        ("The confirmation executed", summary.get("confirmation")),
     ):
         if part:
             stages, seconds = part["stages"], part["stage_seconds"]
             tell(
-                f"{lead} {stages['executed']} of the {stages['requested']} stages requested, in "
-                f"{duration(seconds['executed'])} of worker time; unshared they take "
-                f"{duration(seconds['unshared'])}."
+                f"{lead} {stages['executed']} of the {stages['requested']} stages that the trials "
+                f"requested, in {duration(seconds['executed'])} of worker time. Without sharing "
+                f"or stored results, they would take {duration(seconds['unshared'])}."
             )
     for path in summary["damaged"]:
-        tell(f"Damaged, so set aside and computed again where needed: {path}")
+        tell(f"A damaged file was set aside, and is computed again where needed: {path}")
     for name, error in errors.items():
         tell(f"Failed: {name}: {cause_of(error)}")
     if errors:
-        tell("Each failed run's `error` tag in MLflow has the traceback, and so has --json.")
+        tell("For the tracebacks, see each failed run's `error` tag in MLflow, or use --json.")
     if summary["stopped_by"]:
-        tell(f"Stopped by {summary['stopped_by']}. Finished stages are kept: run again to go on.")
+        tell(
+            f"Stopped by {summary['stopped_by']}. Finished stages are kept, so run the same "
+            "command again to resume."
+        )
     if search := summary.get("search"):
-        tell(f"The report and plots are in {search['folder']}")
+        tell(f"The search's report and plots are in {search['folder']}")
         if search["sweep_file"]:
-            tell(f"Run the winner: {program()} sweep {shlex.quote(search['sweep_file'])}")
+            tell(f"Run the best settings: {program()} sweep {shlex.quote(search['sweep_file'])}")
         where = ", on the head" if job_spec.current() else ""
-        tell(f"Browse the study{where}: optuna-dashboard {shlex.quote(search['storage'])}")
+        tell(f"Browse the Optuna study{where}: optuna-dashboard {shlex.quote(search['storage'])}")

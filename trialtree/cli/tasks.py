@@ -1,4 +1,4 @@
-"""The commands that look at tasks' data and outputs, and train nothing."""
+"""The commands that work on tasks' data and outputs: `score`, `data` and `sheet`."""
 
 import sys
 from contextlib import redirect_stdout
@@ -36,9 +36,19 @@ from trialtree.environment.detect import detect_machine
 
 
 def score(
-    task: str,
-    predictions: Annotated[Path, typer.Option(help="One output a line, in the data's order.")],
-    split: Annotated[str, typer.Option(help="valid or test.")] = "test",
+    task: Annotated[
+        str, typer.Argument(help="The task to score. `trialtree data` lists the tasks.")
+    ],
+    predictions: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE",
+            help="A text file with one prediction per line, in the order of the split's examples.",
+        ),
+    ],
+    split: Annotated[
+        str, typer.Option(metavar="valid|test", help="The split that the predictions are for.")
+    ] = "test",
     sweep: Sweep = None,
     profile: Profile = None,
     settings: Set = None,
@@ -47,21 +57,25 @@ def score(
     catalog: Catalog = CATALOG,
     as_json: Json = False,
 ) -> None:
-    """Score any system's outputs."""
+    """Score a file of predictions with a task's metrics.
+
+    The predictions may come from any system.
+    """
     from trialtree.cli.text_input import read_lines
 
     if split not in ("valid", "test"):
         raise InputError(f"--split is '{split}', but should be valid or test.")
     setup, lines = setup_of(home, data_dir), read_lines(predictions)
     with redirect_stdout(sys.stderr):
-        setup, own = _own_tasks(sweep, profile, settings, setup, catalog)
-        scores = find(catalog).score(task, lines, split, setup, own)
+        setup, declared = _own_tasks(sweep, profile, settings, setup, catalog)
+        scores = find(catalog).score(task, lines, split, setup, declared)
     show(scores, as_json)
 
 
 def data(
     tasks: Annotated[
-        list[str] | None, typer.Argument(help="Default: the sweep's own, or else a list of all.")
+        list[str] | None,
+        typer.Argument(help="The tasks to show. Default: the tasks that --sweep declares."),
     ] = None,
     sweep: Sweep = None,
     profile: Profile = None,
@@ -71,19 +85,28 @@ def data(
     catalog: Catalog = CATALOG,
     as_json: Json = False,
 ) -> None:
-    """Fetch and check tasks' data, and show their sizes and first examples."""
+    """Download, check and preview the data of tasks.
+
+    This shows the size of each split and the first examples. With neither a task nor --sweep, it
+    lists the available tasks.
+    """
     with redirect_stdout(sys.stderr):
-        setup, own = _own_tasks(sweep, profile, settings, setup_of(home, data_dir), catalog)
-        names, known = tasks or list(own), find(catalog)
+        setup, declared = _own_tasks(sweep, profile, settings, setup_of(home, data_dir), catalog)
+        names, module = tasks or list(declared), find(catalog)
         if sweep and not names:
-            raise InputError(f"{sweep} declares no tasks under config.tasks. Name those to show.")
-        about = known.describe(names, setup, own) if names else {"tasks": list(known.NAMES)}
-    show(about, as_json)
+            raise InputError(
+                f"{sweep} declares no tasks under config.tasks. Name the tasks to show."
+            )
+        if names:
+            description = module.describe(names, setup, declared)
+        else:
+            description = {"tasks": list(module.NAMES)}
+    show(description, as_json)
 
 
 def sheet(
     name: Name,
-    output: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    output: Annotated[Path, typer.Option(metavar="FILE", help="The CSV file to write.")],
     profile: Profile = None,
     home: Home = HOME,
     store_uri: StoreUri = None,
@@ -92,7 +115,11 @@ def sheet(
     only: Only = None,
     catalog: Catalog = CATALOG,
 ) -> None:
-    """Write a finished sweep's sentences as a blind sheet, for people to rate."""
+    """Write a sweep's generated sentences as a rating sheet.
+
+    The sheet is a CSV file for people to fill in. It is blind: it doesn't show which system wrote
+    a sentence. The sweep must have finished, and you must give the same options that it ran with.
+    """
     plan = plan_of(name, profile, home, data_dir, settings, only, store_uri=store_uri)
     if plan.sweep.spec.search:
         raise InputError(f"{name} is a search. Name the sweep file that it wrote for its winner.")
@@ -115,10 +142,11 @@ COMMANDS = (score, data, sheet)
 def _own_tasks(
     sweep: str | None, profile: str | None, settings: list[str] | None, setup: Setup, catalog: str
 ) -> tuple[Setup, dict[str, Config]]:
+    """Return the set-up for reading the tasks that `--sweep` declares, and those tasks."""
     if sweep is None:
         if profile or settings:
             raise InputError("--profile and --set apply to a sweep file. Name it with --sweep.")
         return setup, {}
     loaded = load(sweep, profile, settings, detect_machine())
-    own = declared_tasks.tasks(loaded, find(f"{catalog}:OwnTask"))
-    return replace(setup, sweep_dir=loaded.folder), own
+    declared = declared_tasks.tasks(loaded, find(f"{catalog}:OwnTask"))
+    return replace(setup, sweep_dir=loaded.folder), declared

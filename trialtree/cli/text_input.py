@@ -1,4 +1,4 @@
-"""Reading a user's file of one item a line, as editors save it."""
+"""Reading a text file with one item per line, whichever editor saved it."""
 
 import codecs
 import re
@@ -8,14 +8,17 @@ from trialtree.core.errors import InputError
 
 
 def read_lines(path: Path) -> list[str]:
-    """Every line, blank ones too: a blank line is an empty prediction."""
+    """Return the lines of a UTF-8 or UTF-16 file, without their line endings.
+
+    Blank lines are kept, because a blank line is an empty prediction.
+    """
     try:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}.") from error
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from error

@@ -1,1 +1,1 @@
-"""What each command does: run a sweep or a search, estimate, rescore, export or diagnose."""
+"""The work behind each command, such as running a sweep, estimating its cost or rescoring it."""

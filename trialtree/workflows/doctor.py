@@ -1,4 +1,4 @@
-"""The checks of the engine's own needs. The catalog adds those of the trainables."""
+"""The checks of `trialtree doctor` for the engine. The catalog adds those for the trainables."""
 
 import shutil
 import uuid
@@ -12,45 +12,60 @@ from trialtree.environment.detect import detect_machine
 from trialtree.store.backends.local import Folder
 from trialtree.store.store import Store
 
-LITTLE_SPACE = 5e9
+LOW_SPACE_BYTES = 5e9
+"""The free disk space below which the storage check gives a warning."""
 
 
 class Check(NamedTuple):
+    """The result of one check. Its fields are the keys in the output of `doctor --json`."""
+
     name: str
     state: Literal["ok", "warning", "failed"]
-    """A warning concerns only some sweeps."""
+    """The outcome. A warning is for a problem that affects only some sweeps."""
     found: str
+    """What the check found."""
     mend: str = ""
+    """How to fix the problem, if there is one."""
 
 
-def guarded(name: str, mend: str, check: Callable[[], Check]) -> Check:
-    """One broken part mustn't hide the state of the others."""
+def guarded(name: str, fix: str, check: Callable[[], Check]) -> Check:
+    """Run a check, and turn any exception into a failed result that suggests `fix`.
+
+    This keeps one broken part from hiding the state of the others.
+    """
     try:
         return check()
     except Exception as error:
         text = str(error) if isinstance(error, TrialtreeError) else str(error).partition("\n")[0]
-        return Check(name, "failed", without_password(text.strip() or repr(error)), mend)
+        return Check(name, "failed", without_password(text.strip() or repr(error)), fix)
 
 
 def devices() -> Check:
+    """Report the CPUs and GPUs, and check that torch can use the GPUs of this machine."""
     import torch
 
     machine, build = detect_machine(), f"torch {torch.__version__}"
     found = f"{machine.cpus} CPU, {len(machine.gpus)} GPU; {build}"
-    if machine.scale != "machine":  # The head has no GPU to try.
+    if machine.scale != "machine":  # A cluster's head node has no GPU to test.
         return Check("devices", "ok" if machine.gpus else "warning", machine.described())
     if not machine.gpus:
-        mend = "The profile paper needs an NVIDIA GPU that nvidia-smi lists and that "
-        return Check("devices", "warning", found, mend + "CUDA_VISIBLE_DEVICES leaves visible.")
+        fix = (
+            "The paper profile needs an NVIDIA GPU. Check that nvidia-smi lists one, and that "
+            "CUDA_VISIBLE_DEVICES doesn't hide it."
+        )
+        return Check("devices", "warning", found, fix)
     if not torch.cuda.is_available():
-        mend = "Install a CUDA build of torch that the driver supports; nvidia-smi names it."
-        return Check("devices", "failed", f"{found}, which can't use them", mend)
+        fix = "Install a CUDA build of torch for the CUDA version that nvidia-smi shows."
+        return Check("devices", "failed", f"{found}, which can't use the GPUs", fix)
     torch.ones(1, device="cuda").sum().item()
     return Check("devices", "ok", f"{found}; {', '.join(sorted(set(machine.gpus)))}")
 
 
 def storage(store: Store) -> Check:
-    """Tries the first-commit-wins write, which some file systems and S3 servers lack."""
+    """Check that the store has free space, and that the first write of a file wins.
+
+    Commits rely on such writes, which some file systems and S3 servers don't support.
+    """
     files, probe = store.files, f"drafts/{uuid.uuid4().hex}"
     try:
         writes = [files.write(probe, data, replace=False) for data in (b"1", b"2")]
@@ -58,18 +73,20 @@ def storage(store: Store) -> Check:
     finally:
         files.delete(probe)
     if not first_wins:
-        mend = "Use a folder, or an S3 server that honours If-None-Match."
-        return Check("storage", "failed", f"in {store.uri} a second write replaces a first", mend)
+        fix = "Use a folder, or an S3 server that honours If-None-Match."
+        found = f"{store.uri} lets a second write replace a file that must be written only once"
+        return Check("storage", "failed", found, fix)
     if not isinstance(files, Folder):
         return Check("storage", "ok", store.uri)
     free = shutil.disk_usage(files.root).free
     found = f"{store.uri}, {free / 1e9:.1f} GB free"
-    if free < LITTLE_SPACE:
+    if free < LOW_SPACE_BYTES:
         return Check("storage", "warning", found, "Run `trialtree gc`, or give another --store.")
     return Check("storage", "ok", found)
 
 
 def tracking(uri: str, home: Path) -> Check:
+    """Check that MLflow answers a query at `uri`."""
     from trialtree.tracking.client import connect
 
     home.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Writes what a sweep has kept of itself as files: its code, its settings and its libraries."""
+"""Writing out the code, settings and library versions that are stored with a sweep."""
 
 from pathlib import Path
 
@@ -7,11 +7,12 @@ import yaml
 from trialtree.store.sweep_reader import StoredSweep
 
 REQUIREMENTS = """\
-# What was installed when {name} ran, with Python {python}.
+# The libraries that were installed when {name} ran, with Python {python}.
 """
 
 
 def unpack(sweep: StoredSweep, folder: Path) -> None:
+    """Write the sweep's modules, its resolved sweep file and `requirements.txt` into `folder`."""
     record = sweep.record
     for name, module in sweep.store.blob(record.source).load().items():
         path = folder.joinpath(*name.split("."))

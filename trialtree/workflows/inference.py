@@ -1,4 +1,4 @@
-"""A trial's final model, and the module that can run and export it."""
+"""Running and exporting a trial's final model, through the module that `keep_model` named."""
 
 import inspect
 import shutil
@@ -17,47 +17,55 @@ from trialtree.store.sweep_reader import StoredSweep
 
 
 class Model:
-    """That of the one trial which `only` leaves."""
+    """The final model of the one trial that `only` selects from a stored sweep."""
 
     def __init__(self, sweep: StoredSweep, only: Sequence[str]) -> None:
-        self._store, self.trial = sweep.store, _chosen(sweep, only)
+        self._store, self.trial = sweep.store, _select_trial(sweep, only)
         record, name = sweep.records[self.trial.id], self.trial.name
         if record.status != "finished":
             raise InputError(f"the trial '{name}' is {record.status}, so it has no model.")
         if record.model is None:
             raise InputError(
                 f"the trial '{name}' has no model: its trainable didn't call `keep_model`, or "
-                "`gc --models` has freed it."
+                "`gc --models` has deleted it."
             )
-        self._kept = record.model
+        self._model_record = record.model
         import_from(sweep.record.folder)
 
     def generate(self, inputs: list[str], device: str, **options: str | None) -> list[str]:
+        """Return the model's output for each input. Options that are None are not passed on."""
         if device != "cpu":
-            _check(device)
+            _check_device(device)
         context = Context()
         context.device = device
         with context.installed():
             return [str(output) for output in self._call("generate", inputs, **options)]
 
     def export(self, folder: Path) -> None:
+        """Write the model into `folder`, which must be new or empty."""
         with new_folder(folder) as draft:
             self._call("export", draft)
 
     def _call(self, name: str, argument: Any, **options: str | None) -> Any:
-        function = find(f"{self._kept['handler']}:{name}")
+        """Call the handler module's function `name` with the decoded model and `argument`."""
+        function = find(f"{self._model_record['handler']}:{name}")
         parameters = list(inspect.signature(function).parameters)
         given = {key: value for key, value in options.items() if value is not None}
-        for key in given.keys() - parameters:
-            raise InputError(f"the model of '{self.trial.name}' takes no --{key}. Leave it out.")
+        if unsupported := sorted(given.keys() - parameters):
+            raise InputError(
+                f"the model of '{self.trial.name}' takes no --{unsupported[0]}. Leave it out."
+            )
         kind = get_type_hints(function).get(parameters[0], Any)
-        model = codec.decode(self._kept["value"], kind, self._store.blob)
+        model = codec.decode(self._model_record["value"], kind, self._store.blob)
         return function(model, argument, **given)
 
 
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
-    """Yields a draft, which becomes `folder` once it is whole. Only an empty one is replaced."""
+    """Yield a temporary folder whose contents become `folder` if the block succeeds.
+
+    `folder` must be new or empty. If the block fails, no partial output is left behind.
+    """
     folder = folder.expanduser().resolve()
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -67,9 +75,10 @@ def new_folder(folder: Path) -> Iterator[Path]:
     except OSError as error:
         raise InputError(f"can't write {folder}: {error.strerror}.") from error
     try:
-        (draft := scratch / "draft").mkdir()
+        draft = scratch / "draft"
+        draft.mkdir()
         yield draft
-        if folder.is_dir():  # It may be the working folder, which a rename would take away.
+        if folder.is_dir():  # It may be the working folder, which a rename would replace.
             for entry in draft.iterdir():
                 shutil.move(entry, folder)
         else:
@@ -78,7 +87,7 @@ def new_folder(folder: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _check(device: str) -> None:
+def _check_device(device: str) -> None:
     import torch
 
     try:
@@ -87,17 +96,22 @@ def _check(device: str) -> None:
         raise InputError(f"--device {device}: {str(error).splitlines()[0]}") from error
 
 
-def _chosen(sweep: StoredSweep, only: Sequence[str]) -> Trial:
+def _select_trial(sweep: StoredSweep, only: Sequence[str]) -> Trial:
+    """Return the one trial that matches `only`, or raise an error that lists the choices."""
     trials, name = list(sweep.trials.values()), sweep.record.name
     if not trials:
-        raise InputError(f"{name} has no trial yet.")
-    left = restrict([trial.axes for trial in trials], only)
-    if not left:
+        raise InputError(f"{name} has no trials yet.")
+    matching = restrict([trial.axes for trial in trials], only)
+    if not matching:
         raise InputError(f"no trial of {name} has {' and '.join(only)}.")
-    if len(left) > 1:
-        values = {axis: dict.fromkeys(label(axes[axis]) for axes in left) for axis in left[0]}
+    if len(matching) > 1:
+        values = {
+            axis: dict.fromkeys(label(axes[axis]) for axes in matching) for axis in matching[0]
+        }
         choices = [
             f"--only {axis}={'|'.join(known)}" for axis, known in values.items() if len(known) > 1
         ]
-        raise InputError(f"{len(left)} trials of {name} match. Choose one: {' '.join(choices)}")
-    return next(trial for trial in trials if trial.axes == left[0])
+        raise InputError(
+            f"{len(matching)} trials of {name} match. Choose one: {' '.join(choices)}"
+        )
+    return next(trial for trial in trials if trial.axes == matching[0])

@@ -1,4 +1,4 @@
-"""Where a running sweep stands, as told by its events."""
+"""The state of a running sweep, built up from its events."""
 
 import time
 from collections import Counter, defaultdict
@@ -12,30 +12,35 @@ from trialtree.store.store import Store
 
 @dataclass
 class RunningStage:
+    """The start time of a running stage, and the metric points that it has logged so far."""
+
     started: float = field(default_factory=time.monotonic)
     points: list[MetricPoint] = field(default_factory=list)
 
 
 class SweepState:
+    """The trials and stages of a running sweep, and how far each has got."""
+
     def __init__(self, total: int, store: Store) -> None:
         self.total, self._store = total, store
         self.trials: dict[str, Trial] = {}
         self.records: dict[str, TrialRecord] = {}
-        """Of the trials that have ended, in an earlier run or in this one."""
+        """The records of the trials that have ended, in an earlier run or in this one."""
         self.stored: set[str] = set()
-        """The trials that ended in an earlier run."""
+        """The ids of the trials that ended in an earlier run."""
         self.progress: dict[str, float] = {}
-        """Of the trials that this run has started, from 0 to 1."""
+        """The progress, from 0 to 1, of each trial that this run has started."""
         self.running: dict[str, RunningStage] = {}
         self.waiting: dict[str, dict[str, str]] = defaultdict(dict)
-        """For each stage's key, the trials that wait for it and what they call it."""
+        """For each stage key, the ids of the waiting trials and their labels for the stage."""
         self.executed: dict[str, float] = {}
+        """The seconds that each stage executed in this run took, by stage key."""
         self.executed_by_stage: Counter[str] = Counter()
         self._used: dict[tuple[str, str], float] = {}
         self._began = time.monotonic()
 
     def add(self, trial: Trial, record: TrialRecord | None) -> None:
-        """Take on a trial, with its record if it need not run."""
+        """Register a trial. `record` is its stored record if it doesn't need to run."""
         self.trials[trial.id] = trial
         if record:
             self.records[trial.id] = record
@@ -43,7 +48,7 @@ class SweepState:
             self._used |= {(trial.id, use.key): use.seconds for use in record.stages}
 
     def apply(self, event: events.Event) -> dict[str, list[MetricPoint]]:
-        """Take in an event, and return the points that it adds to each trial's curves."""
+        """Update the state from an event, and return the new metric points by trial id."""
         match event:
             case events.TrialStarted(trial):
                 self.progress[trial] = 0.0
@@ -51,7 +56,7 @@ class SweepState:
             case events.TrialWaits(trial, label, key):
                 self.waiting[key][trial] = label
                 if stage := self.running.get(key):
-                    return {trial: self._shown(trial, label, stage.points)}
+                    return {trial: self._visible_points(trial, label, stage.points)}
             case events.TrialUsed(trial, use):
                 self._used[trial, use.key] = use.seconds
             case events.TrialLogged(trial, points):
@@ -70,7 +75,7 @@ class SweepState:
                 self.running[key].points += points
                 waiting = self.waiting[key].items()
                 return {
-                    trial: self._shown(trial, label, points)
+                    trial: self._visible_points(trial, label, points)
                     for trial, label in waiting
                     if trial not in self.records
                 }
@@ -83,23 +88,34 @@ class SweepState:
 
     @property
     def stages(self) -> dict[str, int]:
-        """`requested` counts a stage once for each trial that used it."""
+        """The numbers of stages requested and executed.
+
+        `requested` counts a stage once for each trial that used it.
+        """
         return {"requested": len(self._used), "executed": len(self.executed)}
 
     @property
     def stage_seconds(self) -> dict[str, float]:
+        """The seconds spent executing stages, and what the requested ones would take unshared."""
         return {"executed": sum(self.executed.values(), 0.0), "unshared": sum(self._used.values())}
 
     @property
     def elapsed(self) -> float:
+        """The seconds since this run began."""
         return time.monotonic() - self._began
 
     @property
     def seconds_left(self) -> float | None:
-        """From the pace so far. Early on it errs long, as later trials find more stored."""
+        """The remaining time at the pace so far, or None before any progress.
+
+        Early estimates are too high, because later trials find more of their stages stored.
+        """
         done = sum(self.progress.values())
         return self.elapsed * (self.total - len(self.stored) - done) / done if done else None
 
-    def _shown(self, trial_id: str, label: str, points: list[MetricPoint]) -> list[MetricPoint]:
+    def _visible_points(
+        self, trial_id: str, label: str, points: list[MetricPoint]
+    ) -> list[MetricPoint]:
+        """Return the stage's points that the trial shows, named under the trial's label."""
         labelled = (point.under(label) for point in points)
         return [point for point in labelled if self.trials[trial_id].shows(point.name)]

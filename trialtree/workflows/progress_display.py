@@ -1,4 +1,4 @@
-"""Progress on standard error, with the libraries' noise kept out of it."""
+"""The progress display on standard error, and the log file for the libraries' output."""
 
 import logging
 import os
@@ -19,16 +19,20 @@ from trialtree.core.console import duration
 from trialtree.workflows.progress import SweepState
 
 QUIET_SECONDS = 20
-"""Without a terminal, the time between lines while no trial ends."""
+"""The interval between progress lines when there is no terminal and no trial ends."""
 
 
 def log_file(home: Path, name: str) -> Path:
+    """Return a path in the home's `logs` folder for this command's log."""
     return home / "logs" / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
 
 
 @contextmanager
-def noise_to(log: Path) -> Iterator[TextIO]:
-    """Send all output of this process and its children to `log`; yield the real standard error."""
+def redirect_output(log: Path) -> Iterator[TextIO]:
+    """Send all output of this process and its children to `log`.
+
+    Yield a stream to the original standard error, for the progress display.
+    """
     log.parent.mkdir(parents=True, exist_ok=True)
     streams = sys.stdout, sys.stderr
     saved = {fd: os.dup(fd) for fd in (1, 2)}
@@ -46,12 +50,12 @@ def noise_to(log: Path) -> Iterator[TextIO]:
             for fd, original in saved.items():
                 os.dup2(original, fd)
                 os.close(original)
-            # Ray's threads would report its own shutdown.
+            # Otherwise Ray's threads would log its shutdown to the terminal.
             logging.getLogger("ray").setLevel(logging.CRITICAL)
 
 
 class Display:
-    """A live panel on a terminal, and plain lines elsewhere."""
+    """A sweep's progress, as a live panel on a terminal and as plain lines elsewhere."""
 
     def __init__(self, state: SweepState, screen: TextIO) -> None:
         self._state = state
@@ -63,7 +67,7 @@ class Display:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._told = 0
+        self._reported = 0
         self._last_line = time.monotonic()
 
     def __enter__(self) -> "Display":
@@ -76,16 +80,18 @@ class Display:
         self._live.stop()
 
     def say(self, text: str) -> None:
+        """Print a line that stays on the screen, above the live panel."""
         self._console.print(text)
         self._last_line = time.monotonic()
 
     def update(self) -> None:
+        """Print a line for each trial that has just ended, and refresh the progress."""
         state = self._state
-        for trial_id, record in islice(state.records.items(), self._told, None):
-            self._told += 1
+        for trial_id, record in islice(state.records.items(), self._reported, None):
+            self._reported += 1
             if trial_id not in state.stored:
                 name = state.trials[trial_id].name
-                self.say(f"[{self._told}/{state.total}] {name}: {record.status}")
+                self.say(f"[{self._reported}/{state.total}] {name}: {record.status}")
         if self._console.is_terminal:
             to_run = state.total - len(state.stored)
             bar = ProgressBar(max(to_run, 1), sum(state.progress.values()), width=60)
@@ -95,9 +101,10 @@ class Display:
             self.say("\n".join(self.lines()))
 
     def lines(self) -> list[str]:
-        return [self._summary(), *self._stages()]
+        """Return a summary line, followed by a line for each running stage."""
+        return [self._summary_line(), *self._stage_lines()]
 
-    def _summary(self) -> str:
+    def _summary_line(self) -> str:
         state = self._state
         stages, left = state.stages, state.seconds_left
         return (
@@ -107,15 +114,18 @@ class Display:
             + ("time left not known yet" if left is None else f"about {duration(left)} left")
         )
 
-    def _stages(self) -> list[str]:
+    def _stage_lines(self) -> list[str]:
         lines = []
         for key, stage in self._state.running.items():
             waiting = self._state.waiting[key]
-            for trial_id, label in list(waiting.items())[:1]:
-                others = f" and {len(waiting) - 1} more" if len(waiting) > 1 else ""
-                line = f"  {label} for {self._state.trials[trial_id].name}{others}"
-                line += f", {duration(time.monotonic() - stage.started)}"
-                for point in stage.points[-1:]:
-                    line += f", step {point.step}, {point.name} {point.value:.3g}"
-                lines.append(line)
+            if not waiting:
+                continue
+            trial_id, label = next(iter(waiting.items()))
+            others = f" and {len(waiting) - 1} more" if len(waiting) > 1 else ""
+            line = f"  {label} for {self._state.trials[trial_id].name}{others}"
+            line += f", {duration(time.monotonic() - stage.started)}"
+            if stage.points:
+                point = stage.points[-1]
+                line += f", step {point.step}, {point.name} {point.value:.3g}"
+            lines.append(line)
         return lines or ["  waiting for workers"]

@@ -1,4 +1,4 @@
-"""A search from start to end: its points, its findings, and the winner's confirmation."""
+"""Running a search: its points, its findings, and the confirmation of its winner."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,19 +23,27 @@ from trialtree.workflows.session import Session
 
 @contextmanager
 def sole_searcher(plan: Plan, store: Store) -> Iterator[None]:
-    """A second process would take the first one's running points for abandoned ones."""
+    """Hold the claim on a search, or raise `InputError` if another process holds it.
+
+    A second process would mistake the first one's running points for abandoned ones.
+    """
     with leased(store) as lease:
         claims = Claims(store, lease.owner)
         if not claims.take(f"search-{plan.id}"):
             raise InputError(
-                f"{plan.sweep.name} is already being searched in {store.uri}. Let that end, "
-                "then run this again."
+                f"{plan.sweep.name} is already being searched in {store.uri}. Wait for that "
+                "search to end, then run this command again."
             )
         with claims.held(f"search-{plan.id}"):
             yield
 
 
 def run(search: Searcher, session: Session, tracking_uri: str) -> run_sweep.Outcome:
+    """Run the search, publish its findings, and confirm the winner on the test data.
+
+    There is no confirmation if a limit stopped the search, if no point won, or if `confirm_seeds`
+    is 0.
+    """
     plan, folder = search.plan, confirmation.folder(search)
     outcome = run_sweep.run_source(plan, search, session, tracking_uri)
     for branch in search.branches.values():
@@ -44,7 +52,7 @@ def run(search: Searcher, session: Session, tracking_uri: str) -> run_sweep.Outc
                 values = (labelled(name, value) for name, value in point.params.items())
                 outcome.errors[" ".join([point.variant, *values])] = point.error
     found = findings(search, {trial.id: trial.run_id for trial in outcome.stored.record.trials})
-    about = outcome.summary["search"] = {
+    search_summary = outcome.summary["search"] = {
         "sampler": search.spec.sampler,
         "metric": search.spec.metric,
         "storage": storage_url(plan.setup.home),
@@ -58,12 +66,18 @@ def run(search: Searcher, session: Session, tracking_uri: str) -> run_sweep.Outc
     def publish(
         *blocks: str, confirmed: run_sweep.Outcome | None = None, last: bool = True
     ) -> None:
-        """Until the `last` time, without the reports, which take seconds."""
-        told = [*found.blocks, *blocks, *([] if winners else plan.notes)]
-        outcome.text = markdown.text(block for block in told if not isinstance(block, Picture))
-        outcome.text += f"\n\n{confirmed.text}" if confirmed else ""
+        """Write and publish the findings, followed by `blocks`.
+
+        The reports take seconds to build, so they are included only if `last` is true.
+        """
+        content = [*found.blocks, *blocks]
+        if not winners:
+            content += plan.notes
+        outcome.text = markdown.text(block for block in content if not isinstance(block, Picture))
+        if confirmed:
+            outcome.text += f"\n\n{confirmed.text}"
         confirmed_id = confirmed.stored.record.id if confirmed else None
-        outcome.files = files | {build.FINDINGS: build.findings_file(told, confirmed_id)}
+        outcome.files = files | {build.FINDINGS: build.findings_file(content, confirmed_id)}
         if last:
             outcome.files = artifacts.files(outcome.stored, plan.sweep.spec, outcome.files)
         for name, data in outcome.files.items():
@@ -71,19 +85,26 @@ def run(search: Searcher, session: Session, tracking_uri: str) -> run_sweep.Outc
             (folder / name).write_bytes(data)
         outcome.publish()
 
-    winners = {v: best[0].params for v, b in search.branches.items() if (best := search.best(b))}
-    if session.stopped_by or not winners:
-        publish(*["No winner yet: the search is not at its end."] * bool(winners))
+    winners = {
+        variant: best[0].params
+        for variant, branch in search.branches.items()
+        if (best := search.best(branch))
+    }
+    if not winners:
+        publish()
+        return outcome
+    if session.stopped_by:
+        publish("No winner yet: the search has not finished.")
         return outcome
     sweep = confirmation.sweep_of(search, winners)
     files[sweep.path.name] = confirmation.text_of(sweep, search).encode()
-    about["sweep_file"] = str(sweep.path)
+    search_summary["sweep_file"] = str(sweep.path)
     publish(
         "The winner has not been confirmed on the test data.", last=not search.spec.confirm_seeds
     )
     if search.spec.confirm_seeds:
         session.say(f"Confirming on the test data: {sweep.path}")
-        # From the file, so that what is confirmed is what its user will run.
+        # Load the written file, so that the confirmation runs exactly what the user will run.
         written = sweep_file.load(str(sweep.path), sweep.profile)
         confirmed = run_sweep.run(confirmation.plan_of(written, search), session, tracking_uri)
         outcome.summary["confirmation"] = confirmed.summary

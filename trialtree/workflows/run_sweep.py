@@ -1,4 +1,4 @@
-"""Runs what a plan still lacks, and gathers its tables."""
+"""Running the trials of a plan that are not stored yet, and collecting their results."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,31 +20,34 @@ from trialtree.workflows.session import Session
 
 @dataclass
 class Outcome:
+    """The results of running a sweep."""
+
     summary: dict[str, Any]
-    """What `--json` prints."""
+    """The object that `--json` prints."""
     errors: dict[str, str]
-    """By the name of the trial."""
+    """The error of each failed trial, by the trial's name."""
     records: list[TrialRecord]
-    """Of this command's trials."""
+    """The records of this command's trials."""
     stored: StoredSweep
-    """The whole sweep, with the trials of earlier commands."""
+    """The whole sweep, including the trials of earlier commands."""
     _manifest: Manifest
     _mlflow_sync: MlflowSync
     _trials: list[Trial]
     _total: int
     text: str = ""
+    """The results as Markdown, for the terminal and the parent run in MLflow."""
     files: dict[str, bytes] = field(default_factory=dict)
-    """For the parent run, beside the text."""
+    """The artifacts of the parent run, by file name."""
 
     def publish(self) -> None:
-        """Keep the text and the files in the store, and show them on the parent run."""
+        """Save the text and the files in the store, and show them on MLflow's parent run."""
         self._manifest.conclude(self.text, self.files)
         self._manifest.save(self._trials, self._total)
         self._mlflow_sync.close(self.stored)
 
 
 def run(plan: Plan, session: Session, tracking_uri: str) -> Outcome:
-    """A sweep without a search, through to its table in MLflow."""
+    """Run a sweep that has no search, and publish its table to the store and MLflow."""
     outcome = run_source(plan, TrialSource(plan.trials), session, tracking_uri)
     outcome.text = markdown.text(build.summary(outcome.stored, plan.sweep.spec))
     outcome.files = artifacts.files(outcome.stored, plan.sweep.spec, {})
@@ -53,7 +56,10 @@ def run(plan: Plan, session: Session, tracking_uri: str) -> Outcome:
 
 
 def run_source(plan: Plan, source: TrialSource, session: Session, tracking_uri: str) -> Outcome:
-    """The outcome still lacks its text, and is not published."""
+    """Run the trials from `source`, and track them in MLflow.
+
+    The caller must still fill in the outcome's text and files, and publish it.
+    """
     manifest = Manifest(plan, session.claims)
     tracker = Tracker(tracking_uri, plan.setup.home, manifest.record, session.store)
     mlflow_sync = MlflowSync(tracker, session.claims, plan.id, session.say)

@@ -1,4 +1,4 @@
-"""`trialtree ui`: MLflow's own server, on loopback."""
+"""Serving MLflow's UI on the loopback interface, for `trialtree ui`."""
 
 import os
 import sys
@@ -13,20 +13,23 @@ from trialtree.tracking.sync import rebuild
 
 
 def serve(home: Path, store_uri: str | None, tracking_uri: str | None, port: int) -> None:
-    """Become the server. A tracking URI that is a server already is only pointed at."""
+    """Bring MLflow up to date with the store, then replace this process with its server.
+
+    If the tracking URI is already a server, print its address and return instead.
+    """
     if store_uri or (home / "store").exists():
         _restore(Store(store_uri or home / "store", create=False), home, tracking_uri)
     if tracking_uri and tracking_uri.startswith(("http://", "https://")):
         print(f"The runs are at {without_password(tracking_uri)}")
         return
     if not tracking_uri and not (home / "mlflow.db").exists():
-        raise InputError(f"{home} holds no runs. Run a sweep first, or give its --home.")
+        raise InputError(f"{home} holds no runs. Run a sweep first, or give another --home.")
     free_port(port)
     print(f"MLflow will be at http://127.0.0.1:{port} in a moment. Ctrl-C stops it.", flush=True)
     environment = os.environ | {
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        # Not an argument, which every user of the machine could read.
+        # The URI may hold a password, and every user of the machine can read a command line.
         "MLFLOW_BACKEND_STORE_URI": with_driver(tracking_uri or embedded_uri(home)),
     }
     command = [
@@ -44,7 +47,7 @@ def serve(home: Path, store_uri: str | None, tracking_uri: str | None, port: int
 
 
 def _restore(store: Store, home: Path, tracking_uri: str | None) -> None:
-    """Fill in the runs and studies that the databases lack, as after they were lost."""
+    """Rebuild the MLflow runs and Optuna studies that are in the store but not the databases."""
     home.mkdir(parents=True, exist_ok=True)
     rebuild(store, tracking_uri or embedded_uri(home), home, lambda text: print(text, flush=True))
     if not (home / "optuna.db").exists() and any(store.files.list("studies")):

@@ -1,4 +1,4 @@
-"""One command's use of Ray: it starts when the first trial must run, and lasts to the end."""
+"""One command's use of Ray, from the first trial that must run to the end of the command."""
 
 import time
 from collections import defaultdict
@@ -30,13 +30,20 @@ if TYPE_CHECKING:
     from trialtree.execution.ray.tuner import RayExecutor
 
 SAVE_SECONDS = 30
-"""Between writes of the timings, the list of trials and the studies."""
-TRIALS_A_DRIVER = 6
-"""Handed out ahead. Tune ends a driver that finds none ready, and a new one takes seconds."""
+"""The interval at which the timings, the list of trials and the studies are saved."""
+TRIALS_PER_DRIVER = 6
+"""The number of trials that are handed out in advance for each driver.
+
+Tune ends a driver that finds no trial ready, and starting a new one takes seconds.
+"""
 
 
 class Session(ExitStack):
-    """Runs plans that have the same trainable and resources, one after another."""
+    """The lease, limits and Ray executor that the plans of one command share.
+
+    The plans run one after another, and must have the same trainable and resources. Ray starts
+    only when a trial has to run.
+    """
 
     def __init__(
         self,
@@ -54,7 +61,7 @@ class Session(ExitStack):
         self.claims = Claims(store, self.lease.owner)
         self._display: Display | None = None
         self.stopped_by: str | None = None
-        self._cluster: RayExecutor | None = None
+        self._executor: RayExecutor | None = None
 
     def run(
         self,
@@ -63,38 +70,44 @@ class Session(ExitStack):
         mlflow_sync: MlflowSync | None = None,
         manifest: Manifest | None = None,
     ) -> SweepState:
-        """Until the feed is used up or a limit is reached."""
+        """Run trials until the trial source is exhausted or a limit is reached.
+
+        Return the final state. If a limit was reached, `stopped_by` names its option.
+        """
         state = SweepState(source.total, self.store)
         with Display(state, self.screen) as display:
             self._display = display
-            watch = _Watch(self, plan, source, state, display, mlflow_sync, manifest)
+            coordinator = _Coordinator(self, plan, source, state, display, mlflow_sync, manifest)
             try:
-                if (decisions := watch.decisions([])).start:
-                    watch.save()
+                decisions = coordinator.decide([])
+                if decisions.start:
+                    coordinator.save()
                     self.limits.check()
-                    self._started(plan).run(decisions, watch.observe, source.prunes)
+                    executor = self._ensure_executor(plan)
+                    executor.run(decisions, coordinator.observe, source.prunes)
             except LimitReached as limit:
                 self.stopped_by = str(limit)
             finally:
                 self._display = None
-                with suppress(StorageError):  # It would hide the first fault.
-                    watch.save()
+                with suppress(StorageError):  # It would hide the original error.
+                    coordinator.save()
         return state
 
     def say(self, text: str) -> None:
+        """Print a line for the user, without disturbing the progress display."""
         if display := self._display:
             display.say(text)
         else:
             print(text, file=self.screen, flush=True)
 
     def sweep_context(self, plan: Plan) -> SweepContext:
-        sweep_context = SweepContext.of(plan, self.store)
-        return replace(
-            sweep_context, claims=self.claims, checkpoint_seconds=self.checkpoint_seconds
-        )
+        """Return the plan's context, with this session's claims and checkpoint interval."""
+        context = SweepContext.of(plan, self.store)
+        return replace(context, claims=self.claims, checkpoint_seconds=self.checkpoint_seconds)
 
-    def _started(self, plan: Plan) -> "RayExecutor":
-        if self._cluster is None:
+    def _ensure_executor(self, plan: Plan) -> "RayExecutor":
+        """Return the executor, starting Ray or connecting to it on the first call."""
+        if self._executor is None:
             sweep_context = self.sweep_context(plan)
             scratch = self.enter_context(
                 private_ray(plan.machine, plan.group_spec)
@@ -103,12 +116,12 @@ class Session(ExitStack):
             )
             from trialtree.execution.ray.tuner import RayExecutor
 
-            self._cluster = RayExecutor(sweep_context, scratch)
-        return self._cluster
+            self._executor = RayExecutor(sweep_context, scratch)
+        return self._executor
 
 
-class _Watch:
-    """Passes the news on to the feed, the display and MLflow, and decides what runs next."""
+class _Coordinator:
+    """Passes events to the trial source, the display and MLflow, and decides what runs next."""
 
     def __init__(
         self,
@@ -123,92 +136,109 @@ class _Watch:
         self.session, self.plan, self.source, self.state = session, plan, source, state
         self.display, self.mlflow_sync, self.store = display, mlflow_sync, session.store
         self.manifest, self.exhausted = manifest, False
-        self.written: set[str] = set()
-        self.untimed: list[str] = []
-        self.saved = time.monotonic()
+        self.written_blobs: set[str] = set()
+        self.unsaved_timings: list[str] = []
+        """The keys of the executed stages whose timings are not saved yet."""
+        self.last_saved = time.monotonic()
 
-    def decisions(self, prune: list[str]) -> Decisions:
+    def decide(self, prune: list[str]) -> Decisions:
+        """Take trials from the source until enough are open, and return what to start and prune.
+
+        A trial that already has a record is reported to the source instead of being started.
+        """
         state, group_spec = self.state, self.plan.group_spec
-        window = (
-            group_spec.capacity + 1
-            if self.source.adaptive
-            else TRIALS_A_DRIVER * group_spec.drivers
-        )
+        if self.source.adaptive:
+            window = group_spec.capacity + 1
+        else:
+            window = TRIALS_PER_DRIVER * group_spec.drivers
         start: list[Trial] = []
         while not self.exhausted and len(state.trials) - len(state.records) < window:
             batch = self.source.take()
             self.exhausted = not batch
             for trial in batch:
                 record = self.store.finished_trial(trial.id, trial.version)
-                state.add(trial, record := record or self.source.settled(trial))
+                record = record or self.source.settled(trial)
+                state.add(trial, record)
                 if record:
                     prune += self.source.logged(trial, record.points)
                     self.source.ended(trial, record)
                 else:
                     start.append(trial)
         if start:
-            self.store.put_blobs(b for n, b in self.plan.blobs.items() if n not in self.written)
-            self.written.update(self.plan.blobs)
+            self.store.put_blobs(
+                blob for name, blob in self.plan.blobs.items() if name not in self.written_blobs
+            )
+            self.written_blobs.update(self.plan.blobs)
         state.total = self.source.total
         return Decisions(start, prune, len(state.trials) - len(state.records), self.exhausted)
 
     def observe(self, new_events: list[events.Event], groups: int) -> Decisions:
+        """Process a batch of events, and return the next decisions.
+
+        `groups` is the number of worker groups that hold resources. Raise `LimitReached` if a
+        limit is used up while trials remain.
+        """
         state, group_spec, limits = self.state, self.plan.group_spec, self.session.limits
         points: dict[str, list[MetricPoint]] = defaultdict(list)
         ended, prune = [], []
         for event in new_events:
-            self._attend(event)
+            self._handle_failure(event)
             if isinstance(event, events.TrialLost | events.TrialEnded):
                 if event.trial in state.records:
                     continue
                 if isinstance(event, events.TrialLost):
-                    event = self._lose(state.trials[event.trial])
-            for trial_id, new in state.apply(event).items():
-                points[trial_id] += new
-                prune += self.source.logged(state.trials[trial_id], new)
+                    event = self._record_lost_trial(state.trials[event.trial])
+            for trial_id, new_points in state.apply(event).items():
+                points[trial_id] += new_points
+                prune += self.source.logged(state.trials[trial_id], new_points)
             if isinstance(event, events.TrialEnded):
                 ended.append(event.trial)
                 self.source.ended(state.trials[event.trial], state.records[event.trial])
             elif isinstance(event, events.StageEnded) and event.seconds is not None:
-                self.untimed.append(event.key)
+                self.unsaved_timings.append(event.key)
         self.display.update()
         self.session.lease.doing = self.display.lines()
         if self.mlflow_sync:
-            for trial_id, new in points.items():
-                self.mlflow_sync.log(state.trials[trial_id], new)
+            for trial_id, new_points in points.items():
+                self.mlflow_sync.log(state.trials[trial_id], new_points)
             for trial_id in ended:
                 self.mlflow_sync.end(state.trials[trial_id], state.records[trial_id])
-        if time.monotonic() - self.saved > SAVE_SECONDS:
+        if time.monotonic() - self.last_saved > SAVE_SECONDS:
             self.save()
         limits.count(groups * group_spec.workers * group_spec.gpus)
         if len(state.records) < state.total:
             limits.check()
-        return self.decisions(prune)
+        return self.decide(prune)
 
     def save(self) -> None:
+        """Write the trial source's state, the list of trials and the new timings to the store."""
         self.source.save()
         if self.manifest:
             searched = self.plan.sweep.spec.search
             trials = self.state.trials.values() if searched else self.plan.trials
             self.manifest.save(trials, self.source.total)
-        records = {key: record for key in self.untimed if (record := self.store.stage(key))}
+        records = {
+            key: record for key in self.unsaved_timings if (record := self.store.stage(key))
+        }
         self.state.executed_by_stage.update(record.stage for record in records.values())
         self.session.timings.add(records, smoke=self.plan.setup.purpose == "smoke")
-        self.untimed, self.saved = [], time.monotonic()
+        self.unsaved_timings, self.last_saved = [], time.monotonic()
 
-    def _attend(self, event: events.Event) -> None:
-        """To faults."""
+    def _handle_failure(self, event: events.Event) -> None:
+        """Stop the sweep, recover or tell the user if the event reports a failure."""
         match event:
             case events.Halted(cause):
                 raise StorageError(cause)
             case events.TrialRestarted():
                 self.store.put_blobs(self.plan.blobs.values())
             case events.StageRetried(key, cause):
-                for trial_id, label in list(self.state.waiting[key].items())[:1]:
+                if waiting := self.state.waiting[key]:
+                    trial_id, label = next(iter(waiting.items()))
                     name = self.state.trials[trial_id].name
-                    self.display.say(f"{label} for {name} {cause}, and is tried again.")
+                    self.display.say(f"{label} for {name} {cause}, and will be retried.")
 
-    def _lose(self, trial: Trial) -> events.TrialEnded:
+    def _record_lost_trial(self, trial: Trial) -> events.TrialEnded:
+        """Record a trial whose driver died as failed, unless it had stored its result."""
         error = f"The trial's driver died before it could store a result. See {self.session.log}"
         if not self.store.finished_trial(trial.id, trial.version):
             record = TrialRecord(trial.axes, trial.config, trial.provenance, error=error)

@@ -1,4 +1,4 @@
-"""`--smoke`: shortened trials on the real model and workers, in a store that is thrown away."""
+"""The `--smoke` run: shortened trials on the real model and workers, in a temporary store."""
 
 import itertools
 import tempfile
@@ -23,9 +23,13 @@ if TYPE_CHECKING:
 
 
 def trials_of(plan: Plan, search: "Searcher | None") -> tuple[Plan, list[Trial]]:
-    """Few trials, in which each variant, value of the grid, choice and range's end occurs."""
+    """Return a shortened plan, and a few of its trials that together cover the sweep.
+
+    Each variant, each value of the grid, each searched choice and both ends of each searched range
+    occur in at least one trial.
+    """
     setup = replace(plan.setup, purpose="smoke")
-    short = Plan(plan.sweep, setup, plan.machine, only=plan.only, snapshot=plan.snapshot)
+    smoke_plan = Plan(plan.sweep, setup, plan.machine, only=plan.only, snapshot=plan.snapshot)
     values: dict[str, list[Any]] = {
         axis: list({label(axes[axis]): axes[axis] for axes in plan.axes}.values())
         for axis in plan.axes[0]
@@ -35,17 +39,20 @@ def trials_of(plan: Plan, search: "Searcher | None") -> tuple[Plan, list[Trial]]
         for name, value in probe.items():
             values.setdefault(name, []).append(value)
     rows = zip(*map(itertools.cycle, values.values()), strict=True)
-    trials = short.trials_at(
+    trials = smoke_plan.trials_at(
         dict(zip(values, row, strict=True)) | {"seed": plan.axes[0]["seed"]}
         for row in itertools.islice(rows, max(map(len, values.values())))
     )
-    return short, list({trial.version: trial for trial in trials}.values())
+    return smoke_plan, list({trial.version: trial for trial in trials}.values())
 
 
 def run(
     plan: Plan, trials: list[Trial], store: Store, limits: Limits, screen: TextIO, log: Path
 ) -> tuple[dict[str, str], str | None]:
-    """Keeps the timings in `store`. Returns the errors by trial, and any limit reached."""
+    """Run the shortened trials, and keep only their timings in `store`.
+
+    Return the errors by trial name, and the option of the limit that stopped the run, if any.
+    """
     print(f"Smoke run: {len(trials)} shortened trials. Log: {log}", file=screen)
     with (
         _throwaway(plan, store) as place,
@@ -58,7 +65,10 @@ def run(
 
 @contextmanager
 def _throwaway(plan: Plan, store: Store) -> Iterator[str]:
-    """On a cluster it lies within the real store, the one place that every worker reaches."""
+    """Yield the location of a temporary store, and delete it afterwards.
+
+    On a cluster it is inside the real store, the only place that every worker can reach.
+    """
     on_cluster = plan.machine.scale != "machine"
     if on_cluster and isinstance(store.files, Bucket):
         name = f"smoke-{uuid.uuid4().hex}"

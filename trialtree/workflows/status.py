@@ -1,4 +1,4 @@
-"""Where the stored sweeps stand."""
+"""The progress and failures of stored sweeps, for `trialtree status`."""
 
 from collections import Counter
 from datetime import datetime
@@ -11,20 +11,28 @@ from trialtree.store.sweep_reader import StoredSweep
 _STATES = ("finished", "failed", "pruned")
 
 
-def about(sweep: StoredSweep, leases: list[Lease]) -> dict[str, Any]:
+def summarise(sweep: StoredSweep, leases: list[Lease]) -> dict[str, Any]:
+    """Return the sweep's entry in `status --json`. `leases` are the store's live leases."""
     record, records = sweep.record, sweep.records
     counts = Counter[str](trial.status for trial in records.values())
-    ours = [lease for lease in leases if lease.sweep == record.id]
-    ended = "failed" if counts["failed"] else "finished"
+    own_leases = [lease for lease in leases if lease.sweep == record.id]
+    if own_leases:
+        sweep_state = "running"
+    elif not sweep.whole:
+        sweep_state = "stopped"
+    else:
+        sweep_state = "failed" if counts["failed"] else "finished"
     return {
         "sweep": record.name,
         "profile": record.profile,
         "id": record.id,
-        "state": "running" if ours else ended if sweep.whole else "stopped",
+        "state": sweep_state,
         "updated": datetime.fromtimestamp(record.time).astimezone().isoformat(" ", "seconds"),
         "trials": {state: counts[state] for state in _STATES}
         | {"left": record.total - sum(counts[state] for state in _STATES), "total": record.total},
-        "running": [{"host": a.host, "pid": a.pid, "progress": a.doing} for a in ours],
+        "running": [
+            {"host": lease.host, "pid": lease.pid, "progress": lease.doing} for lease in own_leases
+        ],
         "failures": [
             {"trial": sweep.trials[id_].name, "cause": cause_of(r.error), "error": r.error}
             for id_, r in records.items()
@@ -34,11 +42,12 @@ def about(sweep: StoredSweep, leases: list[Lease]) -> dict[str, Any]:
 
 
 def text(sweep: dict[str, Any]) -> str:
+    """Format a result of `summarise` for the terminal."""
     trials = sweep["trials"]
     counts = ", ".join(f"{trials[s]:,} {s}" for s in (*_STATES, "left") if trials[s])
     lines = [
         f"{sweep['sweep']} ({sweep['profile']}, id {sweep['id']}): {sweep['state']}",
-        f"  Of {trials['total']:,} trials: {counts}. Last written {sweep['updated']}",
+        f"  Of {trials['total']:,} trials: {counts}. Last updated {sweep['updated']}",
     ]
     for command in sweep["running"]:
         lines.append(f"  Process {command['pid']} on {command['host']}")

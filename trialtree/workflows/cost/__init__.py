@@ -1,1 +1,1 @@
-"""What a sweep will cost, before anything is spent."""
+"""Estimating what a sweep will cost before it runs."""

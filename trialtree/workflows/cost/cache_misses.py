@@ -1,26 +1,31 @@
-"""Why a stored stage can't serve a call: how the nearest one's recipe differs."""
+"""Explaining why a stage must run again, by comparing it with the most similar stored stage."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import islice
 
 from trialtree.execution.context import Call
 from trialtree.workflows.cost.dry_run import DryRun
 
-MOST_COMPARED = 200
-"""Calls, and stored stages for each."""
-MOST_NAMED = 3
+MAX_COMPARED = 200
+"""The limit on the calls that are explained, and on the stored stages compared with each."""
+MAX_CAUSES = 3
+"""The number of differences that one explanation names."""
 
 
-def reasons(rehearsal: DryRun, calls: Iterable[Call]) -> list[str]:
-    """A line for each stage and cause, the commonest first."""
+def reasons(dry_run: DryRun, calls: Iterable[Call]) -> list[str]:
+    """Return a line for each stage and cause of a cache miss, the most common first.
+
+    A stage that has never been stored gets no line.
+    """
     found: Counter[tuple[str, str]] = Counter()
-    for call, _ in zip(calls, range(MOST_COMPARED), strict=False):
-        timings = [t for t in rehearsal.timings(call.stage.path) if not t.smoke][:MOST_COMPARED]
+    for call in islice(calls, MAX_COMPARED):
+        timings = [t for t in dry_run.timings(call.stage.path) if not t.smoke][:MAX_COMPARED]
         if any(timing.key == call.key for timing in timings):
             found[call.stage.name, "its stored result is damaged or was deleted"] += 1
             continue
-        recipe = rehearsal.sweep_context.recipe(call)
-        stored = [record.recipe for t in timings if (record := rehearsal.stored(t.key))]
+        recipe = dry_run.sweep_context.recipe(call)
+        stored = [record.recipe for t in timings if (record := dry_run.stored(t.key))]
         if stored:
             nearest = min(stored, key=lambda old: len(_differences(old, recipe)))
             found[call.stage.name, _explain(nearest, recipe)] += 1
@@ -35,6 +40,7 @@ def _differences(old: dict[str, str], new: dict[str, str]) -> list[str]:
 
 
 def _explain(old: dict[str, str], new: dict[str, str]) -> str:
+    """Describe how the recipe of a needed stage, `new`, differs from a stored one, `old`."""
     by_kind: dict[str, list[str]] = defaultdict(list)
     for part in _differences(old, new):
         kind, name = part.split(" ", 1)
@@ -42,17 +48,15 @@ def _explain(old: dict[str, str], new: dict[str, str]) -> str:
         if kind == "code":
             by_kind[kind].append(f"the code of {name} changed")
         elif "#" in (before[0], now[0]):
-            by_kind[kind].append(f"{name} has other contents")
+            by_kind[kind].append(f"{name} has different contents")
         else:
-            by_kind[kind].append(f"{name} is {now}, not {before}")
-    # With other code or hardware no stored stage would serve, whatever its arguments.
+            by_kind[kind].append(f"{name} is {now} (stored: {before})")
+    # If the code or hardware differs, no stored stage could be reused, whatever its arguments.
     arguments = by_kind.pop("argument", [])
     causes = [cause for causes in by_kind.values() for cause in causes] or arguments
     if not causes:
-        return (
-            "with --no-share, it belongs to another trial"
-            if new["option --no-share"] == "on"
-            else ("the order of a dict's keys differs")
-        )
-    more = f", and {len(causes) - MOST_NAMED} more" if len(causes) > MOST_NAMED else ""
-    return "; ".join(causes[:MOST_NAMED]) + more
+        if new["option --no-share"] == "on":
+            return "the stored result belongs to another trial, and --no-share is on"
+        return "the order of a dict's keys differs"
+    more = f", and {len(causes) - MAX_CAUSES} more" if len(causes) > MAX_CAUSES else ""
+    return "; ".join(causes[:MAX_CAUSES]) + more

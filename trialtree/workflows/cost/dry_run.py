@@ -1,8 +1,10 @@
-"""Walks through trials without computing: stored results where there are any, else stand-ins.
+"""The dry run, which calls the trainable without computing any stage.
 
-What follows a decision isn't known, so each trial is walked twice. In the thrifty walk, decisions
-come out cheapest and alike in all trials. In the costly one they come out dearest, and trials that
-took a decision on different grounds share nothing after it.
+A stage returns its stored result if it has one, and a placeholder otherwise. A decision is a
+result that affects which stages follow. Decisions are not known in advance, so each trial is
+walked twice. In the cheap walk, every decision has its cheapest outcome, the same in all trials.
+In the costly walk, it has its most expensive outcome, and trials whose decisions had different
+inputs share no later stage.
 """
 
 import itertools
@@ -24,8 +26,10 @@ from trialtree.store.records import StageRecord, TrialRecord, Workload
 from trialtree.store.timings import Timings
 from trialtree.workflows.cost import placeholders
 
-MOST_CALLS = 10_000
-"""Of one trial. On stand-ins, a loop that waits for a score may never end."""
+MAX_CALLS = 10_000
+"""The limit on one trial's stage calls. With placeholders, a loop on a score may never end."""
+TRAINABLE_START = "the trainable's start"
+"""The entry in `Walk.cut_short` for a trial that was lost before any stage that must run."""
 
 
 @dataclass(frozen=True)
@@ -33,27 +37,33 @@ class Need:
     """A stage that may have to run."""
 
     stage: Stage[..., Any]
-    load: Workload
+    workload: Workload
     sketched: bool
 
 
 @dataclass
 class Walk:
+    """The stages that a dry run of some trials found."""
+
     stored: set[str] = field(default_factory=set)
+    """The keys of the stored stages that the trials are certain to use."""
     needs: dict[str, Need] = field(default_factory=dict)
+    """The stages that may have to run, by key."""
     chains: list[list[str]] = field(default_factory=list)
-    """Each trial's needs. They run one after another."""
+    """For each trial, the keys of the stages that it needs. These run one after another."""
     first_needs: dict[str, Call] = field(default_factory=dict)
-    """Where trials leave the store, so that the arguments are real."""
+    """Each trial's first call that is not stored. Its arguments are real, not placeholders."""
     cut_short: set[str] = field(default_factory=set)
-    """The stages beyond which some trial could not be followed."""
+    """The names of the stages after which some trial could not be followed."""
 
 
-class _Lost(BaseException):
-    pass
+class _CannotFollow(BaseException):
+    """Ends a trial's walk. It is not an `Exception`, so that a trainable won't catch it."""
 
 
 class DryRun:
+    """Finds the stages that trials would run, given what the store already holds."""
+
     def __init__(
         self,
         sweep_context: SweepContext,
@@ -61,14 +71,17 @@ class DryRun:
         timings: Timings,
         done: Iterable[TrialRecord],
     ) -> None:
-        """`done` holds the records of the trials that need not run."""
+        """Prepare a dry run. `done` holds the records of the trials that don't need to run."""
         self.sweep_context, self.inputs, self.timings = sweep_context, inputs, cache(timings.of)
         self.stored = cache(sweep_context.store.stage)
         self.done_labels = {(r.axes["seed"], use.label) for r in done for use in r.stages}
 
     @property
     def has_stages(self) -> bool:
-        """If not, the trainable does its work itself, and to call it would be to run it."""
+        """Whether the trainable's modules contain any stage.
+
+        If they don't, the trainable does its work itself, so calling it would really run it.
+        """
         modules = self.sweep_context.snapshot.syntax(
             self.sweep_context.trainable.partition(":")[0]
         )
@@ -76,90 +89,103 @@ class DryRun:
         return any(isinstance(v, Stage) for module in loaded for v in vars(module).values())
 
     def walk(self, trials: Iterable[Trial], *, costly: bool) -> Walk:
+        """Follow each trial. Decisions take their cheapest outcome unless `costly` is true."""
         walk = Walk()
         for trial in trials:
-            context = _Steps(self, walk, trial, costly)
+            context = _DryRunContext(self, walk, trial, costly)
             try:
                 call_trainable(self.sweep_context, trial, context, self.open_blob)
-            except (_Lost, Exception):  # Stand-ins need not suit a trainable's arithmetic.
+            except (_CannotFollow, Exception):
+                # A placeholder may well break the trainable's arithmetic.
                 walk.cut_short.add(context.latest)
             walk.chains.append(context.chain)
         return walk
 
     def open_blob(self, name: str) -> Blob[Any]:
+        """Return a blob from the plan's inputs or from the store."""
         return self.inputs.get(name) or self.sweep_context.store.blob(name)
 
     def example(self, stage: Stage[..., Any]) -> StageRecord | None:
-        """The stage's latest stored result, whatever its arguments were."""
+        """Return the stage's latest stored result for any arguments, or None if it has none."""
         return next(filter(None, (self.stored(t.key) for t in self.timings(stage.path))), None)
 
 
-class _Steps(Context):
-    def __init__(self, rehearsal: DryRun, walk: Walk, trial: Trial, costly: bool) -> None:
-        self.rehearsal, self.walk, self.trial, self.costly = rehearsal, walk, trial, costly
-        self.labels, self.calls, self.latest = Labels(), 0, "the trainable's start"
+class _DryRunContext(Context):
+    """The context of one trial in a dry run, which records stage calls instead of running them."""
+
+    def __init__(self, dry_run: DryRun, walk: Walk, trial: Trial, costly: bool) -> None:
+        self.dry_run, self.walk, self.trial, self.costly = dry_run, walk, trial, costly
+        self.labels, self.calls, self.latest = Labels(), 0, TRAINABLE_START
         self.chain: list[str] = []
-        self.grounds = ""
-        """A hash of the stages whose decisions were guessed so far."""
-        self.guessed = False
+        self.decision_hash = ""
+        """A hash of the stages whose decisions were guessed so far, or "" if none were."""
+        self.used_placeholder = False
 
     def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
-        rehearsal, walk = self.rehearsal, self.walk
+        """Record the call, and return its stored result or a placeholder."""
+        dry_run, walk = self.dry_run, self.walk
         self.calls += 1
-        if self.calls > MOST_CALLS:
-            raise _Lost
-        call, label = (
-            rehearsal.sweep_context.call(stage, arguments, self.trial.id),
-            self.labels.next(stage),
-        )
-        doubtful = self.costly and self.grounds and stage.on != "cpu"
-        if not doubtful and (stored := rehearsal.stored(call.key)):
-            if not self.grounds:
+        if self.calls > MAX_CALLS:
+            raise _CannotFollow
+        call = dry_run.sweep_context.call(stage, arguments, self.trial.id)
+        label = self.labels.next(stage)
+        skip_store = self.costly and self.decision_hash and stage.on != "cpu"
+        if not skip_store and (stored := dry_run.stored(call.key)):
+            if not self.decision_hash:
                 walk.stored.add(call.key)
-            return codec.decode(stored.result, stage.hints.get("return", Any), rehearsal.open_blob)
+            return codec.decode(stored.result, stage.hints.get("return", Any), dry_run.open_blob)
 
-        key = codec.digest([call.key, self.grounds]) if self.costly and self.grounds else call.key
-        if not self.guessed:
+        key = call.key
+        if self.costly and self.decision_hash:
+            key = codec.digest([call.key, self.decision_hash])
+        if not self.used_placeholder:
             walk.first_needs[key] = call
-        self.guessed, self.latest = True, stage.name
+        self.used_placeholder, self.latest = True, stage.name
         sketch = sketch_of(stage, arguments)
-        # The real decision may lead to a stage that a finished trial has left.
-        may_be_stored = self.grounds and (self.trial.axes["seed"], label) in rehearsal.done_labels
+        # The real decision may lead to a stage that a finished trial has stored.
+        may_be_stored = (
+            self.decision_hash and (self.trial.axes["seed"], label) in dry_run.done_labels
+        )
         if self.costly or not may_be_stored:
             self.chain.append(key)
             if key not in walk.needs:
-                load = rehearsal.sweep_context.load(call, sketch, self.trial.setting)
-                walk.needs[key] = Need(stage, load, sketch is not None)
-        return self._stand_in(call, key, label, sketch)
+                workload = dry_run.sweep_context.load(call, sketch, self.trial.setting)
+                walk.needs[key] = Need(stage, workload, sketch is not None)
+        return self._placeholder(call, key, label, sketch)
 
-    def _stand_in(self, call: Call, key: str, label: str, sketch: Sketch | None) -> Any:
+    def _placeholder(self, call: Call, key: str, label: str, sketch: Sketch | None) -> Any:
+        """Return a placeholder from the sketch, an earlier result or the return annotation."""
         hint, blobs = call.stage.hints.get("return", Any), dict[str, Blob[Any]]()
         if sketch:
             decides = sketch.costliest is not None
             value = sketch.costliest if decides and self.costly else sketch.result
             result = codec.encode(value, blobs)
         else:
-            if example := self.rehearsal.example(call.stage):
+            if example := self.dry_run.example(call.stage):
                 result = example.result
-            elif (result := placeholders.of_type(hint, blobs)) is placeholders.UNKNOWN:
-                raise _Lost
+            else:
+                result = placeholders.of_type(hint, blobs)
+                if result is placeholders.UNKNOWN:
+                    raise _CannotFollow
             decides = not placeholders.only_blobs(result)
         if decides:
             self._decide(key)
-        # Training on other arguments gives other weights. Anything else may come out the same.
+        # Training with different arguments gives different weights. Any other stage may give
+        # the same result.
         source = key if self.costly or call.stage.on == "group" else label
-        places = itertools.count()
+        positions = itertools.count()
 
         def pending(name: str) -> Blob[Any]:
-            value = blobs.get(name) or self.rehearsal.open_blob(name)
-            unique = f"{codec.digest([source, next(places)])}.{name.rpartition('.')[2]}"
+            value = blobs.get(name) or self.dry_run.open_blob(name)
+            unique = f"{codec.digest([source, next(positions)])}.{name.rpartition('.')[2]}"
             return Blob.stored(unique, partial(self._read, value, key))
 
         return codec.decode(result, hint, pending)
 
-    def _read(self, stand_in: Blob[Any], key: str) -> bytes:
-        self._decide(key)  # What the trainable reads, it may decide on.
-        return stand_in.read()
+    def _read(self, placeholder: Blob[Any], key: str) -> bytes:
+        self._decide(key)  # The trainable may base a decision on anything that it reads.
+        return placeholder.read()
 
     def _decide(self, key: str) -> None:
-        self.grounds = codec.digest([self.grounds, key])
+        """Note that the rest of the trial may depend on the guessed result of this stage."""
+        self.decision_hash = codec.digest([self.decision_hash, key])

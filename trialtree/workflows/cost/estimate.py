@@ -1,4 +1,4 @@
-"""From walks and recorded timings to ranges of time, GPU-hours, disk and price."""
+"""Bounds on a sweep's time, GPU-hours and disk space, from a dry run and recorded timings."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,20 +12,27 @@ from trialtree.store.records import Timing
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings
 from trialtree.workflows.cost import cache_misses
-from trialtree.workflows.cost.dry_run import DryRun, Need, Walk
+from trialtree.workflows.cost.dry_run import TRAINABLE_START, DryRun, Need, Walk
 
 MARGIN = 1.25
-"""For machines, whose pace varies from hour to hour."""
+"""The factor that widens each time estimate, because a machine's speed varies over time."""
 SMOKE_MARGIN = 2.0
-"""A smoke run has few steps, on the longest rows, with a model that hasn't learnt to stop."""
+"""The wider margin for timings from a smoke run.
+
+Such a run takes few steps, on the longest rows, with a model that hasn't learnt when to stop
+generating.
+"""
 
 
 class Range(NamedTuple):
+    """A lower and an upper bound."""
+
     low: float
     high: float | None
-    """None where no bound is known."""
+    """The upper bound, or None if none is known."""
 
     def times(self, factor: float) -> "Range":
+        """Return the range with both bounds multiplied by `factor`."""
         return Range(self.low * factor, None if self.high is None else self.high * factor)
 
 
@@ -34,6 +41,8 @@ NOTHING = Range(0, 0)
 
 @dataclass
 class Estimate:
+    """How much of a sweep is stored, and bounds on the cost of running the rest."""
+
     trials: int
     stored_trials: int
     stored_stages: int
@@ -44,50 +53,53 @@ class Estimate:
     gpu_hours: Range = NOTHING
     disk_bytes: Range = NOTHING
     untimed: list[str] = field(default_factory=list)
-    """Stages to run, of which nothing comparable has been timed."""
+    """The names of the stages to run that have no comparable timing."""
     from_smoke: bool = False
+    """Whether any time is scaled up from a smoke run."""
     unseen: list[str] = field(default_factory=list)
-    """Stages beyond which trials could not be followed."""
+    """The names of the stages after which the dry run could not follow some trial."""
     not_reused: list[str] = field(default_factory=list)
+    """The reasons why stages that resemble stored ones must run."""
 
 
 def estimate(
-    plans: Sequence[Plan], store: Store, trials: Sequence[Trial], perhaps: Sequence[Trial] = ()
+    plans: Sequence[Plan], store: Store, trials: Sequence[Trial], optional: Sequence[Trial] = ()
 ) -> Estimate:
-    """The cost of `trials`. Those under `perhaps` count towards the high ends alone."""
-    records = {t.id: store.finished_trial(t.id, t.version) for t in (*trials, *perhaps)}
+    """Estimate the cost of `trials`. The `optional` trials count only towards the upper bounds."""
+    records = {t.id: store.finished_trial(t.id, t.version) for t in (*trials, *optional)}
     done = [record for trial in trials if (record := records[trial.id])]
     stored = {use.key for record in done for use in record.stages}
     result = Estimate(len(trials), len(done), len(stored))
-    certain, possible = ([t for t in some if not records[t.id]] for some in (trials, perhaps))
+    certain = [trial for trial in trials if not records[trial.id]]
+    possible = [trial for trial in optional if not records[trial.id]]
     if not certain + possible:
         return result
 
     inputs = {name: blob for plan in plans for name, blob in plan.blobs.items()}
-    rehearsal = DryRun(SweepContext.of(plans[0], store), inputs, Timings(store), done)
-    if rehearsal.has_stages:
-        thrifty = rehearsal.walk(certain, costly=False)
-        costly = rehearsal.walk(certain + possible, costly=True)
+    dry_run = DryRun(SweepContext.of(plans[0], store), inputs, Timings(store), done)
+    if dry_run.has_stages:
+        cheap = dry_run.walk(certain, costly=False)
+        costly = dry_run.walk(certain + possible, costly=True)
     else:
-        thrifty = costly = Walk(cut_short={"the trainable's start"})
-    result.stored_stages = len(stored | thrifty.stored)
-    result.unseen = sorted(thrifty.cut_short | costly.cut_short)
-    result.not_reused = cache_misses.reasons(rehearsal, thrifty.first_needs.values())
+        cheap = costly = Walk(cut_short={TRAINABLE_START})
+    result.stored_stages = len(stored | cheap.stored)
+    result.unseen = sorted(cheap.cut_short | costly.cut_short)
+    result.not_reused = cache_misses.reasons(dry_run, cheap.first_needs.values())
 
-    rates = _Rates(rehearsal)
-    low, high = _Totals(thrifty, rates, high=False), _Totals(costly, rates, high=True)
+    rates = _Rates(dry_run)
+    low, high = _Totals(cheap, rates, high=False), _Totals(costly, rates, high=True)
     result.untimed, result.from_smoke = sorted(rates.untimed), rates.from_smoke
     counted, timed = not result.unseen, not (result.unseen or result.untimed)
 
     def span(a: float, b: float, bounded: bool) -> Range:
-        return Range(min(a, b) if bounded else a, max(a, b) if bounded else None)
+        return Range(min(a, b), max(a, b)) if bounded else Range(a, None)
 
     group_spec = plans[0].group_spec
-    result.stages = span(len(thrifty.needs), len(costly.needs), counted)
+    result.stages = span(len(cheap.needs), len(costly.needs), counted)
     result.training_stages = span(low.training, high.training, counted)
     result.disk_bytes = span(low.size, high.size, timed)
     result.worker_seconds = span(low.seconds, high.seconds, timed)
-    # Graham's bound: workers that never idle while a stage waits are done by then.
+    # Graham's bound: the longest time that workers can take if none idles while a stage waits.
     longest = high.seconds / group_spec.capacity + high.chain * (1 - 1 / group_spec.capacity)
     result.seconds = span(max(low.seconds / group_spec.capacity, low.chain), longest, timed)
     if group_spec.gpus:
@@ -98,17 +110,20 @@ def estimate(
 
 
 class _Rates:
-    """The timings that compare with a need. Those of real stages displace a smoke run's."""
+    """Looks up recorded timings, and notes the stages that have none."""
 
-    def __init__(self, rehearsal: DryRun) -> None:
-        self._rehearsal = rehearsal
+    def __init__(self, dry_run: DryRun) -> None:
+        self._dry_run = dry_run
         self.untimed: set[str] = set()
         self.from_smoke = False
 
     def of(self, need: Need) -> list[Timing]:
-        alike = [t for t in self._rehearsal.timings(need.stage.path) if t.kind == need.load.kind]
+        """Return the timings comparable to `need`, using a smoke run's only if no others exist."""
+        comparable = [
+            t for t in self._dry_run.timings(need.stage.path) if t.kind == need.workload.kind
+        ]
         # Without a sketch, nothing says how much longer the real stage is than the short one.
-        timings = [t for t in alike if not t.smoke] or (alike if need.sketched else [])
+        timings = [t for t in comparable if not t.smoke] or (comparable if need.sketched else [])
         if not timings:
             self.untimed.add(need.stage.name)
         self.from_smoke |= any(timing.smoke for timing in timings)
@@ -116,28 +131,36 @@ class _Rates:
 
 
 class _Totals:
+    """The time and disk space of a walk's stages, as upper bounds if `high` or as lower bounds."""
+
     def __init__(self, walk: Walk, rates: _Rates, *, high: bool) -> None:
         kinds: dict[str, list[str]] = defaultdict(list)
         for key, need in walk.needs.items():
-            kinds[need.load.kind].append(key)
+            kinds[need.workload.kind].append(key)
         seconds, self.size = dict.fromkeys(walk.needs, 0.0), 0
         for keys in kinds.values():
             if not (timings := rates.of(walk.needs[keys[0]])):
                 continue
-            works = [walk.needs[key].load.work for key in keys]
+            works = [walk.needs[key].workload.work for key in keys]
             mean = sum(works) / len(works)
-            # One timing stands for the kind: a fast or a slow one, but no outlier.
+            # Use the 90th or the 10th percentile, so that an outlier doesn't set the bound.
             timings.sort(key=lambda timing: _seconds(timing, mean))
-            chosen = timings[-1 - len(timings) // 10 if high else len(timings) // 10]
+            tenth = len(timings) // 10
+            chosen = timings[-1 - tenth] if high else timings[tenth]
             margin = SMOKE_MARGIN if chosen.smoke else MARGIN
             for key, work in zip(keys, works, strict=True):
                 seconds[key] = _seconds(chosen, work) * (margin if high else 1 / margin)
-            self.size += len(keys) * (max if high else min)(timing.size for timing in timings)
+            sizes = [timing.size for timing in timings]
+            self.size += len(keys) * (max(sizes) if high else min(sizes))
         self.seconds = sum(seconds.values())
-        self.chain = max((sum(map(seconds.__getitem__, set(c))) for c in walk.chains), default=0.0)
+        self.chain = max(
+            (sum(seconds[key] for key in set(chain)) for chain in walk.chains), default=0.0
+        )
+        """The seconds that the slowest trial's stages take, one after another."""
         self.training = sum(need.stage.on == "group" for need in walk.needs.values())
 
 
 def _seconds(timing: Timing, work: float) -> float:
+    """Scale a recorded time to another amount of work. The set-up time stays the same."""
     growing = timing.seconds - timing.setup_seconds
     return timing.setup_seconds + growing * (work / timing.work if timing.work else 1.0)

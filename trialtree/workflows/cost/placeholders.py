@@ -1,4 +1,4 @@
-"""A result for a stage that has no sketch and has never run, made from its annotation."""
+"""Placeholder results for stages that have no sketch and have never run."""
 
 import dataclasses
 from typing import Any, get_origin, get_type_hints
@@ -11,7 +11,10 @@ _SIMPLE = {float: 1.0, int: 1, bool: True, str: "", type(None): None}
 
 
 def of_type(hint: Any, blobs: dict[str, Blob[Any]]) -> Any:
-    """Encoded, or `UNKNOWN` where the type doesn't tell the result's shape."""
+    """Return an encoded placeholder of the type, or `UNKNOWN` if its shape can't be inferred.
+
+    Any blobs that the placeholder refers to are added to `blobs`.
+    """
     if Blob in (hint, get_origin(hint)):
         return codec.encode(Blob(None), blobs)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
@@ -22,7 +25,7 @@ def of_type(hint: Any, blobs: dict[str, Blob[Any]]) -> Any:
 
 
 def only_blobs(encoded: Any) -> bool:
-    """Whether a trainable can learn nothing from the result without loading a blob."""
+    """Return whether a trainable can learn nothing from the result without loading a blob."""
     if isinstance(encoded, dict):
         return codec.BLOB in encoded or all(map(only_blobs, encoded.values()))
     return all(map(only_blobs, encoded)) if isinstance(encoded, list) else encoded is None

@@ -1,4 +1,4 @@
-"""A plan as `trialtree plan` and every sweep show it."""
+"""The plan that `trialtree plan` and `trialtree sweep` print."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,22 +9,29 @@ from trialtree.core.errors import InputError
 from trialtree.environment.machine import WorkerGroupSpec
 from trialtree.planning.plan import Plan
 from trialtree.store.store import Store
+from trialtree.workflows.cost.dry_run import TRAINABLE_START
 from trialtree.workflows.cost.estimate import Estimate, Range, estimate
 
 if TYPE_CHECKING:
     from trialtree.search.searcher import Searcher
 
-MOST_REASONS = 5
+MAX_REASONS = 5
+"""The number of "Not reused" lines that the printed plan shows."""
 
 
 @dataclass(frozen=True)
 class CostSummary:
+    """A cost estimate with its price and the remarks that explain it."""
+
     cost: Estimate
     group_spec: WorkerGroupSpec
     price: Range | None
+    """The total price, or None without `--price`."""
     remarks: list[str]
+    """Sentences that explain the bounds, and how to improve them."""
 
     def as_json(self) -> dict[str, Any]:
+        """Return the plan as the JSON data that `--json` prints."""
         cost = self.cost
         return {
             "trials": {
@@ -41,34 +48,44 @@ class CostSummary:
                 name: getattr(cost, name)._asdict()
                 for name in ("seconds", "worker_seconds", "gpu_hours", "disk_bytes")
             },
-            "price": self.price and self.price._asdict(),
+            "price": self.price._asdict() if self.price else None,
             "untimed": cost.untimed,
             "not_reused": cost.not_reused,
             "remarks": self.remarks,
         }
 
     def text(self) -> str:
+        """Return the plan as a short table, followed by the remarks."""
         cost, group_spec = self.cost, self.group_spec
         to_run = cost.trials - cost.stored_trials
         rows = [("Trials", f"{cost.trials:,}: {cost.stored_trials:,} stored, {to_run:,} to run")]
-        stages = f"{cost.stored_stages:,} stored, {_span(cost.stages, _count)} to run"
+        stages_to_run = _format_range(cost.stages, _format_count, unknown="an unknown number")
+        stages = f"{cost.stored_stages:,} stored, {stages_to_run} to run"
         if cost.stages.high == 0:
             rows.append(("Stages", stages))
         else:
-            groups = f"{group_spec.capacity} worker group{'s' * (group_spec.capacity > 1)}"
-            price = "give --price, for an hour of " + (
-                "one GPU" if group_spec.gpus else "this machine"
+            training = _format_range(cost.training_stages, _format_count)
+            time = _format_range(cost.seconds, duration)
+            noun = "worker groups" if group_spec.capacity > 1 else "worker group"
+            gpu_hours = (
+                _format_range(cost.gpu_hours, _format_amount) if group_spec.gpus else "none"
             )
+            if self.price:
+                price = _format_range(self.price, "{:,.2f}".format)
+            else:
+                unit = "one GPU" if group_spec.gpus else "this machine"
+                price = f"not known (give --price with the hourly price of {unit})"
             rows += [
-                ("Stages", f"{stages}; training: {_span(cost.training_stages, _count)}"),
-                ("Time", f"{_span(cost.seconds, duration)} ({groups}, start-up not counted)"),
-                ("GPU-hours", _span(cost.gpu_hours, _amount) if group_spec.gpus else "none"),
-                ("Disk", _span(cost.disk_bytes, size)),
-                ("Price", _span(self.price, "{:,.2f}".format) if self.price else price),
+                ("Stages", f"{stages} (training stages: {training})"),
+                ("Time", f"{time} (on {group_spec.capacity} {noun}, excluding start-up)"),
+                ("GPU-hours", gpu_hours),
+                ("Disk", _format_range(cost.disk_bytes, size)),
+                ("Price", price),
             ]
-        reasons = cost.not_reused[:MOST_REASONS]
-        if len(cost.not_reused) > MOST_REASONS:
-            reasons.append(f"and {len(cost.not_reused) - MOST_REASONS} more; see plan --json")
+        reasons = cost.not_reused[:MAX_REASONS]
+        if len(cost.not_reused) > MAX_REASONS:
+            hidden = len(cost.not_reused) - MAX_REASONS
+            reasons.append(f"and {hidden} more, which `trialtree plan --json` lists")
         rows += [("" if i else "Not reused", reason) for i, reason in enumerate(reasons)]
         lines = [f"  {name:12}{value}" for name, value in rows]
         return "\n".join(["Plan", *lines, *(f"  {remark}" for remark in self.remarks)])
@@ -77,36 +94,55 @@ class CostSummary:
 def cost_summary(
     plan: Plan, search: "Searcher | None", store: Store, price: float | None
 ) -> CostSummary:
-    cost, remarks = (
-        _of_search(search, store) if search else (estimate([plan], store, plan.trials), [])
-    )
+    """Estimate the cost of a sweep or search.
+
+    `price` is the price of one GPU-hour or, if the sweep uses no GPU, of one hour of the machine.
+    """
+    if search:
+        cost, remarks = _estimate_search(search, store)
+    else:
+        cost, remarks = estimate([plan], store, plan.trials), []
     if cost.stages.high is not None and cost.stages.low < cost.stages.high:
-        remarks.append("The low ends hold if open decisions all agree, the high ends if none do.")
-    if cost.unseen:
         remarks.append(
-            f"The plan can't see beyond {', '.join(cost.unseen)}, so it has no high ends. "
-            "A sketch of the stage would help, and so would a finished trial."
+            "Some stages depend on choices that trials make as they run. The lower bounds assume "
+            "that all trials make the same, cheapest choices, and so share their later stages. "
+            "The upper bounds assume the most expensive choices, with no such sharing."
+        )
+    if cost.unseen == [TRAINABLE_START]:
+        remarks.append(
+            "The plan has no upper bounds, because the trainable has no stages or raised an error "
+            "during the dry run. Only work inside `@stage` functions can be estimated."
+        )
+    elif cost.unseen:
+        remarks.append(
+            "The plan has no upper bounds, because it can't predict what runs after "
+            f"{', '.join(cost.unseen)}. To get them, declare a placeholder result for each such "
+            "stage with `@sketch`, or let one trial finish first."
         )
     if cost.untimed:
         remarks.append(
-            f"Not timed yet with this model and hardware: {', '.join(cost.untimed)}. "
-            "`trialtree plan --smoke` times stages on a few steps."
+            "Time and disk space can't be fully estimated yet, because these stages have not been "
+            f"timed with this model and hardware: {', '.join(cost.untimed)}. The --smoke option "
+            "times them on a few shortened trials."
         )
     if cost.from_smoke:
-        remarks.append("Some times are scaled up from a smoke run, and are rough.")
+        remarks.append("Some times are scaled up from a smoke run, so they are rough.")
     hours = cost.gpu_hours if plan.group_spec.gpus else cost.seconds.times(1 / 3600)
-    return CostSummary(
-        cost, plan.group_spec, None if price is None else hours.times(price), remarks
-    )
+    total_price = None if price is None else hours.times(price)
+    return CostSummary(cost, plan.group_spec, total_price, remarks)
 
 
-def _of_search(search: "Searcher", store: Store) -> tuple[Estimate, list[str]]:
+def _estimate_search(search: "Searcher", store: Store) -> tuple[Estimate, list[str]]:
+    """Return the estimate for a search and its confirmation, with remarks about them."""
     from trialtree.search import confirmation
 
-    trials, spec, plans = search.expected_trials()(), search.spec, [search.plan]
+    trials, spec, plans = search.expected_trials(), search.spec, [search.plan]
     points = sum(branch.budget for branch in search.branches.values())
-    remarks = [f"A {spec.sampler} search of {points:,} points, in {len(trials):,} trials."]
-    perhaps = []
+    remarks = [
+        f"The {spec.sampler} search tries {points:,} points (choices of hyperparameters) in "
+        f"{len(trials):,} trials."
+    ]
+    optional = []
     if spec.confirm_seeds:
         known = search.stored_winners()
         guess = dict.fromkeys(search.branches, search.space.corner(1))
@@ -117,31 +153,41 @@ def _of_search(search: "Searcher", store: Store) -> tuple[Estimate, list[str]]:
         except InputError:
             if known:
                 raise
-            # The corner may be no valid config. The test data must be there in any case.
+            # The corner may be an invalid config. Plan the defaults instead, which still checks
+            # that the test data is there.
             guess = {variant: branch.default for variant, branch in search.branches.items()}
             confirming = confirmation.plan_of(confirmation.sweep_of(search, guess), search)
         plans.append(confirming)
         certain = [t for t in confirming.trials if known or t.axes["variant"] in search.branches]
-        trials, perhaps = trials + certain, [t for t in confirming.trials if t not in certain]
-        more = f", and {len(perhaps)} more if another point beats the default" if perhaps else ""
-        remarks[0] += f" The confirmation takes {len(certain)}{more}."
+        trials, optional = trials + certain, [t for t in confirming.trials if t not in certain]
+        remarks[0] += f" Confirming the winner on the test data adds {len(certain)}"
+        if optional:
+            remarks[0] += f", and {len(optional)} more if another point beats the default"
+        remarks[0] += "."
     if search.adaptive and any(len(b.points) < b.budget for b in search.branches.values()):
-        remarks.append("Random points stand in for those that TPE has yet to choose.")
+        remarks.append("TPE has not chosen all its points yet, so the plan assumes random ones.")
     if search.prunes:
-        remarks.append("Pruning may take the cost below the low ends.")
-    return estimate(plans, store, trials, perhaps), remarks
+        remarks.append("Pruning may bring the cost below the lower bounds.")
+    return estimate(plans, store, trials, optional), remarks
 
 
-def _span(values: Range, form: Callable[[float], str]) -> str:
+def _format_range(
+    values: Range, formatter: Callable[[float], str], unknown: str = "not known"
+) -> str:
+    """Format both bounds, or only the lower one if there is no upper bound.
+
+    Return `unknown` if there is no upper bound and the lower bound prints as zero.
+    """
+    low = formatter(values.low)
     if values.high is None:
-        return f"at least {form(values.low)}" if form(values.low) != form(0) else "not known"
-    low, high = form(values.low), form(values.high)
+        return unknown if low == formatter(0) else f"at least {low}"
+    high = formatter(values.high)
     return low if low == high else f"{low} to {high}"
 
 
-def _count(number: float) -> str:
+def _format_count(number: float) -> str:
     return f"{number:,.0f}"
 
 
-def _amount(number: float) -> str:
+def _format_amount(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.2g}"
