@@ -1,1 +1,1 @@
-"""The science: methods, tasks, metrics and the DeepSpeed loop."""
+"""The shipped methods, with their tasks, metrics and DeepSpeed training loop."""

@@ -1,4 +1,4 @@
-"""The released import path of `trainables.training.loop`."""
+"""A stable import path for the training loop, which `trainables.training.loop` defines."""
 
 from trainables.training.loop import Shard, Step, autocast, train
 

@@ -1,4 +1,4 @@
-"""The released import path of `trainables.common.seeds`."""
+"""A stable import path for `derive`, which `trainables.common.seeds` defines."""
 
 from trainables.common.seeds import derive
 

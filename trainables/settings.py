@@ -1,4 +1,4 @@
-"""The released import path of `trainables.training.config`."""
+"""A stable import path for the training settings, which `trainables.training.config` defines."""
 
 from trainables.training.config import AdamW, Engine, Precision
 

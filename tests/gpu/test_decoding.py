@@ -1,4 +1,4 @@
-"""Decoding on a GPU writes what the textbook writes on the CPU."""
+"""Decoding on a GPU generates the same text as the textbook implementation on the CPU."""
 
 import pytest
 import torch
@@ -17,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("cuda")
 
 
 def twins(precision="fp32"):
+    """Return a model on the CPU, and a model with the same weights on the GPU."""
     with OnDevice("cpu").installed():
         plain = routed()
     model = routed(precision=precision)
@@ -31,7 +32,7 @@ def test_batched_cached_decoding_equals_one_at_a_time_without_a_cache(monkeypatc
     plain, model = twins()
     prompts = [[*model.tokeniser.prompt(row, 0), model.ans] for row in rows(12)]
     prompts += [prompts[0], [3] * 35, [7]]
-    # Let a token that this model does write stand for the end, so that rows finish unevenly.
+    # Use a token that this model generates as the end token, so that rows finish unevenly.
     model.tokeniser.end = plain.tokeniser.end = uncached_greedy(plain, task, prompts[0], 12)[-1]
     expected = [uncached_greedy(plain, task, prompt, 30) for prompt in prompts]
     assert len({len(tokens) for tokens in expected}) > 2

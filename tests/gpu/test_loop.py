@@ -19,14 +19,17 @@ from trainables.training.config import AdamW, Engine
 from trainables.training.cuda_graphs import LossGraphs
 
 pytestmark = pytest.mark.usefixtures("cuda")
-either_way = pytest.mark.parametrize("graphed", [False, True])
+with_and_without_graphs = pytest.mark.parametrize("graphed", [False, True])
 
-# With so large an eps, Adam doesn't hide a gradient of the wrong size.
+# With an eps this large, Adam doesn't hide a gradient of the wrong size.
 OPTIMISER = AdamW(lr=0.05, eps=0.1, weight_decay=0.1, clip=0.5)
 
 
 def lifelong(model):
-    """Batches of unequal shapes, which recur with other rows. The third has no new task."""
+    """Return the model and five steps, whose batch shapes differ and recur with other rows.
+
+    The third step has no rows of the new task.
+    """
     samples = [model.tokeniser.sample(row) for row in rows(12)]
 
     def loss(batch, shard):
@@ -50,7 +53,7 @@ def whole(precision):
     )
 
 
-def written(family, precision):
+def commongen(family, precision):
     torch.manual_seed(0)
     writer = Writer(Tiny(family, synthetic.vocabulary()))
     texts = synthetic.background(15)
@@ -61,7 +64,7 @@ def written(family, precision):
 
 
 PROBLEMS = {"modules": modules, "whole": whole} | {
-    family: partial(written, family) for family in ("bart", "t5", "gpt2")
+    family: partial(commongen, family) for family in ("bart", "t5", "gpt2")
 }
 
 
@@ -71,7 +74,7 @@ def on_cpu(problem):
 
 
 def on_gpu(problem, precision="fp32"):
-    """With the weights of `on_cpu`: random draws on a GPU differ."""
+    """Return the problem on the GPU. It copies the CPU's weights, because random draws differ."""
     model, steps = PROBLEMS[problem](precision)
     model.load_state_dict(on_cpu(problem)[0].state_dict())
     assert all(p.is_cuda for p in model.parameters())
@@ -110,7 +113,7 @@ def with_our_loop(problem, engine, clip=OPTIMISER.clip):
     return trained(model)
 
 
-@either_way
+@with_and_without_graphs
 @pytest.mark.parametrize("clip", [None, 0.5])
 @pytest.mark.parametrize("pieces", [1, 4])
 @pytest.mark.parametrize("zero", [0, 1, 2])
@@ -121,7 +124,7 @@ def test_modules_train_as_in_plain_pytorch(zero, pieces, clip, graphed):
     )
 
 
-@either_way
+@with_and_without_graphs
 @pytest.mark.parametrize(("zero", "pieces"), [(0, 1), (2, 2)])
 @pytest.mark.parametrize("problem", ["whole", "bart", "t5", "gpt2"])
 def test_whole_models_train_as_in_plain_pytorch(problem, zero, pieces, graphed):
@@ -129,14 +132,14 @@ def test_whole_models_train_as_in_plain_pytorch(problem, zero, pieces, graphed):
     torch.testing.assert_close(with_our_loop(problem, engine), with_pytorch(problem))
 
 
-@either_way
+@with_and_without_graphs
 @pytest.mark.parametrize("problem", ["modules", "whole", "bart"])
 def test_packed_batches_train_as_in_plain_pytorch(problem, graphed):
     engine = Engine(pack=True, compile=graphed)
     torch.testing.assert_close(with_our_loop(problem, engine), with_pytorch(problem))
 
 
-@either_way
+@with_and_without_graphs
 @pytest.mark.parametrize("zero", [0, 1, 2])
 @pytest.mark.parametrize("problem", ["modules", "whole", "bart"])
 def test_bf16_keeps_fp32_masters_and_stays_near_fp32(problem, zero, graphed):
@@ -152,7 +155,7 @@ def test_bf16_keeps_fp32_masters_and_stays_near_fp32(problem, zero, graphed):
     assert 1e-4 < (ours - exact).norm() / exact.norm() < 0.1
 
 
-@either_way
+@with_and_without_graphs
 @pytest.mark.parametrize("zero", [0, 1, 2])
 def test_a_held_module_stays_bit_identical(zero, graphed):
     model, (first, second, *_) = on_gpu("modules")
@@ -170,7 +173,7 @@ def test_a_held_module_stays_bit_identical(zero, graphed):
     assert before["old@1"] != held["old@1"]
 
 
-@either_way
+@with_and_without_graphs
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("problem", ["modules", "whole", "bart"])
 def test_the_host_never_waits_for_the_gpu_within_a_step(problem, precision, graphed):
@@ -179,7 +182,7 @@ def test_the_host_never_waits_for_the_gpu_within_a_step(problem, precision, grap
     def watched():
         yield from steps
         with pytest.MonkeyPatch.context() as patch:
-            patch.delattr(torch.cuda, "synchronize")  # The debug mode lets this call pass.
+            patch.delattr(torch.cuda, "synchronize")  # The debug mode doesn't catch this call.
             torch.cuda.set_sync_debug_mode("error")
             yield from steps[: loop.LOG_EVERY - len(steps) - 1]
             torch.cuda.set_sync_debug_mode("default")
@@ -218,7 +221,7 @@ def test_a_replayed_graph_draws_new_dropout_and_serves_similar_lengths():
     assert loss(6) == loss(6) and len(graphs) == 2
 
 
-@either_way
+@with_and_without_graphs
 def test_a_loss_that_is_not_a_number_stops_training(graphed):
     model, steps = on_gpu("modules")
     broken = loop.Step(lambda shard: steps[0].loss(shard) * float("nan"))

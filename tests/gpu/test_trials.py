@@ -30,7 +30,7 @@ WARMED = {}
 
 
 class Trial(OnDevice):
-    """Warms each tiny model up once, and checks that stages do use the GPU."""
+    """A context that warms up each tiny model once, and checks which stages use the GPU."""
 
     def call(self, stage, arguments):
         key = (stage.module, repr(arguments.arguments))
@@ -97,7 +97,7 @@ def test_memory_levels_off_over_many_stages(zero, graphed):
         result = adapt(network, modules, NEW, frozenset({"new@0"}), data, training, [], None)
         predict(network, modules | result.modules, result.route, data, 1)
         finetune(network, {"new": data}, training, [])
-        gc.collect()  # As a worker does, since models sit in reference cycles.
+        gc.collect()  # Workers do this too, because models have reference cycles.
         held.append((torch.cuda.memory_allocated(), torch.cuda.memory_reserved()))
     allocated, reserved = zip(*held, strict=True)
     assert allocated[-1] <= allocated[1]

@@ -1,4 +1,4 @@
-"""Each fast path's arithmetic equals the textbook's, on the CPU."""
+"""Each fast path computes the same values as its textbook form, on the CPU."""
 
 import pytest
 import torch
@@ -20,7 +20,7 @@ from trainables.training.loop import Shard, autocast
 
 
 class Unrecorded:
-    """Gets the padded inputs that graphs would."""
+    """A replacement for `LossGraphs` that notes the padded shapes and calls the loss directly."""
 
     def loss(self, name, function, inputs):
         self.shapes = [tensor.shape for tensor in inputs]
@@ -99,7 +99,7 @@ def test_our_pass_through_bart_equals_transformers_when_padded_bucketed_or_packe
     torch.manual_seed(0)
     writer, padding = Writer(Tiny("bart", synthetic.vocabulary())), Unrecorded()
     writer.model.final_logits_bias.normal_()
-    with torch.no_grad():  # All layer norms start alike, which would hide a mix-up.
+    with torch.no_grad():  # All layer norms start equal, which would hide swapping two.
         for parameter in writer.model.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
     pairs = [([0, 9, 8, 7, 2], [0, 11, 2]), ([0, 12, 2], [0, 13, 14, 15, 16, 2])]
@@ -135,7 +135,7 @@ def test_packing_feeds_no_padding_to_a_matrix_product():
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])
-def test_four_masks_to_a_draw_are_dropout(rate):
+def test_dropout_with_four_masks_per_draw_is_unbiased_and_uncorrelated(rate):
     torch.manual_seed(0)
     layer, ones = torch.nn.Dropout(rate), torch.ones(50_001, 4)
     dropped = packed.dropout(ones, layer)
@@ -147,7 +147,7 @@ def test_four_masks_to_a_draw_are_dropout(rate):
 
 
 def test_the_packed_pass_drops_out_where_transformers_does(monkeypatch):
-    """With torch's own masks, and one row in which every token has a label."""
+    """Use torch's own dropout masks, and one row in which every token has a label."""
     monkeypatch.setattr(packed, "dropout", lambda values, layer: layer(values))
     model = routed(format=Format(40, None, True)).train()
     model.unfreeze("new", ["new@0", "old@1"])
@@ -171,7 +171,7 @@ def test_each_row_may_have_its_own_limit():
 
 
 @pytest.mark.parametrize("size", [1, 2, 3])
-def test_the_ban_on_repeats_is_transformers(size):
+def test_the_ban_on_repeats_matches_transformers(size):
     torch.manual_seed(0)
     for length in range(1, 12):
         ids, scores = torch.randint(3, (20, length)), torch.randn(20, 5)

@@ -15,14 +15,17 @@ from trainables.lifelong.losses import train_loss
 from trainables.training import loop
 from trainables.training.config import AdamW, Engine
 
-# With so large an eps, Adam doesn't hide a gradient of the wrong size.
+# With an eps this large, Adam doesn't hide a gradient of the wrong size.
 OPTIMISER = AdamW(lr=0.05, eps=0.1, weight_decay=0.1)
 RATES = (1.0, 0.5, 0.25)
 CASES = list(itertools.product((0, 1, 2), (1, 2), (None, 0.5)))
 
 
 def problem(precision="fp32"):
-    """Three rows a batch, so that pieces are uneven, and one of four is empty."""
+    """Return a model, its steps and its trainable parameters.
+
+    Batches have three rows, so that shards are uneven and one of four shards is empty.
+    """
     model = routed(precision=precision)
     model.unfreeze("new", ["new@0", "old@1"])
     samples = [model.tokeniser.sample(row) for row in rows(9)]

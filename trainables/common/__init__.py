@@ -1,1 +1,1 @@
-"""What all trainables use: seeds, examples, pretrained models and checks of user functions."""
+"""Code that all trainables share: seeds, examples, pretrained models and input checks."""

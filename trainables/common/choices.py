@@ -1,4 +1,4 @@
-"""Settings that take one of our choices, or the import path of the user's own function."""
+"""Settings that accept either a built-in choice or the import path of a user's function."""
 
 from typing import Any
 
@@ -9,9 +9,13 @@ from trialtree import Function
 
 
 def named_or_function(*choices: str | bool) -> GetPydanticSchema:
-    """For `Annotated[Function | str, ...]`. A plain union would report one fault as two."""
+    """Return a pydantic schema that accepts one of `choices` or a `module:function` path.
 
-    def read(value: Any) -> Any:
+    Use it as `Annotated[Function | str, named_or_function(...)]`. A plain union would report one
+    invalid value as two errors.
+    """
+
+    def validate(value: Any) -> Any:
         if any(type(value) is type(choice) and value == choice for choice in choices):
             return value
         if isinstance(value, Function) or (isinstance(value, str) and ":" in value):
@@ -19,10 +23,10 @@ def named_or_function(*choices: str | bool) -> GetPydanticSchema:
         names = ", ".join(str(choice).lower() for choice in choices)
         raise ValueError(f"unknown choice {value!r}. Give module:function, or one of: {names}")
 
-    def write(value: Any) -> Any:
+    def serialise(value: Any) -> Any:
         return str(value) if isinstance(value, Function) else value
 
     schema = core_schema.no_info_plain_validator_function(
-        read, serialization=core_schema.plain_serializer_function_ser_schema(write)
+        validate, serialization=core_schema.plain_serializer_function_ser_schema(serialise)
     )
     return GetPydanticSchema(lambda *_: schema)

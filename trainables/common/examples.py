@@ -1,22 +1,22 @@
-"""The form that every lifelong task is brought into."""
+"""The common format of the examples of all lifelong tasks."""
 
 from typing import Any
 
-# pydantic, which rebuilds a stage's arguments, refuses typing's own before Python 3.12.
+# pydantic rebuilds a stage's arguments, and it rejects `typing.TypedDict` before Python 3.12.
 from typing_extensions import TypedDict
 
 
 class Example(TypedDict):
-    """The paper's triple (X, Q, Y)."""
+    """One example of a task: the triple (X, Q, Y) of the DMEA paper."""
 
     context: str
     question: str
     answers: list[str]
-    """A training row has one. A validation or test row has every reference."""
+    """The reference answers. A training row has one, and a validation or test row has them all."""
     meta: dict[str, Any]
-    """What the metric needs besides: `columns` for lfEM, `dialogue` for dsEM."""
+    """Extra data that the metric needs: `columns` for lfEM, and `dialogue` for dsEM."""
 
 
 def lowered(text: str) -> str:
-    """In lower case and with single spaces, as decaNLP has its tasks."""
+    """Return `text` in lower case and with single spaces, as in decaNLP's tasks."""
     return " ".join(text.lower().split())

@@ -1,11 +1,14 @@
-"""The check on what a user's function returns in place of one of ours."""
+"""A check for the numbers that a user's function returns."""
 
 import math
 from typing import Any
 
 
 def is_finite(value: Any) -> bool:
-    """Whether it is one finite number: Python's, NumPy's or a tensor. A bool is a slip."""
+    """Return whether `value` is a single finite Python number, NumPy number or tensor.
+
+    A bool is rejected, because returning one is probably a mistake.
+    """
     try:
         return not isinstance(value, bool) and math.isfinite(value)
     except (TypeError, ValueError, RuntimeError):

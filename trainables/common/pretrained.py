@@ -1,4 +1,4 @@
-"""Pretrained models, fetched before any trial starts and pinned to their contents."""
+"""Pretrained models, which are downloaded before any trial starts and pinned to one revision."""
 
 import hashlib
 from dataclasses import dataclass
@@ -22,24 +22,34 @@ _WEIGHTS = ["model*.safetensors*", "pytorch_model*.bin*"]
 
 @dataclass(frozen=True)
 class Pretrained:
-    """A model on the Hugging Face Hub or in a folder. As a stage's argument it names weights."""
+    """A model on the Hugging Face Hub or in a local folder.
+
+    It identifies the exact weights, so it can be passed to a stage in their place.
+    """
 
     name: str
     revision: str
-    """The Hub's commit, or the hash of the folder's files."""
+    """The commit on the Hub, or the hash of the folder's files."""
 
     def folder(self) -> str:
-        """What to hand to `from_pretrained`. Calls no server if the files are in the cache."""
+        """Return the local folder to pass to `from_pretrained`.
+
+        No server is contacted if the files are already cached.
+        """
         return self.name if Path(self.name).is_absolute() else _snapshot(self.name, self.revision)
 
 
 @cache
 def resolve(name: str, revision: str | None = None) -> Pretrained:
-    """Fetch the model `name`, a Hub id or a folder, unless it is cached. Call in `prepare`."""
+    """Return the model `name`, which is a Hub id or a folder, and download it if necessary.
+
+    Call this in a config's `prepare`. It raises `InputError` if the model is missing or
+    incomplete.
+    """
     path = Path(name).expanduser()
     if path.is_dir():
         if not (path / "config.json").is_file() or not _has_weights(path):
-            raise InputError(f"model folder {path} lacks config.json or the weights.")
+            raise InputError(f"model folder {path} is missing config.json or the weights.")
         return Pretrained(str(path.resolve()), _folder_hash(path))
     if name.startswith(("/", ".", "~")):
         raise InputError(f"model folder {path} does not exist.")
@@ -54,7 +64,7 @@ def resolve(name: str, revision: str | None = None) -> Pretrained:
 
 
 def cached(name: str, revision: str | None = None) -> str | None:
-    """The folder of a Hub model that has been fetched whole."""
+    """Return the cache folder of a Hub model, or None if it is not completely downloaded."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import LocalEntryNotFoundError
 
@@ -67,6 +77,7 @@ def cached(name: str, revision: str | None = None) -> str | None:
 
 
 def _snapshot(name: str, revision: str | None) -> str:
+    """Return the cache folder of a Hub model, after downloading it if necessary."""
     from huggingface_hub import snapshot_download
 
     if folder := cached(name, revision):

@@ -1,4 +1,4 @@
-"""What the DeepSpeed loop saves of its progress, and how it gets back there."""
+"""Saving and restoring the state of the training loop."""
 
 from typing import Any
 
@@ -9,10 +9,16 @@ from trialtree import Blob, checkpoint
 
 
 class Progress:
-    """One worker's. The place in the data and the schedule is the number of steps done."""
+    """One worker's training state, which is saved to and restored from the stage's checkpoint.
+
+    The number of completed steps determines the position in the data and in the schedule.
+    """
 
     def __init__(self, model: nn.Module, memory: dict[str, Any]) -> None:
-        """Restores the weights and `memory`, before DeepSpeed makes its own copies."""
+        """Restore the weights and `memory` if there is a checkpoint.
+
+        This must run before DeepSpeed starts, because DeepSpeed copies the weights.
+        """
         self._checkpoint, self._memory = checkpoint(), memory
         self._weights = {name: p for name, p in model.named_parameters() if p.requires_grad}
         self._device = next(model.parameters()).device
@@ -40,6 +46,7 @@ class Progress:
             torch.cuda.set_rng_state(random["cuda"], self._device)
 
     def save_if_due(self, optimiser: torch.optim.Optimizer, steps: int) -> None:
+        """Save the weights, optimiser, random state and `memory` if a checkpoint is due."""
         if not self._checkpoint.due():
             return
         moments = {
@@ -56,5 +63,5 @@ class Progress:
 
 
 def _parameters(optimiser: torch.optim.Optimizer) -> list[Tensor]:
-    """Under ZeRO, these are this worker's flat partitions."""
+    """Return the optimiser's parameters. Under ZeRO, these are this worker's flat partitions."""
     return [parameter for group in optimiser.param_groups for parameter in group["params"]]

@@ -1,4 +1,8 @@
-"""CUDA graphs. At small batches a GPU waits for kernel launches, and a graph is one launch."""
+"""CUDA graphs for training and decoding.
+
+With small batches, a GPU spends its time waiting for kernel launches. A graph needs only one
+launch.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -12,25 +16,29 @@ T = TypeVar("T")
 
 
 def bucket(size: int) -> int:
-    """The length to pad to, so that shapes recur: a multiple of 8, and four to each doubling."""
+    """Round `size` up to one of a few lengths, so that the same shapes recur.
+
+    The lengths are multiples of 8, with at most four between one power of two and the next.
+    """
     step = max(8, 1 << max(size.bit_length() - 3, 0))
     return -(-size // step) * step
 
 
 def record(function: Callable[[], T], pool: Any = None) -> Callable[[], T]:
-    """A replay of the kernels of `function`, which rewrites and returns the same tensors.
+    """Record the kernels of `function` as a CUDA graph, and return a function that replays it.
 
-    `function` is called twice here, and never again. It must not wait for the GPU.
+    Every replay overwrites and returns the same tensors. `function` is called twice here and never
+    again. It must not synchronise with the GPU.
     """
     graph, stream = torch.cuda.CUDAGraph(), _stream(torch.cuda.current_device())
-    # A weight's cached cast would lie outside the graph, and go stale at the next update.
+    # Autocast's cached copy of a weight would be outside the graph, and stale after an update.
     uncached = torch.autocast(
         "cuda", torch.bfloat16, enabled=torch.is_autocast_enabled("cuda"), cache_enabled=False
     )
     with uncached:
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
-            function()  # Libraries set themselves up on a first call, which can't be recorded.
+            function()  # Libraries initialise on their first call, which can't be recorded.
         # By default, a call from any other thread, such as NCCL's watchdog, ends the recording.
         with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
             result = function()
@@ -44,7 +52,7 @@ def record(function: Callable[[], T], pool: Any = None) -> Callable[[], T]:
 
 @cache
 def _stream(device: int) -> torch.cuda.Stream:
-    """Just one, since cuBLAS keeps a workspace for every stream that it has seen."""
+    """Return the device's one recording stream. cuBLAS keeps a workspace for every stream."""
     return torch.cuda.Stream(device)
 
 
@@ -52,13 +60,15 @@ def _stream(device: int) -> torch.cuda.Stream:
 class _Recording:
     inputs: list[Tensor]
     replay: Callable[[], tuple[Tensor, list[nn.Parameter]]]
-    """Returns the gradients and the loss as one vector, and the parameters that they are of."""
+    """Returns one vector with the gradients and the loss, and the parameters that have a
+    gradient."""
 
 
 class LossGraphs:
-    """Replays the forward and backward pass of a model's losses, one graph for each shape.
+    """CUDA graphs of the forward and backward pass of a model's losses, one per input shape.
 
-    While this lives, parameters may change in place, but not move, freeze or thaw.
+    While this object is in use, parameters may be updated in place. They must not be moved, frozen
+    or unfrozen.
     """
 
     def __init__(self, model: nn.Module) -> None:
@@ -66,7 +76,7 @@ class LossGraphs:
         self._trained = {n: p for n, p in self._caller.named_parameters() if p.requires_grad}
         first = next(iter(self._trained.values()))
         self._result = first.new_empty(sum(p.numel() for p in self._trained.values()) + 1)
-        # No graph leaves anything in the pool, so all can share it and run in any order.
+        # No graph keeps a result in the pool, so all graphs can share it and run in any order.
         self._pool = torch.cuda.graph_pool_handle()
         self._recordings: dict[Hashable, _Recording] = {}
 
@@ -74,7 +84,10 @@ class LossGraphs:
         return len(self._recordings)
 
     def loss(self, name: str, function: Callable[..., Tensor], inputs: Sequence[Tensor]) -> Tensor:
-        """`function(*inputs)`, a scalar. One `name` must always stand for the same function."""
+        """Return the scalar `function(*inputs)` by replaying a graph, recording it if necessary.
+
+        The same `name` must always be passed with the same function.
+        """
         key = (name, self._caller.model.training, *(tensor.shape for tensor in inputs))
         if key not in self._recordings:
             self._recordings[key] = self._record(function, [t.clone() for t in inputs])
@@ -82,17 +95,18 @@ class LossGraphs:
         for fixed, tensor in zip(recording.inputs, inputs, strict=True):
             fixed.copy_(tensor)
         result, reached = recording.replay()
-        # A copy, as a step may add up several losses before its backward pass.
-        loss: Tensor = _Differentiated.apply(result.clone(), *reached)
+        # Copy the result, because a step may add up several losses before its backward pass.
+        loss: Tensor = _PrecomputedLoss.apply(result.clone(), *reached)
         return loss
 
     def clear(self) -> None:
-        """Free the graphs now. The garbage collector might do it during another recording."""
+        """Free the graphs now, so that garbage collection can't do it during a later recording."""
         self._recordings.clear()
 
     def _record(self, function: Callable[..., Tensor], inputs: list[Tensor]) -> _Recording:
         def both_passes() -> tuple[Tensor, list[nn.Parameter]]:
-            # The parameters themselves carry ZeRO's hooks, and tie autograd to the main stream.
+            # Use aliases, because the real parameters carry ZeRO's hooks and tie autograd to the
+            # main stream.
             aliases = {name: p.detach().requires_grad_() for name, p in self._trained.items()}
             loss = torch.func.functional_call(self._caller, aliases, (function, *inputs))
             with torch.autocast("cuda", enabled=False):
@@ -106,7 +120,7 @@ class LossGraphs:
 
 
 class _Caller(nn.Module):
-    """Lets `functional_call` run any function of the model."""
+    """A wrapper that lets `functional_call` run any function that uses the model."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -116,8 +130,8 @@ class _Caller(nn.Module):
         return function(*inputs)
 
 
-class _Differentiated(torch.autograd.Function):
-    """Hands autograd a loss whose gradients are already known."""
+class _PrecomputedLoss(torch.autograd.Function):
+    """An autograd function for a loss whose gradients are already computed."""
 
     @staticmethod
     def forward(context: Any, result: Tensor, *parameters: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The output layer and its loss in one operation, which never holds all of a batch's logits."""
+"""The output layer fused with its loss, so that logits are computed one chunk at a time."""
 
 import math
 from typing import Any
@@ -7,16 +7,18 @@ import torch
 from torch import Tensor
 
 CHUNK = 1024
-"""The tokens whose logits exist at one time."""
+"""The number of tokens whose logits are in memory at one time."""
 TILE = 1024
-"""The words of one product on a CPU, which is up to twice as slow on a whole vocabulary."""
+"""The number of vocabulary entries in one matrix product on a CPU. A single product over the whole
+vocabulary is up to twice as slow."""
 GPU_ALIGNMENT = 64
-"""A GPU's fastest matrix kernels need such sizes, which GPT-2's and BART's vocabularies lack."""
+"""On a GPU, the vocabulary is padded to a multiple of this size. The fastest matrix kernels need
+that, and the vocabularies of GPT-2 and BART are not aligned."""
 
 
 def product(hidden: Tensor, matrix: Tensor) -> Tensor:
-    """`hidden @ matrix.T`, for a matrix of hidden states that needs no gradient."""
-    if not _plain_cpu(hidden):
+    """Return `hidden @ matrix.T`. `hidden` must be a matrix that needs no gradient."""
+    if not _is_cpu_without_autocast(hidden):
         return hidden @ matrix.T
     scores = hidden.new_empty(len(hidden), len(matrix))
     for words, columns in zip(matrix.split(TILE), scores.split(TILE, 1), strict=True):
@@ -27,16 +29,16 @@ def product(hidden: Tensor, matrix: Tensor) -> Tensor:
 def weighted_nll(
     hidden: Tensor, matrix: Tensor, labels: Tensor, weights: Tensor, bias: Tensor | None = None
 ) -> Tensor:
-    """The sum of `weights * cross_entropy(hidden @ matrix.T + bias, labels)` over tokens.
+    """Return the sum of `weights * cross_entropy(hidden @ matrix.T + bias, labels)` over tokens.
 
-    Only `hidden` and `matrix` get a gradient.
+    Only `hidden` and `matrix` receive gradients.
     """
     loss: Tensor = _WeightedNll.apply(hidden, matrix, labels[:, None], weights[:, None], bias)
     return loss
 
 
 class _WeightedNll(torch.autograd.Function):
-    """Finds the gradients in the forward pass, while a chunk's logits are at hand."""
+    """Computes the gradients in the forward pass, while each chunk's logits are in memory."""
 
     @staticmethod
     def forward(
@@ -47,39 +49,41 @@ class _WeightedNll(torch.autograd.Function):
         weights: Tensor,
         bias: Tensor | None,
     ) -> Tensor:
-        words, table = len(matrix), _for_products(matrix)
-        loss, of_hidden = weights.new_zeros(()), torch.empty_like(hidden)
-        of_matrix = None
+        words, table = len(matrix), _cast_and_align(matrix)
+        loss, hidden_grad = weights.new_zeros(()), torch.empty_like(hidden)
+        matrix_grad = None
         for start in range(0, len(hidden), CHUNK):
             rows = slice(start, start + CHUNK)
             scores = product(hidden[rows], table)
             scores[:, words:] = -math.inf
             if bias is not None:
                 scores[:, :words] += bias
-            into = scores if _plain_cpu(hidden) else None  # Fresh memory costs more than the sums.
-            scores = torch.log_softmax(scores, 1, dtype=torch.float32, out=into)
+            # On a CPU, work in place: allocating memory costs more than the arithmetic.
+            out = scores if _is_cpu_without_autocast(hidden) else None
+            scores = torch.log_softmax(scores, 1, dtype=torch.float32, out=out)
             loss -= (scores.gather(1, labels[rows]) * weights[rows]).sum()
-            # By the logits, the loss's slope is the softmax less the label's one-hot vector.
+            # The gradient with respect to the logits is the softmax minus the one-hot label.
             scores.exp_().mul_(weights[rows]).scatter_add_(1, labels[rows], -weights[rows])
             scores = scores.to(table.dtype)
-            of_hidden[rows] = scores @ table
+            hidden_grad[rows] = scores @ table
             if context.needs_input_grad[1]:
                 part = (scores.T @ hidden[rows])[:words].to(matrix.dtype)
-                of_matrix = part if of_matrix is None else of_matrix.add_(part)
-        context.save_for_backward(of_hidden, of_matrix)
+                matrix_grad = part if matrix_grad is None else matrix_grad.add_(part)
+        context.save_for_backward(hidden_grad, matrix_grad)
         return loss
 
     @staticmethod
     def backward(context: Any, factor: Tensor) -> tuple[Tensor | None, ...]:
-        scaled = (None if known is None else known.mul_(factor) for known in context.saved_tensors)
+        scaled = (None if grad is None else grad.mul_(factor) for grad in context.saved_tensors)
         return *scaled, None, None, None
 
 
-def _plain_cpu(hidden: Tensor) -> bool:
+def _is_cpu_without_autocast(hidden: Tensor) -> bool:
     return hidden.is_cpu and not torch.is_autocast_enabled("cpu")
 
 
-def _for_products(matrix: Tensor) -> Tensor:
+def _cast_and_align(matrix: Tensor) -> Tensor:
+    """Cast `matrix` to the autocast type, if any, and on a GPU pad it to an aligned size."""
     if torch.is_autocast_enabled(matrix.device.type):
         matrix = matrix.to(torch.get_autocast_dtype(matrix.device.type))
     if matrix.is_cuda:

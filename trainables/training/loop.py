@@ -1,4 +1,4 @@
-"""The DeepSpeed loop that all training goes through. It needs neither Ray nor MLflow."""
+"""The DeepSpeed loop that trains every shipped model. It needs neither Ray nor MLflow."""
 
 import math
 import os
@@ -22,26 +22,28 @@ from trialtree import log_metrics, log_progress
 T = TypeVar("T")
 
 LOG_EVERY = 10
+"""The number of steps between two logs of the mean loss."""
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-"""All but cuDNN's kernel, which builds a plan for each new shape. Text has many shapes."""
+"""The attention kernels allowed on a GPU. cuDNN's is excluded, because it builds a plan for each
+new shape, and text batches have many shapes."""
 
 
 @dataclass(frozen=True)
 class Shard:
-    """One of the `count` pieces that workers and accumulation cut each batch into."""
+    """One of the `count` parts that a batch is split into, across workers and micro-batches."""
 
     index: int = 0
     count: int = 1
     graphs: LossGraphs | None = None
-    """Given under `engine.compile`, for a loss that can pad its inputs to recurring shapes."""
+    """The CUDA graphs under `engine.compile`, for a loss that can pad to recurring shapes."""
     pack: bool = False
-    """Whether a loss that can skip padding is to do so."""
+    """Whether a loss that supports packing should use it."""
 
     def take(self, batch: Sequence[T]) -> tuple[Sequence[T], float]:
-        """This piece's rows, and a factor for their loss.
+        """Return this shard's rows of `batch`, and a factor to multiply their loss by.
 
-        A piece that gets no row borrows one at factor 0: ZeRO needs every worker to make the
-        same backward pass.
+        A shard with no rows gets the batch's first row with a factor of 0, because ZeRO needs
+        every worker to run the same backward pass.
         """
         rows = batch[self.index :: self.count]
         return (rows, 1.0) if rows else (batch[:1], 0.0)
@@ -52,18 +54,19 @@ class Step:
     """One update of the weights."""
 
     loss: Callable[[Shard], Tensor]
-    """A piece's share of the batch's loss. The shares add up to the whole, so divide by the
-    whole batch's token count."""
+    """Returns one shard's share of the batch's loss. The shares must add up to that loss, so
+    divide by the token count of the whole batch."""
     rate: float = 1.0
-    """The schedule's factor on the learning rate."""
+    """The schedule's multiplier of the learning rate."""
     hold: Collection[str] = ()
-    """The `parts` given to `train` that stay where they are. DeepSpeed fills a missing gradient
-    with zeros, so momentum and weight decay would move even a part that the loss never reaches."""
+    """The names of the `parts` passed to `train` that this step must not change. DeepSpeed fills a
+    missing gradient with zeros, so momentum and weight decay would otherwise move even a part that
+    the loss does not use."""
 
 
 @contextmanager
 def autocast(device: torch.device | str, precision: Precision) -> Iterator[None]:
-    """The context in which a forward pass runs at `precision`."""
+    """Return a context manager in which forward passes run at `precision`."""
     kind = torch.device(device).type
     with (
         torch.autocast(kind, torch.bfloat16, enabled=precision == "bf16"),
@@ -82,18 +85,22 @@ def train(
     parts: Mapping[str, Iterable[nn.Parameter]] | None = None,
     memory: dict[str, Any] | None = None,
 ) -> None:
-    """Update the parameters of `model` that require a gradient, in place, and log the loss.
+    """Train the parameters of `model` that require a gradient, in place, and log the loss.
 
-    Freeze the others first, and put the model on its device: DeepSpeed fixes both at its start.
-    Every worker must be given the same `steps`. A generator of steps may evaluate the model
-    between them. `seed` drives dropout.
+    Freeze the other parameters and move the model to its device first, because DeepSpeed ignores
+    later changes to either. Every worker must be given the same `steps`. If `steps` is a
+    generator, it may evaluate the model between steps. `seed` seeds dropout. `parts` names groups
+    of parameters for `Step.hold`.
 
-    A stage that resumes from a checkpoint draws the steps that were done, and skips them. So such
-    a generator keeps what it finds in `memory`, which is saved too, and looks there first.
+    A stage that resumes from a checkpoint draws the completed steps again and skips them. A
+    generator that evaluates the model should therefore keep its results in `memory`, which is
+    saved with the checkpoint, and look there before it evaluates.
+
+    Raises `FloatingPointError` if the loss or the trained weights are not finite.
     """
     groups = _parameter_groups(model, optimiser, parts or {})
     progress = Progress(model, {} if memory is None else memory)
-    runner = _start(_Objective(model, engine.precision), groups, optimiser, engine)
+    runner = _start_deepspeed(_Objective(model, engine.precision), groups, optimiser, engine)
     rank, workers, pieces = dist.get_rank(), dist.get_world_size(), engine.gradient_accumulation
     torch.manual_seed(derive(seed, "dropout", rank))
     losses = _LossLog(runner.device, progress.steps)
@@ -113,7 +120,7 @@ def train(
             for piece in range(pieces):
                 share = runner(step, Shard(rank * pieces + piece, workers * pieces, graphs, pack))
                 losses.add(share)
-                # DeepSpeed averages over the pieces, but the shares are to be added.
+                # DeepSpeed averages over the shards, but the shares must be summed.
                 runner.backward(share * (workers * pieces))
                 runner.step()
             losses.end_step()
@@ -130,23 +137,23 @@ def train(
 
 
 class _Objective(nn.Module):
-    """Puts a step's whole loss inside one forward call, so that one backward call follows.
+    """A module that computes a step's whole loss in one call, so one backward call suffices.
 
-    ZeRO 2 has been seen to keep only the last of several backward calls.
+    ZeRO 2 has been seen to keep only the gradients of the last of several backward calls.
     """
 
     def __init__(self, model: nn.Module, precision: Precision) -> None:
         super().__init__()
         self.model, self.precision = model.train(), precision
-        self.where = next(model.parameters()).device
+        self.model_device = next(model.parameters()).device
 
     def forward(self, step: Step, shard: Shard) -> Tensor:
-        with autocast(self.where, self.precision):
+        with autocast(self.model_device, self.precision):
             return step.loss(shard)
 
 
 class _LossLog:
-    """Logs the mean loss of every few steps, so that the host doesn't wait for each."""
+    """Logs the mean loss every few steps, so that the host doesn't wait for the GPU each step."""
 
     def __init__(self, device: torch.device, steps: int) -> None:
         self.total = torch.zeros((), device=device)
@@ -175,6 +182,7 @@ class _LossLog:
 def _parameter_groups(
     model: nn.Module, optimiser: AdamW, parts: Mapping[str, Iterable[nn.Parameter]]
 ) -> list[dict[str, Any]]:
+    """Group the trainable parameters by their part and by whether they get weight decay."""
     part_of = {id(p): name for name, part in parts.items() for p in part}
     groups: dict[tuple[bool, str | None], list[nn.Parameter]] = {}
     for p in model.parameters():
@@ -183,41 +191,43 @@ def _parameter_groups(
     if not groups:
         raise ValueError("nothing to train: every parameter is frozen")
     return [
-        {"params": params, "weight_decay": optimiser.weight_decay * decays, "part": part}
+        {"params": params, "weight_decay": optimiser.weight_decay if decays else 0.0, "part": part}
         for (decays, part), params in groups.items()
     ]
 
 
-def _start(
+def _start_deepspeed(
     objective: _Objective, groups: list[dict[str, Any]], optimiser: AdamW, engine: Engine
 ) -> Any:
-    # DeepSpeed reads this on import, and would otherwise take any GPU that it can see.
-    os.environ["DS_ACCELERATOR"] = objective.where.type
+    """Return a DeepSpeed engine. Start a one-worker process group if there is none yet."""
+    # DeepSpeed reads this on import, and would otherwise use any GPU that it can see.
+    os.environ["DS_ACCELERATOR"] = objective.model_device.type
     import deepspeed
 
-    if (first := deepspeed.get_accelerator().device_name()) != objective.where.type:
-        # It would move the model there without a word.
+    started_on = deepspeed.get_accelerator().device_name()
+    if started_on != objective.model_device.type:
+        # DeepSpeed would silently move the model to that device.
         raise RuntimeError(
-            f"DeepSpeed has started on {first} in this process, so it can't train on "
-            f"{objective.where.type}. Use a process for each kind of device."
+            f"DeepSpeed has started on {started_on} in this process, so it can't train on "
+            f"{objective.model_device.type}. Use a separate process for each kind of device."
         )
-    # This operator only speeds up inference. Building it takes a compiler and half a minute.
+    # This operator only speeds up inference. Building it needs a compiler and half a minute.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     if not dist.is_initialized():
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
-        os.environ.setdefault("LOCAL_RANK", str(objective.where.index or 0))
-        backend = "nccl" if objective.where.type == "cuda" else "gloo"
+        os.environ.setdefault("LOCAL_RANK", str(objective.model_device.index or 0))
+        backend = "nccl" if objective.model_device.type == "cuda" else "gloo"
         dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
     # The default buckets take 2 GB each, whatever the size of the model.
     bucket = min(sum(p.numel() for group in groups for p in group["params"]) + 1, 50_000_000)
     adamw = torch.optim.AdamW(groups, lr=optimiser.lr, eps=optimiser.eps, fused=True)
-    # With one worker there is nothing to exchange. DeepSpeed would still copy and clip the
-    # gradients one by one, and wait for the GPU to do so. Our clipping rounds differently, so
-    # `pack: false` on a CPU, which asks for the libraries' own arithmetic, leaves it out.
-    alone = dist.get_world_size() == 1 and not engine.zero_stage
-    alone &= objective.where.type == "cuda" or engine.packs("cpu")
-    if alone:
+    # A single worker has no gradients to exchange, but DeepSpeed would still copy and clip them
+    # one by one and wait for the GPU, so we clip them ourselves. Our clipping rounds differently,
+    # so it is not used with `pack: false` on a CPU, which asks for the libraries' own arithmetic.
+    clip_locally = dist.get_world_size() == 1 and not engine.zero_stage
+    clip_locally &= objective.model_device.type == "cuda" or engine.packs("cpu")
+    if clip_locally:
         trained = [p for group in groups for p in group["params"]]
         adamw.register_step_pre_hook(lambda *_: _finish_gradients(trained, optimiser.clip))
     runner, *_ = deepspeed.initialize(
@@ -227,8 +237,8 @@ def _start(
         config={
             "train_micro_batch_size_per_gpu": 1,  # Only DeepSpeed's own statistics read it.
             "gradient_accumulation_steps": engine.gradient_accumulation,
-            "gradient_clipping": 0.0 if alone else optimiser.clip or 0.0,
-            "timers": {"throughput": {"enabled": False}},  # It waits for the GPU twice a step.
+            "gradient_clipping": 0.0 if clip_locally else optimiser.clip or 0.0,
+            "timers": {"throughput": {"enabled": False}},  # It waits for the GPU twice per step.
             "zero_optimization": {
                 "stage": engine.zero_stage,
                 "reduce_bucket_size": bucket,
@@ -236,12 +246,12 @@ def _start(
             },
         },
     )
-    runner.enable_backward_allreduce = not alone
+    runner.enable_backward_allreduce = not clip_locally
     return runner
 
 
 def _finish_gradients(parameters: list[nn.Parameter], clip: float | None) -> None:
-    """What DeepSpeed does before an update: missing gradients are zeros, and all are clipped."""
+    """Fill missing gradients with zeros and clip them all, as DeepSpeed does before an update."""
     for p in parameters:
         if p.grad is None:
             p.grad = torch.zeros_like(p)

@@ -1,4 +1,4 @@
-"""Lists as tensors on a device, without waiting for the work that it has queued."""
+"""Copying lists to a device as tensors, without waiting for the device's queued work."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,11 +7,14 @@ import torch
 from torch import Tensor
 
 IGNORED = -100
-"""The label that torch's losses pass over."""
+"""The label that torch's loss functions ignore."""
 
 
 def upload(values: Sequence[Any], device: torch.device) -> Tensor:
-    """`torch.tensor(values, device=device)`, which on a GPU would wait until it is idle."""
+    """Return `values` as a tensor on `device`.
+
+    Unlike `torch.tensor(values, device=device)`, this does not wait until a GPU is idle.
+    """
     tensor = torch.tensor(values)
     if device.type != "cuda":
         return tensor.to(device)
@@ -26,9 +29,13 @@ def padded(
     left: bool = False,
     width: int | None = None,
 ) -> Tensor:
-    """The rows as a matrix, as wide as the longest unless a `width` is given."""
+    """Return the rows as a matrix, padded with `fill` on the right or on the `left`.
+
+    The matrix is as wide as the longest row, unless `width` is given.
+    """
     width = width or max(map(len, rows))
-    pads = ([fill] * (width - len(row)) for row in rows)
-    return upload(
-        [[*p, *r] if left else [*r, *p] for r, p in zip(rows, pads, strict=True)], device
-    )
+    matrix = []
+    for row in rows:
+        padding = [fill] * (width - len(row))
+        matrix.append([*padding, *row] if left else [*row, *padding])
+    return upload(matrix, device)
