@@ -9,7 +9,10 @@ from pathlib import Path
 
 
 def count(trials):
-    """Each trial is (expansion epochs, modules.json, routes.json, {metric: {step: value}})."""
+    """Return the numbers of distinct expansions and adaptations among the trials.
+
+    Each trial is (expansion epochs, modules.json, routes.json, {metric: {step: value}}).
+    """
     expansions, adaptations = {}, {}
     for epochs, own, routes, curves in trials:
         made_by = {}  # For each module, the training that last changed it.
@@ -25,7 +28,7 @@ def count(trials):
             replayed = [
                 (old, routes[old], formed[old], eta[old]) for old in earlier if formed[old]
             ]
-            way = [sorted(layer) for layer in routes[task]]
+            route_modules = [sorted(layer) for layer in routes[task]]
             read = {
                 m
                 for name in [task, *(r[0] for r in replayed)]
@@ -33,13 +36,14 @@ def count(trials):
                 for m in layer
             }
             states = [(module, made_by.get(module)) for module in sorted(read)]
-            history = json.dumps([task, own[task], way, replayed, states])
+            history = json.dumps([task, own[task], route_modules, replayed, states])
             number = adaptations.setdefault(history, len(adaptations))
             made_by |= dict.fromkeys(own[task], f"adaptation {number}")
     return {"expand": len(expansions), "adapt": len(adaptations)}
 
 
 def from_mlflow(result):
+    """Yield each trial of a search's JSON result, read from MLflow, as `count` expects it."""
     from mlflow import MlflowClient
 
     client = MlflowClient(result["tracking_uri"])
@@ -60,6 +64,7 @@ def from_mlflow(result):
 
 
 def executed(summary):
+    """Return how many `expand` and `adapt` stages a sweep executed."""
     return {
         name: summary[f"trainables.lifelong.stages.{name}:{name}"] for name in ("expand", "adapt")
     }

@@ -33,7 +33,7 @@ class Demo:
         return self.ran.requests[self.keys(variant)[label]].arguments
 
     def differences(self, variant):
-        """The first training stage that isn't `dmea`'s, and the arguments in which it differs."""
+        """Return the first training stage that differs from `dmea`'s, and in which arguments."""
         for label, key in self.keys(variant).items():
             if label.endswith(("/adapt", "/expand")) and key != self.keys("dmea")[label]:
                 ours, theirs = self.arguments(variant, label), self.arguments("dmea", label)
@@ -94,11 +94,10 @@ def test_every_variant_shares_the_first_task(demo):
 def test_no_transfer_only_stops_the_fusion(demo):
     label, arguments = demo.differences("no_transfer")
     assert label.endswith("/adapt") and "route" in arguments and arguments <= {"route", "modules"}
-    widths = {
-        variant: {len(layer) for route in routes.values() for layer in route}
-        for variant, record in demo.records.items()
-        for routes in [demo.store.blob(record.artifacts["routes.json"]).load()]
-    }
+    widths = {}
+    for variant, record in demo.records.items():
+        routes = demo.store.blob(record.artifacts["routes.json"]).load()
+        widths[variant] = {len(layer) for route in routes.values() for layer in route}
     assert (widths["dmea"], widths["no_transfer"]) == ({1, 2}, {1})
     assert not any(label.endswith("/select") for label in demo.keys("no_transfer"))
 
@@ -114,7 +113,7 @@ REUSING = (*ONE_ORDER, "config.expansion_lr=1e-12", "config.epochs=3")
 
 @pytest.fixture(scope="module")
 def reusing(demo):
-    """Expansion learns nothing here, so that modules are sure to be reused and tasks replayed."""
+    """Run trials whose expansion learns nothing, so that they reuse modules and replay tasks."""
     only = ["variant=dmea,no_scaling,no_replay"]
     ran = inline("dmea_ablations", demo.home, *REUSING, only=only)
     return {
@@ -142,7 +141,7 @@ def test_replay_is_a_fifth_of_the_new_data_split_among_the_old_tasks(reusing):
     assert counts == {"2-hotel/cnn/imitate": 19, "3-sql/cnn/imitate": 9, "3-sql/hotel/imitate": 9}
 
 
-def test_no_real_example_reaches_a_later_task_and_no_held_out_one_any_training(demo, reusing):
+def test_training_reads_no_example_of_an_earlier_task_and_no_held_out_example(demo, reusing):
     tasks = plan_of("dmea_ablations", demo.home, *ONE_ORDER).trials[0].inputs["tasks"]
     seen = set()
     for label, request in reusing["dmea"].items():
@@ -194,7 +193,10 @@ def test_an_edit_reruns_what_depends_on_it(demo, tmp_path, file, old, new, stage
     error, labels = json.loads(output.splitlines()[-1])
     executed = {label.rpartition("/")[2] for label in labels}
     assert error is None and not executed & {"warm_up", "count_words", "initialise"}
-    assert executed >= stages if "adapt" in stages else executed == stages
+    if "adapt" in stages:
+        assert executed >= stages
+    else:
+        assert executed == stages
     assert ("1-cnn/adapt" in labels) == ("adapt" in stages)
 
 

@@ -1,4 +1,4 @@
-"""The baselines' objectives and steps, against values worked out without their code."""
+"""The baselines' objectives and steps, checked against independently computed values."""
 
 import math
 from dataclasses import replace
@@ -31,7 +31,7 @@ def training(engine=ENGINES[0], mu=0.0, epochs=1):
 
 
 def first_loss(monkeypatch, stage, *arguments, prepare=lambda model: None):
-    """The loss of a stage's first step, added up over two pieces."""
+    """Return the loss of a stage's first step, summed over two shards."""
     found = []
 
     def train(model, steps, **options):
@@ -44,7 +44,7 @@ def first_loss(monkeypatch, stage, *arguments, prepare=lambda model: None):
     return found[0]
 
 
-def test_acm_s_regulariser_by_hand():
+def test_the_acm_regulariser_by_hand():
     layers = [torch.tensor([0.3, 0.3]), torch.tensor([1.0, 2.0, 5.0]).log()]
     second = -sum(p * math.log(p) for p in (1 / 8, 2 / 8, 5 / 8))
     assert entropy(layers).item() == approx(math.log(2) + second)
@@ -58,7 +58,7 @@ def test_the_decision_stage_adds_the_weighted_entropy_of_every_layer(monkeypatch
     assert acm - plain == approx(0.5 * 2 * -(p * math.log(p) + (1 - p) * math.log(1 - p)), 1e-4)
 
 
-def test_ewc_s_penalty_by_hand():
+def test_the_ewc_penalty_by_hand():
     def named(a, b):
         return {"a": torch.tensor(a), "b": torch.tensor(b)}
 
@@ -66,7 +66,7 @@ def test_ewc_s_penalty_by_hand():
     assert elastic(weights, anchor, named([3.0, 0.5], [[2.0]])).item() == 3 * 1 + 0.5 * 4 + 2 * 9
 
 
-def test_finetuning_adds_lambda_times_the_penalty_about_its_starting_weights(monkeypatch):
+def test_finetuning_adds_lambda_times_the_penalty_for_leaving_its_starting_weights(monkeypatch):
     network = random_network()
     shapes = RoutedGPT2(network, {}, [network.bare("a")]).gpt2.named_parameters()
     importance = Blob({name: torch.full_like(p, 0.25) for name, p in shapes})
@@ -81,7 +81,7 @@ def test_finetuning_adds_lambda_times_the_penalty_about_its_starting_weights(mon
     assert pulled - plain == approx(3.0 * 16 * 0.25 * 0.5**2)
 
 
-def test_importance_is_that_of_a_plain_gpt2_on_acm_s_scale_and_adds_up():
+def test_importance_matches_a_plain_gpt2_on_the_acm_scale_and_adds_up():
     network = random_network()
     ours = RoutedGPT2(network, {}, [network.bare("a")])
     plain = GPT2LMHeadModel(GPT2Config(**network.backbone.config | {"vocab_size": ours.ans + 1}))
@@ -108,7 +108,7 @@ def test_importance_is_that_of_a_plain_gpt2_on_acm_s_scale_and_adds_up():
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_finetuning_trains_every_weight_and_keeps_every_task_s_token(engine):
+def test_finetuning_trains_every_weight_and_keeps_every_task_token(engine):
     network = random_network(precision=engine.precision)
     first = finetune(network, {"a": TRAIN}, training(engine, mu=0.25), [])
     before, after = (

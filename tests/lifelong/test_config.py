@@ -1,4 +1,4 @@
-"""Settings by task and by order, and what is refused."""
+"""Overrides by task and by order, invalid settings, and notes on ignored settings."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from trialtree.core.validation import checked
 
 
 def config(**settings):
-    """As a trial's driver gets it: through JSON."""
+    """Return the config as a trial's driver receives it, after a round trip through JSON."""
     return Lifelong.model_validate(checked(Lifelong, settings, "file").model_dump(mode="json"))
 
 
@@ -23,14 +23,14 @@ def config(**settings):
         (["sst", "tv"], "tv", 1.75e-4, 12, 0.05),
     ],
 )
-def test_the_defaults_are_acm_s(order, task, lr, epochs, c):
+def test_the_defaults_match_acm(order, task, lr, epochs, c):
     settings = config(order=order).for_task(task)
     modules, whole = settings.adaptation(task), settings.finetuning()
     assert (modules.optimiser.lr, modules.epochs, settings.fixed_start) == (lr, epochs, c)
     assert (whole.optimiser.lr, whole.optimiser.eps, whole.epochs) == (6.25e-5, 1e-4, 9)
 
 
-def test_the_scenario_then_the_order_then_the_task_change_just_what_they_name():
+def test_overrides_apply_by_scenario_then_order_then_task_and_change_only_their_fields():
     changes = {
         "K": 2,
         "q": 7,
@@ -53,7 +53,7 @@ def test_the_scenario_then_the_order_then_the_task_change_just_what_they_name():
     [
         ({"by_task": {"rez": {}}}, "by_task: unknown task 'rez'"),
         ({"by_task": {"res": {"epoch": 1}}}, "by_task.res.epoch. Did you mean 'epochs'"),
-        ({"by_task": {"res": {"n": 600}}}, "n is 600, so raise representations"),
+        ({"by_task": {"res": {"n": 600}}}, "n is 600, but representations is only 500"),
         ({"by_order": {"similar-9": {}}}, "unknown order 'similar-9'"),
         ({"by_order": {"res+tb": {}}}, "unknown task 'tb'"),
         ({"similarity": "cosine"}, "similarity: unknown choice 'cosine'. Give module:function"),
@@ -74,7 +74,7 @@ def test_bad_settings_are_refused_by_name(settings, message):
         ({"method": "ewc", "lr": 0.1}, "ewc ignores lr"),
         ({"method": "ewc", "lr": 0.1, "whole_lr": 0.1}, None),
         ({"entropy": 0.1}, "dmea ignores entropy"),
-        ({"centre": True, "similarity": "frequency"}, "centre does nothing"),
+        ({"centre": True, "similarity": "frequency"}, "centre has no effect"),
         ({"method": "acm", "scaling": "math:pow"}, "never calls math:pow"),
         ({"transfer": False, "similarity": "math:pow"}, "never calls math:pow"),
         ({"similarity": "math:pow"}, None),
@@ -83,4 +83,7 @@ def test_bad_settings_are_refused_by_name(settings, message):
 def test_a_setting_that_the_method_never_reads_is_noted(settings, note):
     usual = list(caveats(Lifelong()))
     found = [text for text in caveats(Lifelong.model_validate(settings)) if text not in usual]
-    assert [note in text for text in found] == [True] if note else not found
+    if note:
+        assert [note in text for text in found] == [True]
+    else:
+        assert not found

@@ -1,4 +1,4 @@
-"""Each equation against values worked out by hand, or in the textbook way."""
+"""Each equation, checked against values computed by hand or by a textbook implementation."""
 
 import math
 from itertools import islice
@@ -35,7 +35,7 @@ def test_eq_1_and_6_by_hand():
 
 
 def textbook_loss(model, task, batch, mu):
-    """One example at a time, with no padding, and torch's own means and class weights."""
+    """Compute eq. 7 one example at a time, with torch's own means and class weights."""
     task_logits, task_labels, data_logits, data_labels = [], [], [], []
     for prompt, answer in batch:
         text = [*prompt, model.ans, *answer, model.tokeniser.end]
@@ -177,7 +177,7 @@ def test_every_epoch_and_every_round_of_replay_has_each_row_once(count, size, se
     assert sorted(islice(batches.recycled(data, seed), count, 2 * count)) == data
 
 
-def test_forgetting_is_measured_from_each_task_s_best_earlier_score():
+def test_forgetting_is_measured_from_the_best_earlier_score_of_each_task():
     history = [{"a": 50}, {"a": 60, "b": 40}, {"a": 30, "b": 44, "c": 9}]
     assert forgetting(history) == (30 - 4) / 2
     assert forgetting(history[:1]) == 0

@@ -47,7 +47,7 @@ def test_adapter_cl_neither_forgets_nor_transfers_and_finetune_forgets(ran, home
     assert record.metrics["test/forgetting"] > 30 and record.metrics["test/bwt"] < -30
 
 
-def test_methods_share_what_is_the_same(ran):
+def test_methods_share_identical_stages(ran):
     def distinct(label, *methods):
         return len({key(ran.records[method], label) for method in methods})
 
@@ -71,7 +71,7 @@ def test_the_regularisers_reach_their_own_methods_only(ran):
 
 @pytest.mark.parametrize("profile", sweep_file.PROFILES)
 @pytest.mark.parametrize("name", ["dmea_ablations", *(s for s in SWEEPS if "similarity" not in s)])
-def test_every_profile_s_search_is_long_enough_to_prefer_a_new_module(name, profile):
+def test_expansion_is_long_enough_in_every_profile_to_prefer_a_new_module(name, profile):
     config = Lifelong.model_validate(sweep_file.load(name, profile).spec.config)
     steps = config.expansion_epochs * (config.data.train_rows or 2536) / config.batch_size
     assert config.fixed_start < steps * (1 - config.held_share) * config.expansion_lr / 2
@@ -79,7 +79,7 @@ def test_every_profile_s_search_is_long_enough_to_prefer_a_new_module(name, prof
     assert config.initialization_scale == pytest.approx(config.fixed_start / 0.15, abs=0.001)
 
 
-def test_only_the_two_references_read_another_task_s_examples(ran, home):
+def test_only_the_two_references_read_the_examples_of_another_task(ran, home):
     tasks = plan_of("dmea_methods", home, *ONE_ORDER).trials[0].inputs["tasks"]
     readers = set()
     for method, record in ran.records.items():
@@ -126,7 +126,7 @@ def test_forward_transfer_at_each_step_follows_from_the_stored_scores(ran, home)
 
 
 @pytest.mark.parametrize(("order", "tuned"), [("[res, tv]", 3), ("[res, cnn]", 2)])
-def test_acm_s_replay_tunes_unshared_modules_only_among_similar_tasks(
+def test_acm_replay_tunes_unshared_modules_only_among_similar_tasks(
     home, monkeypatch, order, tuned
 ):
     monkeypatch.setattr(learner, "strongest", lambda _, new: "res@0" if "@0" in new else new)
@@ -155,7 +155,7 @@ def test_every_profile_keeps_every_variant_and_names_known_orders(name):
         assert set(spec.grid["order"]).union(*spec.table.groups.values()) <= set(ORDERS)
 
 
-def test_the_drawn_orders_have_the_paper_s_shape():
+def test_the_drawn_orders_have_the_tasks_that_the_paper_describes():
     eight, others = (
         {"e2e", "res", "hotel", "tv", "laptop", "sql", "woz", "cnn"},
         {"sst", "srl", "squad"},

@@ -1,3 +1,5 @@
+"""The routed GPT-2, its tokeniser and its decoding."""
+
 import adapters
 import pytest
 import torch
@@ -19,7 +21,7 @@ from trialtree import Blob, InputError
 NETWORK = random_network()
 
 
-def test_a_single_route_equals_the_adapters_library_s_own_model():
+def test_a_single_route_equals_the_model_of_the_adapters_library():
     ours = routed()
     theirs = GPT2Model(GPT2Config(**NETWORK.backbone.config))
     theirs.load_state_dict(NETWORK.backbone.weights.load())
@@ -50,7 +52,7 @@ def test_batched_cached_generation_equals_one_at_a_time_without_a_cache(task):
     model = routed()
     prompts = [[*model.tokeniser.prompt(row, 0), model.ans] for row in rows(12)]
     prompts += [prompts[0], [3] * 35]
-    # Let a token that this model does write stand for the end, so that rows finish unevenly.
+    # Use a token that this model generates as the end token, so that rows finish unevenly.
     model.tokeniser.end = uncached_greedy(model, task, prompts[0], 12)[-1]
     expected = [uncached_greedy(model, task, prompt, 12) for prompt in prompts]
     assert len({len(tokens) for tokens in expected}) > 2
@@ -112,7 +114,7 @@ def distilgpt2():
         pytest.skip(f"needs distilgpt2: {error}")
 
 
-def test_a_pretrained_model_keeps_its_logits_and_gets_modules_of_the_paper_s_size(distilgpt2):
+def test_a_pretrained_model_keeps_its_logits_and_gets_modules_as_large_as_in_the_paper(distilgpt2):
     network = random_network(backbone=distilgpt2, layers=6, reduction_factor=16)
     route = Route("t", tuple({module_name("t", layer): 1.0} for layer in range(6)))
     model = RoutedGPT2(network, {}, [route, Route("bare", ({},) * 6)])

@@ -61,7 +61,7 @@ resources: {gpus: 0}
 
 @pytest.fixture(autouse=True)
 def fresh_imports(monkeypatch):
-    """Every test has files of the same names."""
+    """Unload the user's modules after each test, because all tests use the same file names."""
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
     for name in FILES:
@@ -117,7 +117,7 @@ def test_an_own_similarity_on_an_own_task_against_acm_and_what_editing_it_reruns
         assert error is None and {label.split("/", 2)[2] for label in labels} == {"pets/score"}
 
 
-def test_a_trial_s_version_follows_just_its_own_functions(tmp_path):
+def test_a_trial_version_depends_only_on_the_functions_that_the_trial_uses(tmp_path):
     file = write(tmp_path)
     before = [trial.version for trial in plan_of(file, tmp_path).trials]
     (tmp_path / "my_measure.py").write_text(FILES["my_measure.py"].replace("0.5", "0.25"))

@@ -27,7 +27,7 @@ def training(engine=ENGINES[0]):
 
 @pytest.fixture
 def changed(monkeypatch):
-    """Filled with the parameters that the real loop changed, of all in the model."""
+    """Return a set that receives the names of the parameters that the training loop changes."""
     names, train = set(), loop.train
 
     def watched(model, *arguments, **options):
@@ -68,13 +68,13 @@ def adapted(engine=ENGINES[0], ratio=2.0, **options):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-def test_adaptation_trains_the_task_s_own_modules_and_alphas(changed, engine):
+def test_adaptation_trains_only_the_own_modules_and_alphas_of_the_task(changed, engine):
     result = adapted(engine)
     assert changed == parameters("new@0", "old@1") | {"coefficients.new@0"}
     assert set(result.modules) == TUNED and result.route.layers[0] != NEW.layers[0]
 
 
-def test_old_tasks_take_turns_and_their_loss_is_scaled_by_the_epoch_s_eta(monkeypatch):
+def test_old_tasks_take_turns_and_their_loss_is_scaled_by_eta_in_each_epoch(monkeypatch):
     calls, totals = [], []
 
     def fixed_loss(model, task, batch, mu, shard):

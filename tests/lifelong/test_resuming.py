@@ -1,3 +1,5 @@
+"""Lifelong training stages give the same result when they resume from a checkpoint."""
+
 from tests.harness import assert_resumes_exactly, inline, plan_of
 from trialtree.execution.context import SweepContext
 from trialtree.store.store import Store

@@ -1,4 +1,4 @@
-"""A part of `dmea_search`: what its trials share, and what the plan foresaw."""
+"""A part of `dmea_search`: which stages its trials share, and what the plan predicted."""
 
 import pytest
 
@@ -31,9 +31,9 @@ def search_in(home, *settings, **options):
 def searched(warm_home):
     home = warm_home()
     search, store = search_in(home, *PART)
-    foreseen = cost_summary(search.plan, search, store, None).cost
+    predicted = cost_summary(search.plan, search, store, None).cost
     with InlineSession(home) as session:
-        return foreseen, session.run(search.plan, search), store
+        return predicted, session.run(search.plan, search), store
 
 
 def test_training_stages_equal_the_decision_histories_in_the_logs(searched):
@@ -51,12 +51,12 @@ def test_training_stages_equal_the_decision_histories_in_the_logs(searched):
     assert 2 < counted["expand"] < 2 * 16 and 3 < counted["adapt"] < 3 * 16
 
 
-def test_the_plans_range_held(searched):
-    foreseen, state, _ = searched
+def test_the_executed_stages_are_within_the_bounds_of_the_plan(searched):
+    predicted, state, _ = searched
     trained = sum(histories.executed(state.executed_by_stage).values())
-    assert foreseen.unseen == []
-    assert foreseen.stages.low <= state.stages["executed"] <= foreseen.stages.high
-    assert foreseen.training_stages.low <= trained <= foreseen.training_stages.high < 5 * 16
+    assert predicted.unseen == []
+    assert predicted.stages.low <= state.stages["executed"] <= predicted.stages.high
+    assert predicted.training_stages.low <= trained <= predicted.training_stages.high < 5 * 16
 
 
 def test_no_test_row_reaches_a_search(searched, tmp_path):

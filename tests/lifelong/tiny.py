@@ -1,3 +1,5 @@
+"""Tiny untrained models and synthetic rows for the lifelong tests."""
+
 import torch
 from transformers import GPT2Config, GPT2Model
 
@@ -8,7 +10,7 @@ from trialtree import Blob
 
 
 def random_network(**changes):
-    """An untrained GPT-2 of two layers, without dropout."""
+    """Return an untrained two-layer GPT-2 without dropout."""
     config = {
         "vocab_size": len(synthetic.VOCABULARY),
         "n_positions": 40,
@@ -37,7 +39,7 @@ NEW = Route("new", ({"new@0": 0.5, "old@0": -0.5}, {"old@1": 1.0}))
 
 
 def random_modules(*names):
-    """Large enough to change the output clearly, which new modules don't."""
+    """Return modules whose weights, unlike those of new modules, clearly change the output."""
     model = RoutedGPT2(random_network(), {}, [Route("any", (dict.fromkeys(names, 1.0), {}))])
     for parameter in model.pool.parameters():
         torch.nn.init.normal_(parameter, std=0.4)
@@ -45,18 +47,19 @@ def random_modules(*names):
 
 
 def routed(**changes):
-    """A model with two tasks that share both of the old one's modules."""
+    """Return a model with two tasks. The new task uses both of the old task's modules."""
     modules = random_modules("old@0", "old@1", "new@0")
     return RoutedGPT2(random_network(**changes), modules, [NEW, OLD])
 
 
 def rows(count):
-    """Of unequal lengths."""
+    """Return `count` synthetic examples of unequal lengths."""
     tasks = [synthetic.examples(task, "train", count) for task in ("res", "sql", "woz")]
     return [tasks[index % 3][index] for index in range(count)]
 
 
 def uncached_greedy(model, task, prompt, limit):
+    """Decode one prompt greedily without a cache, as a reference for `generate`."""
     ids = list(prompt)
     while len(ids) - len(prompt) < limit and len(ids) < 39:
         token = model.logits(model(task, torch.tensor([ids])))[0, -1].argmax().item()

@@ -1,4 +1,4 @@
-"""GPT-2 itself, which a worker loads once for all its stages."""
+"""The GPT-2 backbone, which a worker loads once and reuses for all its stages."""
 
 from copy import deepcopy
 from functools import lru_cache
@@ -13,7 +13,10 @@ from trainables.lifelong.network import Tiny
 
 
 def copy_of(backbone: Pretrained | Tiny, *, writable: bool) -> Any:
-    """A `GPT2Model` on the CPU. Unless it is `writable`, its weights' memory is the original's."""
+    """Return a copy of the backbone as a `GPT2Model` on the CPU.
+
+    Unless `writable` is true, the copy shares the memory of its weights with the cached original.
+    """
     original = load(backbone)
     shared = () if writable else original.parameters()
     return deepcopy(original, {id(p): nn.Parameter(p.data, requires_grad=False) for p in shared})
@@ -21,8 +24,10 @@ def copy_of(backbone: Pretrained | Tiny, *, writable: bool) -> Any:
 
 @lru_cache(maxsize=1)
 def load(backbone: Pretrained | Tiny) -> Any:
+    """Return the backbone as a `GPT2Model`. It is cached, so callers must not modify it."""
     if isinstance(backbone, Tiny):
-        with torch.random.fork_rng([]):  # A stage draws alike, whether or not it is the first.
+        # Keep the random state, so that a stage draws the same numbers with or without the cache.
+        with torch.random.fork_rng([]):
             model = GPT2Model(GPT2Config(**backbone.config))
         model.load_state_dict(backbone.weights.load())
     else:

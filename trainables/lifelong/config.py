@@ -1,4 +1,7 @@
-"""The settings of a lifelong trial. Defaults are the paper's, or ACM's where it is silent."""
+"""The settings of a lifelong trial.
+
+The defaults are the DMEA paper's. Where the paper gives no value, they come from ACM's code.
+"""
 
 import re
 from collections.abc import Iterable
@@ -41,84 +44,97 @@ Similarity = Annotated[
 ]
 
 WHOLE_MODEL = ("finetune", "ewc", "lamol", "multitask", "real_replay")
+"""The methods that train the whole model instead of modules."""
 SCENARIOS = ("similar", "random")
 SUMMARIES = ("score", "forgetting", "bwt", "fkt")
-"""These stand beside the tasks' names among a trial's metrics."""
+"""The names of summary metrics. No task may use one, because tasks name metrics too."""
 TINY = "tiny"
 
 
 class Data(Config):
+    """Limits on the number and the length of examples."""
+
     train_rows: PositiveInt | None = None
-    """Of each task. Null takes the paper's sizes, and all of an own task."""
+    """The number of training rows per task. Null means the paper's size for a shipped task, and
+    all rows for a user's task."""
     eval_rows: PositiveInt | None = None
-    """Of each task's validation set, and of its test set."""
+    """The number of rows in each task's validation set, and in its test set."""
     allow_partial: bool = False
-    """Accept excerpts of WikiSQL, CNN/DailyMail and SQuAD where the whole is missing."""
+    """Whether to accept excerpts of WikiSQL, CNN/DailyMail and SQuAD if the full data is
+    missing."""
     max_tokens: Annotated[int, Field(ge=16)] = 1014
-    """Of a whole sequence. A longer one loses the end of its context."""
+    """The maximum length of a whole sequence. A longer one loses the end of its context."""
     context_tokens: PositiveInt | None = None
-    """Cut every context to this length."""
+    """The maximum length of a context, or null for no separate limit."""
 
 
 class Lifelong(Learning):
+    """The settings of a lifelong trial: its method, tasks, model and data."""
+
     method: Method = "dmea"
-    """See methods.py."""
+    """The lifelong learning method. `methods.py` describes each one."""
     tasks: dict[str, OwnTask] = Field(default_factory=dict)
     """The user's own tasks, by name."""
     order: str | tuple[str, ...] = "similar-1"
     """The name of an order, or a list of tasks."""
     by_order: dict[str, Learning] = Field(default_factory=dict)
-    """Changes for the scenario `similar` or `random`, then for an order: its name, or `a+b+c`."""
+    """Overrides for a scenario (`similar` or `random`) or for an order (its name, or its tasks as
+    `a+b+c`). Those of the scenario apply first."""
     by_task: dict[str, Learning] = Field(default_factory=dict)
-    """Changes for a task. They apply last."""
+    """Overrides for single tasks. They apply after those of `by_order`."""
     first_tasks: PositiveInt | None = None
     """Stop after this many tasks."""
     model: str = "openai-community/gpt2"
-    """A GPT-2 on the Hub or in a folder. `tiny` is the demo's, and brings synthetic tasks."""
+    """A GPT-2 on the Hub or in a folder. `tiny` selects the demo's model and synthetic tasks."""
     revision: str | None = None
-    """The model's commit on the Hub. Null takes the cached or else the latest one."""
+    """The model's commit on the Hub. Null means the cached commit, or the latest if none is."""
     data: Data = Data()
     engine: Engine = Engine()
     fkt: bool = False
-    """Also learn each task alone, to report forward transfer (eq. 10)."""
+    """Whether to also learn each task alone, in order to report forward transfer (eq. 10)."""
 
     transfer: bool = True
-    """DMEA fuses the modules of the most similar old tasks (eq. 4, 5)."""
+    """Whether DMEA fuses the modules of the most similar old tasks (eq. 4 and 5)."""
     similarity: Similarity = "subspace"
-    """A function takes the new and an old task's `Traits`, and returns a number."""
+    """The measure of task similarity. A user's function takes the `Traits` of the new task and of
+    an old task, and returns a number."""
     scaling: Switch = True
-    """DMEA scales the replayed loss by eta (eq. 8). A function stands in for `scaling.eta`."""
+    """Whether DMEA scales the replay loss by eta (eq. 8). A function replaces `scaling.eta`."""
     initialization: Switch = True
-    """DMEA starts the coefficients from word frequencies (eq. 3), and not from ±c. A function
-    stands in for `initialise.initial_coefficients`."""
+    """Whether DMEA initialises the coefficients from word frequencies (eq. 3) instead of ±c. A
+    function replaces `initialise.initial_coefficients`."""
     replay: bool = True
-    """False takes replay out of any method that has it."""
+    """Whether methods that replay old tasks do so."""
     representations: PositiveInt = 500
-    """Examples to represent. Every `n` up to this takes the first n, and so shares the stage."""
+    """The number of examples to compute representations for. Each `n` up to this number uses the
+    first n of them, so trials that differ in `n` share the stage."""
     centre: bool = False
-    """Subtract the mean representation before taking the subspace, which the paper doesn't."""
+    """Whether to subtract the mean representation before finding the subspace. The paper
+    doesn't."""
     remeasure: bool = False
-    """Measure the norms of eq. 8 in every epoch, and not just before the first."""
+    """Whether to measure the norms of eq. 8 before every epoch instead of only the first."""
     top_k: PositiveInt = 20
-    """For sampling."""
+    """The number of most likely tokens that sampling chooses from."""
     decoding: Literal["greedy", "top_k"] = "greedy"
-    """Of validation and test answers. Pseudo samples are always sampled."""
+    """How validation and test answers are decoded. Pseudo samples are always sampled."""
 
     reduction_factor: PositiveInt = 16
-    """The model's width over an adapter's."""
+    """The model's width divided by the width of an adapter's bottleneck."""
     new_tokens: Literal["random", "matched"] = "random"
-    """Added embeddings: N(0, 0.02) as in ACM, or with the mean and spread of the model's own."""
+    """How the embeddings of added tokens are drawn. `random` uses N(0, 0.02), as ACM does, and
+    `matched` uses the mean and standard deviation of the model's own embeddings."""
     single_pass: bool = False
-    """Always prefix the task token, and take both losses from one pass. Only for `small`."""
+    """Whether to always prefix the task token and compute both losses in one forward pass. Only
+    the `small` profile allows this."""
 
     @field_validator("tasks")
     @classmethod
-    def _free_names(cls, tasks: dict[str, OwnTask]) -> dict[str, OwnTask]:
+    def _check_task_names(cls, tasks: dict[str, OwnTask]) -> dict[str, OwnTask]:
         for name in tasks:
             if not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
                 raise ValueError(
-                    f"the name {name!r} must start with a letter, and hold only letters, digits, "
-                    "_ and -"
+                    f"the name {name!r} must start with a letter and contain only letters, "
+                    "digits, _ and -"
                 )
             if name in (*NAMES, *SUMMARIES, *SCENARIOS, *ORDERS):
                 raise ValueError(f"the name {name!r} is taken. Choose another")
@@ -157,65 +173,77 @@ class Lifelong(Learning):
         return changes
 
     @field_serializer("by_order", "by_task")
-    def _just_the_changes(self, changes: dict[str, Learning]) -> dict[str, dict[str, Any]]:
+    def _serialise_set_fields(self, changes: dict[str, Learning]) -> dict[str, dict[str, Any]]:
         return {name: change.model_dump(exclude_unset=True) for name, change in changes.items()}
 
     @model_validator(mode="after")
     def _enough_representations(self) -> Self:
-        if (n := max(self.for_task(task).n for task in self.sequence)) > self.representations:
-            raise ValueError(f"n is {n}, so raise representations from {self.representations}")
+        n = max(self.for_task(task).n for task in self.sequence)
+        if n > self.representations:
+            raise ValueError(
+                f"n is {n}, but representations is only {self.representations}. "
+                f"Set representations to at least {n}"
+            )
         return self
 
     @property
     def sequence(self) -> tuple[str, ...]:
-        """The tasks to learn."""
+        """The tasks to learn, in order, limited to `first_tasks`."""
         return self._whole_order[: self.first_tasks]
 
     @property
     def similar(self) -> bool:
-        """The scenario. Any order with other tasks than the five NLG ones counts as random."""
+        """Whether the scenario is `similar`: the order has no tasks besides the five NLG ones."""
         return SIMILAR.issuperset(self._whole_order)
 
     @property
     def generates(self) -> bool:
-        """Whether the method has the data generation loss, and so reads task tokens."""
+        """Whether the method uses the data generation loss, and therefore task tokens."""
         return self.method not in ("finetune", "ewc", "multitask")
 
     @property
     def format(self) -> Format:
+        """The settings that turn an example into tokens."""
         data = self.data
         return Format(data.max_tokens, data.context_tokens, self.single_pass and self.generates)
 
     @property
     def fixed_start(self) -> float:
-        return self.c if self.c is not None else 0.15 if self.similar else 0.05
+        """The value of `c`, or the scenario's default if `c` is null."""
+        if self.c is not None:
+            return self.c
+        return 0.15 if self.similar else 0.05
 
     def for_task(self, task: str | None) -> Self:
-        """With the changes for this order, and for `task` if there is one."""
+        """Return a copy with this order's overrides applied, and those of `task` if given."""
         order = self.order if isinstance(self.order, str) else "+".join(self.order)
         names = ("similar" if self.similar else "random", order)
-        layers = [*map(self.by_order.get, names), self.by_task.get(task or "")]
-        changes = [layer.model_dump(exclude_unset=True) for layer in layers if layer]
+        overrides = [*map(self.by_order.get, names), self.by_task.get(task or "")]
+        changes = [override.model_dump(exclude_unset=True) for override in overrides if override]
         return self.model_copy(update={k: v for change in changes for k, v in change.items()})
 
     def expansion(self) -> Training:
+        """Return the training settings of the expansion stage."""
         return self._training(self.expansion_lr, self.expansion_epochs, eps=1e-6)
 
     def adaptation(self, task: str) -> Training:
+        """Return the training settings of the adaptation stage for `task`."""
         lr = self.lr or (3e-4 if task == "sql" else 1.75e-4)
         epochs = self.epochs or (9 if self.similar or task == "cnn" else 12)
         return self._training(lr, epochs, eps=1e-6)
 
     def finetuning(self) -> Training:
+        """Return the training settings of the methods that train the whole model."""
         return self._training(self.whole_lr, self.epochs or 9, eps=1e-4)
 
     def shortened(self) -> Self:
+        """Return a copy for a smoke run, in which every training stage lasts one epoch."""
         short = {"epochs": 1, "expansion_epochs": 1}
 
-        def cut(changes: dict[str, Learning]) -> dict[str, Learning]:
+        def shorten(changes: dict[str, Learning]) -> dict[str, Learning]:
             return {name: change.model_copy(update=short) for name, change in changes.items()}
 
-        by_name = {"by_order": cut(self.by_order), "by_task": cut(self.by_task)}
+        by_name = {"by_order": shorten(self.by_order), "by_task": shorten(self.by_task)}
         return self.model_copy(update=short | by_name)
 
     @property
@@ -229,7 +257,7 @@ class Lifelong(Learning):
 
 
 def _check_tasks(names: Iterable[Any], info: ValidationInfo) -> None:
-    if "tasks" not in info.data:  # The fault in `tasks` is the one to report.
+    if "tasks" not in info.data:  # `tasks` itself is invalid, so report only that error.
         return
     known = (*NAMES, *info.data["tasks"])
     for name in names:

@@ -1,4 +1,4 @@
-"""Batched decoding with a key-value cache: greedy, or top-k sampling."""
+"""Batched greedy decoding and top-k sampling with a key-value cache."""
 
 import random
 from collections.abc import Sequence
@@ -24,18 +24,19 @@ def generate(
     seed: int = 0,
     batch_size: int = DECODING_BATCH,
 ) -> list[list[int]]:
-    """Each prompt's continuation, without the end token. `top_k` 1 is greedy.
+    """Return each prompt's continuation, without the end token. A `top_k` of 1 is greedy.
 
-    `max_new_tokens` may differ by row. Each row has a random stream of its own, so its text
-    doesn't depend on its batch.
+    `max_new_tokens` is either one limit for all prompts or one per prompt. Each prompt has its own
+    random stream, so its continuation does not depend on the batching.
     """
-    most = [max_new_tokens] * len(prompts) if isinstance(max_new_tokens, int) else max_new_tokens
+    wanted = [max_new_tokens] * len(prompts) if isinstance(max_new_tokens, int) else max_new_tokens
     longest = model.network.format.max_tokens - 1
-    limits = [min(limit, longest - len(p)) for limit, p in zip(most, prompts, strict=True)]
-    first: dict[tuple[int, ...], int] = {}
-    source = [
-        first.setdefault((limits[i], *p), i) if top_k == 1 else i for i, p in enumerate(prompts)
-    ]
+    limits = [min(limit, longest - len(p)) for limit, p in zip(wanted, prompts, strict=True)]
+    source = list(range(len(prompts)))
+    if top_k == 1:
+        # Greedy decoding is deterministic, so repeated prompts reuse the output of the first.
+        first: dict[tuple[int, ...], int] = {}
+        source = [first.setdefault((limits[i], *p), i) for i, p in enumerate(prompts)]
     order = sorted(set(source), key=lambda i: (len(prompts[i]), i))
     outputs: dict[int, list[int]] = {}
     with torch.no_grad(), autocast(model.device, model.network.precision):
@@ -63,6 +64,7 @@ def _decode(
     top_k: int,
     streams: list[random.Random],
 ) -> list[list[int]]:
+    """Decode one batch until every row has reached the end token or its limit."""
     end, on_gpu = model.tokeniser.end, model.device.type == "cuda"
     reader = GraphReader(model, task, max(limits)) if on_gpu else Reader(model, task)
     logits = reader.start(prompts)
@@ -72,18 +74,22 @@ def _decode(
     choices = model.ans if model.untrained else None
     while True:
         chosen = _choose(logits[:, :choices], top_k, [streams[row] for row in active])
-        going = []
+        unfinished = []
         for place, (row, token) in enumerate(zip(active, chosen.tolist(), strict=True)):
             if token != end and limits[row] > 0:
                 outputs[row].append(token)
                 if len(outputs[row]) < limits[row]:
-                    going.append(place)
-        if not going:
+                    unfinished.append(place)
+        if not unfinished:
             return outputs
-        logits, active = reader.advance(chosen, going), [active[place] for place in going]
+        logits, active = (
+            reader.advance(chosen, unfinished),
+            [active[place] for place in unfinished],
+        )
 
 
 def _choose(logits: Tensor, top_k: int, streams: list[random.Random]) -> Tensor:
+    """Return each row's next token: the most likely one, or a sample from the top k."""
     if top_k == 1:
         return logits.argmax(-1)
     best, tokens = logits.topk(min(top_k, logits.shape[-1]))

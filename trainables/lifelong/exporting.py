@@ -1,4 +1,4 @@
-"""Writes a lifelong model as a folder that needs no trialtree."""
+"""Exporting a lifelong model to a folder that can be used without trialtree."""
 
 import json
 import shutil
@@ -13,7 +13,7 @@ from trainables.lifelong.tokens import END, word_level
 CARD = """\
 # A lifelong GPT-2
 
-It has learnt: {tasks}. Each is answered along its own route through the modules.
+This model has learnt these tasks: {tasks}. Each task uses its own route through the modules.
 
 ```python
 from loader import load  # In this folder. It needs torch and transformers.
@@ -22,16 +22,16 @@ model = load(folder)
 print(model.generate({task!r}, {context!r}{question}))
 ```
 
-| File | Holds |
+| File | Contents |
 |---|---|
 | `config.json`, `model.safetensors` | GPT-2, with embeddings for `__ans__` and the task tokens |
 | `tasks.json` | Each task's route and coefficients, question, tokens and lengths |
 | `modules.safetensors` | The modules, if the method has any |
-| `adapters/TASK/` | In the `adapters` format, each task whose route fuses nothing |
+| `adapters/TASK/` | Each task that uses only one module per layer, in the `adapters` format |
 """
 
 ADAPTER_CARD = """
-A task under `adapters/` also runs without the loader's mixing:
+You can also load a task under `adapters/` with the `adapters` library:
 
 ```python
 import adapters
@@ -47,13 +47,14 @@ print(Prompts(folder).answer(gpt2.eval(), {task!r}, {context!r}{question}))
 
 
 def export(model: Final, folder: Path) -> None:
+    """Write the model, its tokeniser, a standalone loader and a README to `folder`."""
     from safetensors.torch import save_file
 
     from trainables.lifelong.model import RoutedGPT2
 
     network = replace(model.network, precision="fp32")
     routed = RoutedGPT2(network, model.modules, list(model.routes.values()))
-    gpt2 = _plain(routed)
+    gpt2 = _plain_gpt2(routed)
     gpt2.save_pretrained(folder)
     _tokenizer(model).save_pretrained(folder)
     if weights := routed.pool.state_dict():
@@ -62,17 +63,18 @@ def export(model: Final, folder: Path) -> None:
     for name, route in model.routes.items():
         rows = model.rows[name].load()
         longest, reserve = routed.tokeniser.answer_lengths(rows)
+        question = shared_question(rows)
         tasks[name] = {
-            "question": (question := shared_question(rows)),
+            "question": question,
             "prefix": routed.prefix(name),
             "answer_tokens": longest,
             "reserved_tokens": reserve,
             "route": route.layers,
         }
-        asked = "" if question is not None else ', "A question?"'
-        # The tiny model knows few words. Real data stays out of the export.
+        question_argument = "" if question is not None else ', "A question?"'
+        # The tiny model needs an example in its own vocabulary. Real data is never exported.
         example = rows[0]["context"] if isinstance(network.backbone, Tiny) else "An input"
-        calls[name] = {"task": name, "context": example, "question": asked}
+        calls[name] = {"task": name, "context": example, "question": question_argument}
     about = {
         "ans": routed.ans,
         "max_tokens": network.format.max_tokens,
@@ -82,15 +84,20 @@ def export(model: Final, folder: Path) -> None:
     }
     (folder / "tasks.json").write_text(json.dumps(about, indent=2))
     shutil.copyfile(Path(__file__).with_name("loader.py"), folder / "loader.py")
-    single = [r for r in model.routes.values() if all(len(layer) == 1 for layer in r.layers)]
-    _save_adapters(gpt2, routed, single, folder / "adapters")
+    unfused = [r for r in model.routes.values() if all(len(layer) == 1 for layer in r.layers)]
+    _save_adapters(gpt2, routed, unfused, folder / "adapters")
     card = CARD.format(tasks=", ".join(tasks), **next(iter(calls.values())))
-    card += ADAPTER_CARD.format(**calls[single[0].task]) if single else ""
+    if unfused:
+        card += ADAPTER_CARD.format(**calls[unfused[0].task])
     (folder / "README.md").write_text(card, encoding="utf-8")
 
 
-def _plain(routed: Any) -> Any:
-    """With the added tokens. A task's token has no logit in training, so it is never generated."""
+def _plain_gpt2(routed: Any) -> Any:
+    """Return the backbone and the added tokens as a standard `GPT2LMHeadModel`.
+
+    Task tokens have no logit in training, so generation suppresses them. An untrained model also
+    suppresses `__ans__`.
+    """
     from transformers import GenerationConfig, GPT2Config, GPT2LMHeadModel
 
     end, size = routed.tokeniser.end, len(routed.gpt2.wte.weight)
@@ -114,6 +121,7 @@ def _tokenizer(model: Final) -> Any:
 
 
 def _save_adapters(gpt2: Any, routed: Any, routes: list[Route], folder: Path) -> None:
+    """Save each route, which must have one module per layer, in the `adapters` format."""
     if not routes:
         return
     import adapters
@@ -121,7 +129,8 @@ def _save_adapters(gpt2: Any, routed: Any, routes: list[Route], folder: Path) ->
     adapters.init(gpt2)
     config = adapters.DoubleSeqBnConfig(reduction_factor=routed.network.reduction_factor)
     for route in routes:
-        gpt2.add_adapter(name := route.task, config)
+        name = route.task
+        gpt2.add_adapter(name, config)
         for block, [module] in zip(gpt2.transformer.h, route.layers, strict=True):
             for site, layer in (
                 ("attn", block.attention_adapters),

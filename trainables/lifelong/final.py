@@ -1,4 +1,4 @@
-"""What a lifelong trial keeps of its model. Nothing here imports torch."""
+"""The stored description of a lifelong trial's final model. This module does not import torch."""
 
 from dataclasses import dataclass
 
@@ -17,11 +17,11 @@ class Final:
     modules: Modules
     routes: dict[str, Route]
     rows: dict[str, Blob[list[Example]]]
-    """Those that each task was scored on. They give its question and its longest answer."""
+    """The rows that each task was scored on. They determine its question and its answer length."""
     top_k: int
 
 
 def shared_question(rows: list[Example]) -> str | None:
-    """None where the rows ask different ones, as in SQuAD."""
+    """Return the question that all rows ask, or None if the questions differ, as in SQuAD."""
     first, *others = dict.fromkeys(row["question"] for row in rows)
     return None if others else first

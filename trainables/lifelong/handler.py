@@ -1,4 +1,4 @@
-"""What `trialtree generate` and `trialtree export` do with a lifelong model."""
+"""The implementation of `trialtree generate` and `trialtree export` for lifelong models."""
 
 from trainables.common.examples import Example
 from trainables.lifelong.exporting import export
@@ -14,22 +14,30 @@ __all__ = ["export", "generate"]
 def generate(
     model: Final, inputs: list[str], task: str | None = None, question: str | None = None
 ) -> list[str]:
-    """Each input is a context of `task`, which a model of one task doesn't need to be told."""
+    """Return the model's answer to each input, which is a context of `task`.
+
+    `task` may be omitted if the model has only one. `question` may be omitted if all of the task's
+    examples ask the same one.
+    """
     if task is None and len(model.routes) == 1:
         [task] = model.routes
     if task not in model.routes:
-        problem = "needs to be told its task" if task is None else f"has no task '{task}'"
+        problem = "has several tasks" if task is None else f"has no task '{task}'"
         raise InputError(f"this model {problem}. Give --task with: {', '.join(model.routes)}.")
     scored, route, network = model.rows[task].load(), model.routes[task], model.network
-    if question is None and (question := shared_question(scored)) is None:
-        raise InputError(f"each example of {task} has a question of its own. Give --question.")
-    if isinstance(words := network.words, tuple) and UNKNOWN not in words:
-        for word in (w for w in " ".join([*inputs, question]).split() if w not in words):
+    if question is None:
+        question = shared_question(scored)
+    if question is None:
+        raise InputError(f"each example of {task} has its own question. Give --question.")
+    words = network.words
+    if isinstance(words, tuple) and UNKNOWN not in words:
+        unknown = [word for word in " ".join([*inputs, question]).split() if word not in words]
+        if unknown:
             raise InputError(
-                f"the demo's tiny model doesn't know '{word}'. An input of {task} is like "
-                f"'{scored[0]['context']}'."
+                f"the demo's tiny model doesn't know '{unknown[0]}'. An example input of {task} "
+                f"is '{scored[0]['context']}'."
             )
-    # The references only set how long an answer may be, which is thus as it was in the trial.
+    # References only set the maximum answer length. Using the longest keeps the trial's limit.
     encode = Tokeniser(words, network.format).encode
     longest = max((row["answers"] for row in scored), key=lambda a: len(encode(" ".join(a))))
     rows = [Example(context=text, question=question, answers=longest, meta={}) for text in inputs]

@@ -1,4 +1,4 @@
-"""Checking and loading a trial's data and model, before any training."""
+"""Loading and checking a trial's data and model before any training starts."""
 
 import json
 from collections import Counter
@@ -18,16 +18,20 @@ from trainables.lifelong.tokens import UNKNOWN
 from trialtree import Blob, Function, InputError, Prepared, Setup
 
 SYNTHETIC_ROWS = 64
-MOST_NEW_WORDS = 2000
+"""The default number of rows in each split of a synthetic task."""
+MAX_NEW_WORDS = 2000
+"""The maximum number of words that a user's tasks add to the tiny model's vocabulary."""
 SMOKE_STEPS = 3
 
 
 @dataclass(frozen=True)
 class Task:
+    """One task's metric and data."""
+
     name: str
     metric: Function | str
     size: int
-    """Of the training set."""
+    """The number of training rows."""
     train: Blob[list[Example]]
     evaluation: dict[str, Blob[list[Example]]]
     """The validation set and, except in a search, the test set."""
@@ -35,16 +39,22 @@ class Task:
 
 @dataclass(frozen=True)
 class Inputs:
+    """The tasks and the model that a trial runs on."""
+
     tasks: tuple[Task, ...]
     backbone: pretrained.Pretrained | Blob[list[str]]
-    """A model, or the text to warm up the tiny one on."""
+    """A pretrained model, or the corpus to pre-train the tiny model on."""
     layers: int
     new_words: tuple[str, ...] = ()
-    """Those of the user's own tasks, for the tiny model."""
+    """The words that the user's tasks add to the tiny model's vocabulary."""
     smoke: bool = False
 
 
 def prepare(config: Lifelong, setup: Setup) -> Prepared:
+    """Load and check the tasks and the model, and collect the notes for the report.
+
+    For a smoke run, only a few of each task's longest rows are kept.
+    """
     if config.single_pass and setup.profile != "small":
         raise InputError(
             "config.single_pass is not the paper's recipe, so only --profile small may use it."
@@ -55,29 +65,31 @@ def prepare(config: Lifelong, setup: Setup) -> Prepared:
         tasks.check(shipped, setup, allow_partial=data.allow_partial)
     loaded = [_load(name, config.tasks.get(name), tiny, data, setup) for name in config.sequence]
     ready = tuple(task for task, _ in loaded)
-    users = [task for task in ready if task.name in config.tasks]
+    user_tasks = [task for task in ready if task.name in config.tasks]
     sources = {name: digest for _, source in loaded for name, digest in source.sources.items()}
     words: pretrained.Pretrained | tuple[str, ...]
     if tiny:
         _check_length(config, warm_up.POSITIONS)
-        inputs = Inputs(ready, _corpus(), warm_up.LAYERS, _new_words(users))
+        inputs = Inputs(ready, _corpus(), warm_up.LAYERS, _new_words(user_tasks))
         words = synthetic.VOCABULARY + inputs.new_words
     else:
         words, layers = _model(config)
         inputs = Inputs(ready, words, layers)
         sources["model"] = f"{words.name}@{words.revision}"
-    told = [note for _, source in loaded for note in source.notes]
-    for task in users:
-        told += notes.cuts(
+    data_notes = [note for _, source in loaded for note in source.notes]
+    for task in user_tasks:
+        data_notes += notes.cuts(
             task.name, (task.train, *task.evaluation.values()), words, config.format
         )
     if setup.purpose == "smoke":
         rows = {name: SMOKE_STEPS * config.for_task(name).batch_size for name in config.sequence}
         short = tuple(_longest_rows(task, rows[task.name]) for task in ready)
         inputs = replace(inputs, tasks=short, smoke=True)
-    objectives = ["score", "forgetting", "bwt", *["fkt"] * config.fkt, *config.sequence]
-    metrics = tuple(f"valid/{name}" for name in objectives)
-    return Prepared(inputs, (*told, *notes.caveats(config)), sources, metrics)
+    summaries = ["score", "forgetting", "bwt"]
+    if config.fkt:
+        summaries.append("fkt")
+    metrics = tuple(f"valid/{name}" for name in (*summaries, *config.sequence))
+    return Prepared(inputs, (*data_notes, *notes.caveats(config)), sources, metrics)
 
 
 @cache
@@ -89,13 +101,17 @@ def _longest(rows: Blob[list[Example]], count: int) -> list[Example]:
 
 
 def _longest_rows(task: Task, count: int) -> Task:
-    """To decode, a whole batch of them, since that takes the most memory."""
+    """Return `task` with only its `count` longest training rows, for a smoke run.
+
+    It keeps one full decoding batch of the longest validation rows, which needs the most memory.
+    """
     train = _longest(task.train, count)
     valid = _longest(task.evaluation["valid"], DECODING_BATCH)
     return Task(task.name, task.metric, len(train), Blob(train), {"valid": Blob(valid)})
 
 
 def _model(config: Lifelong) -> tuple[pretrained.Pretrained, int]:
+    """Return the pretrained model and its number of layers, after checking that it is a GPT-2."""
     model = pretrained.resolve(config.model, config.revision)
     shape = json.loads(Path(model.folder(), "config.json").read_text())
     if shape.get("model_type") != "gpt2":
@@ -110,20 +126,25 @@ def _check_length(config: Lifelong, positions: int) -> None:
     if config.data.max_tokens > positions:
         raise InputError(
             f"config.data.max_tokens is {config.data.max_tokens}, but the model {config.model} "
-            f"reads at most {positions}."
+            f"reads at most {positions}. Lower max_tokens."
         )
 
 
-def _new_words(users: list[Task]) -> tuple[str, ...]:
-    """The commonest in their training sets that the tiny model lacks."""
+def _new_words(user_tasks: list[Task]) -> tuple[str, ...]:
+    """Return the most frequent words of the tasks' training sets that the tiny model lacks.
+
+    The result starts with the token for unknown words. It is empty if there are no tasks.
+    """
+    if not user_tasks:
+        return ()
     counts = Counter(
         word
-        for task in sorted(users, key=lambda task: task.name)
+        for task in sorted(user_tasks, key=lambda task: task.name)
         for row in task.train.load()
         for word in " ".join([row["context"], row["question"], *row["answers"]]).split()
         if word not in (UNKNOWN, *synthetic.VOCABULARY)
     )
-    return (UNKNOWN, *(word for word, _ in counts.most_common(MOST_NEW_WORDS))) if users else ()
+    return (UNKNOWN, *(word for word, _ in counts.most_common(MAX_NEW_WORDS)))
 
 
 @cache

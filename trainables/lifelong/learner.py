@@ -1,4 +1,4 @@
-"""What a method keeps from task to task, and the steps that methods are composed of."""
+"""The state that a method carries from task to task, and the steps that methods are built from."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,34 +25,42 @@ from trainables.lifelong.stages.sizes import Sizes
 from trialtree import Function, log_artifact, log_metrics, scope
 
 FEW_USABLE = 0.5
-"""The report warns when a smaller share of an old task's pseudo samples is well formed."""
+"""The report warns if less than this share of an old task's pseudo samples is well formed."""
 
 Own = tuple[str, ...]
-"""A task's own module in each layer."""
+"""The name of a task's own module in each layer."""
 
 
 def strongest(layer: Mapping[str, float], new: str) -> str:
-    """The module with the largest coefficient. A tie goes to an old one, then by name."""
+    """Return the module with the largest coefficient in `layer`.
+
+    In a tie, an old module beats the `new` one, and old modules are ordered by name.
+    """
     return min(layer, key=lambda name: (-layer[name], name == new, name))
 
 
 def fused(task: str, selections: Iterable[Own]) -> Route:
-    """The route of eq. 5: the distinct modules of these selections, with every alpha at 1."""
+    """Return the route of eq. 5: the distinct modules of `selections`, with every alpha at 1."""
     layers = zip(*selections, strict=True)
     return Route(task, tuple(dict.fromkeys(sorted(set(layer)), 1.0) for layer in layers))
 
 
 @dataclass
 class Learner:
-    """It stays in the trial's driver. Each stage gets just the part that it reads."""
+    """The state of a lifelong method between tasks.
+
+    It stays in the trial's driver, and each stage receives only the part that it reads.
+    """
 
     config: Lifelong
     network: Network
     sizes: Sizes
     order: tuple[Task, ...]
-    """Only `multitask` and `real_replay` read the examples of a task other than the current."""
+    """All tasks. Only `multitask` and `real_replay` read the examples of any but the current
+    one."""
     smoke: bool = False
-    """Take the costliest way, which a few steps of training wouldn't find: reuse, and replay."""
+    """Whether this is a smoke run. It forces module reuse and replay, because they are the most
+    expensive path and a few training steps would not lead to them."""
     modules: Modules = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)
     selected: dict[str, Own] = field(default_factory=dict)
@@ -60,15 +68,20 @@ class Learner:
     kept: dict[str, Kept] = field(default_factory=dict)
     importance: Weights | None = None
     trained: int = 0
-    """Parameters that the latest training updated."""
+    """The number of parameters that the latest training updated."""
     scarce: list[str] = field(default_factory=list)
-    """The counts of each replay for which few pseudo samples were well formed, in words."""
+    """A phrase with the counts for each replay that had few well-formed pseudo samples."""
 
     def new_modules(self, task: Task) -> Own:
+        """Return the name of the new module that `task` would add to each layer."""
         return tuple(module_name(task.name, layer) for layer in range(self.network.layers))
 
     def search(self, task: Task, start: Route, entropy: float = 0.0) -> tuple[Own, Route, Modules]:
-        """Keep the best module of each layer. Also returns the final mixture and its modules."""
+        """Run expansion from the route `start`, and keep the strongest module of each layer.
+
+        Returns the kept modules' names, the route with its learnt coefficients, and the weights of
+        all candidate modules.
+        """
         config = self.config.for_task(task.name)
         searched = expand(
             self.network,
@@ -87,17 +100,24 @@ class Learner:
         return own, searched.route, candidates
 
     def passing_through(self, modules: Iterable[str]) -> list[str]:
-        """The old tasks that use any of these modules, if only by fusion."""
+        """Return the old tasks whose routes use any of these modules, even if only by fusion."""
         return [name for name, route in self.routes.items() if route.modules.intersection(modules)]
 
     def quota(self, task: Task, old_tasks: Iterable[str]) -> dict[str, int]:
-        """How many samples of each of these to replay beside `task`."""
+        """Return how many samples of each old task to replay while learning `task`.
+
+        The result is empty if replay is off.
+        """
         config, names = self.config.for_task(task.name), sorted(old_tasks)
         total = config.replay_ratio * task.size
         return {name: max(int(total / len(names)), 1) for name in names if config.replay}
 
     def imitate(self, task: Task, old_tasks: Iterable[str]) -> list[Replay]:
-        """Pseudo samples of each old task, made along its own route."""
+        """Generate pseudo samples of each old task along that task's own route.
+
+        A task with no well-formed sample is left out. A smoke run uses real samples for it
+        instead.
+        """
         replays = []
         for old, count in self.quota(task, old_tasks).items():
             route = self.routes[old]
@@ -127,7 +147,11 @@ class Learner:
         remeasure_with: int | None = None,
         own_eta: Function | None = None,
     ) -> None:
-        """Tune the task's own modules, along `route` if it fuses others. See the stage."""
+        """Tune the task's `own` modules and those in `also_tuned`, and record the result.
+
+        Pass `route` if the task also fuses other modules. The `adapt` stage describes the
+        remaining arguments.
+        """
         route, tuned = route or fused(task.name, [own]), frozenset(own).union(also_tuned)
         result = adapt(
             self.network,
@@ -143,12 +167,12 @@ class Learner:
         )
         self.modules |= result.modules
         self.routes[task.name], self.selected[task.name] = result.route, own
-        self.trained = len(tuned) * self.sizes.module + _alphas(route)
+        self.trained = len(tuned) * self.sizes.module + _count_alphas(route)
 
     def finetune(
         self, *tasks: Task, replays: Sequence[Replay] = (), pull: Elastic | None = None
     ) -> None:
-        """Train the whole model on the tasks together."""
+        """Train the whole model on all of `tasks` together."""
         config = self.config.for_task(tasks[0].name if len(tasks) == 1 else None)
         train = dict(sorted((task.name, task.train) for task in tasks))
         weights = finetune(self.network, train, config.finetuning(), list(replays), pull)
@@ -157,12 +181,16 @@ class Learner:
         self.trained = self.sizes.backbone
 
     def parameters(self) -> dict[str, float]:
-        added = len(self.modules) * self.sizes.module + sum(map(_alphas, self.routes.values()))
+        """Return the numbers of backbone, added and most recently trained parameters."""
+        added = len(self.modules) * self.sizes.module + sum(
+            map(_count_alphas, self.routes.values())
+        )
         return {"backbone": self.sizes.backbone, "added": added, "trained": self.trained}
 
     def _log(self, metrics: dict[str, float]) -> None:
         log_metrics(metrics, step=len(self.routes) + 1)
 
 
-def _alphas(route: Route) -> int:
+def _count_alphas(route: Route) -> int:
+    """Return the number of coefficients of `route`. A layer with one module has none."""
     return sum(len(layer) for layer in route.layers if len(layer) > 1)

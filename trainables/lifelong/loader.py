@@ -1,4 +1,4 @@
-"""Runs an exported lifelong model, with torch and transformers alone. Each export has a copy.
+"""Runs an exported lifelong model with only torch and transformers. Every export includes it.
 
 >>> load("folder").generate("task", "an input")  # doctest: +SKIP
 """
@@ -15,25 +15,35 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
 class Prompts:
-    """Turns an input into a task's tokens, and a model's tokens into the answer."""
+    """Builds a task's prompt from an input, and decodes the answer that a model generates."""
 
     def __init__(self, folder: str | Path) -> None:
         self.about = json.loads(Path(folder, "tasks.json").read_text())
         self.tokenizer = AutoTokenizer.from_pretrained(folder, split_special_tokens=True)
 
     def answer(self, gpt2: Any, task: str, context: str, question: str | None = None) -> str:
-        about, own = self.about, self.about["tasks"][task]
-        if question is None and (question := own["question"]) is None:
+        """Return the answer of `gpt2` to `context`, with the trial's prompt format and decoding.
+
+        `question` is required if the task's examples do not all ask the same one.
+        """
+        about, task_info = self.about, self.about["tasks"][task]
+        if question is None:
+            question = task_info["question"]
+        if question is None:
             raise ValueError(f"{task} needs a question")
         encode, room = partial(self.tokenizer.encode, verbose=False), about["max_tokens"] - 3
-        asked = encode(question, add_special_tokens=False)[:room]
-        read = encode(context, add_special_tokens=False)[: about["context_tokens"]]
-        read = read[: max(room - own["reserved_tokens"] - len(asked), 0)]
-        ids = torch.tensor([[*own["prefix"], *read, *asked, about["ans"]]], device=gpt2.device)
+        question_ids = encode(question, add_special_tokens=False)[:room]
+        context_ids = encode(context, add_special_tokens=False)[: about["context_tokens"]]
+        context_ids = context_ids[
+            : max(room - task_info["reserved_tokens"] - len(question_ids), 0)
+        ]
+        ids = torch.tensor(
+            [[*task_info["prefix"], *context_ids, *question_ids, about["ans"]]], device=gpt2.device
+        )
         output = gpt2.generate(
             ids,
             attention_mask=torch.ones_like(ids),
-            max_new_tokens=min(own["answer_tokens"], about["max_tokens"] - 1 - ids.shape[1]),
+            max_new_tokens=min(task_info["answer_tokens"], about["max_tokens"] - 1 - ids.shape[1]),
             **({"do_sample": True, "top_k": about["top_k"]} if about["top_k"] > 1 else {}),
         )[0, ids.shape[1] :].tolist()
         kept = [i for i in output if i < about["ans"] and i != gpt2.config.eos_token_id]
@@ -41,7 +51,7 @@ class Prompts:
 
 
 class Fused:
-    """GPT-2, whose layers mix their modules by the softmax of a task's coefficients (eq. 5)."""
+    """A GPT-2 whose layers mix their modules by the softmax of a task's coefficients (eq. 5)."""
 
     def __init__(self, folder: str | Path, device: str) -> None:
         self.prompts, path = Prompts(folder), Path(folder, "modules.safetensors")
@@ -53,6 +63,7 @@ class Fused:
                 getattr(block, site).register_forward_hook(partial(self._mix, layer, site))
 
     def generate(self, task: str, context: str, question: str | None = None) -> str:
+        """Return the answer to `context`, generated along the route of `task`."""
         self.route = self.prompts.about["tasks"][task]["route"]
         return self.prompts.answer(self.gpt2, task, context, question)
 
@@ -74,4 +85,5 @@ class Fused:
 
 
 def load(folder: str | Path, device: str = "cpu") -> Fused:
+    """Load the exported model in `folder` onto `device`."""
     return Fused(folder, device)

@@ -1,4 +1,8 @@
-"""The training objective, eq. 1, 6 and 7, as means over a batch's tokens."""
+"""The training objective (eq. 1, 6 and 7), as means over a batch's tokens.
+
+By default, training computes it with `folded_loss`. The textbook form, built from `task_loss` and
+`data_loss`, runs on a CPU without packing. Tests check that the two are equal.
+"""
 
 from collections.abc import Sequence
 
@@ -18,19 +22,22 @@ ANS_WEIGHT = 5
 
 
 def task_loss(nll: Tensor, in_answer: Tensor, batch: Sequence[Sample]) -> Tensor:
-    """Eq. 1: the loss on the answer and the end token."""
+    """Return the task loss of eq. 1: the mean loss on the answer and the end token."""
     return (nll * in_answer).sum() / _task_tokens(batch)
 
 
 def data_loss(nll: Tensor, is_ans: Tensor, batch: Sequence[Sample]) -> Tensor:
-    """Eq. 6: the loss on everything after the task token."""
+    """Return the data generation loss of eq. 6: the mean loss after the task token."""
     return (nll * torch.where(is_ans, ANS_WEIGHT, 1)).sum() / _data_tokens(batch)
 
 
 def train_loss(
     model: RoutedGPT2, task: str, batch: Sequence[Sample], mu: float, shard: Shard
 ) -> Tensor:
-    """Eq. 7, L_task + mu L_data: the share of it that falls to the rows of `shard`."""
+    """Return this shard's share of the training loss of eq. 7, L_task + mu L_data.
+
+    With packing or on a GPU, this calls `folded_loss`.
+    """
     if shard.pack or model.device.type == "cuda":
         return folded_loss(model, task, batch, mu, shard)
     rows, factor = shard.take(batch)
@@ -57,9 +64,9 @@ def train_loss(
 def folded_loss(
     model: RoutedGPT2, task: str, batch: Sequence[Sample], mu: float, shard: Shard
 ) -> Tensor:
-    """`train_loss` with eq. 1, 6 and 7 folded into one weight for each label.
+    """Return the same value as `train_loss`, with eq. 1, 6 and 7 folded into one weight per label.
 
-    No shape then depends on values that a GPU holds, so the host never waits for it.
+    No tensor shape then depends on values on the GPU, so the host never has to wait for it.
     """
     texts, tails = _weighted_texts(model, task, batch, mu, shard)
     inputs = [text[:-1] for text in texts]
@@ -89,23 +96,25 @@ def folded_loss(
 def _weighted_texts(
     model: RoutedGPT2, task: str, batch: Sequence[Sample], mu: float, shard: Shard
 ) -> tuple[list[list[int]], list[list[float]]]:
-    """The texts of both passes, and for each the weights of its last tokens in eq. 7."""
+    """Return the texts of both passes, and the weights in eq. 7 of each text's last tokens."""
     rows, factor = shard.take(batch)
-    solving, imitating = factor / _task_tokens(batch), factor * mu / _data_tokens(batch)
+    task_weight = factor / _task_tokens(batch)
+    data_weight = factor * mu / _data_tokens(batch)
     token, single_pass = model.task_token[task], model.network.format.single_pass
     texts: list[list[int]] = []
     tails: list[list[float]] = []
     for prompt, answer in rows:
         text = [*prompt, model.ans, *answer, model.tokeniser.end]
         if mu or single_pass:
-            tail = [imitating * (ANS_WEIGHT if label == model.ans else 1) for label in text]
+            tail = [data_weight * (ANS_WEIGHT if label == model.ans else 1) for label in text]
             if single_pass:
-                tail[len(prompt) + 1 :] = [weight + solving for weight in tail[len(prompt) + 1 :]]
+                answer_start = len(prompt) + 1
+                tail[answer_start:] = [weight + task_weight for weight in tail[answer_start:]]
             texts.append([token, *text])
             tails.append(tail)
         if not single_pass:
             texts.append(text)
-            tails.append([solving] * (len(answer) + 1))
+            tails.append([task_weight] * (len(answer) + 1))
     return texts, tails
 
 
@@ -120,8 +129,8 @@ def _data_tokens(batch: Sequence[Sample]) -> int:
 def _token_losses(
     model: RoutedGPT2, task: str, inputs: list[list[int]], targets: list[list[int]]
 ) -> tuple[Tensor, Tensor]:
-    """Each position's loss, which is 0 where it has no label, and the labels."""
-    # Padding is on the right, where causal attention keeps it from every labelled position.
+    """Return the loss and the label at each position. The loss is 0 where there is no label."""
+    # Padding is on the right, so causal attention hides it from every labelled position.
     hidden = model(task, model.padded(inputs, model.tokeniser.end))
     labels = model.padded(targets, IGNORED)
     labelled = labels != IGNORED

@@ -1,4 +1,4 @@
-"""The methods. Each says how a learner takes on its next task."""
+"""The lifelong learning methods. Each is a function that makes a learner learn its next task."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,36 +16,36 @@ from trialtree import scope
 
 
 def adapter_cl(learner: Learner, task: Task) -> None:
-    """New modules for every task."""
+    """Train new modules for every task."""
     learner.adapt(task, learner.new_modules(task))
 
 
 def adapter_lamol(learner: Learner, task: Task) -> None:
-    """One set of modules for all tasks, with pseudo samples of the old ones."""
+    """Train one set of modules on all tasks, and replay pseudo samples of the old ones."""
     own = learner.new_modules(learner.order[0])
     learner.adapt(task, own, learner.imitate(task, learner.routes))
 
 
 def acm(learner: Learner, task: Task) -> None:
-    """Reuse or add a module in each layer, then replay the old tasks that share any."""
+    """Reuse or add a module in each layer, then train while replaying the tasks that share any."""
     if not learner.routes:
         return adapter_cl(learner, task)
     config = learner.config.for_task(task.name)
     start = fixed_coefficients(task.name, learner.selected, config.fixed_start)
     own, *_ = learner.search(task, start, config.entropy)
     replays = learner.imitate(task, learner.passing_through(own))
-    theirs = [module for replay in replays for module in replay.route.modules]
-    too = config.similar if config.tune_replayed is None else config.tune_replayed
-    learner.adapt(task, own, replays, also_tuned=theirs if too else ())
+    replayed_modules = [module for replay in replays for module in replay.route.modules]
+    tune_replayed = config.similar if config.tune_replayed is None else config.tune_replayed
+    learner.adapt(task, own, replays, also_tuned=replayed_modules if tune_replayed else ())
 
 
 def finetune(learner: Learner, task: Task) -> None:
-    """The whole model, with nothing against forgetting."""
+    """Train the whole model, with no protection against forgetting."""
     learner.finetune(task)
 
 
 def ewc(learner: Learner, task: Task) -> None:
-    """The whole model, with the weights that mattered to old tasks held near their values."""
+    """Train the whole model, and penalise changes to the weights that mattered to old tasks."""
     config, importance = learner.config.for_task(task.name), learner.importance
     learner.finetune(task, pull=Elastic(importance, config.ewc_lambda) if importance else None)
     if task != learner.order[-1]:
@@ -53,16 +53,14 @@ def ewc(learner: Learner, task: Task) -> None:
 
 
 def lamol(learner: Learner, task: Task) -> None:
-    """The whole model, with pseudo samples of all old tasks."""
+    """Train the whole model, and replay pseudo samples of all old tasks."""
     learner.finetune(task, replays=learner.imitate(task, learner.routes))
 
 
 def real_replay(learner: Learner, task: Task) -> None:
-    """LAMOL with as many real samples, which a lifelong learner may not keep."""
-    network, train = (
-        replace(learner.network, finetuned=None),
-        {t.name: t.train for t in learner.order},
-    )
+    """Train as LAMOL does, but replay real samples, which a lifelong learner may not keep."""
+    network = replace(learner.network, finetuned=None)
+    train = {t.name: t.train for t in learner.order}
     replays = []
     for old, count in learner.quota(task, learner.routes).items():
         with scope(old):
@@ -71,19 +69,21 @@ def real_replay(learner: Learner, task: Task) -> None:
 
 
 def multitask(learner: Learner, task: Task) -> None:
-    """The whole model on all tasks at once, at the first step. Later steps only score it."""
+    """Train the whole model on all tasks together at the first step. Later steps train nothing."""
     if not learner.routes:
         learner.finetune(*learner.order)
 
 
 def nothing(learner: Learner, task: Task) -> None:
-    """For the floors: GPT-2 as it comes, and answering with the input."""
+    """Train nothing. The floors use this: the untrained GPT-2, and copying the input."""
 
 
 class Method(NamedTuple):
+    """A method's functions for learning a task in sequence and alone."""
+
     learn: Callable[[Learner, Task], None]
     alone: Callable[[Learner, Task], None]
-    """What `learn` comes to on a single task: the reference of forward transfer."""
+    """The equivalent of `learn` for a single task, which forward transfer is measured against."""
 
 
 METHODS = {

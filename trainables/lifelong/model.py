@@ -19,11 +19,14 @@ from trialtree import Blob, device
 INITIAL_STD = 0.02
 SITES = ("attn", "mlp")
 TOKEN = "token."
-"""Before the name of an added token, among fine-tuned weights."""
+"""The prefix of an added token's key in the fine-tuned weights."""
 
 
 def fuse(outputs: Sequence[Tensor], coefficients: Tensor) -> Tensor:
-    """Eq. 2 and eq. 5: the modules' outputs, weighted by the softmax of their coefficients."""
+    """Return the modules' outputs weighted by the softmax of their coefficients (eq. 2 and 5).
+
+    This is the textbook form. Packed training and GPUs use `fuse_at_once`.
+    """
     weights = coefficients.softmax(0)
     return sum(
         (w * h for w, h in zip(weights[1:], outputs[1:], strict=True)), weights[0] * outputs[0]
@@ -31,9 +34,10 @@ def fuse(outputs: Sequence[Tensor], coefficients: Tensor) -> Tensor:
 
 
 def fuse_at_once(hidden: Tensor, adapters: Sequence[Any], coefficients: Tensor | None) -> Tensor:
-    """`fuse` of the adapters' outputs, in two matrix products however many adapters there are.
+    """Return the same value as `fuse` on the adapters' outputs, in only two matrix products.
 
-    Side by side they are one wider adapter. The weights add up to 1, so the residual is as it was.
+    The adapters are concatenated into one wider adapter. The mixing weights add up to 1, so the
+    residual is unchanged. `coefficients` is None for a single adapter.
     """
     linear = nn.functional.linear
     downs, ups = [a.adapter_down[0] for a in adapters], [a.adapter_up for a in adapters]
@@ -48,11 +52,14 @@ def fuse_at_once(hidden: Tensor, adapters: Sequence[Any], coefficients: Tensor |
 
 
 class RoutedGPT2(nn.Module):
-    """A module on a route but not in `modules` is made new. All starts frozen, except that with
-    `whole` the backbone and the added tokens train.
+    """A GPT-2 with a pool of modules and one route through them for each task.
 
-    The added tokens start with random embeddings. `__ans__` can be generated, but a task's token
-    is only ever read. So it has no logit, and no task depends on which others exist.
+    A module that is on a route but not in `modules` is newly initialised. All parameters start
+    frozen, except that `whole` makes the backbone and the added tokens trainable.
+
+    The added tokens start with random embeddings. The model can generate `__ans__`, but it only
+    ever reads task tokens. They therefore have no logit, so no task depends on which other tasks
+    exist.
     """
 
     def __init__(
@@ -107,9 +114,9 @@ class RoutedGPT2(nn.Module):
                     layer.bfloat16()
 
     def forward(self, task: str, ids: Tensor, **options: Any) -> Tensor:
-        """The hidden states after the last layer norm, along the route of `task`.
+        """Return the hidden states after the last layer norm, along the route of `task`.
 
-        `options` are those of `GPT2Model`. Without any, padding must be on the right.
+        `options` are passed to `GPT2Model`. If there are none, padding must be on the right.
         """
         self.follow(task)
         if options:
@@ -123,13 +130,14 @@ class RoutedGPT2(nn.Module):
         return hidden
 
     def embedded(self, ids: Tensor) -> Tensor:
+        """Return the sum of the token and position embeddings of right-padded `ids`."""
         places = torch.arange(ids.shape[1], device=ids.device)
         embedded: Tensor = self.gpt2.wte(ids) + self.gpt2.wpe(places[None])
         return embedded
 
     @property
     def head(self) -> Tensor:
-        """The output layer's matrix."""
+        """The output layer's weight matrix, which includes `__ans__` but no task token."""
         return self.gpt2.wte.weight[: self.ans + 1] if self._head is None else self._head
 
     @property
@@ -138,26 +146,30 @@ class RoutedGPT2(nn.Module):
         return not (self.pool or self.network.finetuned)
 
     def logits(self, hidden: Tensor) -> Tensor:
+        """Return the fp32 logits for these hidden states."""
         return nn.functional.linear(hidden, self.head).float()
 
     def prefix(self, task: str) -> list[int]:
-        """What precedes a prompt when the task is to be solved."""
+        """Return the tokens before a prompt to answer: the task token under `single_pass` only."""
         return [self.task_token[task]] if self.network.format.single_pass else []
 
     def padded(self, rows: Sequence[Sequence[int]], fill: int, *, left: bool = False) -> Tensor:
+        """Return the rows as a padded matrix on the model's device."""
         return padded(rows, fill, self.device, left=left)
 
     def coefficients_of(self, task: str) -> list[nn.Parameter]:
+        """Return the mixing coefficients of `task`, one vector per layer with several modules."""
         return [p for name, p in self.coefficients.items() if name.rpartition("@")[0] == task]
 
     def unfreeze(self, task: str, modules: Iterable[str]) -> None:
-        """Let the coefficients of `task` and these modules train."""
+        """Make the coefficients of `task` and these modules trainable."""
         for coefficients in self.coefficients_of(task):
             coefficients.requires_grad_(True)
         for name in modules:
             self.pool[name].requires_grad_(True)
 
     def trained(self, task: str, modules: Iterable[str]) -> Trained:
+        """Return the route of `task` with its current coefficients, and these modules' weights."""
         layers = [
             dict(zip(layer, self.coefficients[f"{task}@{index}"].tolist(), strict=True))
             if len(layer) > 1
@@ -168,14 +180,20 @@ class RoutedGPT2(nn.Module):
         return Trained(Route(task, tuple(layers)), weights)
 
     def finetuned(self) -> Weights:
-        """The backbone and every added token, also those of tasks that this model left out."""
+        """Return the weights of the backbone and of all added tokens.
+
+        This includes the stored tokens of earlier tasks that have no route in this model.
+        """
         weights = self.gpt2.state_dict()
         table = weights["wte.weight"]
         tokens = self._tokens | dict(zip(self._added, table[self.ans :], strict=True))
         return Blob(weights | {"wte.weight": table[: self.ans]} | tokens)
 
     def follow(self, task: str, *, at_once: bool = False) -> list[dict[str, "Mixer"]]:
-        """Each layer's mixers by site, set to the route of `task`."""
+        """Set the mixers to the route of `task`, and return each layer's mixers by site.
+
+        With `at_once`, and always on a GPU, they use `fuse_at_once` instead of `fuse`.
+        """
         at_once |= self.device.type == "cuda"
         if (task, at_once) != self._following:
             for index, layer in enumerate(self.routes[task].layers):
@@ -187,20 +205,25 @@ class RoutedGPT2(nn.Module):
 
 
 class Mixer:
-    """A hook on the output of an attention or feed-forward block, before the residual sum."""
+    """A forward hook that mixes adapters into the output of an attention or feed-forward block.
+
+    It runs before the block's residual sum.
+    """
 
     def __init__(self, coefficients: nn.ParameterDict) -> None:
         self.adapters: list[nn.Module] = []
         self.at_once = False
-        # Looked up in each call, as a CUDA graph is recorded on stand-ins for the parameters.
+        # Looked up by name in each call, because CUDA graphs are recorded on parameter aliases.
         self.coefficients, self.name = coefficients, ""
 
     def __call__(self, block: nn.Module, inputs: Any, output: Any) -> Any:
+        """Return the block's output with the adapters applied to its hidden states."""
         if isinstance(output, tuple):
             return self.mix(output[0]), *output[1:]
         return self.mix(output)
 
     def mix(self, hidden: Tensor) -> Tensor:
+        """Return the mixture of the adapters' outputs, or `hidden` if there is no adapter."""
         if not self.adapters:
             return hidden
         coefficients = self.coefficients.get(self.name)
@@ -211,15 +234,17 @@ class Mixer:
 
 
 def _new_token(name: str, table: Tensor, network: Network) -> Tensor:
+    """Return an added token's initial embedding, which is seeded by the token's name."""
     generator = torch.Generator().manual_seed(derive(network.seed, "token", name))
     noise = torch.randn(table.shape[1], generator=generator)
     if network.new_tokens == "random":
         return INITIAL_STD * noise
-    some = table[:: len(table) // 2048 + 1]
-    return some.mean(0) + some.std(0) * noise
+    sampled = table[:: len(table) // 2048 + 1]
+    return sampled.mean(0) + sampled.std(0) * noise
 
 
 def _module(name: str, stored: Modules, width: int, network: Network) -> nn.Module:
+    """Return the module `name`, with its stored weights or with new ones seeded by its name."""
     config = DoubleSeqBnConfig(reduction_factor=network.reduction_factor)
     size = width // network.reduction_factor
     module = nn.ModuleDict({site: Adapter(name, width, size, config) for site in SITES})

@@ -1,4 +1,4 @@
-"""Descriptions of models, as they pass between stages. Nothing here imports torch."""
+"""The descriptions of models that are passed between stages. This module does not import torch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from trialtree import Blob
 Weights = Blob[dict[str, Any]]
 
 Modules = dict[str, Weights]
-"""By name. A module is one layer's two adapters."""
+"""The weights of modules, by name. A module is the two adapters of one layer."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Tiny:
 
 @dataclass(frozen=True)
 class Format:
-    """How an example becomes tokens."""
+    """The settings that turn an example into tokens."""
 
     max_tokens: int
     context_tokens: int | None
@@ -37,7 +37,7 @@ class Format:
 
 @dataclass(frozen=True)
 class Network:
-    """The GPT-2 that modules sit in, and how it is extended and fed."""
+    """A GPT-2 backbone, with the settings of its modules, added tokens and inputs."""
 
     backbone: Pretrained | Tiny
     layers: int
@@ -47,33 +47,36 @@ class Network:
     precision: Precision
     seed: int
     finetuned: Weights | None = None
-    """What whole-model training has made of the backbone and the added tokens."""
+    """The weights of the backbone and the added tokens after whole-model training, if any."""
 
     @property
     def words(self) -> Pretrained | tuple[str, ...]:
-        """What the tokeniser is made from."""
+        """The source of the tokeniser: a pretrained model, or the tiny model's vocabulary."""
         return self.backbone.vocabulary if isinstance(self.backbone, Tiny) else self.backbone
 
     def bare(self, task: str) -> "Route":
-        """The route through no module."""
+        """Return a route for `task` that uses no modules."""
         return Route(task, ({},) * self.layers)
 
 
 @dataclass(frozen=True)
 class Route:
-    """A task's way through the network."""
+    """The modules that a task passes through in each layer."""
 
     task: str
     layers: tuple[dict[str, float], ...]
-    """In each layer, the modules to mix and the coefficient (lambda or alpha) of each."""
+    """For each layer, the modules to mix and the coefficient (lambda or alpha) of each."""
 
     @property
     def modules(self) -> frozenset[str]:
+        """The names of all modules on this route."""
         return frozenset(name for layer in self.layers for name in layer)
 
 
 @dataclass(frozen=True)
 class Training:
+    """The settings of one training stage."""
+
     optimiser: AdamW
     engine: Engine
     epochs: int
@@ -83,7 +86,7 @@ class Training:
 
 @dataclass(frozen=True)
 class Replay:
-    """An old task, as far as later training may know it."""
+    """All that later training may know about an old task: its route and the samples to replay."""
 
     route: Route
     samples: Blob[list[tuple[list[int], list[int]]]]
@@ -92,19 +95,21 @@ class Replay:
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of expansion or adaptation."""
+
     route: Route
-    """With its learnt coefficients."""
+    """The task's route, with its learnt coefficients."""
     modules: Modules
-    """Those that were trained."""
+    """The modules that were trained."""
 
 
 def module_name(task: str, layer: int) -> str:
-    """The module that `task` adds to `layer`."""
+    """Return the name of the module that `task` adds to `layer`."""
     return f"{task}@{layer}"
 
 
 def on_routes(modules: Mapping[str, Weights], *routes: Route) -> Modules:
-    """Just the modules that the routes pass through, so that no other enters a stage's key."""
+    """Return only the modules on these routes, so that no other module affects a stage key."""
     return {
         name: modules[name] for name in sorted(modules) if any(name in r.modules for r in routes)
     }

@@ -1,4 +1,4 @@
-"""What a reader of a lifelong trial's scores must know."""
+"""The notes that the report prints with a lifelong trial's scores."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -14,6 +14,7 @@ from trialtree import Blob, Function
 
 
 def caveats(config: Lifelong) -> Iterator[str]:
+    """Yield notes on how a trial differs from the paper, and on settings that it ignores."""
     data = config.data
     if config.model == TINY:
         if set(config.sequence) - set(config.tasks):
@@ -24,7 +25,7 @@ def caveats(config: Lifelong) -> Iterator[str]:
         if data.train_rows or data.eval_rows:
             yield (
                 f"A small run of {config.model}, not comparable with the paper: at most "
-                f"{data.train_rows or 'all'} training and {data.eval_rows or 'all'} test rows a "
+                f"{data.train_rows or 'all'} training and {data.eval_rows or 'all'} test rows per "
                 "task."
             )
         if data.context_tokens:
@@ -35,11 +36,11 @@ def caveats(config: Lifelong) -> Iterator[str]:
     if config.order in orders.DRAWN:
         yield (
             f"{config.order} is {', '.join(orders.ORDERS[str(config.order)])}: drawn from seed "
-            f"{orders.SEED}, as the paper doesn't give its orders."
+            f"{orders.SEED}, because the paper doesn't give its orders."
         )
-    yield from _unread(config)
+    yield from _ignored_settings(config)
     if config.first_tasks:
-        yield f"Only the first {config.first_tasks} tasks of each order."
+        yield f"Only the first {config.first_tasks} tasks of each order are learnt."
     if config.format.single_pass:
         yield "single_pass is on: both losses come from one pass, unlike the paper's recipe."
 
@@ -53,32 +54,36 @@ def scarce_replay(counts: Sequence[str]) -> str:
 
 
 def _differences(config: Lifelong) -> Iterator[str]:
-    """From the paper, on the tasks that it has."""
+    """Yield the differences from the paper that apply to the shipped tasks of this order."""
     shipped = [name for name in config.sequence if name not in config.tasks]
     if not shipped:
         return
-    yield "Subsets of the data are drawn anew: the paper's own draws are not known."
+    yield "We draw our own subsets of the data, because the paper's are not known."
     decoding = "greedy" if config.decoding == "greedy" else f"top-{config.top_k} sampling"
     yield f"Test decoding is {decoding}. The paper names none; ACM's code samples from the top 20."
     if any(METRICS[name] == METRICS["e2e"] for name in shipped):
-        yield "ROUGE is computed in Python, where ACM's code runs the Perl script."
+        yield "ROUGE is computed in Python, whereas ACM's code runs the Perl script."
     if "squad" in shipped:
-        yield "squad is tested on its validation set, as its test set is not public."
+        yield "squad is tested on its validation set, because its test set is not public."
 
 
-def _unread(config: Lifelong) -> Iterator[str]:
-    """Settings that look as if they mattered. Variants share a config, so these are no faults."""
+def _ignored_settings(config: Lifelong) -> Iterator[str]:
+    """Yield a note for each setting that was given but has no effect on this method.
+
+    These are not errors, because all variants of a sweep share one base config.
+    """
     method, given = config.method, config.model_fields_set
     if method in WHOLE_MODEL and "lr" in given and "whole_lr" not in given:
         yield f"{method} ignores lr, and trains at a whole_lr of {config.whole_lr:g}."
     if method == "dmea" and "entropy" in given:
-        yield "dmea ignores entropy, which is ACM's."
+        yield "dmea ignores entropy, which only acm uses."
     if method == "dmea" and config.centre and config.similarity in ("frequency", "representation"):
-        yield f"centre does nothing to the similarity {config.similarity}."
+        yield f"centre has no effect on the similarity {config.similarity}."
     reached = {"similarity": config.transfer, "initialization": True, "scaling": config.replay}
     for step, used in reached.items():
-        if isinstance(own := getattr(config, step), Function) and not (used and method == "dmea"):
-            yield f"A variant of {method} has no {step} step, and never calls {own}."
+        setting = getattr(config, step)
+        if isinstance(setting, Function) and not (used and method == "dmea"):
+            yield f"A variant of {method} has no {step} step, and never calls {setting}."
 
 
 @cache
@@ -88,7 +93,7 @@ def cuts(
     words: Pretrained | tuple[str, ...],
     form: Format,
 ) -> tuple[str, ...]:
-    """A note if any training, validation or test example is too long."""
+    """Return a note that counts the truncated examples of each split, or no note if none is."""
     tokeniser, loaded = Tokeniser(words, form), [split.load() for split in splits]
     counts = [tokeniser.count_cut(rows, training=rows is loaded[0]) for rows in loaded]
     *first, last = (

@@ -1,4 +1,4 @@
-"""Task orders: the paper's (Table 5), and those drawn here where it gives none."""
+"""Task orders: those of the paper's Table 5, and random ones where the paper gives none."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ ORDERS: dict[str, tuple[str, ...]] = {
 }
 
 SIMILAR = frozenset(ORDERS["similar-1"])
-"""An order of these tasks alone belongs to the paper's "similar" scenario."""
+"""The five NLG tasks. An order with no other task belongs to the paper's "similar" scenario."""
 
 SEED = 1
 _EIGHT = sorted({task for order in ORDERS.values() for task in order})
@@ -31,5 +31,5 @@ DRAWN = {f"long-{i}": _shuffled(_EIGHT, f"long-{i}") for i in (1, 2, 3)} | {
     f"types-{i}": _shuffled([*_OTHER_TYPES, *_shuffled(_EIGHT, f"others-{i}")[:2]], f"types-{i}")
     for i in (1, 2, 3)
 }
-"""For Figure 3 and Table 8."""
+"""The orders for Figure 3 and Table 8, drawn from `SEED`."""
 ORDERS |= DRAWN

@@ -1,4 +1,4 @@
-"""GPT-2's training pass without padding. Only attention needs a batch's rows apart."""
+"""GPT-2's training pass on a packed batch. Only attention sees separate, padded rows."""
 
 import math
 from collections.abc import Sequence
@@ -11,18 +11,18 @@ from trainables.lifelong.model import RoutedGPT2
 from trainables.training.packing import Packing
 
 LEVELS = 2**16
-"""Of a 16-bit draw."""
+"""The number of values that a 16-bit random number can take."""
 
 
 def states(model: RoutedGPT2, task: str, rows: Sequence[Sequence[int]], places: Tensor) -> Tensor:
-    """What `model` computes at these `places` among the rows' tokens, laid end to end."""
+    """Return the model's final hidden states at `places`, which index the concatenated rows."""
     gpt2, packing = model.gpt2, Packing.of([len(row) for row in rows], model.device)
     embedded = model.embedded(model.padded(rows, model.tokeniser.end))
     hidden = dropout(packing.pack(embedded), gpt2.drop)
     for block, mixers in zip(gpt2.h, model.follow(task, at_once=True), strict=True):
         attn, mlp = block.attn, block.mlp
         attended = packing.pack(_attention(attn, packing.unpack(attn.c_attn(block.ln_1(hidden)))))
-        if block is gpt2.h[-1]:  # From here on, no token reads another.
+        if block is gpt2.h[-1]:  # No attention follows, so only `places` are still needed.
             hidden, attended = hidden[:, places], attended[:, places]
         hidden = hidden + mixers["attn"].mix(dropout(attn.c_proj(attended), attn.resid_dropout))
         update = mlp.c_proj(mlp.act(mlp.c_fc(block.ln_2(hidden))))
@@ -32,7 +32,10 @@ def states(model: RoutedGPT2, task: str, rows: Sequence[Sequence[int]], places: 
 
 
 def dropout(values: Tensor, layer: nn.Dropout) -> Tensor:
-    """`layer(values)`. A CPU is slow to draw, so there each draw decides on four values."""
+    """Apply the dropout `layer` to `values`.
+
+    Random numbers are slow to generate on a CPU, so there each 64-bit number masks four values.
+    """
     if not _draws_on_cpu(values, layer):
         dropped: Tensor = layer(values)
         return dropped
@@ -43,7 +46,7 @@ def dropout(values: Tensor, layer: nn.Dropout) -> Tensor:
 
 
 def _attention(attn: Any, projected: Tensor) -> Tensor:
-    """Causal, which also keeps the padding on the right from every token."""
+    """Apply causal attention, which also hides the padding on the right from every token."""
     queries, keys, values = projected.unflatten(-1, (3, attn.num_heads, -1)).permute(2, 0, 3, 1, 4)
     if _draws_on_cpu(projected, attn.attn_dropout):
         future = projected.new_full((keys.shape[2],) * 2, -math.inf).triu_(1)

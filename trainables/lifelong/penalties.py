@@ -6,12 +6,12 @@ from torch import Tensor
 
 
 def entropy(coefficients: Iterable[Tensor]) -> Tensor | float:
-    """ACM's: the entropy of each layer's softmax, in nats, summed over the layers."""
+    """Return ACM's regulariser: the sum of the entropies of the layers' softmaxes, in nats."""
     return sum(-(c.softmax(0) * c.log_softmax(0)).sum() for c in coefficients)
 
 
 def elastic(
     weights: Mapping[str, Tensor], anchor: Mapping[str, Tensor], importance: Mapping[str, Tensor]
 ) -> Tensor | float:
-    """EWC's, without lambda and, as in ACM's code, without a factor of one half."""
+    """Return EWC's penalty without lambda. As in ACM's code, it has no factor of one half."""
     return sum((importance[n] * (w - anchor[n]).square()).sum() for n, w in weights.items())

@@ -1,4 +1,4 @@
-"""Feeding a model one token at a time, with a key-value cache."""
+"""Running a model one token at a time with a key-value cache."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,27 +13,31 @@ from trainables.training import cuda_graphs, fused_loss
 from trainables.training.tensors import upload
 
 ROOM = 64
-"""The most tokens that one recording reads."""
+"""The number of new tokens that one recorded graph reserves cache slots for, at most."""
 
 
 class Reader:
-    """Each call returns the logits of the next token, for the rows that are still going."""
+    """Feeds tokens to a model, and returns the next token's logits for each unfinished row."""
 
     def __init__(self, model: RoutedGPT2, task: str) -> None:
         self.model, self.task = model, task
         self.cache: Any = DynamicCache()
 
     def start(self, prompts: Sequence[Sequence[int]]) -> Tensor:
+        """Read the prompts, and return the logits of each row's first new token."""
         ids = self.model.padded(prompts, self.model.tokeniser.end, left=True)
         self.mask = self.model.padded([[1] * len(prompt) for prompt in prompts], 0, left=True)
         # GPT-2 would count the padding as positions.
         self.positions = (self.mask.cumsum(1) - 1).clamp(min=0)
         return self._read(ids, self.mask)
 
-    def advance(self, tokens: Tensor, going: list[int]) -> Tensor:
-        """Read a token for each row of the latest logits, and drop the rows not in `going`."""
-        if len(going) < len(tokens):
-            keep = upload(going, self.model.device)
+    def advance(self, tokens: Tensor, unfinished: list[int]) -> Tensor:
+        """Read one token per row, and return the next logits of the `unfinished` rows.
+
+        `tokens` has an entry for each row of the latest logits. The other rows are dropped.
+        """
+        if len(unfinished) < len(tokens):
+            keep = upload(unfinished, self.model.device)
             self.cache.batch_select_indices(keep)
             tokens, self.mask, self.positions = tokens[keep], self.mask[keep], self.positions[keep]
         self.positions = self.positions[:, -1:] + 1
@@ -54,32 +58,34 @@ class Reader:
 
 
 class GraphReader(Reader):
-    """Reads each token after the prompt by replaying a CUDA graph.
+    """A `Reader` that reads each token after the prompt by replaying a CUDA graph.
 
-    A graph's shapes are fixed. So the cache has spare slots, and finished rows stay in the batch
-    until those run out and a new graph is recorded.
+    A graph's shapes are fixed, so the cache has spare slots. Finished rows stay in the batch until
+    the slots run out and a new graph is recorded.
     """
 
-    def __init__(self, model: RoutedGPT2, task: str, most_tokens: int) -> None:
+    def __init__(self, model: RoutedGPT2, task: str, max_tokens: int) -> None:
         super().__init__(model, task)
-        self._room = min(most_tokens, ROOM)
+        self._room = min(max_tokens, ROOM)
         self._replay: Callable[[], Tensor] | None = None
 
     def start(self, prompts: Sequence[Sequence[int]]) -> Tensor:
+        """Read the prompts without a graph, and move their keys and values to fixed slots."""
         logits = super().start(prompts)
         self.cache = _Slots([(layer.keys, layer.values) for layer in self.cache.layers])
         self._rows = torch.arange(len(prompts), device=self.model.device)
         self._used = self.mask.shape[1]
         return logits
 
-    def advance(self, tokens: Tensor, going: list[int]) -> Tensor:
-        if len(going) < len(tokens):
-            keep = upload(going, self.model.device)
+    def advance(self, tokens: Tensor, unfinished: list[int]) -> Tensor:
+        """Read one token per row by replaying the graph. Record one first if no slot is free."""
+        if len(unfinished) < len(tokens):
+            keep = upload(unfinished, self.model.device)
             tokens, self._rows = tokens[keep], self._rows[keep]
         if self._replay is None or self._used == self.mask.shape[1]:
             self._replay = self._record()
         self._ids.index_copy_(0, self._rows, tokens[:, None])
-        # A finished row would count on, beyond the model's last position.
+        # A finished row keeps advancing, and would pass the model's last position.
         self.positions.add_(1).clamp_(max=self.model.positions - 1)
         self.mask[:, self._used].fill_(True)
         self._slot.fill_(self._used)
@@ -87,7 +93,7 @@ class GraphReader(Reader):
         return self._replay()[self._rows]
 
     def _record(self) -> Callable[[], Tensor]:
-        spare = self._room + -(self._used + self._room) % 16  # Attention wants an aligned mask.
+        spare = self._room + -(self._used + self._room) % 16  # Attention needs an aligned mask.
         self.cache.extend(self._rows, spare)
         self.mask = pad(self.mask[self._rows].bool(), (0, spare))
         self.positions = self.positions[self._rows, -1:]
@@ -99,7 +105,7 @@ class GraphReader(Reader):
 
 
 class _Slots:
-    """Keys and values that are written in place, behind the call that GPT-2 makes to a cache."""
+    """A key-value cache that is written in place. It has the `update` method that GPT-2 calls."""
 
     def __init__(self, layers: list[tuple[Tensor, Tensor]]) -> None:
         self._layers = layers

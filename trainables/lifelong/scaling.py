@@ -1,4 +1,4 @@
-"""Dynamic gradient scaling, eq. 8 and 9."""
+"""Dynamic gradient scaling (eq. 8 and 9)."""
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -17,14 +17,17 @@ from trialtree import log_progress
 
 
 def eta(ratio: float, completed_epochs: int) -> float:
-    """Eq. 8, with `ratio` = |g_new| / |g_old|."""
+    """Return the scale eta of eq. 8, where `ratio` is |g_new| / |g_old|."""
     return (ratio - 1) * math.exp(-completed_epochs) + 1
 
 
 def checked_scale(
     rule: Callable[[float, int], float], ratio: float, completed_epochs: int
 ) -> float:
-    """Eta by `rule`, which may be the user's."""
+    """Return eta as computed by `rule`, which may be a user's function.
+
+    Raises `ValueError` unless the result is a finite, non-negative number.
+    """
     scale = rule(ratio, completed_epochs)
     if not is_finite(scale) or scale < 0:
         raise ValueError(f"the gradient scale {rule} returned {scale!r}, not a finite number ≥ 0")
@@ -32,12 +35,12 @@ def checked_scale(
 
 
 def total_loss(new: Tensor, replayed: Tensor, scale: float) -> Tensor:
-    """Eq. 9."""
+    """Return the total loss of eq. 9: the new task's loss plus the scaled replay loss."""
     return new + scale * replayed
 
 
 def norm_ratio(new: float, old: float) -> float:
-    """The ratio in eq. 8, or 1 (no scaling) where it isn't defined."""
+    """Return the ratio of norms in eq. 8, or 1 (no scaling) if it is undefined."""
     return new / old if 0 < old < math.inf and math.isfinite(new) else 1.0
 
 
@@ -52,13 +55,16 @@ def gradient_ratios(
     mu: float,
     batch_size: int,
 ) -> dict[str, float]:
-    """For each replayed task, the ratio of norms over the tuned modules that it passes through."""
+    """Return |g_new| / |g_old| of eq. 8 for each replayed task.
+
+    Both norms are taken over the tuned modules on that task's route, on up to `q` examples.
+    """
     shared = {old: sorted(model.routes[old].modules & set(tuned)) for old in pseudo}
     model.eval()
 
-    def squares(of: str, rows: Sequence[Sample], modules: list[str]) -> dict[str, float]:
-        chosen = draw(rows, q, derive(model.network.seed, "scaling", of))
-        return _squared_norms(model, of, chosen, modules, mu, batch_size)
+    def squares(task_name: str, rows: Sequence[Sample], modules: list[str]) -> dict[str, float]:
+        chosen = draw(rows, q, derive(model.network.seed, "scaling", task_name))
+        return _squared_norms(model, task_name, chosen, modules, mu, batch_size)
 
     new = squares(task, samples, sorted({name for names in shared.values() for name in names}))
     return {
@@ -78,7 +84,10 @@ def _squared_norms(
     mu: float,
     batch_size: int,
 ) -> dict[str, float]:
-    """By module, of the gradient of the mean loss. It stays out of `.grad` and the optimiser."""
+    """Return each module's squared norm of the gradient of the mean loss.
+
+    The gradients are not written to `.grad`, so the optimiser never sees them.
+    """
     owners = [name for name in modules for _ in model.pool[name].parameters()]
     parameters = [p for name in modules for p in model.pool[name].parameters()]
     totals = [torch.zeros_like(p) for p in parameters]

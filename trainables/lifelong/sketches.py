@@ -1,4 +1,4 @@
-"""What each stage's result will be like, and how much work it takes, for `trialtree plan`."""
+"""Sketches for `trialtree plan`: a placeholder result and a work estimate for each stage."""
 
 from functools import cache
 from typing import Any
@@ -35,9 +35,9 @@ from trainables.lifelong.stages.warm_up import warm_up
 from trialtree import Blob, Function, Sketch, sketch
 
 Rows = Blob[list[Example]]
-SOMETHING: Blob[Any] = Blob("")
+PLACEHOLDER: Blob[Any] = Blob("")
 ROW_WORDS = 20
-"""What a row costs whatever its length, in words."""
+"""The fixed cost of a row, expressed in words."""
 
 
 @cache
@@ -48,7 +48,7 @@ def _lengths(rows: Rows) -> list[int]:
 
 @cache
 def _words(rows: Rows, longest: int, count: int | None = None) -> float:
-    """In all rows, or in `count` of them."""
+    """Return the cost in words of all rows, or of `count` average rows."""
     lengths = _lengths(rows)
     total = sum(min(length, longest) + ROW_WORDS for length in lengths)
     return total * min((count or len(lengths)) / len(lengths), 1)
@@ -60,14 +60,15 @@ def _work(network: Network, rows: Rows, count: int | None = None) -> float:
 
 
 def _speed(network: Network, training: Training | None = None) -> list[Any]:
+    """Return the settings that determine a stage's speed per unit of work."""
     model = "tiny" if isinstance(network.backbone, Tiny) else network.backbone.name
-    steps = training and (training.engine, training.batch_size, training.mu > 0)
+    steps = (training.engine, training.batch_size, training.mu > 0) if training else None
     return [model, network.precision, network.format.single_pass, steps]
 
 
 @sketch(warm_up)
 def _warm_up() -> Sketch:
-    return Sketch(Tiny({}, (), SOMETHING))
+    return Sketch(Tiny({}, (), PLACEHOLDER))
 
 
 @sketch(add_words)
@@ -82,7 +83,7 @@ def _count_parameters(network: Network) -> Sketch:
 
 @sketch(count_words)
 def _count_words(train: Rows) -> Sketch:
-    return Sketch(SOMETHING, work=len(_lengths(train)))
+    return Sketch(PLACEHOLDER, work=len(_lengths(train)))
 
 
 @sketch(initialise)
@@ -94,15 +95,18 @@ def _initialise(task: str, selected: dict[str, tuple[str, ...]]) -> Sketch:
 def _expand(
     network: Network, modules: Modules, route: Route, train: Rows, training: Training
 ) -> Sketch:
-    """New modules need no replay. Old ones, from as many tasks as possible, need the most."""
+    """Sketch the cheapest and the most expensive outcome of expansion.
+
+    New modules need no replay. Reusing modules from as many old tasks as possible needs the most.
+    """
 
     def keeping(choices: list[str]) -> Trained:
         layers = zip(route.layers, choices, strict=True)
         mixture = tuple({name: float(name == kept) for name in layer} for layer, kept in layers)
-        return Trained(Route(route.task, mixture), dict.fromkeys(new, SOMETHING))
+        return Trained(Route(route.task, mixture), dict.fromkeys(new, PLACEHOLDER))
 
     new = [module_name(route.task, index) for index in range(len(route.layers))]
-    # One new module keeps trials apart; reusing all would let them meet again.
+    # Keep one new module. Trials that reuse every module could share their later stages again.
     old = [sorted(set(layer) & set(modules)) for layer in route.layers]
     reusing = [names[index % len(names)] for index, names in enumerate(old[:-1])] + new[-1:]
     work = training.epochs * _work(network, train)
@@ -111,12 +115,12 @@ def _expand(
 
 @sketch(represent)
 def _represent(network: Network, train: Rows, count: int) -> Sketch:
-    return Sketch(SOMETHING, work=_work(network, train, count), speed=_speed(network))
+    return Sketch(PLACEHOLDER, work=_work(network, train, count), speed=_speed(network))
 
 
 @sketch(find_subspace)
 def _find_subspace() -> Sketch:
-    return Sketch(Subspace(SOMETHING, 1))
+    return Sketch(Subspace(PLACEHOLDER, 1))
 
 
 @sketch(select)
@@ -128,12 +132,12 @@ def _select(task: str, kept: dict[str, Kept], k: int) -> Sketch:
 
 @sketch(imitate)
 def _imitate(network: Network, count: int) -> Sketch:
-    return Sketch(Pseudo(SOMETHING, count, SOMETHING), work=count, speed=_speed(network))
+    return Sketch(Pseudo(PLACEHOLDER, count, PLACEHOLDER), work=count, speed=_speed(network))
 
 
 @sketch(recall)
 def _recall(network: Network) -> Sketch:
-    return Sketch(SOMETHING, speed=_speed(network))
+    return Sketch(PLACEHOLDER, speed=_speed(network))
 
 
 @sketch(measure)
@@ -151,7 +155,7 @@ def _adapt(
     training: Training,
     replays: list[Replay],
 ) -> Sketch:
-    result = Trained(route, dict.fromkeys(sorted(tuned), SOMETHING))
+    result = Trained(route, dict.fromkeys(sorted(tuned), PLACEHOLDER))
     work = training.epochs * _work(network, train) * (2 if replays else 1)
     return Sketch(result, work=work, speed=_speed(network, training))
 
@@ -166,22 +170,22 @@ def _finetune(
 ) -> Sketch:
     words = sum(_work(network, rows) for rows in train.values())
     work = training.epochs * words * (2 if replays else 1)
-    return Sketch(SOMETHING, work=work, speed=[*_speed(network, training), pull is not None])
+    return Sketch(PLACEHOLDER, work=work, speed=[*_speed(network, training), pull is not None])
 
 
 @sketch(weigh)
 def _weigh(network: Network, train: Rows) -> Sketch:
-    return Sketch(SOMETHING, work=_work(network, train), speed=_speed(network))
+    return Sketch(PLACEHOLDER, work=_work(network, train), speed=_speed(network))
 
 
 @sketch(predict)
 def _predict(network: Network, rows: Rows) -> Sketch:
-    return Sketch(SOMETHING, work=_work(network, rows), speed=_speed(network))
+    return Sketch(PLACEHOLDER, work=_work(network, rows), speed=_speed(network))
 
 
 @sketch(copy_input)
 def _copy_input() -> Sketch:
-    return Sketch(SOMETHING)
+    return Sketch(PLACEHOLDER)
 
 
 @sketch(score)

@@ -1,4 +1,4 @@
-"""What a score matrix says. Row i holds the scores of tasks 1 to i, after learning task i."""
+"""Summaries of a score matrix, whose row i has the scores of tasks 1 to i after task i."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
@@ -7,7 +7,7 @@ Matrix = Sequence[Mapping[str, float]]
 
 
 def forgetting(matrix: Matrix) -> float:
-    """The mean, over all tasks but the last, of the best earlier score less the final one."""
+    """Return the mean drop from a task's best earlier score, over all but the last task."""
     *earlier, final = matrix
     return _mean(
         max(row[task] for row in earlier if task in row) - final[task] for task in list(final)[:-1]
@@ -15,12 +15,16 @@ def forgetting(matrix: Matrix) -> float:
 
 
 def backward_transfer(matrix: Matrix) -> float:
-    """The mean, over all tasks but the last, of the final score less that when just learnt."""
+    """Return the mean change in score since a task was learnt, over all but the last task."""
     return _mean(matrix[-1][task] - score for task, score in _diagonal(matrix)[:-1])
 
 
 def forward_transfer(matrix: Matrix, alone: Mapping[str, float]) -> float:
-    """Eq. 10: the mean, from the second task on, of the score when just learnt less that alone."""
+    """Return the forward transfer of eq. 10.
+
+    This is the mean, from the second task on, of a task's score just after it was learnt minus its
+    score when learnt `alone`.
+    """
     return _mean(score - alone[task] for task, score in _diagonal(matrix)[1:])
 
 

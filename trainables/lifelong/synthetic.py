@@ -1,8 +1,8 @@
-"""The demo's stand-ins for the tasks, and the text that its model is warmed up on.
+"""The demo's synthetic tasks, and the corpus that its tiny model is pre-trained on.
 
 A record gives values for some slots, and a text puts a cue word before each value that it
-mentions. The warm-up text uses every cue in any order, so the model learns to look values up. A
-task fixes its own slots, cues and order, which is what its modules have to learn.
+mentions. The corpus uses every cue in any order, so the model learns to look values up. Each task
+has a fixed set of slots, cues and order, which its modules have to learn.
 """
 
 import random
@@ -18,7 +18,7 @@ SLOTS = ("name", "food", "area", "price", "size", "colour")
 QUESTIONS = {"cnn": "summary ?", "sql": "query ?", "woz": "state ?"}
 QUESTION = "sentence ?"
 MENTIONS = {"cnn": 2, "srl": 1, "squad": 1}
-"""How many of a record's four slots the answer has, where not all."""
+"""How many of a record's four slots a task's answer mentions. Other tasks mention them all."""
 CORPUS_TEXTS = 6000
 
 _WORDS = ["".join(letters) for letters in product("bdgklmnprstv", "aeiou", "klmnrs", "aio")]
@@ -31,12 +31,16 @@ VOCABULARY = (END, *SLOTS, *_SYNTAX, *_ASKING, *_WORDS[: 12 * len(SLOTS)])
 
 
 def corpus() -> list[str]:
+    """Return the texts that the tiny model is pre-trained on."""
     generator = random.Random(derive(0, "corpus"))
     return [_text(generator) for _ in range(CORPUS_TEXTS)]
 
 
 def examples(task: str, split: str, count: int) -> list[Example]:
-    """A smaller count gives the start of a larger. The splits are separate random draws."""
+    """Return `count` synthetic examples of one split of `task`.
+
+    A smaller count gives a prefix of a larger one. The splits are independent random draws.
+    """
     generator = random.Random(derive(0, "rows", task, split))
     cues, rows = _styles()[task], []
     for index in range(count):
@@ -90,7 +94,7 @@ def _listed(record: dict[str, str]) -> str:
 
 def _text(generator: random.Random) -> str:
     record = _record(generator, generator.sample(SLOTS, generator.choice((1, 2, 4, 4))))
-    # Arbitrary words stand where the tasks will put tokens that the model has never seen.
+    # Put arbitrary words where the tasks will have tokens that the model has never seen.
     words = [generator.choice(_SYNTAX) for _ in range(generator.randrange(2))]
     words += [_listed(record), generator.choice(_ASKING), "?", generator.choice(_SYNTAX)]
     if len(record) == 1:

@@ -1,4 +1,4 @@
-"""A lifelong trial: learn the tasks in turn, and after each score all so far."""
+"""A lifelong trial, which learns the tasks in turn and scores all learnt tasks after each one."""
 
 from statistics import fmean
 
@@ -38,9 +38,10 @@ class LifelongTrial(Lifelong):
 
 
 def run(config: LifelongTrial, seed: int, inputs: Inputs) -> dict[str, float]:
-    """`test/score` is the mean of the tasks' scores after the last task; so is `valid/score`.
+    """Learn the tasks in turn with the configured method, and return the trial's metrics.
 
-    A search's inputs hold no test data, and its forward transfer is on the validation data.
+    `test/score` and `valid/score` are the means of the tasks' scores after the last task. A search
+    has no test data, so it measures forward transfer on the validation data.
     """
     splits = list(inputs.tasks[0].evaluation)
     reported = splits[-1]
@@ -68,7 +69,8 @@ def run(config: LifelongTrial, seed: int, inputs: Inputs) -> dict[str, float]:
         by_step[f"steps/score/{step}"] = metrics[f"{reported}/score"]
         if config.fkt:
             fkt = metrics[f"{reported}/fkt"] = forward_transfer(matrices[reported], alone)
-            by_step |= {f"steps/fkt/{step}": fkt} if alone else {}
+            if alone:
+                by_step[f"steps/fkt/{step}"] = fkt
         metrics |= {f"parameters/{kind}": count for kind, count in learner.parameters().items()}
         log_metrics(metrics, step=step)
         log_progress(step / len(inputs.tasks))
@@ -101,7 +103,10 @@ def _tiny(corpus: Blob[list[str]], new_words: tuple[str, ...]) -> Tiny:
 
 
 def _evaluate(learner: Learner, task: Task, split: str, folder: str | None = None) -> float:
-    """A task whose weights haven't changed finds its predictions in the store."""
+    """Return the score of `task` on `split`, and log its predictions.
+
+    If the task's weights have not changed, the predictions come from the store.
+    """
     config, network, rows = learner.config, learner.network, task.evaluation[split]
     with scope(f"{split}/{task.name}"):
         if config.method == "copy_input":

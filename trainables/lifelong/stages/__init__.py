@@ -1,4 +1,4 @@
-"""One module for each stage, so that an edit reruns only what it can change.
+"""The lifelong stages. Each has its own module, so that an edit reruns only what it affects.
 
-Trial drivers import these modules, so each imports torch inside its stage.
+Trial drivers import these modules, so each stage imports torch inside its function.
 """

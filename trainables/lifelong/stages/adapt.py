@@ -1,11 +1,11 @@
-"""The adaptation stage (§4.3): tune a task's modules, while replaying the tasks that use them."""
+"""The adaptation stage (§4.3), which tunes a task's modules and replays the tasks using them."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from trainables.common.examples import Example
 from trainables.common.seeds import derive
-from trainables.lifelong.batches import Rehearsal, decaying_epochs
+from trainables.lifelong.batches import ReplaySampler, decaying_epochs
 from trainables.lifelong.network import Modules, Network, Replay, Route, Trained, Training
 from trialtree import Blob, Function, log_metrics, stage
 
@@ -23,12 +23,15 @@ def adapt(
     remeasure_with: int | None = None,
     own_eta: Function | None = None,
 ) -> Trained:
-    """Train the `tuned` modules and the coefficients of `route`, and nothing else.
+    """Train only the `tuned` modules and the coefficients of `route`.
 
-    Each new batch is followed by one of an old task. Given the `ratios` of eq. 8, the two make one
-    step (eq. 9), since in a step of its own, clipping and Adam would largely undo eta. Given
-    `remeasure_with` as q, the ratios are measured again after each epoch. Without ratios, each
-    batch has its own step, as in ACM, which moves only the modules that the batch passes through.
+    If there are `replays`, each batch of the new task is followed by a batch of an old task. With
+    the `ratios` of eq. 8, the two losses are summed into one step (eq. 9), because clipping and
+    Adam would largely undo eta in a separate step. Without `ratios`, each batch has its own step,
+    as in ACM, and that step moves only the modules on the batch's route.
+
+    If `remeasure_with` is given, the ratios are measured again between epochs, on that many
+    examples. `own_eta` replaces the formula for eta.
     """
     from torch import Tensor
 
@@ -44,7 +47,7 @@ def adapt(
     model.unfreeze(task, tuned)
     samples = [model.tokeniser.sample(row) for row in train.load()]
     pseudo = {r.route.task: [Sample(*ids) for ids in r.samples.load()] for r in replays}
-    rehearsal = Rehearsal(pseudo, seed)
+    replay_sampler = ReplaySampler(pseudo, seed)
     measured: dict[str, dict[str, float]] = {}
 
     def joint_loss(
@@ -67,25 +70,27 @@ def adapt(
             scales = {old: checked_scale(own_eta or eta, ratios[old], epoch) for old in pseudo}
             log_metrics({f"eta/{old}": scale for old, scale in scales.items()}, step=epoch)
             for batch, rate in batches:
-                old, replayed = rehearsal.take(len(batch))
+                old, replayed = replay_sampler.take(len(batch))
                 yield loop.Step(partial(joint_loss, batch, old, replayed, scales[old]), rate)
 
     def separate_steps() -> Iterator[loop.Step]:
         for batches in decaying_epochs(samples, size, seed, training.epochs):
             for batch, rate in batches:
-                turns = [(task, batch), *([rehearsal.take(len(batch))] if pseudo else [])]
+                turns = [(task, batch)]
+                if pseudo:
+                    turns.append(replay_sampler.take(len(batch)))
                 for name, rows in turns:
                     idle = tuned - model.routes[name].modules
                     yield loop.Step(partial(train_loss, model, name, rows, mu), rate, hold=idle)
 
-    everywhere = frozenset.intersection(*(route.modules for route in model.routes.values()))
+    on_all_routes = frozenset.intersection(*(route.modules for route in model.routes.values()))
     loop.train(
         model,
         summed_steps(ratios) if ratios else separate_steps(),
         optimiser=training.optimiser,
         engine=training.engine,
         seed=seed,
-        parts={} if ratios else {n: model.pool[n].parameters() for n in tuned - everywhere},
+        parts={} if ratios else {n: model.pool[n].parameters() for n in tuned - on_all_routes},
         memory=measured,
     )
     return model.trained(task, tuned)

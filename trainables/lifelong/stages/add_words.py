@@ -1,4 +1,4 @@
-"""Lets the demo's model read a user's own tasks."""
+"""The stage that extends the tiny model's vocabulary for a user's own tasks."""
 
 from trainables.lifelong.network import Tiny
 from trialtree import Blob, stage
@@ -6,7 +6,10 @@ from trialtree import Blob, stage
 
 @stage
 def add_words(model: Tiny, words: tuple[str, ...]) -> Tiny:
-    """Their embeddings are drawn with the mean and spread of those that the model has."""
+    """Return `model` with `words` added to its vocabulary.
+
+    The new embeddings are drawn with the mean and standard deviation of the existing ones.
+    """
     import torch
 
     weights = model.weights.load()

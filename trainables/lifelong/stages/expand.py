@@ -1,4 +1,4 @@
-"""The expansion stage (§4.1): search, in each layer, for the module that suits a new task."""
+"""The expansion stage (§4.1), which searches each layer for the module that suits a new task."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -23,8 +23,8 @@ def expand(
 ) -> Trained:
     """Train the coefficients of `route` and its new modules. The old `modules` stay frozen.
 
-    The coefficients wait for `held_epochs`, or the untrained module would lose at once. ACM's
-    decision stage is this with an `entropy_weight`.
+    The coefficients do not train in the first `held_epochs`, because the untrained module would
+    lose at once. With an `entropy_weight`, this is ACM's decision stage.
     """
     from torch import Tensor
 
@@ -43,11 +43,9 @@ def expand(
 
     def loss(batch: list[Sample], shard: loop.Shard) -> Tensor:
         share = train_loss(model, task, batch, training.mu, shard)
-        return (
-            share + entropy_weight * entropy(coefficients) / shard.count
-            if entropy_weight
-            else share
-        )
+        if entropy_weight:
+            return share + entropy_weight * entropy(coefficients) / shard.count
+        return share
 
     def steps() -> Iterator[loop.Step]:
         seen = 0

@@ -1,4 +1,4 @@
-"""Training the whole model, as Finetune, EWC and LAMOL do."""
+"""The stage that trains the whole model, for Finetune, EWC and LAMOL."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from functools import partial
 
 from trainables.common.examples import Example
 from trainables.common.seeds import derive
-from trainables.lifelong.batches import Rehearsal, decaying_epochs
+from trainables.lifelong.batches import ReplaySampler, decaying_epochs
 from trainables.lifelong.network import Network, Replay, Training, Weights
 from trialtree import Blob, stage
 
 
 @dataclass(frozen=True)
 class Elastic:
-    """EWC's pull towards the weights that training starts from."""
+    """EWC's penalty, which pulls the weights towards their values at the start of training."""
 
     importance: Weights
     strength: float
@@ -27,9 +27,10 @@ def finetune(
     replays: list[Replay],
     pull: Elastic | None = None,
 ) -> Weights:
-    """Train on the tasks of `train`, shuffled together.
+    """Train the whole model on the tasks of `train`, shuffled together, and return its weights.
 
     With `replays`, half of each batch comes from one old task, as in ACM's version of LAMOL.
+    `pull` adds EWC's penalty.
     """
     from torch import Tensor
 
@@ -39,14 +40,18 @@ def finetune(
     from trainables.lifelong.tokens import Sample
     from trainables.training import loop
 
-    (task, *others), mu = train, training.mu
+    task, *others = train
+    mu = training.mu
     if others and (mu or network.format.single_pass):
-        raise ValueError("tasks can share a batch only if no task token is read")
+        raise ValueError(
+            "several tasks can share a batch only without task tokens, so mu must be 0 and "
+            "single_pass must be off"
+        )
     seed = derive(network.seed, "finetune", *train)
     model = RoutedGPT2(network, {}, [network.bare(task), *(r.route for r in replays)], whole=True)
     samples = [model.tokeniser.sample(row) for rows in train.values() for row in rows.load()]
     old_samples = {r.route.task: [Sample(*ids) for ids in r.samples.load()] for r in replays}
-    rehearsal = Rehearsal(old_samples, seed)
+    replay_sampler = ReplaySampler(old_samples, seed)
     weights = dict(model.gpt2.named_parameters())
     if pull:
         anchor = {name: weight.detach().clone() for name, weight in weights.items()}
@@ -63,7 +68,7 @@ def finetune(
         size = max(training.batch_size // 2, 1) if replays else training.batch_size
         for batches in decaying_epochs(samples, size, seed, training.epochs):
             for batch, rate in batches:
-                replayed = [rehearsal.take(len(batch))] if replays else []
+                replayed = [replay_sampler.take(len(batch))] if replays else []
                 yield loop.Step(partial(loss, [(task, batch), *replayed]), rate)
 
     loop.train(model, steps(), optimiser=training.optimiser, engine=training.engine, seed=seed)

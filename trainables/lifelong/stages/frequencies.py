@@ -1,4 +1,4 @@
-"""A task's word frequencies, kept so that its data is never needed again."""
+"""A task's word frequencies, which are stored so that later tasks never need its data."""
 
 from collections import Counter
 
@@ -8,7 +8,10 @@ from trialtree import Blob, stage
 
 @stage
 def count_words(train: Blob[list[Example]]) -> Blob[dict[str, int]]:
-    """Lower-cased words of inputs and outputs. The instruction would make all tasks look alike."""
+    """Count the lower-cased words of a task's inputs and outputs.
+
+    The question is left out, because it would make all tasks look alike.
+    """
     counts = Counter(
         word
         for row in train.load()

@@ -1,21 +1,23 @@
-"""How much each weight matters to the tasks so far, for EWC."""
+"""EWC's estimate of how much each weight matters to the tasks learnt so far."""
 
 from trainables.common.examples import Example
 from trainables.lifelong.network import Network, Weights
 from trialtree import Blob, stage
 
 BATCH_SIZE = 4
-"""ACM's. The scale goes with its cube, so it must not follow the batch size of training."""
+"""ACM's batch size. The scale of the importances depends on its cube, so it must not follow the
+training batch size."""
 
 
 @stage(on="device")
 def weigh(
     network: Network, task: str, train: Blob[list[Example]], earlier: Weights | None
 ) -> Weights:
-    """The `earlier` importance plus that for `task`, on the scale of ACM's code.
+    """Return each weight's importance for `task`, added to its `earlier` importance.
 
-    That code divides each batch's mean loss by the batch's size again, and the summed squares of
-    its gradients by the number of examples. Its lambda of 1e6 makes sense only on this scale.
+    The scale is that of ACM's code, because its lambda of 1e6 makes sense only on that scale. The
+    code divides each batch's mean loss by the batch size again, and divides the summed squared
+    gradients by the number of examples.
     """
     import torch
 

@@ -1,4 +1,4 @@
-"""The coefficients that expansion starts from, eq. 3."""
+"""The coefficients that expansion starts from (eq. 3)."""
 
 import math
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ Counts = Blob[dict[str, int]]
 
 
 def cosine(a: Mapping[str, int], b: Mapping[str, int]) -> float:
+    """Return the cosine similarity of two word counts, or 0 if they share no word."""
     dot = sum(count * b.get(word, 0) for word, count in a.items())
     return dot / (math.hypot(*a.values()) * math.hypot(*b.values())) if dot else 0.0
 
@@ -19,10 +20,10 @@ def cosine(a: Mapping[str, int], b: Mapping[str, int]) -> float:
 def initial_coefficients(
     selected: Mapping[str, str], similarity: Mapping[str, float], new: str
 ) -> dict[str, float]:
-    """Eq. 3 for one layer, in which each old task has `selected` a module.
+    """Return the initial coefficients of one layer (eq. 3).
 
-    An old module starts at the highest similarity among its tasks, the new one at the lowest of
-    those values.
+    `selected` maps each old task to its module in this layer. An old module starts at the highest
+    similarity among the tasks that use it. The `new` module starts at the lowest of those values.
     """
     old = {
         module: max(similarity[task] for task in selected if selected[task] == module)
@@ -40,9 +41,12 @@ def initialise(
     own_rule: Function | None = None,
     scale: float = 1.0,
 ) -> Route:
-    """Every old module and a new one, in each layer."""
+    """Return a route with every old module and one new module in each layer.
+
+    The coefficients come from eq. 3 or from `own_rule`, and are multiplied by `scale`.
+    """
     words = counts.load()
-    similarity = {old: cosine(words, theirs.load()) for old, theirs in old_counts.items()}
+    similarity = {old: cosine(words, old_words.load()) for old, old_words in old_counts.items()}
     rule, layers = own_rule or initial_coefficients, []
     for index, modules in enumerate(zip(*selected.values(), strict=True)):
         new = module_name(task, index)
@@ -66,7 +70,7 @@ def _checked(start: Any, modules: list[str], rule: object) -> dict[str, float]:
 
 
 def fixed_coefficients(task: str, selected: Mapping[str, tuple[str, ...]], c: float) -> Route:
-    """ACM's start: +c for old modules and -c for the new one."""
+    """Return ACM's initial route, with +c for each old module and -c for the new one."""
     layers = [
         dict.fromkeys(sorted(set(modules)), c) | {module_name(task, index): -c}
         for index, modules in enumerate(zip(*selected.values(), strict=True))

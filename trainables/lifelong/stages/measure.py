@@ -1,4 +1,4 @@
-"""The gradient norms behind dynamic gradient scaling, measured before adaptation."""
+"""The stage that measures the gradient norms for dynamic gradient scaling, before adaptation."""
 
 from trainables.common.examples import Example
 from trainables.lifelong.network import Modules, Network, Replay, Route
@@ -17,7 +17,7 @@ def measure(
     mu: float,
     batch_size: int,
 ) -> dict[str, float]:
-    """|g_new| / |g_old| of eq. 8, for each replayed task."""
+    """Return |g_new| / |g_old| of eq. 8 for each replayed task."""
     from trainables.lifelong.model import RoutedGPT2
     from trainables.lifelong.scaling import gradient_ratios
     from trainables.lifelong.tokens import Sample

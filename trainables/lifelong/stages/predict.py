@@ -1,4 +1,4 @@
-"""A task's answers, decoded along its own route."""
+"""The stage that decodes a task's answers along its own route."""
 
 from trainables.common.examples import Example
 from trainables.common.seeds import derive
@@ -10,7 +10,7 @@ from trialtree import Blob, stage
 def predict(
     network: Network, modules: Modules, route: Route, rows: Blob[list[Example]], top_k: int
 ) -> Blob[str]:
-    """One answer a line."""
+    """Return the model's answer to each row, one per line."""
     from trainables.lifelong.decoding import generate
     from trainables.lifelong.model import RoutedGPT2
 

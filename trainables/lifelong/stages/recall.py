@@ -1,4 +1,4 @@
-"""Real samples of an old task, for the one reference method that may keep them."""
+"""Real samples of an old task, for `real_replay` and for smoke runs."""
 
 from trainables.common.examples import Example
 from trainables.common.seeds import derive
@@ -11,6 +11,7 @@ from trialtree import Blob, stage
 def recall(
     network: Network, task: str, train: Blob[list[Example]], count: int
 ) -> Blob[list[tuple[list[int], list[int]]]]:
+    """Return the token ids of up to `count` random training examples of `task`."""
     from trainables.lifelong.tokens import Tokeniser
 
     tokeniser = Tokeniser(network.words, network.format)

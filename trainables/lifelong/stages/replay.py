@@ -9,16 +9,19 @@ from trialtree import Blob, stage
 
 @dataclass(frozen=True)
 class Pseudo:
+    """The pseudo samples generated for one old task."""
+
     samples: Blob[list[tuple[list[int], list[int]]]]
-    """The prompt's and the answer's token ids, of those that are well formed."""
+    """The token ids of the prompt and the answer of each well-formed sample."""
     kept: int
+    """The number of well-formed samples."""
     texts: Blob[str]
-    """All of them, one a line, to be read by people."""
+    """All generated samples as readable text, one per line."""
 
 
 @stage(on="device")
 def imitate(network: Network, modules: Modules, route: Route, count: int, top_k: int) -> Pseudo:
-    """Sample `count` sequences from the task's token, and keep those with just one `__ans__`."""
+    """Sample `count` sequences from the task token, and keep those with exactly one `__ans__`."""
     from trainables.lifelong.decoding import generate
     from trainables.lifelong.model import RoutedGPT2
 
@@ -39,6 +42,7 @@ def imitate(network: Network, modules: Modules, route: Route, count: int, top_k:
 
 
 def split_at(separator: int, tokens: list[int]) -> list[list[int]]:
+    """Split `tokens` at every `separator`, as `str.split` does."""
     parts: list[list[int]] = [[]]
     for token in tokens:
         if token == separator:

@@ -1,4 +1,4 @@
-"""The representations from which a task's input subspace is taken (§4.2)."""
+"""The representations that a task's input subspace is computed from (§4.2)."""
 
 from trainables.common.examples import Example
 from trainables.common.seeds import derive
@@ -13,7 +13,10 @@ BATCH_SIZE = 16
 def represent(
     network: Network, modules: Modules, route: Route, train: Blob[list[Example]], count: int
 ) -> Weights:
-    """The final hidden state at the last token of X, for `count` random examples, one a row."""
+    """Return the final hidden state at the last token of each example's context.
+
+    The result has one row for each of up to `count` random training examples.
+    """
     import torch
 
     from trainables.lifelong.model import RoutedGPT2

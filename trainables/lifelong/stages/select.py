@@ -1,4 +1,4 @@
-"""The selection stage (§4.2): which old tasks are most like the new one."""
+"""The selection stage (§4.2), which finds the old tasks most similar to the new one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Kept:
-    """What outlives a task for the sake of selection: as much as the measure reads."""
+    """What is stored about a task for selection. Only the fields the measure reads are set."""
 
     counts: Counts | None = None
     representations: Weights | None = None
@@ -25,33 +25,36 @@ class Kept:
 
 @dataclass(frozen=True)
 class Traits:
-    """A task, as a similarity measure sees it."""
+    """The information about a task that a similarity measure receives."""
 
     name: str
     word_counts: dict[str, int]
-    """Of its training inputs and outputs, in lower case."""
+    """The counts of the lower-cased words in the task's training inputs and outputs."""
     representations: "Tensor"
-    """Of n training inputs, one a row, in float64."""
+    """The representations of n training inputs, one per row, in float64."""
     basis: "Tensor"
-    """Of its input subspace, one vector a column, in float64."""
+    """An orthonormal basis of the task's input subspace, one vector per column, in float64."""
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The selected old tasks, and the similarity of every old task to the new one."""
+
     tasks: frozenset[str]
     similarities: dict[str, float]
 
 
 def subspace_similarity(new: "Tensor", old: "Tensor") -> float:
-    """Eq. 4 for orthonormal bases: |old old' new| / |new|, in the Frobenius norm.
+    """Return the similarity of eq. 4 for orthonormal bases: |old old' new| / |new|.
 
-    In the spectral norm, a single shared direction would make any two tasks score 1.
+    This uses the Frobenius norm. With the spectral norm, a single shared direction would give any
+    two tasks a similarity of 1.
     """
     return float((old.T @ new).norm() / new.norm())
 
 
 def representation_similarity(new: "Tensor", old: "Tensor") -> float:
-    """Footnote 3: the mean cosine over all pairs of a row of `new` and a row of `old`."""
+    """Return the mean cosine over all pairs of a row of `new` and a row of `old` (footnote 3)."""
     from torch.nn.functional import normalize
 
     return float(normalize(new).mean(0) @ normalize(old).mean(0))
@@ -68,7 +71,10 @@ MEASURES: dict[str, Callable[[Traits, Traits], float]] = {
 
 @stage
 def select(measure: Function | str, task: str, kept: dict[str, Kept], k: int) -> Selection:
-    """The `k` others of `kept` most like `task`, or all if there are fewer. Ties go by name."""
+    """Select the `k` other tasks in `kept` that are most similar to `task`.
+
+    All are selected if there are fewer than `k`. Ties are broken by name.
+    """
     traits = {name: _load(name, about) for name, about in kept.items()}
     new, compare = traits.pop(task), MEASURES[measure] if isinstance(measure, str) else measure
     scores = {name: _checked(compare(new, old), measure) for name, old in traits.items()}
@@ -79,13 +85,13 @@ def select(measure: Function | str, task: str, kept: dict[str, Kept], k: int) ->
 def _load(name: str, kept: Kept) -> Traits:
     import torch
 
-    nothing = torch.empty(0, 0)
-    states = kept.representations.load()["representations"] if kept.representations else nothing
+    empty = torch.empty(0, 0)
+    states = kept.representations.load()["representations"] if kept.representations else empty
     return Traits(
         name,
         kept.counts.load() if kept.counts else {},
         states[: kept.n].double(),
-        kept.basis.load()["basis"] if kept.basis else nothing,
+        kept.basis.load()["basis"] if kept.basis else empty,
     )
 
 

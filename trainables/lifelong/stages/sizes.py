@@ -8,13 +8,16 @@ from trialtree import stage
 
 @dataclass(frozen=True)
 class Sizes:
+    """The numbers of parameters in the backbone and in one module."""
+
     backbone: int
-    """Without the added tokens."""
+    """The number of parameters in the backbone, without the added tokens."""
     module: int
 
 
 @stage
 def count_parameters(network: Network) -> Sizes:
+    """Count the parameters of the backbone and of one module."""
     from trainables.lifelong.model import RoutedGPT2
 
     model = RoutedGPT2(network, {}, [Route("any", ({"any": 1.0},))])

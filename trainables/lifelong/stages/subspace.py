@@ -12,12 +12,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Subspace:
+    """An orthonormal basis of a task's input subspace, and its number of vectors."""
+
     basis: Weights
     rank: int
 
 
 def leading_basis(matrix: "Tensor", epsilon: float) -> "Tensor":
-    """The fewest left-singular vectors with |R_k|² ≥ epsilon |R|². Samples are columns of R."""
+    """Return the fewest left-singular vectors of R for which |R_k|² ≥ epsilon |R|².
+
+    R is `matrix`, which has one sample per column.
+    """
     import torch
 
     vectors, values, _ = torch.linalg.svd(matrix, full_matrices=False)
@@ -28,7 +33,7 @@ def leading_basis(matrix: "Tensor", epsilon: float) -> "Tensor":
 
 @stage
 def find_subspace(representations: Weights, n: int, epsilon: float, centre: bool) -> Subspace:
-    """From the first `n` representations."""
+    """Return the subspace of the first `n` representations, optionally after centring them."""
     matrix = representations.load()["representations"][:n].double().T
     basis = leading_basis(matrix - matrix.mean(1, keepdim=True) if centre else matrix, epsilon)
     return Subspace(Blob({"basis": basis}), basis.shape[1])

@@ -17,7 +17,7 @@ BATCH_SIZE = 32
 
 @stage(on="group")
 def warm_up(vocabulary: tuple[str, ...], corpus: Blob[list[str]]) -> Tiny:
-    """Like a real pretrained model, it is the same for every seed."""
+    """Pre-train the tiny GPT-2 on `corpus`. Like a real pretrained model, all seeds share it."""
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel
 
@@ -32,7 +32,8 @@ def warm_up(vocabulary: tuple[str, ...], corpus: Blob[list[str]]) -> Tiny:
         "n_embd": 64,
         "n_head": 4,
         "n_inner": 128,
-        "initializer_range": 0.1,  # At 0.02, so narrow a model is slow to learn to look values up.
+        # With the usual 0.02, a model this narrow is slow to learn to look values up.
+        "initializer_range": 0.1,
         "activation_function": "gelu_pytorch_tanh",
         "bos_token_id": end,
         "eos_token_id": end,
