@@ -1,7 +1,8 @@
-"""Makes `python -m platform.sweep` work from the checkout.
+"""A shim that makes `python -m platform.sweep` work from the checkout.
 
-This folder hides the standard library's `platform`, which torch and Ray import. So it loads that
-module, lets it find `sweep.py` here, and puts it in its own place.
+This folder shadows the standard library's `platform` module, which torch and Ray import. So this
+file loads the standard module, lets it find `sweep.py` in this folder, and replaces itself with
+that module in `sys.modules`.
 """
 
 import importlib.util

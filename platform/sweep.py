@@ -1,4 +1,4 @@
-"""`python -m platform.sweep NAME` is `trialtree sweep NAME`."""
+"""The entry point of `python -m platform.sweep NAME`, an alias of `trialtree sweep NAME`."""
 
 import sys
 

@@ -1,6 +1,25 @@
-"""Ablations and sweeps on Ray, where work that trials share is done once.
+"""Ablations and hyperparameter sweeps on Ray, where work that trials share is done once.
 
-The names below are the whole public API; docs/stages.md and docs/own-method.md describe them.
+A trainable is a function that takes a `Config` and a seed, calls stages, and returns metrics. A
+stage is a function whose result is stored under a hash of its arguments and its code, so trials
+that make the same call share the result.
+
+>>> from trialtree import Config, stage
+>>> class Settings(Config):
+...     lr: float = 0.5
+...     threshold: float = 2.0
+>>> @stage
+... def fit(lr: float, seed: int) -> float:
+...     return lr * seed
+>>> def run(config: Settings, seed: int) -> dict[str, float]:
+...     return {"margin": config.threshold - fit(config.lr, seed)}
+>>> run(Settings(), seed=1)
+{'margin': 1.5}
+
+In a sweep, trials that differ only in `threshold` share one call of `fit`. Name the trainable in a
+sweep file, then run it with `trialtree sweep FILE`, or from Python with `sweep`.
+
+The names in `__all__` are the whole public API. See docs/reference.md for the reference.
 """
 
 from trialtree.api import sweep

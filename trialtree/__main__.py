@@ -1,4 +1,4 @@
-"""`python -m trialtree` is the `trialtree` command."""
+"""The entry point of `python -m trialtree`, an alias of the `trialtree` command."""
 
 from trialtree.cli import main
 

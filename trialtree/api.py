@@ -1,4 +1,4 @@
-"""A sweep as a Python call."""
+"""Running a sweep from Python, with the results as a DataFrame."""
 
 import json
 import os
@@ -15,31 +15,45 @@ from trialtree.core.errors import InputError, TrialtreeError
 if TYPE_CHECKING:
     import pandas
 
-Place = str | os.PathLike[str]
+StrPath = str | os.PathLike[str]
 
-_INSIDE = "TRIALTREE_CALLED_FROM_PYTHON"
-_ERROR = "Error: "
+_CHILD_VARIABLE = "TRIALTREE_CALLED_FROM_PYTHON"
+"""The environment variable that marks the child process, so that it starts no second sweep."""
+_ERROR_PREFIX = "Error: "
 
 
 def sweep(
-    name_or_file: Place,
+    name_or_file: StrPath,
     *,
     profile: str | None = None,
-    home: Place | None = None,
+    home: StrPath | None = None,
     settings: Mapping[str, Any] | None = None,
     only: Mapping[str, Any] | None = None,
-    options: Sequence[Place] = (),
+    options: Sequence[StrPath] = (),
 ) -> "pandas.DataFrame":
-    """Run what is missing, as `trialtree sweep` does, and return a row for each trial.
+    """Run a sweep, as `trialtree sweep` does, and return a DataFrame with one row per trial.
 
-    `settings` is `--set`, as in `{"seeds": [1, 2]}`. `only` is `--only`, with a value or a list
-    of them for each axis. `options` are further arguments, as in `["--max-time", "1h"]`.
+    Only work that is missing from the store is run, so calling this again resumes the sweep.
 
-    The columns are the axes, `status`, the metrics, `error`, `id` and `mlflow_run_id`. `attrs`
-    has the rest of the command's JSON. Bad input raises `InputError`, and a trial that didn't
-    finish gives a warning. The sweep runs in a process of its own, and leaves Ray out of this one.
+    `name_or_file` is a shipped sweep's name, the path of a sweep file, or `NAME@VERSION`. The
+    other parameters correspond to the command's options:
+
+    - `profile` and `home` are `--profile` and `--home`.
+    - `settings` is `--set`, with Python values by dotted key, such as `{"config.lr": 1e-5}`.
+    - `only` is `--only`, with a value or a list of values for each axis.
+    - `options` holds any other arguments, such as `["--max-time", "1h"]`.
+
+    The columns are the axes, `status`, the metrics, `error`, `id` and `mlflow_run_id`. The
+    DataFrame's `attrs` holds the rest of the command's JSON output.
+
+    Bad input raises `InputError`. Failed and stopped trials keep their rows and cause a warning.
+    The sweep runs in a child process, so Ray never starts in yours, and the trainable must be in
+    an importable module rather than in a notebook cell.
+
+    >>> frame = sweep("examples/digits.yaml", settings={"seeds": [1, 2]})  # doctest: +SKIP
+    >>> frame.groupby("variant")["test/accuracy"].mean()  # doctest: +SKIP
     """
-    if _INSIDE in os.environ:
+    if _CHILD_VARIABLE in os.environ:
         raise InputError(
             "importing this module starts a sweep, which imports it again. Put the call under "
             '`if __name__ == "__main__":`.'
@@ -48,43 +62,60 @@ def sweep(
         raise InputError(f"options must be a list of arguments, such as {options.split()}.")
     given = {"--profile": profile, "--home": home}
     arguments = [f"{key}={os.fspath(value)}" for key, value in given.items() if value is not None]
-    arguments += [*_settings(settings or {}), *_only(only or {}), *map(str, options)]
-    return _frame(_run([*arguments, "--json", "--", os.fspath(name_or_file)]))
+    arguments += [
+        *_set_arguments(settings or {}),
+        *_only_arguments(only or {}),
+        *map(str, options),
+    ]
+    return _to_frame(_run_command([*arguments, "--json", "--", os.fspath(name_or_file)]))
 
 
-def _settings(settings: Mapping[str, Any]) -> Iterator[str]:
+def _set_arguments(settings: Mapping[str, Any]) -> Iterator[str]:
     import yaml
 
     for key, value in settings.items():
-        # Through YAML's own writer, since it reads JSON's 1e-05 as text.
-        text = yaml.safe_dump(_plain(value), default_flow_style=True, sort_keys=False)
+        # JSON won't do here, because YAML reads JSON's 1e-05 as a string.
+        text = yaml.safe_dump(_to_json_data(value), default_flow_style=True, sort_keys=False)
         yield f"--set={key}={text}"
 
 
-def _only(only: Mapping[str, Any]) -> Iterator[str]:
+def _only_arguments(only: Mapping[str, Any]) -> Iterator[str]:
     from trialtree.core.trial import label
 
-    for axis, values in _plain(dict(only)).items():
+    for axis, values in _to_json_data(dict(only)).items():
         listed = values if isinstance(values, list) else [values]
         yield f"--only={axis}={','.join(map(label, listed))}"
 
 
-def _plain(value: Any) -> Any:
+def _to_json_data(value: Any) -> Any:
+    """Return `value` as JSON data, converting paths, ranges and NumPy values."""
+
     def convert(item: Any) -> Any:
-        if isinstance(item, os.PathLike | range):
-            return list(item) if isinstance(item, range) else os.fspath(item)
-        if hasattr(item, "tolist"):  # From NumPy, or from an earlier sweep's frame.
+        if isinstance(item, range):
+            return list(item)
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
+        if hasattr(item, "tolist"):  # A NumPy value, perhaps from an earlier sweep's DataFrame.
             return item.tolist()
-        raise InputError(f"{item!r} can't be a setting. Use numbers, text, lists and dicts.")
+        raise InputError(
+            f"{item!r} can't be used as a setting. Use numbers, strings, lists and dicts."
+        )
 
     return json.loads(json.dumps(value, default=convert))
 
 
-def _run(arguments: list[str]) -> dict[str, Any]:
-    """Progress is passed on line by line, as a notebook shows nothing of a child's own."""
+def _run_command(arguments: list[str]) -> dict[str, Any]:
+    """Run `trialtree sweep` in a child process, and return its JSON output.
+
+    Progress is forwarded line by line, because a notebook does not show a child's output.
+    """
     path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
-    environment = os.environ | {_INSIDE: "1", "PYTHONPATH": path, "PYTHONIOENCODING": "utf-8"}
-    told: list[str] = []
+    environment = os.environ | {
+        _CHILD_VARIABLE: "1",
+        "PYTHONPATH": path,
+        "PYTHONIOENCODING": "utf-8",
+    }
+    stderr_lines: list[str] = []
     with (
         tempfile.TemporaryFile() as output,
         subprocess.Popen(
@@ -95,12 +126,12 @@ def _run(arguments: list[str]) -> dict[str, Any]:
             env=environment,
             encoding="utf-8",
             errors="replace",
-            start_new_session=True,  # So that Ctrl-C reaches it once, from below.
+            start_new_session=True,  # Ctrl-C must reach it only once, by `send_signal` below.
         ) as process,
     ):
         try:
             for line in process.stderr or ():
-                told.append(line)
+                stderr_lines.append(line)
                 print(line, end="", file=sys.stderr, flush=True)
         except BaseException:
             process.send_signal(signal.SIGINT)
@@ -110,30 +141,33 @@ def _run(arguments: list[str]) -> dict[str, Any]:
         output.seek(0)
         if printed := output.read().strip():
             return dict(json.loads(printed))
-    start = max((i for i, line in enumerate(told) if line.startswith(_ERROR)), default=-5)
-    cause = "".join(told[start:]).removeprefix(_ERROR).strip()
+    # The cause is the last error message. Without one, it is the last five lines.
+    error_lines = [i for i, line in enumerate(stderr_lines) if line.startswith(_ERROR_PREFIX)]
+    start = max(error_lines, default=-5)
+    cause = "".join(stderr_lines[start:]).removeprefix(_ERROR_PREFIX).strip()
     if status == 2:
         raise InputError(cause)
     raise TrialtreeError(f"the sweep ended with status {status}: {cause}")
 
 
-def _frame(summary: dict[str, Any]) -> "pandas.DataFrame":
+def _to_frame(summary: dict[str, Any]) -> "pandas.DataFrame":
+    """Return the command's JSON output as a DataFrame, and warn of unfinished trials."""
     import pandas
 
     from trialtree.core.trial import label
 
     trials = summary.pop("trials")
     axes = pandas.DataFrame(
-        # A list can't be grouped by.
+        # pandas can't group by lists or dicts, so they become labels.
         {k: label(v) if isinstance(v, list | dict) else v for k, v in trial["axes"].items()}
         for trial in trials
     )
-    about = pandas.DataFrame(trials, columns=["status", "error", "id", "mlflow_run_id"])
+    details = pandas.DataFrame(trials, columns=["status", "error", "id", "mlflow_run_id"])
     metrics = pandas.DataFrame([trial["metrics"] for trial in trials], dtype=float)
-    metrics = metrics.rename(columns={name: f"metric/{name}" for name in (*axes, *about)})
-    frame = pandas.concat([axes, about.pop("status"), metrics, about], axis=1)
+    metrics = metrics.rename(columns={name: f"metric/{name}" for name in (*axes, *details)})
+    frame = pandas.concat([axes, details.pop("status"), metrics, details], axis=1)
     frame.attrs = summary
-    if lacking := sum(trial["status"] in ("failed", "stopped") for trial in trials):
-        message = f"{lacking} of {len(trials)} trials didn't finish: see `status` and `error`."
+    if unfinished := sum(trial["status"] in ("failed", "stopped") for trial in trials):
+        message = f"{unfinished} of {len(trials)} trials didn't finish: see `status` and `error`."
         warnings.warn(message, stacklevel=3)
     return frame

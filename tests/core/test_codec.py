@@ -31,7 +31,7 @@ class Result:
 
 
 @given(plain)
-def test_plain_values_come_back_as_they_were(value):
+def test_plain_values_survive_a_round_trip(value):
     back = codec.decode(json.loads(json.dumps(codec.encode(value))), Any, None)
     assert repr(back) == repr(value)
 
@@ -44,7 +44,7 @@ def test_typed_values_are_rebuilt_from_their_annotation():
     assert codec.decode(data, Result, blobs.__getitem__) == value
 
 
-def test_values_that_a_stage_could_tell_apart_hash_apart():
+def test_values_that_a_stage_could_distinguish_have_different_hashes():
     values = [1, 1.0, True, "1", [1], {"a": 1, "b": 2}, {"b": 2, "a": 1}, Blob(1), Blob("1")]
     assert len({codec.digest(codec.encode(value)) for value in values}) == len(values)
     assert codec.encode([np.int64(1), np.float32(0.5)]) == [1, 0.5]
@@ -54,7 +54,7 @@ def test_values_that_a_stage_could_tell_apart_hash_apart():
     ("value", "cause"),
     [(torch.ones(1), "Tensor"), ({1: 2}, "keys"), ({"$blob": "x"}, "keys"), (print, "builtin")],
 )
-def test_what_has_no_stable_form_is_refused(value, cause):
+def test_values_without_a_stable_json_form_are_refused(value, cause):
     with pytest.raises(TypeError, match=cause):
         codec.encode(value)
 

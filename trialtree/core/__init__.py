@@ -1,1 +1,4 @@
-"""What a trainable uses: stages, blobs, configs and errors. It imports no other package."""
+"""The building blocks of a trainable: stages, blobs, configs and errors.
+
+This package imports no other part of trialtree.
+"""

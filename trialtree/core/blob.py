@@ -1,4 +1,4 @@
-"""Large values, passed between stages by the hash of their contents."""
+"""Large values that are passed between stages by the hash of their contents."""
 
 import hashlib
 import json
@@ -11,16 +11,21 @@ T = TypeVar("T")
 
 
 class Blob(Generic[T]):
-    """An immutable text, JSON value or dict of torch tensors.
+    """An immutable string, JSON value or dict of torch tensors, identified by its contents.
 
-    A trial's driver holds only a blob's name. The bytes are read when something calls `load`.
+    Wrap anything large, such as a data set or model weights, in a blob before passing it to or
+    from a stage. A trial's driver holds only the blob's name, and the bytes are read from the
+    store when `load` is called. The value is copied when the blob is created, so later changes to
+    the original don't affect it. Blobs with the same contents are equal.
 
     >>> Blob([1, 2]).load()
     [1, 2]
+    >>> Blob("text") == Blob("text")
+    True
     """
 
     name: str
-    """The SHA-256 of the bytes, then `.txt`, `.json`, `.safetensors` or `.bin`."""
+    """The SHA-256 of the bytes, followed by `.txt`, `.json`, `.safetensors` or `.bin`."""
 
     def __init__(self, value: T) -> None:
         data, kind = _serialise(value)
@@ -29,27 +34,27 @@ class Blob(Generic[T]):
 
     @classmethod
     def stored(cls, name: str, read: Callable[[], bytes]) -> "Blob[Any]":
-        """A handle on bytes that lie elsewhere."""
+        """Return a blob called `name` whose bytes are fetched on demand by calling `read`."""
         blob = cls.__new__(cls)
         blob.name, blob._read = name, read
         return blob
 
     @classmethod
     def of_bytes(cls, data: bytes) -> "Blob[Any]":
-        """A file that the engine keeps as it is, such as a figure."""
+        """Return a blob that holds a file unchanged, such as a figure. Get it back with `read`."""
         return cls.stored(f"{hashlib.sha256(data).hexdigest()}.bin", lambda: data)
 
     def read(self) -> bytes:
-        """The serialised value."""
+        """Return the serialised value as bytes."""
         return self._read()
 
     def load(self) -> T:
-        """A fresh copy of the value; tensors are on the CPU."""
+        """Return a fresh copy of the value. Tensors are on the CPU, sorted by name."""
         data = self.read()
         if self.name.endswith(".safetensors"):
             from safetensors.torch import load
 
-            # safetensors hands the tensors back in an order that varies between processes.
+            # safetensors returns the tensors in an order that varies between processes.
             return cast(T, dict(sorted(load(data).items())))
         return cast(T, data.decode() if self.name.endswith(".txt") else json.loads(data))
 
@@ -68,13 +73,13 @@ class Blob(Generic[T]):
 
 
 def _serialise(value: Any) -> tuple[bytes, str]:
+    """Return the bytes of `value` and the file extension of their format."""
     if isinstance(value, str):
         return value.encode(), "txt"
     if isinstance(value, Mapping) and any(hasattr(v, "detach") for v in value.values()):
         from safetensors.torch import save
 
-        # Cloned, since safetensors refuses tied weights.
-        return save({k: v.detach().cpu().contiguous().clone() for k, v in value.items()}), (
-            "safetensors"
-        )
+        # The tensors are cloned because safetensors refuses tied weights.
+        tensors = {k: v.detach().cpu().contiguous().clone() for k, v in value.items()}
+        return save(tensors), "safetensors"
     return json.dumps(value, ensure_ascii=False).encode(), "json"

@@ -1,4 +1,7 @@
-"""Arguments and results as JSON. What is hashed and stored is exactly what a stage gets to see."""
+"""Conversion of stage arguments and results to and from JSON.
+
+A stage receives the decoded JSON, so it sees exactly what was hashed and stored.
+"""
 
 import dataclasses
 import hashlib
@@ -25,9 +28,10 @@ T = TypeVar("T")
 def encode(
     value: Any, blobs: dict[str, Blob[Any]] | None = None, modules: set[str] | None = None
 ) -> Any:
-    """`value` as plain JSON data. Collects its `blobs`, and the `modules` of its functions.
+    """Return `value` as plain JSON data, or raise `TypeError` if it has no such form.
 
-    Dicts keep their order, since a stage can see it. Sets are sorted.
+    Each `Blob` in it is added to `blobs`, and the module of each `Function` to `modules`. Dicts
+    keep their order, because a stage can observe it. Sets are sorted.
     """
     if type(value) in _PLAIN:
         return value
@@ -64,13 +68,16 @@ def encode(
     if isinstance(value, Set):
         return sorted((encode(item, blobs, modules) for item in value), key=json.dumps)
     raise TypeError(
-        f"a {type(value).__name__} can't pass between stages. Use numbers, strings, lists, dicts, "
-        "dataclasses or configs, and put tensors in a Blob({name: tensor})."
+        f"a {type(value).__name__} can't be passed between stages. Use numbers, strings, lists, "
+        "dicts, dataclasses or configs, and put tensors in a Blob({name: tensor})."
     )
 
 
 def decode(data: Any, annotation: Any, open_blob: Callable[[str], Blob[Any]]) -> Any:
-    """The value of type `annotation` that `encode` turned into `data`."""
+    """Rebuild a value of type `annotation` from the `data` that `encode` returned.
+
+    `open_blob` is called with the name of each blob in it.
+    """
 
     def attach(item: Any) -> Any:
         if isinstance(item, dict):
@@ -85,13 +92,13 @@ def decode(data: Any, annotation: Any, open_blob: Callable[[str], Blob[Any]]) ->
 
 
 def validate(data: Any, annotation: type[T]) -> T:
-    """Plain data as a value of type `annotation`."""
+    """Convert plain data to a value of type `annotation`, or raise `ValidationError`."""
     value: T = _adapter(cast(Hashable, annotation)).validate_python(data)
     return value
 
 
 def digest(data: Any) -> str:
-    """The SHA-256 of JSON data."""
+    """Return the SHA-256 of JSON data in hexadecimal. The order of dict keys matters."""
     return hashlib.sha256(json.dumps(data).encode()).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""What a trainable declares: its typed settings, and the inputs it needs before any work."""
+"""A trainable's typed settings, and the inputs that it prepares before any trial starts."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,46 +9,76 @@ from pydantic import BaseModel, ConfigDict
 
 @dataclass(frozen=True)
 class Setup:
-    """Where a command runs. None of it enters a stage's key."""
+    """The context of the running command, as passed to `Config.prepare`.
+
+    None of it enters a stage's key.
+    """
 
     home: Path
-    """Holds the store, the MLflow database, logs and downloads."""
+    """The folder that holds the store, the MLflow database, logs and downloads."""
     data_dir: Path | None = None
-    """The user's data folder, which is only read. Without one, data is downloaded into `home`."""
+    """The user's data folder, which is never written to. If None, data is downloaded to `home`."""
     profile: str | None = None
+    """The name of the sweep's profile, such as `demo`, or None if there is no sweep."""
     sweep_dir: Path | None = None
-    """The sweep file's folder, where its relative paths start."""
+    """The sweep file's folder. Resolve relative paths in the config against it."""
     purpose: Literal["results", "search", "smoke"] = "results"
-    """For a search, leave out the test data. For a smoke run, keep a few of the longest rows."""
+    """What the inputs are prepared for.
+
+    For `"search"`, leave out the test data. For `"smoke"`, keep only a few of the longest rows.
+    """
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """The result of `Config.prepare`."""
+    """The inputs of a trainable and what is known about them, as `Config.prepare` returns them.
+
+    >>> prepared = Prepared(inputs={"rows": 100}, notes=("Only 100 training rows were used.",))
+    """
 
     inputs: Any = None
-    """Handed to the trainable as `inputs`. Anything that a stage accepts; wrap data in `Blob`."""
+    """The trainable's third argument.
+
+    It can be any value that a stage accepts. Wrap large data in a `Blob`.
+    """
     notes: tuple[str, ...] = ()
-    """What a reader of the numbers must know. Shown before training and under the table."""
+    """Caveats about the results, which are shown before training and under the table."""
     sources: dict[str, str] = field(default_factory=dict)
-    """Checksums of data files and revisions of models, by name. Logged with each trial."""
+    """Checksums of data files and revisions of models, by name. Each trial logs them."""
     metrics: tuple[str, ...] = ()
-    """Those that a search may optimise. If given, a misspelt objective is refused at once."""
+    """The metrics that a search may optimise. If given, any other is refused up front."""
 
 
 class Config(BaseModel):
-    """Frozen settings that refuse unknown keys. A trainable's first parameter is one of these."""
+    """The base class of a trainable's settings.
 
-    # Checks are built on first use, which `--help` never comes to.
+    Subclass it, declare each setting as a typed field, and annotate the trainable's first
+    parameter with the subclass. A config is a frozen pydantic model that refuses unknown keys,
+    infinity and NaN. Configs can be nested.
+
+    >>> class Settings(Config):
+    ...     lr: float = 0.1
+    ...     epochs: int = 3
+    >>> Settings(lr=0.01)
+    Settings(lr=0.01, epochs=3)
+    """
+
+    # Validators are built on first use, so that `--help` does not wait for them.
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def prepare(self, setup: Setup) -> Prepared:
-        """Find, check and load data and models, raising `InputError` for what is wrong.
+        """Find, check and load the data and models that trials with this config need.
 
-        Called in the sweep's own process, once per distinct config, before any trial starts.
+        Override this to pass inputs to the trainable, and raise `InputError` if anything is
+        missing or wrong. It is called in the sweep's own process, once for each distinct config,
+        before any trial with that config starts. By default there are no inputs.
         """
         return Prepared()
 
     def shortened(self) -> Self | None:
-        """For `--smoke`: this config with an epoch or two, and the same model and batch size."""
+        """Return a copy of this config that trains only briefly, for `--smoke`.
+
+        Override this to train for an epoch or two with the same model and batch size. The default
+        returns None, and `--smoke` is then refused.
+        """
         return None

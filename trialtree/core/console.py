@@ -1,31 +1,35 @@
-"""What a command prints: its result on standard output, and all else on standard error."""
+"""Console output: a command's result on standard output, and all else on standard error."""
 
 import json
 import math
 import sys
 from typing import Any
 
-LONGEST = 400
-"""Characters of one value, beyond which only JSON shows it whole."""
+MAX_VALUE_LENGTH = 400
+"""The number of characters after which a value is truncated. JSON output is never truncated."""
 
 
 def show(values: dict[str, Any], as_json: bool) -> None:
+    """Print a command's result on standard output, as JSON or as aligned keys and values."""
     text = json.dumps(values) if as_json else "\n".join(_lines(values, ""))
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def tell(text: str) -> None:
+    """Print a progress message or a warning on standard error."""
     print(text, file=sys.stderr, flush=True)
 
 
 def size(in_bytes: float) -> str:
+    """Format a number of bytes in decimal units, such as `1.5 GB`."""
     power = min(int(math.log(max(in_bytes, 1), 1000)), 4)
     number, unit = in_bytes / 1000**power, ("B", "kB", "MB", "GB", "TB")[power]
     return f"{number:.1f} {unit}" if number < 10 else f"{number:.0f} {unit}"
 
 
 def duration(seconds: float) -> str:
+    """Format a number of seconds, such as `45s`, `3m05s` or `1h30m`."""
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     if hours:
@@ -34,16 +38,19 @@ def duration(seconds: float) -> str:
 
 
 def _lines(values: dict[str, Any], indent: str) -> list[str]:
+    """Return `values` as lines of aligned keys and values, with nested dicts indented."""
     lines, width = [], max(map(len, values), default=0)
     for key, value in values.items():
         if isinstance(value, list | tuple) and value and isinstance(value[0], dict):
             value = {str(number): item for number, item in enumerate(value, 1)}
         if isinstance(value, dict):
-            lines += [f"{indent}{key}", *_lines(value, indent + "  ")] if value else []
+            if value:
+                lines += [f"{indent}{key}", *_lines(value, indent + "  ")]
             continue
-        texts = [_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
-        for number, text in enumerate(texts):
-            lines.append(f"{indent}{'' if number else key:{width}}  {text}".rstrip())
+        items = value if isinstance(value, list | tuple) else [value]
+        for number, item in enumerate(items):
+            heading = key if number == 0 else ""
+            lines.append(f"{indent}{heading:{width}}  {_text(item)}".rstrip())
     return lines
 
 
@@ -51,4 +58,6 @@ def _text(value: Any) -> str:
     if value is None:
         return "missing"
     text = f"{value:.2f}" if isinstance(value, float) else str(value).replace("\n", "\\n")
-    return text if len(text) <= LONGEST else f"{text[:LONGEST]}... ({len(text):,} characters)"
+    if len(text) > MAX_VALUE_LENGTH:
+        return f"{text[:MAX_VALUE_LENGTH]}... ({len(text):,} characters)"
+    return text

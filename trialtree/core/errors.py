@@ -1,15 +1,20 @@
-"""The errors that trialtree explains to its user instead of showing a traceback."""
+"""The errors that trialtree reports as a message instead of a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class TrialtreeError(Exception):
-    """A fault whose message says all that the user needs."""
+    """The base class of errors whose message is all that the user needs to see."""
 
 
 class InputError(TrialtreeError):
-    """Bad input, found before any work starts. The command exits with status 2."""
+    """An error in the user's input, found before any work starts.
+
+    Raise it from `Config.prepare`, with a message that names the cause and the fix. The command
+    prints the message without a traceback and exits with status 2. `trialtree.sweep` raises it for
+    a bad sweep file, setting or option.
+    """
 
 
 class StorageError(TrialtreeError):
@@ -29,27 +34,35 @@ class NewerRecordError(StorageError):
 
 
 class DamageError(TrialtreeError):
-    """A stored blob is missing or was altered. Its trial starts over, and so recomputes it."""
+    """A stored blob is missing or was altered. The trial restarts, which recomputes the blob."""
 
 
 class StageError(TrialtreeError):
-    """A stage raised. The message holds the worker's traceback."""
+    """A stage raised an exception. The message holds the worker's traceback."""
 
 
 class Pruned(BaseException):
-    """A trial or stage is no longer wanted. Not an `Exception`, which users' code may catch."""
+    """The signal that a trial or stage is no longer needed.
+
+    It is not an `Exception`, so that `except Exception` in a user's code does not swallow it.
+    """
 
 
 def cause_of(error: str) -> str:
-    """A trial's error in one line: the stage, if one failed, and the end of its traceback."""
+    """Summarise a trial's error in one line.
+
+    The line holds the failed stage, if there is one, and the last line of the traceback. If the
+    stage was retried, it also holds the closing note "It ... N times.".
+    """
     lines = error.strip().splitlines()
     stage = lines[:1] if lines[0].startswith("stage ") and len(lines) > 1 else []
     retried = len(lines) > 2 and lines[-1].startswith("It ") and lines[-1].endswith(" times.")
-    return " ".join(stage + lines[-2 if retried else -1 :])
+    ending = lines[-2:] if retried else lines[-1:]
+    return " ".join(stage + ending)
 
 
 def suggest(word: object, choices: Iterable[object]) -> str:
-    """The likely mend for an unknown name: its closest match, and what there is to choose."""
+    """Return a hint for an unknown name: the closest match, if any, and all the valid choices."""
     names = [str(choice) for choice in choices]
     close = get_close_matches(str(word).lower(), [name.lower() for name in names], n=1)
     guess = next((f"Did you mean '{n}'? " for n in names if n.lower() in close), "")

@@ -1,4 +1,4 @@
-"""A user's function as a setting, so that one step of a method can be swapped."""
+"""Settings that name a user's function, so that one step of a method can be replaced."""
 
 import importlib
 import re
@@ -12,15 +12,19 @@ from pydantic_core import core_schema
 from trialtree.core.errors import InputError
 
 PATH = r"^\w+(\.\w+)*:\w+$"
+"""The pattern of an import path such as `package.module:function`."""
 
 
 def import_from(folder: Path | str) -> None:
-    """Let `find` see the modules in the working folder, and in a sweep's."""
+    """Append the working folder and `folder` to `sys.path`, so that `find` sees their modules."""
     sys.path += [f for f in dict.fromkeys((str(Path.cwd()), str(folder))) if f not in sys.path]
 
 
 def find(path: str) -> Any:
-    """The object that `package.module:name` names."""
+    """Import and return the object at `package.module:name`, or the module if there is no name.
+
+    Any failure to import it raises `InputError`.
+    """
     module, _, name = path.partition(":")
     try:
         found = importlib.import_module(module)
@@ -34,20 +38,29 @@ def find(path: str) -> Any:
 
 
 class Function:
-    """The function at an import path. Its code enters the key of each stage that is handed it.
+    """A reference to a function by its import path, `package.module:function`.
+
+    Use it as the type of a config field, so that a sweep file can choose the function. Then pass
+    it to a stage and call it there. The code of the function's module enters the key of each stage
+    that receives it, so editing the function reruns those stages.
 
     >>> Function("math:hypot")(3, 4)
+    5.0
+    >>> from trialtree import Config
+    >>> class Settings(Config):
+    ...     distance: Function = Function("math:dist")
+    >>> Settings(distance="math:hypot").distance(3, 4)
     5.0
     """
 
     def __init__(self, path: str) -> None:
         if not re.match(PATH, path):
-            raise ValueError(f"{path!r} should read package.module:function")
+            raise ValueError(f"{path!r} must have the form package.module:function")
         self.path, self.module = path, path.partition(":")[0]
 
     @classmethod
     def checked(cls, value: Any) -> "Function":
-        """From a setting. Raises `ValueError` unless there is something to call."""
+        """Convert a setting to a `Function`. Raise `ValueError` unless it names a callable."""
         if isinstance(value, cls):
             return value
         function = cls(str(value))
@@ -60,6 +73,7 @@ class Function:
         return function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Import the function and call it with these arguments."""
         return find(self.path)(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:

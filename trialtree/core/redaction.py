@@ -1,4 +1,4 @@
-"""Keeps credentials out of logs, parameters, reports and the store."""
+"""Redaction that keeps credentials out of logs, parameters, reports and the store."""
 
 import re
 from typing import Any
@@ -17,14 +17,21 @@ _SECRET_NAME = re.compile(
 
 
 def without_password(text: str) -> str:
-    """Masks a URI's password, a token in place of its user, and either among its options."""
+    """Return `text` with the credentials in its URIs replaced by `***`.
+
+    This covers a password, a token in place of the user name, and either in a query parameter.
+    """
     text = re.sub(_PASSWORD, r"\1:***@", text)
     text = re.sub(r"(https?://)[^:/@\s]+@", r"\1***@", text)
     return re.sub(rf"({_OPTION})[^&\s]*", r"\1***", text)
 
 
 def refuse(value: Any, where: str, key: str = "") -> None:
-    """All of a sweep file is stored and logged, so none of it may be secret."""
+    """Raise `InputError` if any setting in `value` looks like a credential, by name or content.
+
+    A sweep file is stored and logged in full, so it must hold no secrets. The message starts with
+    `where`, and `key` is the dotted key of `value` itself.
+    """
     if isinstance(value, dict):
         for name, item in value.items():
             refuse(item, where, f"{key}.{name}".removeprefix("."))

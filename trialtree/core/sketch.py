@@ -1,4 +1,4 @@
-"""What a stage's result will be like, so that a plan can see beyond stages that haven't run."""
+"""Sketches of stage results, which let a plan count the work after stages that have not run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,23 +12,45 @@ F = TypeVar("F", bound=Callable[..., "Sketch"])
 
 @dataclass(frozen=True)
 class Sketch:
-    """A stand-in for a stage's result. It is never stored, and never reaches a metric."""
+    """A placeholder for a stage's result, with an estimate of the stage's work.
+
+    `trialtree plan` passes the placeholder to the trainable instead of running the stage. It is
+    never stored and never affects a metric. See `sketch` for an example.
+    """
 
     result: Any
-    """Of the stage's type. Of all possible results, the one that leads to the least work."""
+    """The placeholder, of the stage's return type.
+
+    If the result decides which stages follow, give the one that leads to the least work.
+    """
     costliest: Any = None
-    """Only for a result that is a decision: the one that leads to the most work."""
+    """The result that leads to the most work. Give it only if the result is such a decision."""
     work: float = 1.0
-    """In any unit that the stage's time is proportional to, such as words times epochs."""
+    """A number that the stage's running time is proportional to, such as words times epochs."""
     speed: Any = None
-    """What else decides the time, such as the model. Only timings with the same one compare."""
+    """Whatever else determines the running time, such as the model's name.
+
+    Only earlier calls with the same `speed` are used to estimate this call's time.
+    """
 
 
 _sketchers: dict[Stage[..., Any], Callable[..., Sketch]] = {}
 
 
 def sketch(stage: Stage[..., Any]) -> Callable[[F], F]:
-    """Declare how to sketch `stage`. The function takes any of the stage's parameters, by name."""
+    """Return a decorator that registers a function as the sketch of `stage`.
+
+    The function takes any of the stage's parameters, by name, and returns a `Sketch`. A parameter
+    that the stage lacks raises `TypeError`. Sketches are optional, and only improve the estimates
+    of `trialtree plan`. Keep them out of the stage's module, or editing one reruns the stage.
+
+    >>> from trialtree import stage
+    >>> @stage
+    ... def train(rows: int, epochs: int, lr: float) -> float: ...
+    >>> @sketch(train)
+    ... def sketch_train(rows: int, epochs: int) -> Sketch:
+    ...     return Sketch(result=0.0, work=rows * epochs)
+    """
 
     def register(function: F) -> F:
         if unknown := set(signature(function).parameters) - set(stage.signature.parameters):
@@ -40,6 +62,7 @@ def sketch(stage: Stage[..., Any]) -> Callable[[F], F]:
 
 
 def sketch_of(stage: Stage[..., Any], arguments: BoundArguments) -> Sketch | None:
+    """Return the sketch of a call of `stage`, or None if the stage has no sketch."""
     if (function := _sketchers.get(stage)) is None:
         return None
     return function(**{name: arguments.arguments[name] for name in signature(function).parameters})

@@ -1,6 +1,6 @@
-"""The calls that a trainable makes: declaring stages, labelling them, and logging.
+"""The functions that a trainable uses to declare stages, label them and log results.
 
-Outside a sweep a stage is the plain function, and nothing is logged or stored.
+Outside a sweep, a stage behaves as the plain function, and nothing is logged or stored.
 """
 
 import functools
@@ -16,57 +16,65 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 Placement = Literal["cpu", "device", "group"]
+"""Where a stage runs. See `stage` for the meaning of each value."""
 
 
 class Checkpoint:
-    """Lets a stage that was cut off go on where it was. Outside a sweep it keeps nothing.
+    """Saved progress from which an interrupted stage can resume. Get one from `checkpoint`.
 
-    In a `group` stage every rank makes the same calls, and saves and loads a state of its own.
+    In a `group` stage, every rank must make the same calls, and each saves and loads its own
+    state. Outside a sweep, nothing is saved.
     """
 
     def load(self) -> Any:
-        """The state that an earlier attempt saved last, or None. Call it before any `save`."""
+        """Return the last state that an earlier attempt saved, or None. Call it before `save`."""
         return None
 
     def due(self) -> bool:
-        """Whether `--checkpoint-every` has passed since the start or the last save."""
+        """Return whether `--checkpoint-every` has elapsed since the start or the last save."""
         return False
 
     def save(self, state: Any) -> None:
-        """Keep JSON-like values and `Blob`s, in place of what was saved before."""
+        """Save `state` in place of the previous one. It may hold JSON-like values and `Blob`s."""
 
 
 class Context:
-    """What the calls of this module do. Trials and running stages each install their own."""
+    """The implementation behind this module's functions.
+
+    This base class is used outside a sweep. Trials and running stages each install a subclass.
+    """
 
     device = "cpu"
 
     def call(self, stage: "Stage[..., Any]", arguments: inspect.BoundArguments) -> Any:
+        """Return the result of a stage call. By default, run the plain function."""
         return stage.function(*arguments.args, **arguments.kwargs)
 
     def log_metrics(self, metrics: dict[str, float], step: int) -> None:
-        pass
+        """Record one step of each metric. By default, do nothing."""
 
     def log_artifact(self, name: str, blob: Blob[Any]) -> None:
-        pass
+        """Record a file of the trial. By default, do nothing."""
 
     def log_progress(self, fraction: float) -> None:
-        pass
+        """Record the fraction of the work that is done. By default, do nothing."""
 
     def checkpoint(self) -> Checkpoint:
+        """Return a new checkpoint. By default, it saves nothing."""
         return Checkpoint()
 
     def keep_model(self, handler: str, model: Any) -> None:
-        pass
+        """Record the trial's final model. By default, do nothing."""
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        context, label = _context.set(self), _scope.set("")
+        """Make this the current context, with no scope, for the duration of the block."""
+        context_token, scope_token = _context.set(self), _scope.set("")
         try:
             yield
         finally:
-            _context.reset(context)
-            _scope.reset(label)
+            _context.reset(context_token)
+            _scope.reset(scope_token)
 
 
 _OUTSIDE = Context()
@@ -75,7 +83,7 @@ _scope: ContextVar[str] = ContextVar("scope", default="")
 
 
 class Stage(Generic[P, R]):
-    """A function whose results are stored by the contents of its arguments."""
+    """A function whose results are stored by the contents of its arguments. See `stage`."""
 
     def __init__(self, function: Callable[P, R], on: Placement) -> None:
         self.function, self.on = function, on
@@ -88,14 +96,19 @@ class Stage(Generic[P, R]):
             p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
             for p in self.signature.parameters.values()
         ):
-            raise TypeError(f"stage {self.name} must take named parameters only")
+            raise TypeError(
+                f"stage {self.name} must take named parameters only. Remove any *args, **kwargs "
+                "and positional-only parameters."
+            )
         functools.update_wrapper(self, function)
 
     @functools.cached_property
     def hints(self) -> dict[str, Any]:
+        """The function's resolved type annotations, by parameter name."""
         return get_type_hints(self.function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Return the stage's result, which the current context computes or finds in the store."""
         arguments = self.signature.bind(*args, **kwargs)
         arguments.apply_defaults()
         result: R = _context.get().call(self, arguments)
@@ -107,13 +120,30 @@ def stage(function: Callable[P, R], /) -> Stage[P, R]: ...
 @overload
 def stage(*, on: Placement) -> Callable[[Callable[P, R]], Stage[P, R]]: ...
 def stage(function: Callable[..., Any] | None = None, /, *, on: Placement = "cpu") -> Any:
-    """Make a function a stage: computed once, on a worker, for all trials that call it alike.
+    """Turn a function into a stage, which is computed once for all trials that make the same call.
 
-    Arguments and results are JSON-like values, dataclasses, configs and `Blob`s. They travel as
-    JSON and are rebuilt from the function's annotations.
+    In a sweep, a stage runs on a worker, and its result is stored under a hash of its arguments,
+    its code, the versions of the libraries that it imports, and the hardware. The result must
+    depend on nothing else. Outside a sweep, the stage is the plain function.
 
-    `on` is "cpu" (one process, no accelerator), "device" (one process, with `device()`), or
-    "group" (every worker of the trial, in a torch process group; rank 0's result counts).
+    Arguments and results are JSON-like values, dataclasses, configs, `Blob`s and `Function`s. They
+    are sent as JSON and rebuilt from the function's annotations, so without an annotation a
+    dataclass arrives as a dict. A stage must be defined at the top level of a module, take only
+    named parameters, and call no other stage.
+
+    `on` says where the stage runs:
+
+    - `"cpu"`: in one process, without an accelerator.
+    - `"device"`: in one process, on the torch device that `device()` returns.
+    - `"group"`: on all the trial's workers, in a torch process group. Rank 0's result is stored.
+
+    >>> @stage
+    ... def count_words(text: str) -> int:
+    ...     return len(text.split())
+    >>> count_words("to be or not")
+    4
+    >>> @stage(on="device")
+    ... def predict(weights: Blob, inputs: Blob) -> Blob: ...
     """
     if on not in ("cpu", "device", "group"):
         raise TypeError(f"on must be 'cpu', 'device' or 'group', not {on!r}")
@@ -122,7 +152,15 @@ def stage(function: Callable[..., Any] | None = None, /, *, on: Placement = "cpu
 
 @contextmanager
 def scope(name: str) -> Iterator[None]:
-    """Label the stages called inside, in curves and progress: `name/stage/loss`."""
+    """Prefix the labels of the stages called in the block with `name`.
+
+    Labels appear in curves and in the progress display, as in `name/stage/loss`. Scopes can be
+    nested, and have no effect on which stages are shared.
+
+    >>> for task in ("e2e", "hotel"):
+    ...     with scope(task):
+    ...         weights = train(weights, data[task])  # doctest: +SKIP
+    """
     token = _scope.set(scoped(name))
     try:
         yield
@@ -131,41 +169,72 @@ def scope(name: str) -> Iterator[None]:
 
 
 def scoped(name: str) -> str:
-    """`name` behind the current scopes."""
+    """Return `name` prefixed with the current scopes, as in `outer/inner/name`."""
     return f"{_scope.get()}/{name}".removeprefix("/")
 
 
 def log_metrics(metrics: Mapping[str, float], step: int = 0) -> None:
-    """Add points to curves. A stage's points show in every trial that uses the stage."""
+    """Add the value of each metric at `step` to its curve.
+
+    Call it from a trainable or a stage. A stage's curves are stored with its result, and appear as
+    `scope/stage/metric` in every trial that uses the stage.
+
+    >>> log_metrics({"loss": 0.25, "valid/accuracy": 0.9}, step=100)
+    """
     _context.get().log_metrics({name: float(value) for name, value in metrics.items()}, step)
 
 
 def log_artifact(name: str, value: Any) -> None:
-    """Keep a blob, text or JSON value with the trial, as the file `name`. Not for stages."""
+    """Store a blob, string or JSON value with the trial, as the file `name`.
+
+    `name` must be a relative path. Only a trainable can call this: a stage must return the value
+    to the trainable instead.
+
+    >>> log_artifact("scores.json", {"e2e": 48.2})
+    """
     _context.get().log_artifact(name, value if isinstance(value, Blob) else Blob(value))
 
 
 def log_progress(fraction: float) -> None:
-    """Say how much of the trial or stage is done, from 0 to 1. Estimates of time use it.
+    """Report the fraction of the trial or stage that is done, from 0 to 1.
 
-    A stage's first call ends its set-up, which takes the same time however much work follows.
+    This improves the estimates of running time. In a stage, the first call marks the end of the
+    set-up, which is assumed to take the same time however much work follows.
     """
     _context.get().log_progress(fraction)
 
 
 def checkpoint() -> Checkpoint:
-    """A place for a long stage's progress. Each call gives another, as for each of its loops."""
+    """Return a `Checkpoint` in which a long stage can save its progress.
+
+    If the stage is interrupted, the next attempt can load what was saved. Each call returns a
+    separate checkpoint, so a stage can have one for each of its loops. They are deleted when the
+    stage's result is committed.
+
+    >>> @stage
+    ... def count(to: int) -> int:
+    ...     saved = checkpoint()
+    ...     for number in range(saved.load() or 0, to):
+    ...         if saved.due():
+    ...             saved.save(number + 1)
+    ...     return to
+    """
     return _context.get().checkpoint()
 
 
 def keep_model(handler: str, model: Any) -> None:
-    """Name the trial's final model, whose blobs `gc` then keeps. Not for stages.
+    """Record the trial's final model, so that `trialtree gc` keeps its blobs.
 
-    `model` is anything that a stage accepts. `handler` is the module that can run and export it.
+    `model` is any value that a stage accepts. `handler` is the name of the module that runs and
+    exports it for `trialtree generate` and `trialtree export`. Only a trainable can call this, not
+    a stage.
     """
     _context.get().keep_model(handler, model)
 
 
 def device() -> str:
-    """The torch device that the running stage was given."""
+    """Return the name of the torch device on which the running stage should compute.
+
+    It is `"cpu"` outside a sweep, in a `"cpu"` stage, and on a worker without a GPU.
+    """
     return _context.get().device

@@ -1,4 +1,4 @@
-"""Finding a trainable by its import path, and calling it."""
+"""Loading a trainable by its import path, and calling it."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -10,36 +10,47 @@ from trialtree.core.config import Config
 from trialtree.core.errors import InputError
 from trialtree.core.function import find
 
-_FORM = "def run(config: YourConfig, seed: int) -> dict[str, float], with YourConfig a Config"
+_SIGNATURE_HINT = (
+    "Define it as `def run(config: YourConfig, seed: int) -> dict[str, float]`, where YourConfig "
+    "is a subclass of Config."
+)
 
 
 @dataclass(frozen=True)
 class Trainable:
+    """A user's trainable function, with the types of its config and inputs."""
+
     function: Callable[..., Any]
     config_type: type[Config]
     inputs_type: Any | None
-    """None if the function takes no `inputs`."""
+    """The type of the function's third parameter, or None if it takes no inputs."""
 
     @classmethod
     def load(cls, path: str) -> "Trainable":
+        """Import the trainable at `path`. Raise `InputError` if its signature is wrong."""
         function = find(path)
         if not inspect.isfunction(function):
-            raise InputError(f"{path} is not a function. Write {_FORM}.")
+            raise InputError(f"{path} is not a function. {_SIGNATURE_HINT}")
         names, hints = list(inspect.signature(function).parameters), get_type_hints(function)
         config_type = hints.get(names[0]) if len(names) in (2, 3) else None
         if not (isinstance(config_type, type) and issubclass(config_type, Config)):
-            raise InputError(f"{path} has the wrong signature. Write {_FORM}.")
+            raise InputError(f"{path} has the wrong signature. {_SIGNATURE_HINT}")
         return cls(function, config_type, hints.get(names[2], Any) if len(names) == 3 else None)
 
     def __call__(self, config: Config, seed: int, inputs: Any) -> dict[str, float | None]:
+        """Run the trainable and return its metrics, each of which must be finite or None."""
         extra = () if self.inputs_type is None else (inputs,)
         metrics = self.function(config, seed, *extra)
         if not isinstance(metrics, Mapping) or not all(
             isinstance(name, str) and (value is None or isinstance(value, Real))
             for name, value in metrics.items()
         ):
-            raise TypeError(f"a trainable must return numbers by name, not {metrics!r:.200}")
+            raise TypeError(
+                f"a trainable must return a dict of metric names to numbers, not {metrics!r:.200}"
+            )
         for name, value in metrics.items():
             if value is not None and not abs(value) < float("inf"):
-                raise FloatingPointError(f"the trial's {name} is {value}")
+                raise FloatingPointError(
+                    f"the trial's metric {name} is {value}, not a finite number"
+                )
         return {name: None if value is None else float(value) for name, value in metrics.items()}

@@ -1,4 +1,4 @@
-"""A trial, and how its axes are named and selected."""
+"""The definition of a trial, and the functions that label and select trials by their axes."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,47 +11,59 @@ from trialtree.core.errors import InputError, suggest
 
 @dataclass(frozen=True)
 class Trial:
+    """One run of the trainable, for one variant, choice of axis values and seed."""
+
     id: str
-    """Fixed by the sweep and the axes."""
+    """The trial's identity, which depends only on the sweep's id and the axes."""
     version: str
-    """Changes with anything that could change the result: config, inputs, code, hardware."""
+    """A hash of all that could change the result: the config, inputs, code and hardware."""
     axes: dict[str, Any]
+    """The value of each axis, including `variant` and `seed`."""
     config: dict[str, Any]
+    """The complete config, as JSON data."""
     inputs: Any
+    """The inputs from `Config.prepare`, as `codec.encode` returns them."""
     provenance: dict[str, str]
+    """The commit, data hashes and library versions."""
     setting: str = ""
-    """The sweep's id. Timings of stages without a sketch compare only within it."""
+    """The sweep's id. A stage without a sketch is timed only against calls in the same sweep."""
     validation_only: bool = False
-    """In a search, where any test metric that the trainable computes is dropped."""
+    """Whether the trial belongs to a search, which drops any test metric that it computes."""
 
     @property
     def name(self) -> str:
+        """The trial's axes as a label, such as `dmea similar-1 seed=1`."""
         return " ".join(labelled(axis, value) for axis, value in self.axes.items())
 
     def shows(self, metric: str) -> bool:
+        """Return whether the trial may record `metric`. A search hides test metrics."""
         return not (self.validation_only and splits.is_test(metric))
 
 
 def trial_id(sweep_id: str, axes: Mapping[str, Any]) -> str:
+    """Return the id of the trial with these axes. The order of the axes does not matter."""
     return codec.digest([sweep_id, sorted(axes.items())])[:16]
 
 
 def label(value: Any) -> str:
-    """An axis's value as tables and `--only` spell it."""
+    """Return an axis value as it is written in tables and in `--only`."""
     if isinstance(value, list):
         return "+".join(map(label, value))
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def labelled(axis: str, value: Any) -> str:
-    """A value that can stand without its axis's heading: `similar-1`, but `seed=1`."""
+    """Return a label that makes sense without a column heading: `similar-1`, but `seed=1`."""
     return label(value) if isinstance(value, str | list) else f"{axis}={label(value)}"
 
 
 def restrict(
     trials: list[dict[str, Any]], only: Sequence[str], searched: Iterable[str] = ()
 ) -> list[dict[str, Any]]:
-    """The axes that each `AXIS=A,B` of `only` allows."""
+    """Filter `trials`, which are given by their axes, by each `AXIS=A,B` option in `only`.
+
+    An unknown axis or value raises `InputError`, and so does an axis in `searched`.
+    """
     wanted: dict[str, set[str]] = {}
     for option in only:
         axis, equals, text = (part.strip() for part in option.partition("="))
@@ -59,7 +71,8 @@ def restrict(
             raise InputError(f"--only {option}: expected AXIS=A,B, as in --only seed=1,2.")
         if axis in searched:
             raise InputError(
-                f"--only {option}: {axis} is searched. Use --set 'search.space.{axis}=[{text}]'."
+                f"--only {option}: {axis} is part of the search space. Use "
+                f"--set 'search.space.{axis}=[{text}]' instead."
             )
         if axis not in trials[0]:
             raise InputError(f"--only {option}: no axis '{axis}'. {suggest(axis, trials[0])}")
