@@ -10,19 +10,19 @@ A10G = {"CPU": 8, "GPU": 1, "accelerator_type:A10G": 1}
 
 
 def node(ip, resources, state="ALIVE"):
-    about = {"node_ip": ip, "resources_total": resources, "state": state}
-    return SimpleNamespace(**about, is_head_node=ip == "head")
+    fields = {"node_ip": ip, "resources_total": resources, "state": state}
+    return SimpleNamespace(**fields, is_head_node=ip == "head")
 
 
 @pytest.fixture
 def survey():
     def of(launch, *nodes, memory=10**12):
-        return cluster.fleet_of(launch, [node("head", {}), *nodes], memory)
+        return cluster.resources_of(launch, [node("head", {}), *nodes], memory)
 
     return of
 
 
-def test_a_slot_is_the_same_whether_nodes_are_up_or_not(survey, launch):
+def test_the_group_spec_is_the_same_whether_nodes_are_up_or_not(survey, launch):
     group_spec = survey(launch).group_spec(Resources())
     assert (group_spec.gpus, group_spec.device, group_spec.capacity) == (1, "A10G", 8)
     assert survey(launch, node("a", A10G)).group_spec(Resources()) == group_spec
@@ -37,7 +37,7 @@ def test_groups_are_counted_node_by_node(survey, launch, resources, capacity):
     assert survey(launch).group_spec(Resources(**resources)).capacity == capacity
 
 
-def test_the_clusters_own_limit_and_the_heads_memory_bound_the_groups(survey, launch):
+def test_max_workers_and_head_memory_limit_the_groups(survey, launch):
     assert survey(launch | {"max_workers": 3}).group_spec(Resources()).capacity == 3
     assert survey(launch, memory=16 * 10**9).group_spec(Resources(gpus=0)).capacity == 10
 
@@ -50,14 +50,14 @@ def test_a_trial_that_fits_no_node_type_is_refused(survey, launch, resources):
 
 def test_a_lab_machine_that_died_takes_no_work_but_changes_no_key(survey):
     other = {"CPU": 4, "GPU": 2, "accelerator_type:T4": 1}
-    whole = survey({}, node("a", A10G), node("b", other)).group_spec(Resources())
-    short = survey({}, node("a", A10G), node("b", other, "DEAD")).group_spec(Resources())
-    assert (whole.capacity, short.capacity) == (3, 1)
-    assert whole.numerics("group") == short.numerics("group")
+    all_up = survey({}, node("a", A10G), node("b", other)).group_spec(Resources())
+    one_dead = survey({}, node("a", A10G), node("b", other, "DEAD")).group_spec(Resources())
+    assert (all_up.capacity, one_dead.capacity) == (3, 1)
+    assert all_up.numerics("group") == one_dead.numerics("group")
 
 
-def test_a_head_that_does_not_train_lends_no_gpu():
-    machine = cluster.fleet_of({}, [node("head", {"GPU": 1})], 10**12)
+def test_a_head_that_does_not_train_contributes_no_gpu():
+    machine = cluster.resources_of({}, [node("head", {"GPU": 1})], 10**12)
     assert not machine.gpus
     with pytest.raises(InputError, match="no node that can train"):
         machine.group_spec(Resources())

@@ -26,7 +26,7 @@ def test_the_first_commit_wins(tmp_path):
     assert Store(tmp_path).stage("key") == record
 
 
-def test_racing_commits_agree_and_leave_no_drafts(tmp_path):
+def test_concurrent_commits_agree_and_leave_no_drafts(tmp_path):
     store = Store(tmp_path)
     with ThreadPoolExecutor(8) as pool:
         seen = pool.map(lambda i: commit(store, str(i)) and store.stage("key").result, range(32))
@@ -48,7 +48,7 @@ def test_a_damaged_result_counts_as_absent_and_can_be_committed_again(tmp_path, 
     assert store.stage("key") == record and store.blob(blob.name).load() == "value"
 
 
-def test_an_altered_blob_is_never_handed_out(tmp_path):
+def test_an_altered_blob_is_never_returned(tmp_path):
     store = Store(tmp_path)
     _, path = commit(store, "value")
     path.write_text("VALUE")
@@ -102,11 +102,11 @@ def test_a_pickled_bucket_has_no_credentials_and_borrows_them(s3, monkeypatch):
     [
         ("s3://absent/x", "the bucket absent does not exist"),
         ("s3://me:hunter2@tests/x", "can't hold credentials"),
-        ("s3://", "should read s3://BUCKET"),
+        ("s3://", "must have the form s3://BUCKET"),
         ("gs://me:hunter2@tests", "a folder or an s3:// URI, not gs://"),
     ],
 )
-def test_a_store_that_cant_be_used_is_refused_by_cause(s3, uri, cause):
+def test_a_store_that_cannot_be_used_is_refused_with_the_cause(s3, uri, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         Store(uri)
     assert "hunter2" not in str(refusal.value)
@@ -122,7 +122,7 @@ def test_a_claim_holds_while_its_owner_lives(store):
     assert ours.take("x")
 
 
-def test_a_lease_from_another_machine_lapses_unless_it_is_renewed(store):
+def test_a_lease_from_another_machine_expires_unless_it_is_renewed(store):
     for age, free in ((LAPSE_SECONDS / 2, False), (LAPSE_SECONDS * 2, True)):
         store.write("leases/far.json", Lease("far", "host", "elsewhere", 1, 1, time.time() - age))
         assert Claims(store, "far").take("x") and Claims(store, "ours").take("x") == free

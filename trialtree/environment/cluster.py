@@ -12,114 +12,146 @@ from trialtree.core.console import tell
 from trialtree.environment import head_node
 from trialtree.environment.machine import Machine
 
-HEAD_BYTES_A_GROUP = 1_500_000_000
-"""Each worker group has a controller and two trials' drivers on the head."""
-JOINING_SECONDS = 600
-"""After `ray up`, a lab's machines still have to install the project."""
-_MODEL = "accelerator_type:"
+HEAD_BYTES_PER_GROUP = 1_500_000_000
+"""The head's memory that each worker group needs, for its controller and two trial drivers."""
+JOIN_TIMEOUT_SECONDS = 600
+"""How long nodes may take to join. After `ray up`, a lab's machines still install the project."""
+_GPU_MODEL_PREFIX = "accelerator_type:"
 
 
 @dataclass(frozen=True)
-class Kind:
+class NodeType:
+    """A set of identical nodes: an autoscaler's node type, or one node that has joined."""
+
     name: str
     node: Machine
+    """The hardware of one such node."""
     count: int
+    """The maximum number of such nodes. It is 0 for a node that has died."""
     is_head: bool = False
 
     @classmethod
-    def of(cls, name: str, resources: Mapping[str, float], count: int, is_head: bool) -> "Kind":
-        model = next((key.removeprefix(_MODEL) for key in resources if _MODEL in key), "GPU")
+    def of(
+        cls, name: str, resources: Mapping[str, float], count: int, is_head: bool
+    ) -> "NodeType":
+        """Return the node type whose nodes have these Ray resources."""
+        model = next(
+            (key.removeprefix(_GPU_MODEL_PREFIX) for key in resources if _GPU_MODEL_PREFIX in key),
+            "GPU",
+        )
         node = Machine(int(resources.get("CPU", 0)), (model,) * int(resources.get("GPU", 0)))
         return cls(name, node, count, is_head)
 
 
 @dataclass(frozen=True)
 class ClusterResources(Machine):
-    """Its `cpus` and `gpus` are those of all the nodes that can train."""
+    """A cluster's hardware. `cpus` and `gpus` are totals over all the nodes that can train."""
 
-    kinds: tuple[Kind, ...] = ()
-    most_workers: int | None = None
-    """Nodes, of all kinds together."""
-    most_groups: int | None = None
+    node_types: tuple[NodeType, ...] = ()
+    max_workers: int | None = None
+    """The autoscaler's limit on the number of worker nodes, over all node types."""
+    max_groups: int | None = None
+    """The number of worker groups that the head has memory for."""
     noun: ClassVar[str] = "the cluster"
 
     @classmethod
-    def of(cls, kinds: Iterable[Kind], **limits: Any) -> "ClusterResources":
-        kinds = tuple(kind for kind in kinds if kind.node.cpus)
-        cpus = sum(kind.node.cpus * kind.count for kind in kinds)
-        gpus = tuple(gpu for kind in kinds for gpu in kind.node.gpus * kind.count)
-        return cls(cpus, gpus, kinds=kinds, **limits)
+    def of(cls, node_types: Iterable[NodeType], **limits: Any) -> "ClusterResources":
+        """Add up the resources of these node types. A node without CPUs can't train."""
+        node_types = tuple(node_type for node_type in node_types if node_type.node.cpus)
+        cpus = sum(node_type.node.cpus * node_type.count for node_type in node_types)
+        gpus = tuple(
+            gpu for node_type in node_types for gpu in node_type.node.gpus * node_type.count
+        )
+        return cls(cpus, gpus, node_types=node_types, **limits)
 
-    def room(self, cpus: int, gpus: float) -> int:
-        heads, workers = 0, []
-        for kind in self.kinds:
-            if kind.is_head:
-                heads += kind.node.room(cpus, gpus)
+    def workers_that_fit(self, cpus: int, gpus: float) -> int:
+        """Return how many workers of this size fit, counting node by node up to `max_workers`."""
+        on_head, per_node = 0, []
+        for node_type in self.node_types:
+            if node_type.is_head:
+                on_head += node_type.node.workers_that_fit(cpus, gpus)
             else:
-                workers += [kind.node.room(cpus, gpus)] * kind.count
-        return heads + sum(sorted(workers, reverse=True)[: self.most_workers])
+                per_node += [node_type.node.workers_that_fit(cpus, gpus)] * node_type.count
+        return on_head + sum(sorted(per_node, reverse=True)[: self.max_workers])
 
-    def models(self) -> set[str]:
-        """Also of the nodes that have died, so that their loss changes no stage's key."""
-        return {gpu for kind in self.kinds for gpu in kind.node.gpus}
+    def gpu_models(self) -> set[str]:
+        """Return the cluster's GPU models.
 
-    def groups(self, fitting: int) -> int:
-        return min(fitting, self.most_groups or fitting)
+        Dead nodes count too, so that losing one changes no stage key.
+        """
+        return {gpu for node_type in self.node_types for gpu in node_type.node.gpus}
+
+    def limit_groups(self, fitting: int) -> int:
+        """Return how many of the `fitting` worker groups the head has memory for."""
+        return min(fitting, self.max_groups or fitting)
 
     def described(self) -> str:
-        most = "up to " if self.scale == "elastic" else ""
-        kinds = [
-            f"{most}{kind.count} × {kind.name} ({kind.node.described()})"
-            for kind in self.kinds
-            if kind.count
+        """Describe the node types, as in `up to 8 × gpu (8 CPU and 1 GPU)`."""
+        prefix = "up to " if self.scale == "elastic" else ""
+        parts = [
+            f"{prefix}{node_type.count} × {node_type.name} ({node_type.node.described()})"
+            for node_type in self.node_types
+            if node_type.count
         ]
-        return ", ".join(kinds) or "no node that can train"
+        return ", ".join(parts) or "no node that can train"
 
 
 @cache
 def survey() -> ClusterResources:
-    """On the head."""
+    """Return the resources of the cluster. This must run on its head node."""
     launch = head_node.config() or {}
-    # A lab's config has one type of node, for its head too, and tells nothing of its hardware.
-    own = launch.get("available_node_types", {}).get(launch.get("head_node_type"), {})
-    return fleet_of(launch, _nodes(own.get("min_workers", 0)), psutil.virtual_memory().total)
+    # A lab's config has a single node type, shared with the head, and declares no hardware.
+    # So its nodes must join before they can be counted.
+    head_type = launch.get("available_node_types", {}).get(launch.get("head_node_type"), {})
+    nodes = _wait_for_nodes(head_type.get("min_workers", 0))
+    return resources_of(launch, nodes, psutil.virtual_memory().total)
 
 
-def fleet_of(launch: head_node.Launch, nodes: Iterable[Any], head_bytes: int) -> ClusterResources:
-    """Where the config declares the workers, it alone counts, whichever of them are up."""
-    declared = [
-        Kind.of(name, about["resources"], count, False)
-        for name, about in launch.get("available_node_types", {}).items()
-        if about.get("resources") and (count := about.get("max_workers", launch["max_workers"]))
-    ]
-    seen = [
-        Kind.of(node.node_ip, node.resources_total, int(node.state == "ALIVE"), node.is_head_node)
+def resources_of(
+    launch: head_node.Launch, nodes: Iterable[Any], head_bytes: int
+) -> ClusterResources:
+    """Return a cluster's resources, given its config, its nodes and the head's memory.
+
+    If the config declares the worker nodes' resources, these count, whichever nodes are up now.
+    Otherwise the nodes that have joined count.
+    """
+    declared = []
+    for name, entry in launch.get("available_node_types", {}).items():
+        if entry.get("resources") and (count := entry.get("max_workers", launch["max_workers"])):
+            declared.append(NodeType.of(name, entry["resources"], count, is_head=False))
+    observed = [
+        NodeType.of(
+            node.node_ip, node.resources_total, int(node.state == "ALIVE"), node.is_head_node
+        )
         for node in nodes
         if node.is_head_node or not declared
     ]
     return ClusterResources.of(
-        [*seen, *declared],
-        most_workers=launch["max_workers"] if declared else None,
-        most_groups=max(head_bytes // HEAD_BYTES_A_GROUP, 1),
+        [*observed, *declared],
+        max_workers=launch["max_workers"] if declared else None,
+        max_groups=max(head_bytes // HEAD_BYTES_PER_GROUP, 1),
         scale="elastic" if declared else "fixed",
     )
 
 
-def _nodes(expected: int) -> list[Any]:
-    """Waits for the `expected` workers, while the cluster is young."""
+def _wait_for_nodes(expected: int) -> list[Any]:
+    """Return the cluster's nodes once `expected` worker nodes have joined.
+
+    Stop waiting when the cluster is more than `JOIN_TIMEOUT_SECONDS` old.
+    """
     from ray.util.state import list_nodes
 
-    told = None
+    last_reported = None
     while True:
         nodes = list_nodes(detail=True, limit=10_000)
         joined = len({node.node_ip for node in nodes if not node.is_head_node})
         age = time.time() - min(node.start_time_ms for node in nodes) / 1000
         if joined >= expected:
             return nodes
-        if told != joined or age > JOINING_SECONDS:
-            then = "Going on without the rest" if age > JOINING_SECONDS else "Waiting for the rest"
-            tell(f"{joined} of {expected} workers have joined. {then}.")
-        if age > JOINING_SECONDS:
+        if age > JOIN_TIMEOUT_SECONDS:
+            tell(f"{joined} of {expected} workers have joined. Continuing without the rest.")
             return nodes
-        told = joined
+        if joined != last_reported:
+            tell(f"{joined} of {expected} workers have joined. Waiting for the rest.")
+        last_reported = joined
         time.sleep(3)

@@ -1,4 +1,4 @@
-"""Detects the hardware that a command can use."""
+"""Detection of the hardware that a command can use."""
 
 import os
 import shutil
@@ -19,14 +19,17 @@ def detect_machine() -> Machine:
 
 
 def _visible_gpus() -> tuple[str, ...]:
-    """Asks nvidia-smi, which takes a moment where importing torch takes seconds."""
+    """Return the model of each GPU that `CUDA_VISIBLE_DEVICES` allows.
+
+    This asks nvidia-smi, which is quick, because importing torch takes seconds.
+    """
     if not shutil.which("nvidia-smi"):
         return ()
     query = ["nvidia-smi", "--query-gpu=index,uuid,name", "--format=csv,noheader"]
-    answer = subprocess.run(query, capture_output=True, text=True, check=False)
-    if answer.returncode:
+    result = subprocess.run(query, capture_output=True, text=True, check=False)
+    if result.returncode:
         return ()
-    gpus = [line.split(", ", 2) for line in answer.stdout.splitlines()]
+    gpus = [line.split(", ", 2) for line in result.stdout.splitlines()]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:
         return tuple(name for _, _, name in gpus)

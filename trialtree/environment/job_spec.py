@@ -1,6 +1,7 @@
-"""What a job is to do. It lies in the job's parcel, beside the code and the user's files.
+"""The job spec, which says what a Ray job should do.
 
-Ray's dashboard shows a job's command line, metadata and environment, but not its files.
+It is a file in the job bundle, beside the code and the user's files, because Ray's dashboard shows
+a job's command line, metadata and environment, but not its files.
 """
 
 import json
@@ -15,48 +16,54 @@ from typing import Any
 
 ORDER, FILES = "trialtree-order.json", "files"
 BUNDLE = Path(__file__).parents[2]
-"""Within a job, where Ray has unpacked the parcel on this node."""
+"""Inside a job, the folder in which Ray has unpacked the job bundle on this node."""
 
 
 @dataclass
 class JobSpec:
-    """Its paths are those of the machine that sent it."""
+    """The command that a job runs, and its files. Paths are those of the submitting machine."""
 
     arguments: list[str] = field(default_factory=list)
-    """Of the `trialtree` command. Without any, the job only tells the cluster's store."""
+    """The arguments of the `trialtree` command. If empty, the job only reports the store."""
     store: str | None = None
+    """The store that `--store` names, or None for the cluster's default."""
     environment: dict[str, str] = field(default_factory=dict)
-    """May hold credentials."""
+    """Environment variables for the command. They may hold credentials."""
     output: str | None = None
-    """The name of the file or folder that `--output` is to write."""
+    """The name of the file or folder that `--output` writes."""
     down: bool = False
+    """Whether to shut the cluster down afterwards."""
     program: str = "trialtree"
-    """How the sender starts this program."""
+    """The command with which the user starts trialtree, for use in messages."""
     reach: str = ""
-    """The options with which the sender's `ui` shows this job's runs."""
+    """The options that the user must give `trialtree ui` to see this job's runs."""
     job: str = ""
+    """The id of the Ray job."""
     time: float = 0.0
+    """When the bundle was written, in seconds since the epoch."""
     commit: dict[str, str] = field(default_factory=dict)
+    """The git state of the trainable's repository, which the job has no copy of."""
     cwd: str = "/"
+    """The working folder of the submitting command."""
     imports: list[str] = field(default_factory=list)
-    """Where the user's modules start."""
+    """The folders from which the user's modules are imported."""
     folders: list[str] = field(default_factory=list)
-    """Those that travel whole."""
+    """The folders that were bundled with all their contents."""
     moved: dict[str, str] = field(default_factory=dict)
-    """For each setting that is an absolute path and travels, the file that it names."""
+    """The bundled file that each setting names, for settings that are absolute paths."""
     left: dict[str, str] = field(default_factory=dict)
-    """The same for what was too large to travel."""
+    """The same mapping as `moved`, for files and folders that were too large to bundle."""
 
     def unpack(self, bundle: Path = BUNDLE) -> None:
-        """Bring this node's copy of the sender's files up to date.
+        """Update this node's copy of the user's files from the bundle.
 
-        Their place is the same from job to job, as a path may enter a stage's key. So the files
-        of the latest job hold for all, as they would on one machine.
+        The copy has the same path in every job, because a path may enter a stage's key. So all
+        jobs see the files of the latest one, as they would on a single machine.
         """
         sent = bundle / FILES
         for source in filter(Path.is_file, sent.rglob("*")):
             target = copy_of(source.relative_to(sent))
-            if self._outdates(target):
+            if self._is_stale(target):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 draft = target.with_name(f".{uuid.uuid4().hex}")
                 shutil.copy(source, draft)
@@ -64,13 +71,13 @@ class JobSpec:
                 draft.replace(target)
         for folder in map(copy_of, self.folders):
             for file in filter(Path.is_file, folder.rglob("[!.]*")):
-                if self._outdates(file):
+                if self._is_stale(file):
                     file.unlink(missing_ok=True)
         for name in (self.cwd, *self.imports, *self.folders):
             copy_of(name).mkdir(parents=True, exist_ok=True)
 
     def enter(self) -> None:
-        """For a driver or worker: see what the command on the head does."""
+        """Give this driver or worker the job's files, working folder and `HF_TOKEN`."""
         if Path.cwd() != copy_of(self.cwd):
             self.unpack()
             os.chdir(copy_of(self.cwd))
@@ -78,7 +85,7 @@ class JobSpec:
             os.environ["HF_TOKEN"] = token
 
     def relocated(self, value: Any) -> Any:
-        """Settings, with each path in them as this node must spell it."""
+        """Return the settings in `value`, with each path replaced by its location on this node."""
         if isinstance(value, dict):
             return {key: self.relocated(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -89,7 +96,8 @@ class JobSpec:
             return self.left[value]
         return value
 
-    def _outdates(self, file: Path) -> bool:
+    def _is_stale(self, file: Path) -> bool:
+        """Return whether `file` is missing or older than this job's bundle."""
         try:
             return file.stat().st_mtime < self.time - 0.001
         except FileNotFoundError:
@@ -98,17 +106,18 @@ class JobSpec:
 
 @cache
 def current() -> JobSpec | None:
-    """None unless this process is part of a job."""
-    return JobSpec(**json.loads(path.read_text())) if (path := BUNDLE / ORDER).exists() else None
+    """Return the spec of the job that this process belongs to, or None outside a job."""
+    path = BUNDLE / ORDER
+    return JobSpec(**json.loads(path.read_text())) if path.exists() else None
 
 
 def copy_of(path: Path | str) -> Path:
-    """Where a node keeps what the sender has at this absolute path."""
+    """Return where this node keeps its copy of an absolute path of the submitting machine."""
     return Path.home() / ".trialtree" / FILES / str(path).lstrip("/")
 
 
 def strings(value: Any) -> Iterator[str]:
-    """Those in JSON data, any of which may be a path."""
+    """Yield the non-empty string values in JSON data, any of which may be a path."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from strings(item)

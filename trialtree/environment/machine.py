@@ -1,4 +1,4 @@
-"""The hardware at hand, and how worker groups fit on it."""
+"""The available hardware, and how many worker groups fit on it."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -10,18 +10,21 @@ from trialtree.core.errors import InputError
 from trialtree.core.stage import Placement
 
 Scale = Literal["machine", "fixed", "elastic"]
-"""One machine, a cluster whose nodes are all up, or one whose autoscaler starts them."""
+"""Where a sweep runs: on one machine, on a cluster of fixed size, or on one that autoscales."""
 
 
 class Resources(Config):
-    """What one trial's training runs on."""
+    """The `resources` section of a sweep file: the hardware on which one trial trains."""
 
     workers: PositiveInt = 1
-    """Data-parallel processes."""
+    """The number of data-parallel processes of a `group` stage."""
     cpus: PositiveInt = 1
-    """Cores, and so threads, of each worker."""
+    """The number of cores, and so of threads, of each worker."""
     gpus: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Each worker's share of a GPU. Left out, it is 1 where there is a GPU."""
+    """Each worker's share of a GPU. The default is 1 if there is a GPU, and otherwise 0.
+
+    A fraction needs `workers: 1`.
+    """
 
     @model_validator(mode="after")
     def _whole_gpus_for_several_workers(self) -> Self:
@@ -32,22 +35,26 @@ class Resources(Config):
 
 @dataclass(frozen=True)
 class WorkerGroupSpec:
-    """One worker group's size, and how many of them fit."""
+    """The size of one worker group, and the number of groups that can run at once."""
 
     workers: int
     cpus: int
     gpus: float
     device: str
-    """"cpu", or the GPU's model."""
+    """The GPU model, or `"cpu"`. Several models are joined by commas."""
     capacity: int
+    """The number of groups that can run at once."""
 
     @property
     def drivers(self) -> int:
-        """Trials at once. More than the groups, since trials often wait for the same stage."""
+        """The number of trials to run at once.
+
+        It exceeds the number of groups, because several trials often wait for the same stage.
+        """
         return 2 * self.capacity + 1
 
     def numerics(self, on: Placement) -> dict[str, Any]:
-        """What of this can change a stage's numbers, and so enters its key."""
+        """Return the hardware settings that can change a stage's result, and so enter its key."""
         return {
             "threads": self.cpus,
             "device": "cpu" if on == "cpu" else self.device,
@@ -57,36 +64,45 @@ class WorkerGroupSpec:
 
 @dataclass(frozen=True)
 class Machine:
+    """The CPUs and GPUs that a command can use."""
+
     cpus: int
     gpus: tuple[str, ...]
+    """The model of each GPU."""
     scale: Scale = "machine"
     noun: ClassVar[str] = "this machine"
+    """What error messages call this hardware."""
 
     def group_spec(self, resources: Resources) -> WorkerGroupSpec:
-        """Refuses a trial that doesn't fit, for which Ray would wait for ever."""
+        """Return the worker groups that trials with these `resources` get.
+
+        A trial that does not fit raises `InputError`, because Ray would wait for it for ever.
+        """
         gpus = float(bool(self.gpus)) if resources.gpus is None else resources.gpus
-        workers = self.room(resources.cpus, gpus)
+        workers = self.workers_that_fit(resources.cpus, gpus)
         if workers < resources.workers:
             raise InputError(
                 f"resources: a trial needs {resources.workers} × ({resources.cpus} CPU, {gpus:g} "
                 f"GPU), but {self.noun} has {self.described()}. Lower resources.workers, "
                 "resources.cpus or resources.gpus with --set."
             )
-        device = ", ".join(sorted(self.models())) if gpus else "cpu"
-        groups = self.groups(workers // resources.workers)
-        return WorkerGroupSpec(resources.workers, resources.cpus, gpus, device, groups)
+        device = ", ".join(sorted(self.gpu_models())) if gpus else "cpu"
+        capacity = self.limit_groups(workers // resources.workers)
+        return WorkerGroupSpec(resources.workers, resources.cpus, gpus, device, capacity)
 
-    def room(self, cpus: int, gpus: float) -> int:
-        """How many workers of this size fit."""
+    def workers_that_fit(self, cpus: int, gpus: float) -> int:
+        """Return how many workers fit if each needs `cpus` cores and `gpus` of a GPU."""
         workers = self.cpus // cpus
         return min(workers, len(self.gpus) * int(1 / gpus + 1e-9)) if gpus else workers
 
-    def groups(self, fitting: int) -> int:
-        """How many of those that fit may run at once."""
+    def limit_groups(self, fitting: int) -> int:
+        """Return how many of the `fitting` worker groups may run at once: all, on one machine."""
         return fitting
 
-    def models(self) -> set[str]:
+    def gpu_models(self) -> set[str]:
+        """Return the distinct GPU models."""
         return set(self.gpus)
 
     def described(self) -> str:
+        """Describe the hardware, as in `8 CPU and 1 GPU`."""
         return f"{self.cpus} CPU and {len(self.gpus)} GPU"

@@ -1,4 +1,4 @@
-"""A running stage's saved progress. It is deleted when the stage is committed."""
+"""Checkpoints of running stages. They are deleted when the stage is committed."""
 
 import re
 import time
@@ -17,11 +17,12 @@ from trialtree.store.store import Store
 
 FOLDER = "checkpoints"
 EVERY_SECONDS = 300.0
+"""The default of `--checkpoint-every`."""
 
 
 @dataclass
 class Progress:
-    """What a stage has come to, beside its own state."""
+    """The curves and elapsed time of a running stage, which are saved along with its state."""
 
     points: list[MetricPoint]
     seconds: float
@@ -29,7 +30,7 @@ class Progress:
 
 @dataclass
 class _Part:
-    """One rank's share of a checkpoint."""
+    """One rank's part of a checkpoint."""
 
     state: Any
     blobs: list[str]
@@ -38,51 +39,70 @@ class _Part:
 
 
 def discard(store: Store, key: str) -> None:
+    """Delete all the checkpoints of the stage with this key."""
     for entry in list(store.files.list(f"{FOLDER}/{key}")):
         store.files.delete(entry.name)
 
 
 @dataclass
 class StoredCheckpoint(Checkpoint):
-    """Each save is a numbered generation, which counts once every rank has written its part."""
+    """A checkpoint that is kept in the store.
+
+    Each save is a numbered generation, which is valid once every rank has written its part.
+    """
 
     store: Store
     key: str
+    """The stage's key."""
     number: int
-    """Among the stage's checkpoints."""
+    """Which of the stage's checkpoints this is, counting from 1."""
     rank: int
     ranks: int
+    """The number of ranks that run the stage."""
     every: float
+    """The number of seconds after which a save is due."""
     progress: Callable[[], Progress]
+    """A callback that returns the stage's progress so far."""
     resumed: Callable[[Progress], None]
+    """A callback that receives the saved progress when `load` finds a checkpoint."""
     saved: Callable[[], None]
+    """A callback that runs after each save."""
 
     def __post_init__(self) -> None:
         self._folder = f"{FOLDER}/{self.key}/{self.number}"
         self._generation, self._since = 0, time.monotonic()
 
     def load(self) -> Any:
+        """Return this rank's state in the latest generation that all ranks can read, or None.
+
+        Later generations, which are incomplete or damaged, are deleted.
+        """
         ranks: dict[int, set[int]] = defaultdict(set)
         for entry in self.store.files.list(self._folder):
             if part := re.search(r"/(\d+)-(\d+)\.json$", entry.name):
                 ranks[int(part[1])].add(int(part[2]))
         found = None
-        for generation in sorted((g for g in ranks if len(ranks[g]) == self.ranks), reverse=True):
+        complete = [generation for generation in ranks if len(ranks[generation]) == self.ranks]
+        for generation in sorted(complete, reverse=True):
             found = self._read(generation)
-            if not self._anywhere(found is None):
+            if not self._on_any_rank(found is None):
                 self._generation = generation
                 break
             found = None
-        self._anywhere(False)  # No rank deletes while another still reads.
+        self._barrier()  # No rank may delete files while another is still reading.
         self._delete(lambda generation: generation > self._generation)
-        if found:
-            self.resumed(found[1])
-        return found[0] if found else None
+        if found is None:
+            return None
+        state, progress = found
+        self.resumed(progress)
+        return state
 
     def due(self) -> bool:
-        return self._anywhere(time.monotonic() - self._since >= self.every)
+        """Return whether a save is due on any rank, so that all ranks save together."""
+        return self._on_any_rank(time.monotonic() - self._since >= self.every)
 
     def save(self, state: Any) -> None:
+        """Write this rank's part of a new generation, then delete its older ones."""
         self._generation += 1
         blobs: dict[str, Blob[Any]] = {}
         encoded, path = codec.encode(state, blobs), self._path(self._generation)
@@ -90,7 +110,7 @@ class StoredCheckpoint(Checkpoint):
             self.store.files.write(f"{path}/{name}", blob.read(), replace=True)
         now = self.progress()
         self.store.write(f"{path}.json", _Part(encoded, list(blobs), now.points, now.seconds))
-        self._anywhere(False)  # The older one goes only when every rank has its part of this.
+        self._barrier()  # Older generations are needed until every rank has written this one.
         self._delete(lambda generation: generation < self._generation)
         self._since = time.monotonic()
         self.saved()
@@ -99,6 +119,7 @@ class StoredCheckpoint(Checkpoint):
         return f"{self._folder}/{generation}-{self.rank}"
 
     def _read(self, generation: int) -> tuple[Any, Progress] | None:
+        """Return this rank's state and progress, or None if they are missing or damaged."""
         path = self._path(generation)
         if (part := self.store.read(f"{path}.json", _Part)) is None:
             return None
@@ -110,14 +131,19 @@ class StoredCheckpoint(Checkpoint):
         state = codec.decode(part.state, Any, blobs.__getitem__)
         return state, Progress(part.points, part.seconds)
 
-    def _delete(self, chosen: Callable[[int], bool]) -> None:
+    def _delete(self, should_delete: Callable[[int], bool]) -> None:
+        """Delete this rank's files in each generation for which `should_delete` is true."""
         for entry in list(self.store.files.list(self._folder)):
             part = re.match(r"(\d+)-(\d+)", entry.name.removeprefix(f"{self._folder}/"))
-            if part and int(part[2]) == self.rank and chosen(int(part[1])):
+            if part and int(part[2]) == self.rank and should_delete(int(part[1])):
                 self.store.files.delete(entry.name)
 
-    def _anywhere(self, flag: bool) -> bool:
-        """Whether it holds on any rank. Waits for them all."""
+    def _barrier(self) -> None:
+        """Wait until every rank has reached this point."""
+        self._on_any_rank(False)
+
+    def _on_any_rank(self, flag: bool) -> bool:
+        """Wait for all ranks, and return whether `flag` is true on any of them."""
         if self.ranks == 1:
             return flag
         import torch

@@ -1,4 +1,4 @@
-"""What `gc` may delete from a store."""
+"""Garbage collection: finding and deleting the files that a store no longer needs."""
 
 import json
 import re
@@ -25,15 +25,18 @@ _BLOB = re.compile(r"\b[0-9a-f]{64}\.(?:json|txt|safetensors|bin)\b")
 
 @dataclass
 class Garbage:
+    """The files that `trialtree gc` can delete, and the records that it must rewrite."""
+
     files: dict[str, list[Entry]]
-    """By kind, in the order of deletion: a record goes before the blobs that it names."""
+    """The files by kind, in order of deletion. A record goes before the blobs that it names."""
     kept_for_unfinished: int
-    """In bytes."""
+    """The number of bytes that are kept so that unfinished sweeps can resume."""
     without_model: dict[str, TrialRecord] = field(default_factory=dict)
-    """Records to write anew, by path."""
+    """The trial records to rewrite without their final model, by path."""
 
     def delete(self, store: Store) -> None:
-        # Leftovers first: on a full disk, they may be what makes room for the records.
+        """Rewrite the records and delete the files."""
+        # Leftovers go first, because on a full disk they may make room for the records.
         for entry in self.files["leftovers"]:
             store.files.delete(entry.name)
         for path, record in self.without_model.items():
@@ -46,68 +49,88 @@ class Garbage:
 def survey(
     store: Store, *, models: Sequence[str] = (), results: Sequence[str] = (), unfinished: bool
 ) -> Garbage:
-    """`models` and `results` name sweeps. With `unfinished`, nothing is kept for resuming.
+    """Return what can be deleted from the store, without deleting it.
 
-    Raises `NewerRecordError` if a newer version wrote any record, as it might need any blob.
+    The sweeps named in `models` also lose their final models, and those in `results` lose
+    everything. With `unfinished`, nothing is kept for resuming.
+
+    Raises `NewerRecordError` if a newer version wrote any record, because it might need any blob.
     """
-    sweeps = list(_records(store, "sweeps", SweepRecord).values())
-    versions = list(_records(store, "versions", SweepRecord).values())
-    dropped, unpinned = _named(sweeps, results), _named(sweeps, models)
+    # Decide which sweeps and trials stay.
+    sweeps = list(_read_records(store, "sweeps", SweepRecord).values())
+    versions = list(_read_records(store, "versions", SweepRecord).values())
+    dropped, losing_models = _find_sweeps(sweeps, results), _find_sweeps(sweeps, models)
     sweeps = [sweep for sweep in sweeps if sweep not in dropped]
-    ids = {sweep.id for sweep in dropped}
-    dropped += [sweep for sweep in versions if sweep.id in ids]
-    going_on = [] if unfinished else [s for s in sweeps if _resumable(StoredSweep(store, s))]
-    _records(store, "leases", Lease)  # A newer version may be running a sweep right now.
-    every, stages = _records(store, "trials", TrialRecord), _records(store, "stages", StageRecord)
-    trials = {e: record for e, record in every.items() if not _of(dropped, e, record)}
-    bare = {
-        e: replace(r, model=None) for e, r in trials.items() if r.model and _of(unpinned, e, r)
+    dropped_ids = {sweep.id for sweep in dropped}
+    dropped += [sweep for sweep in versions if sweep.id in dropped_ids]
+    to_resume = [] if unfinished else [s for s in sweeps if _is_resumable(StoredSweep(store, s))]
+    _read_records(store, "leases", Lease)  # A newer version may be running a sweep right now.
+    all_trials = _read_records(store, "trials", TrialRecord)
+    stages = _read_records(store, "stages", StageRecord)
+    trials = {e: record for e, record in all_trials.items() if not _belongs_to(dropped, e, record)}
+    stripped = {
+        e: replace(r, model=None)
+        for e, r in trials.items()
+        if r.model and _belongs_to(losing_models, e, r)
     }
-    trials |= bare
-    gone = [record for entry, record in every.items() if entry not in trials]
+    trials |= stripped
+    dropped_trials = [record for entry, record in all_trials.items() if entry not in trials]
 
-    pinned = _blobs([*sweeps, *(s for s in versions if s.id not in ids), *trials.values()])
-    used = _keys(trials.values())
-    needed = _keys(record for entry, record in trials.items() if _of(going_on, entry, record))
-    of_dropped, stale, resumable = _keys(gone) - used, [], set[str]()
+    # A stage is stale if only dropped trials use it, or if it has weights that nothing needs.
+    pinned = _blob_names(
+        [*sweeps, *(s for s in versions if s.id not in dropped_ids), *trials.values()]
+    )
+    used = _stage_keys(trials.values())
+    needed = _stage_keys(
+        record for entry, record in trials.items() if _belongs_to(to_resume, entry, record)
+    )
+    dropped_keys = _stage_keys(dropped_trials) - used
+    stale: list[Entry] = []
+    resumable: set[str] = set()
     for entry, stage in stages.items():
-        key, loose = PurePosixPath(entry.name).stem, set(stage.blobs) - pinned
-        if key in of_dropped:
+        key, unpinned_blobs = PurePosixPath(entry.name).stem, set(stage.blobs) - pinned
+        if key in dropped_keys:
             stale.append(entry)
-        elif any(name.endswith(WEIGHTS) for name in loose):
-            # No trial's record names the stages of one that was cut off.
-            if key in needed or (going_on and key not in used):
-                resumable |= loose
+        elif any(name.endswith(WEIGHTS) for name in unpinned_blobs):
+            # An interrupted trial has no record, so it may need any unlisted stage.
+            if key in needed or (to_resume and key not in used):
+                resumable |= unpinned_blobs
             else:
                 stale.append(entry)
-    kept = pinned | _blobs(stages[entry] for entry in stages.keys() - set(stale))
-    released = _blobs([*dropped, *gone, *(stages[entry] for entry in stale)])
+
+    # Group the deletable files by kind.
+    kept = pinned | _blob_names(stages[entry] for entry in stages.keys() - set(stale))
+    released = _blob_names([*dropped, *dropped_trials, *(stages[entry] for entry in stale)])
     blobs = {PurePosixPath(entry.name).name: entry for entry in store.files.list("blobs")}
-    loose_blobs = {name: entry for name, entry in blobs.items() if name not in kept}
-    of_models = _blobs(every[entry] for entry in bare) | _blobs(gone)
-    weights = {name: entry for name, entry in loose_blobs.items() if name.endswith(WEIGHTS)}
-    saved = list(store.files.list(checkpoints.FOLDER))
+    unused_blobs = {name: entry for name, entry in blobs.items() if name not in kept}
+    model_blobs = _blob_names(all_trials[entry] for entry in stripped)
+    model_blobs |= _blob_names(dropped_trials)
+    weights = {name: entry for name, entry in unused_blobs.items() if name.endswith(WEIGHTS)}
+    checkpoint_files = list(store.files.list(checkpoints.FOLDER))
     paths = {sweep_path(sweep.id) for sweep in dropped}
     paths |= {version_path(sweep.name, sweep.version) for sweep in dropped}
+    sweep_files = [e for e in _list(store, "sweeps", "versions") if e.name in paths]
     files = {
-        "results": [
-            e for f in ("sweeps", "versions") for e in store.files.list(f) if e.name in paths
-        ]
-        + [entry for entry in every if entry not in trials],
+        "results": sweep_files + [entry for entry in all_trials if entry not in trials],
         "intermediate_weights": stale
-        + [entry for name, entry in weights.items() if name not in of_models]
-        + [e for name, e in loose_blobs.items() if name in released and name not in weights],
-        "final_models": [entry for name, entry in weights.items() if name in of_models],
-        "checkpoints": [] if going_on else saved,
-        "leftovers": [
-            e for f in (DRAFTS, DAMAGED, "claims", "leases") for e in store.files.list(f)
-        ],
+        + [entry for name, entry in weights.items() if name not in model_blobs]
+        + [e for name, e in unused_blobs.items() if name in released and name not in weights],
+        "final_models": [entry for name, entry in weights.items() if name in model_blobs],
+        "checkpoints": [] if to_resume else checkpoint_files,
+        "leftovers": _list(store, DRAFTS, DAMAGED, "claims", "leases"),
     }
-    held = [*(blobs[name] for name in resumable if name in blobs), *(saved if going_on else ())]
-    return Garbage(files, sum(e.size for e in held), {e.name: r for e, r in bare.items()})
+    held = [blobs[name] for name in resumable if name in blobs]
+    if to_resume:
+        held += checkpoint_files
+    return Garbage(files, sum(e.size for e in held), {e.name: r for e, r in stripped.items()})
 
 
-def _named(sweeps: list[SweepRecord], names: Sequence[str]) -> list[SweepRecord]:
+def _list(store: Store, *folders: str) -> list[Entry]:
+    return [entry for folder in folders for entry in store.files.list(folder)]
+
+
+def _find_sweeps(sweeps: list[SweepRecord], names: Sequence[str]) -> list[SweepRecord]:
+    """Return the sweeps with these names or ids. Raise `InputError` for an unknown one."""
     for name in names:
         if not any(name in (sweep.name, sweep.id) for sweep in sweeps):
             known = dict.fromkeys(sweep.name for sweep in sweeps)
@@ -115,25 +138,29 @@ def _named(sweeps: list[SweepRecord], names: Sequence[str]) -> list[SweepRecord]
     return [sweep for sweep in sweeps if sweep.name in names or sweep.id in names]
 
 
-def _resumable(sweep: StoredSweep) -> bool:
+def _is_resumable(sweep: StoredSweep) -> bool:
+    """Return whether the sweep has a trial that failed or has not ended."""
     return not sweep.whole or any(r.status == "failed" for r in sweep.records.values())
 
 
-def _records(store: Store, folder: str, kind: type[R]) -> dict[Entry, R]:
+def _read_records(store: Store, folder: str, kind: type[R]) -> dict[Entry, R]:
     found = {entry: store.read(entry.name, kind) for entry in list(store.files.list(folder))}
     return {entry: record for entry, record in found.items() if record}
 
 
-def _of(sweeps: list[SweepRecord], entry: Entry, record: TrialRecord) -> bool:
-    """Also if the sweep no longer lists the trial, or lists a newer version of it."""
-    own = PurePosixPath(entry.name).parent.name
-    return any(own == trial_id(sweep.id, record.axes) for sweep in sweeps)
+def _belongs_to(sweeps: list[SweepRecord], entry: Entry, record: TrialRecord) -> bool:
+    """Return whether the trial belongs to any of `sweeps`.
+
+    It does even if the sweep no longer lists it, or lists a newer version of it.
+    """
+    recorded_id = PurePosixPath(entry.name).parent.name
+    return any(recorded_id == trial_id(sweep.id, record.axes) for sweep in sweeps)
 
 
-def _keys(trials: Iterable[TrialRecord]) -> set[str]:
+def _stage_keys(trials: Iterable[TrialRecord]) -> set[str]:
     return {use.key for trial in trials for use in trial.stages}
 
 
-def _blobs(records: Iterable[object]) -> set[str]:
-    """All that they name, in whichever field."""
+def _blob_names(records: Iterable[object]) -> set[str]:
+    """Return the names of all the blobs that the records mention, in any field."""
     return {name for record in records for name in _BLOB.findall(json.dumps(vars(record)))}

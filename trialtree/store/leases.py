@@ -1,7 +1,8 @@
-"""How sweeps that run at once on one store tell each other what they are working on.
+"""Leases and claims, which coordinate sweeps that run at the same time on one store.
 
-A sweep holds a lease, which it renews while it lives. A claim names its owner's lease, and is
-void without it. For stages a claim only saves work: the first commit wins either way.
+A sweep holds a lease, which it renews for as long as it runs. A claim names its owner's lease, and
+is void once that lease has expired. A claim on a stage only avoids duplicate work: the first
+commit wins either way.
 """
 
 import json
@@ -23,7 +24,7 @@ from trialtree.store.store import Store
 
 RENEW_SECONDS = 10.0
 LAPSE_SECONDS = 120.0
-"""Without renewal. On the owner's own machine, its death shows at once."""
+"""How long a lease lasts without renewal. On its owner's machine, a death is detected at once."""
 WAIT_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
@@ -31,42 +32,54 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Lease:
+    """The record by which a running process shows that it is alive."""
+
     owner: str
+    """The random id of the lease, which its claims refer to."""
     host: str
     system: str
-    """Within which a process's id means something."""
+    """The boot, PID namespace and user within which `pid` is meaningful."""
     pid: int
     started: int
-    """In clock ticks since the system booted. It tells a process from a later one of its id."""
+    """The process's start time in clock ticks since boot, which guards against reuse of `pid`."""
     renewed: float = 0.0
+    """The time of the last renewal, in seconds since the epoch."""
     sweep: str = ""
-    """The id of the sweep that it is running."""
+    """The id of the sweep that the process is running."""
     doing: list[str] = field(default_factory=list)
-    """Its progress, as the terminal shows it."""
+    """The sweep's progress, as the terminal shows it."""
 
     @property
     def alive(self) -> bool:
-        if self.system == _system():
-            return _started(self.pid) == self.started
+        """Whether the owner is still running. From another system, this is judged by `renewed`."""
+        if self.system == _pid_namespace():
+            return _start_time(self.pid) == self.started
         return time.time() - self.renewed < LAPSE_SECONDS
 
 
 def live_leases(store: Store) -> list[Lease]:
+    """Return the leases whose owners are still running."""
     return [lease for lease in store.read_all("leases", Lease) if lease.alive]
 
 
 def renew(store: Store, lease: Lease) -> None:
+    """Write the lease to the store with the current time."""
     lease.renewed = time.time()
     store.write(_lease_path(lease.owner), dict(vars(lease)))
 
 
 @contextmanager
 def leased(store: Store) -> Iterator[Lease]:
-    """A lease for this process. Changes to it reach the store when it is next renewed."""
-    pid, done = os.getpid(), threading.Event()
-    lease = Lease(uuid.uuid4().hex, socket.gethostname(), _system(), pid, _started(pid) or 0)
+    """Hold a lease for this process, and renew it in a background thread.
 
-    def keep() -> None:
+    Changes to the lease reach the store at its next renewal.
+    """
+    pid, done = os.getpid(), threading.Event()
+    lease = Lease(
+        uuid.uuid4().hex, socket.gethostname(), _pid_namespace(), pid, _start_time(pid) or 0
+    )
+
+    def keep_renewing() -> None:
         while not done.wait(RENEW_SECONDS):
             try:
                 renew(store, lease)
@@ -74,7 +87,7 @@ def leased(store: Store) -> Iterator[Lease]:
                 logger.warning("%s", error)
 
     renew(store, lease)
-    thread = threading.Thread(target=keep, daemon=True)
+    thread = threading.Thread(target=keep_renewing, daemon=True)
     thread.start()
     try:
         yield lease
@@ -87,13 +100,13 @@ def leased(store: Store) -> Iterator[Lease]:
 
 @dataclass(frozen=True)
 class Claims:
-    """Those of one lease. Any of its sweep's processes may take and release them."""
+    """The claims of one lease. Any process of its sweep may take and release them."""
 
     store: Store
     owner: str
 
     def take(self, name: str) -> bool:
-        """False while another live sweep has it."""
+        """Try to claim `name`. Return False if another running sweep holds the claim."""
         files, path = self.store.files, f"claims/{name}"
         while not files.write(path, json.dumps(self.owner).encode(), replace=False):
             if (holder := self._holder(path)) == self.owner:
@@ -106,13 +119,14 @@ class Claims:
         return True
 
     def release(self, name: str) -> None:
-        with suppress(StorageError):  # It lapses with the lease.
+        """Release the claim on `name`, if this lease holds it."""
+        with suppress(StorageError):  # The claim expires with the lease anyway.
             if self._holder(f"claims/{name}") == self.owner:
                 self.store.files.delete(f"claims/{name}")
 
     @contextmanager
     def held(self, name: str) -> Iterator[None]:
-        """Waits for its turn."""
+        """Wait until `name` can be claimed, and hold the claim for the duration of the block."""
         while not self.take(name):
             time.sleep(WAIT_SECONDS)
         try:
@@ -121,7 +135,7 @@ class Claims:
             self.release(name)
 
     def _holder(self, path: str) -> str | None:
-        """None without a claim, and empty for one that can't be read."""
+        """Return the claim's owner, None if there is no claim, or "" if it is unreadable."""
         try:
             data = self.store.files.read(path)
             return None if data is None else str(json.loads(data))
@@ -133,8 +147,11 @@ def _lease_path(owner: str) -> str:
     return f"leases/{owner}.json"
 
 
-def _system() -> str:
-    """Containers on one machine have the same boot, but their own ids for processes."""
+def _pid_namespace() -> str:
+    """Return an identifier of the system within which this process's id is meaningful.
+
+    The boot id is not enough, because containers share it but have their own process ids.
+    """
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot} {os.readlink('/proc/self/ns/pid')} {os.getuid()}"
@@ -142,8 +159,8 @@ def _system() -> str:
         return f"{socket.gethostname()} {os.getuid()}"
 
 
-def _started(pid: int) -> int | None:
-    """None unless the process is alive."""
+def _start_time(pid: int) -> int | None:
+    """Return a process's start time in clock ticks since boot, or None if it is not running."""
     with suppress(psutil.Error):
         if (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
             return round((process.create_time() - psutil.boot_time()) * os.sysconf("SC_CLK_TCK"))

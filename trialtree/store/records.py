@@ -1,11 +1,11 @@
-"""What the store keeps about a stage, a trial and a sweep."""
+"""The records that the store keeps of stages, trials and sweeps."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 
 class MetricPoint(NamedTuple):
-    """One point of a curve."""
+    """One point of a metric's curve."""
 
     name: str
     step: int
@@ -13,36 +13,43 @@ class MetricPoint(NamedTuple):
     time: float
 
     def under(self, label: str) -> "MetricPoint":
-        """A stage's point as a trial that calls the stage `label` shows it."""
+        """Return this point with its name prefixed by `label`, a trial's label for the stage."""
         return self._replace(name=f"{label}/{self.name}")
 
 
 class Workload(NamedTuple):
-    """How much a call of a stage asks for."""
+    """The amount of work in one call of a stage."""
 
     kind: str
-    """Calls of one kind take the same time for each unit of work."""
+    """A hash that is equal for calls that take the same time per unit of work."""
     work: float
+    """The number of units of work, from the stage's sketch."""
 
 
 @dataclass(frozen=True)
 class StageRecord:
+    """The committed result of one stage call."""
+
     stage: str
+    """The stage's import path."""
     result: Any
-    """As `codec.encode` gives it."""
+    """The result, as `codec.encode` returns it."""
     blobs: dict[str, int]
-    """The size of each blob in the result."""
+    """The size in bytes of each blob in the result, by name."""
     points: list[MetricPoint]
+    """The points that the stage logged."""
     seconds: float
+    """The running time, including that of earlier attempts up to their last checkpoint."""
     setup_seconds: float = 0.0
     """The part of `seconds` that doesn't grow with the work."""
     load: Workload | None = None
+    """The amount of work that the call did."""
     recipe: dict[str, str] = field(default_factory=dict)
-    """What the key was made from, in brief."""
+    """A summary of what entered the key, so that a plan can explain a cache miss."""
 
 
 class Timing(NamedTuple):
-    """What one stage cost."""
+    """The time and disk space that one stage call took."""
 
     key: str
     kind: str
@@ -50,12 +57,13 @@ class Timing(NamedTuple):
     seconds: float
     setup_seconds: float
     size: int
-    """In bytes."""
+    """The size of the stored result in bytes."""
     smoke: bool
+    """Whether the call was part of a smoke run."""
 
 
 class StageUse(NamedTuple):
-    """A stage as one trial called it."""
+    """A trial's use of a stage: its label in the trial, its key and its recorded time."""
 
     label: str
     key: str
@@ -64,66 +72,76 @@ class StageUse(NamedTuple):
 
 @dataclass
 class TrialRecord:
+    """The outcome of one version of a trial."""
+
     axes: dict[str, Any]
     config: dict[str, Any]
     provenance: dict[str, str]
     """The commit, data hashes and library versions that the trial ran with."""
     status: Literal["finished", "failed", "pruned", "stopped"] = "failed"
-    """A trial that a limit stopped has no record in the store."""
+    """How the trial ended. `stopped` is never stored: a trial stopped by a limit has no record."""
     error: str | None = None
     metrics: dict[str, float | None] = field(default_factory=dict)
     points: list[MetricPoint] = field(default_factory=list)
     stages: list[StageUse] = field(default_factory=list)
     artifacts: dict[str, str] = field(default_factory=dict)
-    """Blob names by file name."""
+    """The blob name of each artifact, by file name."""
     trained: str = ""
-    """A hash of all that the trial's `group` stages returned."""
+    """A hash of everything that the trial's `group` stages returned."""
     model: dict[str, Any] | None = None
-    """From `keep_model`: the `handler`, the encoded `value`, and the names of its `blobs`."""
+    """The model from `keep_model`: its `handler`, its encoded `value` and its `blobs` by name."""
 
 
 class TrialRef(NamedTuple):
-    """A trial of a sweep. The store has its record once it has ended."""
+    """A sweep's reference to a trial. The trial's record is in the store once it has ended."""
 
     id: str
     version: str
     axes: dict[str, Any]
     run_id: str | None = None
-    """In MLflow."""
+    """The id of the trial's MLflow run."""
 
 
 @dataclass
 class SweepRecord:
-    """All that is needed to read a sweep without its file or its code."""
+    """Everything that is needed to read a sweep without its file or its code."""
 
     id: str
     name: str
     profile: str
     share: bool
+    """Whether trials shared their stages. It is False with `--no-share`."""
     spec: dict[str, Any]
     """The sweep file, with its profile and each `--set` applied."""
     folder: str
-    """Where its relative paths started."""
+    """The folder against which the sweep's relative paths were resolved."""
     command: list[str]
-    """The arguments of the command that ran it last."""
+    """The arguments of the last command that ran the sweep."""
     notes: list[str]
+    """The caveats that are shown under the table."""
     provenance: dict[str, str]
+    """The commit, data hashes and library versions."""
     resources: dict[str, Any]
+    """The size and device of a worker group."""
     code: str
-    """The trainable's fingerprint."""
+    """The fingerprint of the trainable's code."""
     source: str
-    """A JSON blob: the `path` and `text` of each project module, by name."""
+    """The name of a JSON blob that holds the `path` and `text` of each project module."""
     libraries: dict[str, str]
-    """All that were installed."""
+    """The version of every library that was installed."""
     trials: list[TrialRef]
     total: int
-    """More than are listed while a search still has points to propose."""
+    """The expected number of trials. It exceeds `len(trials)` while a search has points left."""
     time: float
+    """When the record was last saved, in seconds since the epoch."""
     text: str = ""
-    """What the sweep printed at its end."""
+    """The text that the sweep printed at its end."""
     files: dict[str, str] = field(default_factory=dict)
-    """The parent run's artifacts: blob names by file name."""
+    """The blob name of each artifact of the parent MLflow run, by file name."""
     mlflow: dict[str, str] = field(default_factory=dict)
-    """`uri`, without a password, and the ids of the `experiment` and the `parent` run."""
+    """MLflow's `uri`, without a password, and the ids of the `experiment` and `parent` run."""
     version: int = 0
-    """Among the sweeps of this name, from 1. A run that would unlist a result starts the next."""
+    """The version number among the sweeps with this name, counting from 1.
+
+    A run that would drop a finished trial from `trials` starts the next version.
+    """

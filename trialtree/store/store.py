@@ -23,71 +23,88 @@ from trialtree.store.backends.s3 import Bucket
 from trialtree.store.records import StageRecord, SweepRecord, Timing, TrialRecord
 
 FORMAT = 1
+"""The version of the store's layout. A store with any other format is refused."""
 DAMAGED = "damaged"
+"""The folder to which damaged files are moved."""
 
 R = TypeVar("R")
 logger = logging.getLogger(__name__)
 
 
 class Store:
-    """A file appears whole or not at all, and carries a checksum.
+    """The blobs and records in a folder or an S3 bucket.
 
-    A damaged file is moved to `damaged/` and counts as absent, so it is computed again.
+    Every file is written atomically and has a checksum. A damaged file is moved to `damaged/` and
+    treated as missing, so it is computed again.
     """
 
     def __init__(self, place: Path | str, *, create: bool = True) -> None:
-        """`place` is a folder or an `s3://` URI."""
-        self.files = _files(str(place))
+        """Open the store at `place`, a folder or an `s3://` URI.
+
+        If there is none, create it, or raise `InputError` if `create` is False.
+        """
+        self.files = _backend(str(place))
         self.uri = self.files.uri
         try:
-            if (marker := self.files.read("format")) is None and create:
-                self.files.write("format", marker := f"{FORMAT}\n".encode(), replace=False)
+            marker = self.files.read("format")
+            if marker is None and create:
+                marker = f"{FORMAT}\n".encode()
+                self.files.write("format", marker, replace=False)
         except StorageError as error:
             raise InputError(str(error)) from error
         if marker is None:
             raise InputError(
-                f"there is no store in {self.uri}. Run a sweep first, or give its --home or "
-                "--store."
+                f"there is no store in {self.uri}. Run a sweep first, or point to an existing "
+                "store with --home or --store."
             )
         if (found := marker.decode(errors="replace").strip()) != str(FORMAT):
             raise InputError(
-                f"the store in {self.uri} has format {found!r}, and this trialtree reads format "
-                f"{FORMAT}. Upgrade trialtree, or choose another --home."
+                f"the store in {self.uri} has format {found!r}, but this version of trialtree "
+                f"reads format {FORMAT}. Upgrade trialtree, or choose another --home."
             )
 
     def blob(self, name: str) -> Blob[Any]:
+        """Return the stored blob with this name. It is read and verified only when it is used."""
         return Blob.stored(name, lambda: self.read_blob(blob_path(name)))
 
     def put_blobs(self, blobs: Iterable[Blob[Any]]) -> dict[str, int]:
-        """Write the blobs that are new, and return the size of each."""
+        """Write the blobs that are not stored yet, and return the size of every blob by name."""
         sizes = {}
         for blob in blobs:
-            if (size := self.files.size(path := blob_path(blob.name))) is None:
-                self.files.write(path, data := blob.read(), replace=True)
+            path = blob_path(blob.name)
+            size = self.files.size(path)
+            if size is None:
+                data = blob.read()
+                self.files.write(path, data, replace=True)
                 size = len(data)
             sizes[blob.name] = size
         return sizes
 
     def stage(self, key: str) -> StageRecord | None:
-        """The committed result, if it and its blobs are there."""
+        """Return a stage's committed record, or None if it or any of its blobs is missing."""
         record = self.read(stage_path(key), StageRecord)
         if record is None:
             return None
-        whole = [self._has_blob(name, size) for name, size in record.blobs.items()]
-        if not all(whole):
+        # Check every blob, so that all the damaged ones are set aside.
+        intact = [self._has_blob(name, size) for name, size in record.blobs.items()]
+        if not all(intact):
             self._set_aside(stage_path(key))
             return None
         return record
 
     def commit_stage(self, key: str, record: StageRecord) -> None:
-        """The first commit of a key wins. Read the result back with `stage`."""
+        """Commit a stage's record, unless the key already has one.
+
+        The first commit wins, so read the result back with `stage`.
+        """
         self.write(stage_path(key), record, replace=False)
 
     def trial(self, trial_id: str, version: str) -> TrialRecord | None:
+        """Return the record of this version of a trial, or None if there is none."""
         return self.read(trial_path(trial_id, version), TrialRecord)
 
     def finished_trial(self, trial_id: str, version: str) -> TrialRecord | None:
-        """The trial's record, if it finished, its artifacts are whole and its model is there."""
+        """Return a finished trial's record, if its artifacts are intact and its model exists."""
         record = self.trial(trial_id, version)
         if record is None or record.status != "finished":
             return None
@@ -100,22 +117,25 @@ class Store:
         return None if any(self.files.size(blob_path(n)) is None for n in weights) else record
 
     def commit_trial(self, trial_id: str, version: str, record: TrialRecord) -> None:
-        """A failure never replaces the result that another sweep has reached meanwhile."""
+        """Write a trial's record. A failure never replaces another sweep's finished result."""
         if record.status == "finished" or not self.finished_trial(trial_id, version):
             self.write(trial_path(trial_id, version), record)
 
     def sweep(self, sweep_id: str) -> SweepRecord | None:
+        """Return the latest record of the sweep with this id, or None if there is none."""
         return self.read(sweep_path(sweep_id), SweepRecord)
 
     def sweeps(self) -> list[SweepRecord]:
-        """The one that ran last comes first."""
+        """Return the latest record of every sweep, most recently run first."""
         return sorted(self.read_all("sweeps", SweepRecord), key=lambda sweep: -sweep.time)
 
     def put_sweep(self, record: SweepRecord) -> None:
+        """Write a sweep's record, both under its version number and as the latest for its id."""
         self.write(version_path(record.name, record.version), record)
         self.write(sweep_path(record.id), record)
 
     def version(self, name: str, number: int) -> SweepRecord | None:
+        """Return the given version of the sweep with this name, or None if there is none."""
         return self.read(version_path(name, number), SweepRecord)
 
     def versions(self, name: str) -> list[SweepRecord]:
@@ -129,20 +149,23 @@ class Store:
         return max((int(stem) for stem in stems if stem.isdecimal()), default=0) + 1
 
     def timings(self, stage: str) -> list[Timing]:
+        """Return the recent timings of the stage with this import path, latest first."""
         return self.read(_timings_path(stage), list[Timing]) or []
 
     def put_timings(self, stage: str, timings: list[Timing]) -> None:
+        """Replace the timings of the stage with this import path."""
         self.write(_timings_path(stage), timings)
 
     def damaged(self) -> set[str]:
-        """The files that were set aside so far."""
+        """Return the paths of the damaged files that have been set aside."""
         return {entry.name for entry in self.files.list(DAMAGED)}
 
     def read(self, path: str, kind: type[R]) -> R | None:
-        """Return the record that `write` left at `path`, or None if it is absent or damaged.
+        """Return the record that `write` left at `path`, or None if it is missing or damaged.
 
-        Raises `NewerRecordError` if the checksum is right but the record is no `kind`. An unknown
-        field counts too: it may name blobs, and writing the record back would lose it.
+        Raises `NewerRecordError` if the checksum is right but the record is not a valid `kind`. An
+        unknown field makes it invalid too, because the field may name blobs, and writing the
+        record back would lose it.
         """
         if (data := self.files.read(path)) is None:
             return None
@@ -165,13 +188,16 @@ class Store:
         return records
 
     def write(self, path: str, record: Any, *, replace: bool = True) -> None:
-        """`record` is JSON data, or a dataclass whose fields are."""
+        """Write `record` with its checksum. It must be JSON data, or a dataclass of JSON data."""
         data = record if isinstance(record, list | dict) else vars(record)
         sealed = json.dumps({"sha256": codec.digest(data), "record": data})
         self.files.write(path, sealed.encode(), replace=replace)
 
     def read_blob(self, path: str) -> bytes:
-        """A file that is named by its SHA-256."""
+        """Return the bytes of a file that is named by its SHA-256.
+
+        Raises `DamageError` if the file is missing or does not match its name.
+        """
         if (data := self.files.read(path)) is not None:
             if hashlib.sha256(data).hexdigest() == Path(path).stem:
                 return data
@@ -181,13 +207,14 @@ class Store:
         )
 
     def _has_blob(self, name: str, size: int) -> bool:
+        """Return whether the blob exists with this size. Set it aside if its size is wrong."""
         found = self.files.size(blob_path(name))
         if found not in (None, size):
             self._set_aside(blob_path(name))
         return found == size
 
     def _set_aside(self, path: str) -> None:
-        logger.warning("%s/%s is damaged or incomplete, and is set aside", self.uri, path)
+        logger.warning("%s/%s is damaged or incomplete, and was set aside", self.uri, path)
         self.files.move(path, f"{DAMAGED}/{time.time_ns()}/{path}")
 
 
@@ -210,22 +237,27 @@ def _unsealed(data: bytes) -> Any:
 
 
 def blob_path(name: str) -> str:
+    """Return the path of a blob within the store."""
     return f"blobs/{name[:2]}/{name}"
 
 
 def stage_path(key: str) -> str:
+    """Return the path of a stage's record within the store."""
     return f"stages/{key[:2]}/{key}.json"
 
 
 def trial_path(trial_id: str, version: str) -> str:
+    """Return the path of a trial's record within the store."""
     return f"trials/{trial_id}/{version}.json"
 
 
 def sweep_path(sweep_id: str) -> str:
+    """Return the path of a sweep's latest record within the store."""
     return f"sweeps/{sweep_id}.json"
 
 
 def version_path(name: str, number: int) -> str:
+    """Return the path of the record of one version of a sweep within the store."""
     return f"versions/{name}/{number}.json"
 
 
@@ -233,9 +265,10 @@ def _timings_path(stage: str) -> str:
     return f"timings/{stage.replace(':', '.')}.json"
 
 
-def _files(place: str) -> Files:
+def _backend(place: str) -> Files:
     if place.startswith("s3://"):
         return Bucket(place)
     if "://" in place:
-        raise InputError(f"a store is a folder or an s3:// URI, not {place.partition(':')[0]}://.")
+        scheme = place.partition(":")[0]
+        raise InputError(f"a store must be a folder or an s3:// URI, not {scheme}://.")
     return Folder(Path(os.path.abspath(os.path.expanduser(place))))

@@ -1,4 +1,4 @@
-"""Reads a sweep from the store alone, whatever has become of its file and its code."""
+"""Reading a sweep from the store alone, without its sweep file or its code."""
 
 import re
 from dataclasses import dataclass
@@ -11,36 +11,42 @@ from trialtree.store.records import SweepRecord, TrialRecord
 from trialtree.store.store import Store
 
 VERSIONED = re.compile(r"(.+)@(last|\d+)")
+"""The pattern of `NAME@VERSION`, where the version is a number or `last`."""
 
 
 @dataclass(frozen=True)
 class StoredSweep:
+    """A sweep's record, with access to the records of its trials."""
+
     store: Store
     record: SweepRecord
 
     @classmethod
     def find(cls, store: Store, name_or_file: str, profile: str | None = None) -> "StoredSweep":
-        """By its name, file or id, or as `NAME@VERSION`. Of several, the one that ran last."""
+        """Find a sweep by its name, file or id, or as `NAME@VERSION`.
+
+        If several match, return the one that ran last. If none does, raise `InputError`.
+        """
         sweeps = store.sweeps()
         if match := VERSIONED.fullmatch(name_or_file):
             name_or_file = match[1]
             if match[2] != "last":
                 sweeps = [_version(store, cls.find(store, match[1]).record.name, int(match[2]))]
-        names = (name_or_file, Path(name_or_file).stem)
-        named = [sweep for sweep in sweeps if sweep.name in names or sweep.id == name_or_file]
+        stem = Path(name_or_file).stem
+        named = [s for s in sweeps if s.name in (name_or_file, stem) or s.id == name_or_file]
         if not named:
             known = dict.fromkeys(sweep.name for sweep in sweeps)
-            raise InputError(f"{store.uri} has no sweep '{names[1]}'. {suggest(names[1], known)}")
+            raise InputError(f"{store.uri} has no sweep '{stem}'. {suggest(stem, known)}")
         if not (chosen := [sweep for sweep in named if profile in (None, sweep.profile)]):
             known = dict.fromkeys(sweep.profile for sweep in named)
             raise InputError(
-                f"{names[1]} has not run with the profile '{profile}'. {suggest(profile, known)}"
+                f"{stem} has not run with the profile '{profile}'. {suggest(profile, known)}"
             )
         return cls(store, chosen[0])
 
     @cached_property
     def records(self) -> dict[str, TrialRecord]:
-        """By id, for every listed trial. One that has not ended has the status `stopped`."""
+        """The record of every listed trial, by id. One that has not ended is `stopped`."""
         return {
             trial.id: self.store.trial(trial.id, trial.version)
             or TrialRecord(trial.axes, {}, self.record.provenance, "stopped")
@@ -49,12 +55,14 @@ class StoredSweep:
 
     @cached_property
     def trials(self) -> dict[str, Trial]:
-        """Without their inputs, so they can be shown but not run."""
-        return {
-            t.id: Trial(t.id, t.version, t.axes, record.config, None, record.provenance)
-            for t in self.record.trials
-            for record in [self.records[t.id]]
-        }
+        """The listed trials, by id. They have no inputs, so they can be shown but not run."""
+        trials = {}
+        for ref in self.record.trials:
+            record = self.records[ref.id]
+            trials[ref.id] = Trial(
+                ref.id, ref.version, ref.axes, record.config, None, record.provenance
+            )
+        return trials
 
     @property
     def whole(self) -> bool:

@@ -1,4 +1,4 @@
-"""What each stage has cost lately. Plans read it; nothing is lost but estimates if it is."""
+"""Recent timings of each stage, from which plans estimate costs. No result depends on them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -7,21 +7,25 @@ from trialtree.store.records import StageRecord, Timing
 from trialtree.store.store import Store, skipping_newer
 
 KEPT = 100
-"""Of each kind."""
+"""The number of timings that are kept for each kind of workload."""
 RECORD_BYTES = 4096
+"""The assumed size of a stage's record, without its blobs."""
 
 
 class Timings:
+    """The timings in a store. Files from a newer version of trialtree are skipped."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def of(self, stage: str) -> list[Timing]:
-        """The latest first."""
+        """Return the timings of the stage with this import path, latest first."""
         with skipping_newer():
             return self._store.timings(stage)
         return []
 
     def add(self, records: Mapping[str, StageRecord], *, smoke: bool = False) -> None:
+        """Store the timings of these records, which are given by stage key, oldest first."""
         by_stage = defaultdict(list)
         for key, record in reversed(list(records.items())):
             if record.load:

@@ -1,1 +1,1 @@
-"""Where a store's files lie: in a folder, or in an S3 bucket."""
+"""The backends that hold a store's files: a folder or an S3 bucket."""

@@ -1,32 +1,39 @@
-"""What the store needs of a place to keep files."""
+"""The interface that a storage backend implements."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 
 class Entry(NamedTuple):
+    """A file in a listing, with its size in bytes and its modification time."""
+
     name: str
     size: int
     modified: float
 
 
 class Files(Protocol):
-    """Names are relative paths. A fault of the storage itself raises `StorageError`."""
+    """A storage backend. Names are relative paths, and any failure raises `StorageError`."""
 
     uri: str
 
-    def read(self, name: str) -> bytes | None: ...
+    def read(self, name: str) -> bytes | None:
+        """Return the file's contents, or None if it does not exist."""
 
-    def size(self, name: str) -> int | None: ...
+    def size(self, name: str) -> int | None:
+        """Return the file's size in bytes, or None if it does not exist."""
 
     def write(self, name: str, data: bytes, *, replace: bool) -> bool:
-        """The file appears whole or not at all. False if it existed and was left alone."""
-        ...
+        """Write a file atomically, so that it appears complete or not at all.
 
-    def delete(self, name: str) -> None: ...
+        Without `replace`, an existing file is left unchanged and the result is False.
+        """
 
-    def move(self, name: str, to: str) -> None: ...
+    def delete(self, name: str) -> None:
+        """Delete the file, if it exists."""
+
+    def move(self, name: str, to: str) -> None:
+        """Rename the file, if it exists."""
 
     def list(self, folder: str) -> Iterator[Entry]:
-        """Every file below the folder."""
-        ...
+        """Yield every file in the folder and its subfolders."""

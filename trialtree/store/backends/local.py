@@ -1,4 +1,4 @@
-"""A store's files in a folder, local or mounted."""
+"""The storage backend for a local or mounted folder."""
 
 import errno
 import os
@@ -11,28 +11,37 @@ from trialtree.core.errors import StorageError
 from trialtree.store.backends.base import Entry
 
 DRAFTS = "drafts"
-"""Holds files while they are written, and what a killed writer left."""
+"""The folder for files that are being written. A killed writer leaves its draft there."""
 FULL = (errno.ENOSPC, errno.EDQUOT)
+"""The error numbers of a full disk and an exceeded quota."""
 FREE_SPACE = "Stored results are intact. Free some space (see `trialtree gc`), then run again."
 
 
 class Folder:
+    """A store's files in a folder. The file system must support hard links."""
+
     def __init__(self, root: Path) -> None:
         self.root, self.uri = root, str(root)
 
     def read(self, name: str) -> bytes | None:
-        with self._explained("read"), suppress(FileNotFoundError):
+        """Return the file's contents, or None if it does not exist."""
+        with self._storage_errors("read"), suppress(FileNotFoundError):
             return (self.root / name).read_bytes()
         return None
 
     def size(self, name: str) -> int | None:
-        with self._explained("read"), suppress(FileNotFoundError):
+        """Return the file's size in bytes, or None if it does not exist."""
+        with self._storage_errors("read"), suppress(FileNotFoundError):
             return (self.root / name).stat().st_size
         return None
 
     def write(self, name: str, data: bytes, *, replace: bool) -> bool:
+        """Write a draft, then rename or link it into place, so that the write is atomic.
+
+        Without `replace`, an existing file is left unchanged and the result is False.
+        """
         path, draft = self.root / name, self.root / DRAFTS / f"{uuid.uuid4().hex}.tmp"
-        with self._explained("write to"):
+        with self._storage_errors("write to"):
             if not replace and path.exists():
                 return False
             for folder in (path.parent, draft.parent):
@@ -53,29 +62,34 @@ class Folder:
         return True
 
     def delete(self, name: str) -> None:
-        with self._explained("delete from"):
+        """Delete the file, if it exists."""
+        with self._storage_errors("delete from"):
             (self.root / name).unlink(missing_ok=True)
 
     def move(self, name: str, to: str) -> None:
-        with self._explained("write to"), suppress(FileNotFoundError):
+        """Rename the file, if it exists."""
+        with self._storage_errors("write to"), suppress(FileNotFoundError):
             (self.root / to).parent.mkdir(parents=True, exist_ok=True)
             (self.root / name).replace(self.root / to)
 
     def list(self, folder: str) -> Iterator[Entry]:
-        def unreadable(error: OSError) -> None:
-            # Skipped in silence, a folder's records would keep nothing safe from `gc`.
-            with self._explained("read"), suppress(FileNotFoundError):
+        """Yield every file in the folder and its subfolders."""
+
+        def on_error(error: OSError) -> None:
+            # If an unreadable folder were skipped, `gc` would delete the blobs of its records.
+            with self._storage_errors("read"), suppress(FileNotFoundError):
                 raise error
 
-        for parent, _, names in os.walk(self.root / folder, onerror=unreadable):
+        for parent, _, names in os.walk(self.root / folder, onerror=on_error):
             for path in (Path(parent, name) for name in sorted(names)):
-                with self._explained("read"), suppress(FileNotFoundError):
-                    about = path.stat()
+                with self._storage_errors("read"), suppress(FileNotFoundError):
+                    stat = path.stat()
                     name = path.relative_to(self.root).as_posix()
-                    yield Entry(name, about.st_size, about.st_mtime)
+                    yield Entry(name, stat.st_size, stat.st_mtime)
 
     @contextmanager
-    def _explained(self, verb: str) -> Iterator[None]:
+    def _storage_errors(self, verb: str) -> Iterator[None]:
+        """Turn an `OSError` in the block into a `StorageError` that says what failed."""
         try:
             yield
         except OSError as error:

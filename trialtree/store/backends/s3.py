@@ -1,4 +1,4 @@
-"""A store's files in an S3 bucket, or on any server that speaks S3 with conditional writes."""
+"""The storage backend for S3, and for any S3-compatible server with conditional writes."""
 
 import io
 import re
@@ -12,85 +12,97 @@ from trialtree.core.errors import InputError, StorageError
 from trialtree.store.backends.base import Entry
 
 Keys = dict[str, str | None]
-"""Credentials, as botocore names their parts."""
+"""AWS credentials, by the names that botocore gives their parts."""
 
 LARGEST_SINGLE_PUT = 256 * 2**20
-LOAN = timedelta(minutes=16)
-"""botocore renews credentials 15 minutes ahead, so borrowed ones are fetched anew each minute."""
-_ABSENT = ("404", "NoSuchKey")
-_TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
-_NO_KEYS = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+BORROWED_KEYS_LIFETIME = timedelta(minutes=16)
+"""botocore renews credentials 15 minutes early, so this refetches borrowed ones each minute."""
+_NOT_FOUND = ("404", "NoSuchKey")
+_ALREADY_EXISTS = ("PreconditionFailed", "ConditionalRequestConflict")
+_KEYS_HINT = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 
 
 class Bucket:
-    """Credentials and `AWS_ENDPOINT_URL` are found as by AWS's own tools, and never pickled."""
+    """A store's files in an S3 bucket.
+
+    Credentials and `AWS_ENDPOINT_URL` are looked up as AWS's own tools do. Credentials are never
+    pickled.
+    """
 
     def __init__(self, uri: str) -> None:
         if "@" in uri or "?" in uri:
-            raise InputError(f"an S3 store's URI can't hold credentials or options. {_NO_KEYS}")
+            raise InputError(f"an S3 store's URI can't hold credentials or options. {_KEYS_HINT}")
         if not (parts := re.fullmatch(r"s3://([\w.-]+)(?:/(.*))?", uri.rstrip("/"))):
-            raise InputError(f"the store {uri} should read s3://BUCKET or s3://BUCKET/FOLDER.")
+            raise InputError(
+                f"the store {uri} must have the form s3://BUCKET or s3://BUCKET/FOLDER."
+            )
         self.uri, self.bucket = parts[0], parts[1]
         self._prefix = f"{parts[2]}/" if parts[2] else ""
-        self._place: dict[str, str | None] = {}
+        self._server: dict[str, str | None] = {}
         self._lender: Callable[[], Keys] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Another process reaches the same server, whatever its environment says."""
+        """Pickle the endpoint and region, so that another process reaches the same server."""
         meta = self._client.meta
         endpoint = None if meta.endpoint_url.endswith(".amazonaws.com") else meta.endpoint_url
         state = {k: v for k, v in vars(self).items() if k not in ("_client", "_session")}
-        place = {"endpoint_url": endpoint, "region_name": meta.region_name}
-        return state | {"_place": place, "_lender": None}
+        server = {"endpoint_url": endpoint, "region_name": meta.region_name}
+        return state | {"_server": server, "_lender": None}
 
     def keys(self) -> Keys:
-        """This process's credentials, for another to borrow."""
-        with self._explained("reach"):
+        """Return this process's credentials, for another process to borrow."""
+        with self._storage_errors("reach"):
             keys = self._session.get_credentials().get_frozen_credentials()
         return {"access_key": keys.access_key, "secret_key": keys.secret_key, "token": keys.token}
 
     def borrow(self, lender: Callable[[], Keys]) -> None:
-        """Use the lender's credentials. Ray's workers on AWS have none of their own."""
+        """Get credentials by calling `lender`, because Ray's workers on AWS have none."""
         self._lender = self._lender or lender
 
     def read(self, name: str) -> bytes | None:
-        with self._explained("read", _ABSENT):
-            return bytes(self._client.get_object(**self._at(name))["Body"].read())
+        """Return the object's contents, or None if it does not exist."""
+        with self._storage_errors("read", _NOT_FOUND):
+            return bytes(self._client.get_object(**self._location(name))["Body"].read())
         return None
 
     def size(self, name: str) -> int | None:
-        with self._explained("read", _ABSENT):
-            return int(self._client.head_object(**self._at(name))["ContentLength"])
+        """Return the object's size in bytes, or None if it does not exist."""
+        with self._storage_errors("read", _NOT_FOUND):
+            return int(self._client.head_object(**self._location(name))["ContentLength"])
         return None
 
     def write(self, name: str, data: bytes, *, replace: bool) -> bool:
-        with self._explained("write to", _TAKEN):
+        """Upload an object. Without `replace`, keep an existing one and return False."""
+        with self._storage_errors("write to", _ALREADY_EXISTS):
             if replace and len(data) > LARGEST_SINGLE_PUT:
-                self._client.upload_fileobj(io.BytesIO(data), **self._at(name))
+                self._client.upload_fileobj(io.BytesIO(data), **self._location(name))
             else:
                 condition = {} if replace else {"IfNoneMatch": "*"}
-                self._client.put_object(Body=data, **self._at(name), **condition)
+                self._client.put_object(Body=data, **self._location(name), **condition)
             return True
         return False
 
     def delete(self, name: str) -> None:
-        with self._explained("delete from"):
-            self._client.delete_object(**self._at(name))
+        """Delete the object, if it exists."""
+        with self._storage_errors("delete from"):
+            self._client.delete_object(**self._location(name))
 
     def move(self, name: str, to: str) -> None:
-        with self._explained("write to", _ABSENT):
-            self._client.copy(self._at(name), **self._at(to))
+        """Copy the object to a new name and delete the original, if it exists."""
+        with self._storage_errors("write to", _NOT_FOUND):
+            self._client.copy(self._location(name), **self._location(to))
         self.delete(name)
 
     def list(self, folder: str) -> Iterator[Entry]:
-        with self._explained("read"):
+        """Yield every object under the prefix `folder/`."""
+        with self._storage_errors("read"):
             pages = self._client.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self.bucket, Prefix=f"{self._prefix}{folder}/"):
                 for item in page.get("Contents", ()):
                     name = item["Key"].removeprefix(self._prefix)
                     yield Entry(name, item["Size"], item["LastModified"].timestamp())
 
-    def _at(self, name: str) -> dict[str, str]:
+    def _location(self, name: str) -> dict[str, str]:
         return {"Bucket": self.bucket, "Key": self._prefix + name}
 
     @cached_property
@@ -101,12 +113,14 @@ class Bucket:
         session = botocore.session.get_session()
         if lender := self._lender:
 
-            def loan() -> Keys:
-                return lender() | {"expiry_time": (datetime.now(UTC) + LOAN).isoformat()}
+            def fetch_keys() -> Keys:
+                return lender() | {
+                    "expiry_time": (datetime.now(UTC) + BORROWED_KEYS_LIFETIME).isoformat()
+                }
 
             class Borrowed(CredentialResolver):
                 def load_credentials(self) -> Any:
-                    return DeferredRefreshableCredentials(loan, "borrowed")
+                    return DeferredRefreshableCredentials(fetch_keys, "borrowed")
 
             session.register_component("credential_provider", Borrowed([]))
         return session
@@ -118,23 +132,26 @@ class Bucket:
 
         config = Config(connect_timeout=10, retries={"mode": "standard", "max_attempts": 5})
         session = boto3.Session(botocore_session=self._session)
-        return session.client("s3", config=config, **self._place)
+        return session.client("s3", config=config, **self._server)
 
     @contextmanager
-    def _explained(self, verb: str, expected: tuple[str, ...] = ()) -> Iterator[None]:
+    def _storage_errors(self, verb: str, expected: tuple[str, ...] = ()) -> Iterator[None]:
+        """Turn boto's errors into `StorageError`s, and suppress the `expected` error codes."""
         from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-        lead = f"can't {verb} the store {self.uri}"
+        failure = f"can't {verb} the store {self.uri}"
         try:
             yield
         except ClientError as error:
-            # The code alone: the server's message may quote an access key.
+            # Report only the code, because the server's message may quote an access key.
             if (code := error.response["Error"]["Code"]) == "NoSuchBucket":
-                raise StorageError(f"{lead}: the bucket {self.bucket} does not exist.") from None
+                raise StorageError(
+                    f"{failure}: the bucket {self.bucket} does not exist."
+                ) from None
             if code not in expected:
-                advice = "Check the credentials, and their rights on the bucket."
-                raise StorageError(f"{lead}: the server answers {code}. {advice}") from None
+                advice = "Check the credentials and their permissions on the bucket."
+                raise StorageError(f"{failure}: the server returned {code}. {advice}") from None
         except NoCredentialsError:
-            raise StorageError(f"{lead}: no AWS credentials were found. {_NO_KEYS}") from None
+            raise StorageError(f"{failure}: no AWS credentials were found. {_KEYS_HINT}") from None
         except BotoCoreError as error:
-            raise StorageError(f"{lead}: {error}") from None
+            raise StorageError(f"{failure}: {error}") from None
