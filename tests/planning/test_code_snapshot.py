@@ -51,25 +51,26 @@ def test_only_edits_that_can_change_a_stage_change_its_fingerprint(study, file, 
 def test_library_versions_count_where_they_are_imported(study, monkeypatch):
     before = CodeSnapshot("study")
     assert list(before.libraries("study.work")) == ["PyYAML"]
-    prints = before.fingerprint("study.work"), before.fingerprint("study.other")
+    fingerprints = before.fingerprint("study.work"), before.fingerprint("study.other")
     monkeypatch.setattr(code_snapshot.importlib.metadata, "version", lambda name: "99")
-    assert CodeSnapshot("study").fingerprint("study.work") != prints[0]
-    assert CodeSnapshot("study").fingerprint("study.other") == prints[1]
+    assert CodeSnapshot("study").fingerprint("study.work") != fingerprints[0]
+    assert CodeSnapshot("study").fingerprint("study.other") == fingerprints[1]
 
 
-def test_an_installed_copy_runs_the_text_that_was_hashed(study):
-    fixed = CodeSnapshot("study")
+def test_an_installed_snapshot_runs_the_text_that_was_hashed(study):
+    snapshot = CodeSnapshot("study")
     (study / "deep/constants.py").write_text("X = 2\n")
     (study / "work.py").write_text("")
-    fixed.install()
+    snapshot.install()
     function = importlib.import_module("study.work").f
     assert function() == 1 and "return loss.g()" in inspect.getsource(function)
 
 
-def test_a_library_of_another_environment_is_no_project_module(tmp_path, monkeypatch):
-    (theirs := tmp_path / "other/site-packages").mkdir(parents=True)
-    (theirs / "borrowed.py").write_text("")
+def test_a_library_of_another_environment_is_not_a_project_module(tmp_path, monkeypatch):
+    site_packages = tmp_path / "other/site-packages"
+    site_packages.mkdir(parents=True)
+    (site_packages / "borrowed.py").write_text("")
     (tmp_path / "borrower.py").write_text("import borrowed")
-    for folder in (tmp_path, theirs):
+    for folder in (tmp_path, site_packages):
         monkeypatch.syspath_prepend(folder)
     assert list(CodeSnapshot("borrower").texts()) == ["borrower"]

@@ -58,7 +58,7 @@ def test_the_profile_is_merged_and_settings_come_last(tmp_path, saved):
         (TEXT.replace("[3]", "[3, 3]").encode(), "listed twice"),
     ],
 )
-def test_a_bad_file_is_refused_by_name(tmp_path, saved, cause):
+def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, saved, cause):
     (tmp_path / "s.yaml").write_bytes(saved)
     with pytest.raises(InputError, match=f"s.yaml.*{cause}"):
         sweep_file.load(str(tmp_path / "s.yaml"), "demo")
@@ -89,7 +89,7 @@ def test_every_shipped_sweep_is_valid_in_every_profile(name, profile):
         config_type.model_validate(sweep_file.merge(spec.config, changes or {}))
 
 
-def test_a_trial_keeps_its_identity_when_others_come_and_go(tmp_path):
+def test_a_trial_keeps_its_identity_when_other_trials_are_added_or_removed(tmp_path):
     whole = {t.name: (t.id, t.version) for t in plan_of("dmea_ablations", tmp_path).trials}
     part = plan_of("dmea_ablations", tmp_path, "seeds=[2, 9]", only=["variant=no_replay,dmea"])
     assert len(whole) == len(set(whole.values())) == 20 and len(part.trials) == 8

@@ -1,1 +1,1 @@
-"""From a sweep file to trials: the schema, the code snapshot, the manifest and reruns."""
+"""Turning a sweep file into trials: its schema, the code snapshot, the manifest and reruns."""

@@ -1,4 +1,4 @@
-"""The code that a stage depends on: its fingerprint, and a copy that stays fixed for a sweep."""
+"""Fingerprints of the code that a stage depends on, and a copy that is fixed for a sweep."""
 
 import ast
 import gc
@@ -18,7 +18,7 @@ from types import CodeType
 
 from trialtree.core import codec
 
-# Libraries that compute for another, so that a stage depends on them without importing them.
+# The libraries that each library computes with. A stage depends on them without importing them.
 _COMPUTES_WITH = {
     "adapters": ("transformers", "tokenizers", "torch"),
     "deepspeed": ("torch",),
@@ -27,11 +27,13 @@ _COMPUTES_WITH = {
 }
 
 Texts = Mapping[str, Mapping[str, str]]
-"""The `path` and `text` of modules, by name."""
+"""The `path` and `text` of each module, by module name."""
 
 
 @dataclass(frozen=True)
 class _Module:
+    """A project module's source, the hash of its syntax, and the modules that it imports."""
+
     path: str
     text: str
     syntax: str
@@ -39,13 +41,13 @@ class _Module:
 
 
 class CodeSnapshot:
-    """The project's modules as they were when first read.
+    """The source of the project's modules as it was when first read.
 
-    A module is the project's if it is no installed library, or is part of `trainables` or of the
-    trainable's own package. Installed as an import hook, this makes a process run the very text
-    that was hashed, so files can be edited while a sweep runs.
+    A project module is one that is not an installed library, or is part of `trainables` or of the
+    trainable's own package. When installed as an import hook, the snapshot makes a process run
+    exactly the text that was hashed, so files can be edited while a sweep runs.
 
-    Modules among the `stored` texts are taken from there, whatever their files now hold.
+    Modules in `stored` are taken from there, whatever their files contain now.
     """
 
     def __init__(self, root: str, stored: Texts | None = None) -> None:
@@ -54,40 +56,41 @@ class CodeSnapshot:
         self._versions: dict[str, dict[str, str]] = {}
         self._fingerprints: dict[str, str] = {}
         self._folders: set[str] = set()
-        """The packages that hold any of the modules."""
+        """The names of the packages that contain any of the modules."""
         names = {name for module in stored or () for name in (module, *_parents(module))}
         for name, module in (stored or {}).items():
             self._modules[name] = _parsed(name, module["path"], module["text"], names.__contains__)
         self.add(root)
 
     def add(self, root: str) -> str:
-        """Fix the text of all that importing the module runs, and return its fingerprint."""
+        """Capture all the project code that importing `root` runs, and return its fingerprint."""
         if root not in self._fingerprints:
             self.fingerprint(root)
-            while packages := self._enclosing() - self._folders:
+            while packages := self._parent_packages() - self._folders:
                 self._folders |= packages
                 for package in packages:
-                    self._reach(package)
+                    self._reachable(package)
         return self._fingerprints[root]
 
     def fingerprint(self, name: str) -> str:
-        """A hash of the module's syntax, that of the project modules it imports, and libraries.
+        """Return a hash of the module's syntax and of all that it imports, directly or not.
 
-        A package's `__init__` counts only if something is imported from it. Otherwise one that
-        exports the trainable would tie every stage to every other.
+        Project modules count by their syntax, and libraries by their version. A package's
+        `__init__.py` counts only if something is imported from it. Otherwise, one that exports the
+        trainable would make every stage depend on every other.
         """
         if name not in self._fingerprints:
-            own = list(self.syntax(name).items())
-            self._fingerprints[name] = codec.digest([own, self.libraries(name)])
+            syntax = list(self.syntax(name).items())
+            self._fingerprints[name] = codec.digest([syntax, self.libraries(name)])
         return self._fingerprints[name]
 
     def syntax(self, name: str) -> dict[str, str]:
-        """The hash of each project module that the module reaches."""
-        return {n: module.syntax for n, module in self._reach(name).items() if module}
+        """Return the syntax hash of the module and of each project module that it depends on."""
+        return {n: module.syntax for n, module in self._reachable(name).items() if module}
 
     def libraries(self, name: str) -> dict[str, str]:
-        """The version of each library that the module reaches."""
-        tops = {n.partition(".")[0] for n, module in self._reach(name).items() if not module}
+        """Return the version of each library that the module depends on."""
+        tops = {n.partition(".")[0] for n, module in self._reachable(name).items() if not module}
         tops |= {other for top in tops for other in _COMPUTES_WITH.get(top, ())}
         versions: dict[str, str] = {}
         for top in sorted(tops - self._packages - {"trialtree", "typing_extensions"}):
@@ -97,67 +100,72 @@ class CodeSnapshot:
         return versions
 
     def texts(self) -> dict[str, dict[str, str]]:
-        """The `path` and `text` of each project module that was read."""
+        """Return the `path` and `text` of each project module in the snapshot."""
         modules = sorted((name, module) for name, module in self._modules.items() if module)
         return {name: {"path": module.path, "text": module.text} for name, module in modules}
 
     def agrees_with(self, earlier: Texts) -> bool:
-        """Whether the modules that both have are the same, but for comments and layout."""
+        """Return whether the modules in both snapshots differ only in comments and layout."""
         return all(
-            ours.text == theirs["text"] or ours.syntax == _syntax(ast.parse(theirs["text"]))
-            for name, theirs in earlier.items()
-            if (ours := self._modules.get(name))
+            current.text == old["text"] or current.syntax == _syntax(ast.parse(old["text"]))
+            for name, old in earlier.items()
+            if (current := self._modules.get(name))
         )
 
     def preload(self, name: str) -> None:
-        """Import all that the module reaches, so that no stage is charged for the time."""
-        gc.disable()  # It would take a sixth of the time, and find next to nothing.
+        """Import all that the module depends on, so that no stage's time includes the imports."""
+        gc.disable()  # Collection would take a sixth of the time, and free almost nothing.
         try:
-            for module in self._reach(name):
-                # An optional import may fail. One that is needed fails again within the stage.
+            for module in self._reachable(name):
+                # An optional import may fail. A required one will fail again inside the stage.
                 with suppress(Exception):
                     importlib.import_module(module)
         finally:
             gc.enable()
 
     def install(self) -> None:
-        """From now on, import the project's modules from this copy."""
+        """Install this snapshot as an import hook, unless a snapshot is installed already."""
         if not any(isinstance(finder, CodeSnapshot) for finder in sys.meta_path):
             sys.meta_path.insert(0, self)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
+        """Return the import spec of a module in the snapshot, or None for any other module."""
         if not (module := self._modules.get(name)):
             if name in self._folders and name in self._modules:
-                # A package without an `__init__`, whose folder may be gone.
+                # This package has no `__init__.py`, and its folder may no longer exist.
                 return PathFinder.find_spec(name, path) or ModuleSpec(name, None, is_package=True)
             return None
         loader = _FixedLoader(name, module)
         return importlib.util.spec_from_file_location(name, module.path, loader=loader)
 
-    def _enclosing(self) -> set[str]:
+    def _parent_packages(self) -> set[str]:
         return {p for name, module in self._modules.items() if module for p in _parents(name)}
 
-    def _reach(self, name: str) -> dict[str, _Module | None]:
+    def _reachable(self, name: str) -> dict[str, _Module | None]:
+        """Return the module and all that it imports, directly or not. Libraries map to None."""
         found: dict[str, _Module | None] = {}
         queue = [name]
         while queue:
             if (name := queue.pop()) not in found:
                 module = found[name] = self._module(name)
-                queue += module.imports if module else ()
+                if module:
+                    queue += module.imports
         return dict(sorted(found.items()))
 
     def _module(self, name: str) -> _Module | None:
         if name not in self._modules:
-            spec = self._own_spec(name)
+            spec = self._project_spec(name)
             origin = spec.origin if spec else None
-            is_source = origin and origin.endswith(".py")
-            self._modules[name] = self._read(name, origin) if origin and is_source else None
+            if origin and origin.endswith(".py"):
+                self._modules[name] = self._read(name, origin)
+            else:
+                self._modules[name] = None
         return self._modules[name]
 
-    def _own_spec(self, name: str) -> ModuleSpec | None:
-        """Where a project module lies, found without importing anything."""
+    def _project_spec(self, name: str) -> ModuleSpec | None:
+        """Locate a project module without importing anything. Return None for other modules."""
         top, *rest = name.split(".")
         if top == "trialtree" or top in sys.stdlib_module_names:
             return None
@@ -173,7 +181,7 @@ class CodeSnapshot:
 
     def _read(self, name: str, path: str) -> _Module:
         text = importlib.util.decode_source(Path(path).read_bytes())
-        return _parsed(name, path, text, self._own_spec)
+        return _parsed(name, path, text, self._project_spec)
 
 
 def _parents(name: str) -> Iterator[str]:
@@ -181,14 +189,15 @@ def _parents(name: str) -> Iterator[str]:
         yield name
 
 
-def _parsed(name: str, path: str, text: str, is_own: Callable[[str], object]) -> _Module:
+def _parsed(name: str, path: str, text: str, is_project: Callable[[str], object]) -> _Module:
     tree = ast.parse(text, path)
     package = name if Path(path).name == "__init__.py" else name.rpartition(".")[0]
-    imports = frozenset(_imports(tree, package, is_own))
+    imports = frozenset(_imports(tree, package, is_project))
     return _Module(path, text, _syntax(tree), imports)
 
 
-def _imports(tree: ast.AST, package: str, is_own: Callable[[str], object]) -> Iterator[str]:
+def _imports(tree: ast.AST, package: str, is_project: Callable[[str], object]) -> Iterator[str]:
+    """Yield the modules that `tree` imports, including those imported inside functions."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -196,15 +205,15 @@ def _imports(tree: ast.AST, package: str, is_own: Callable[[str], object]) -> It
             base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             for alias in node.names:
                 child = f"{base}.{alias.name}"
-                yield child if is_own(child) else base
+                yield child if is_project(child) else base
 
 
 def _syntax(tree: ast.AST) -> str:
-    return codec.digest(ast.dump(_WithoutProse().visit(tree)))
+    return codec.digest(ast.dump(_WithoutDocstrings().visit(tree)))
 
 
-class _WithoutProse(ast.NodeTransformer):
-    """Drops docstrings, those of fields too, and the `pass` that may stand in for one."""
+class _WithoutDocstrings(ast.NodeTransformer):
+    """A transformer that drops all docstrings, and any `pass` that a docstring could replace."""
 
     def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
         return None if isinstance(node.value, ast.Constant) else node
@@ -214,6 +223,8 @@ class _WithoutProse(ast.NodeTransformer):
 
 
 class _FixedLoader(SourceFileLoader):
+    """A loader that runs the snapshot's text instead of the file's."""
+
     def __init__(self, name: str, module: _Module) -> None:
         super().__init__(name, module.path)
         self.text = module.text
@@ -229,14 +240,16 @@ class _FixedLoader(SourceFileLoader):
 
 
 def _is_installed(spec: ModuleSpec) -> bool:
+    """Return whether the module belongs to an installed library."""
     where = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
     roots = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    # Another environment's libraries may be on the path too, as a cluster's modules often are.
-    borrowed = not {"site-packages", "dist-packages"}.isdisjoint(Path(where).parts)
-    return borrowed or any(Path(where).is_relative_to(root) for root in roots)
+    # Another environment's libraries may be on the path too, as is common on clusters.
+    in_site_packages = not {"site-packages", "dist-packages"}.isdisjoint(Path(where).parts)
+    return in_site_packages or any(Path(where).is_relative_to(root) for root in roots)
 
 
 def _versions(top: str) -> dict[str, str]:
+    """Return the version of each distribution that provides a top-level module."""
     if top in sys.stdlib_module_names:
         return {}
     try:

@@ -1,4 +1,4 @@
-"""Writes a sweep's own record: what it is, which trials it has, and the code that they ran."""
+"""The manifest, which records a sweep's definition, its trials and their code in the store."""
 
 import sys
 import time
@@ -16,15 +16,18 @@ from trialtree.store.records import SweepRecord, TrialRef
 
 
 def installed() -> dict[str, str]:
-    """The version of every library, as this process would import it."""
+    """Return the version of every installed library, as this process would import it."""
     found = {d.name: d.version for d in reversed(list(metadata.distributions())) if d.name}
     return dict(sorted(found.items()))
 
 
 class Manifest:
-    """Trials of earlier commands stay listed while the sweep still declares them alike. So
-    commands with different `--only` add up to one table. A command that would unlist a finished
-    trial starts a new version of the sweep, and so leaves the last one as it was."""
+    """The writer of a sweep's record.
+
+    Trials from earlier commands stay listed as long as the sweep still declares them in the same
+    way, so commands with different `--only` options add up to one table. A command that would drop
+    a finished trial from the list starts a new version, and leaves the previous one unchanged.
+    """
 
     def __init__(self, plan: Plan, claims: Claims) -> None:
         self._plan, self._claims, self._store = plan, claims, claims.store
@@ -42,7 +45,7 @@ class Manifest:
             provenance=(origin or plan.trials[0]).provenance,
             resources={k: v for k, v in vars(plan.group_spec).items() if k != "capacity"},
             code=origin.code if origin else plan.snapshot.fingerprint(module),
-            source=self._kept_source(),
+            source=self._store_source(),
             libraries=origin.libraries if origin else installed(),
             trials=[],
             total=0,
@@ -52,72 +55,79 @@ class Manifest:
     def save(
         self, trials: Iterable[Trial], total: int, run_ids: Mapping[str, str | None] | None = None
     ) -> None:
-        """List this command's trials, of `total` that it will have."""
+        """Write the record, with this command's `trials` and the earlier ones that still apply.
+
+        `total` is the number of trials that this command will have in the end. `run_ids` gives the
+        MLflow run of each trial, by trial id.
+        """
         record, run_ids = self.record, run_ids or {}
-        record.source = self._kept_source()  # A search's points may have brought in modules.
+        record.source = self._store_source()  # A search's points may have added modules.
         with self._claims.held(f"sweep-{codec.digest(record.name)[:16]}"):
-            old = self._earlier()
+            old = self._previous_record()
             known = {(t.id, t.version): t.run_id for t in old.trials} if old else {}
-            ours = {
-                t.id: TrialRef(t.id, t.version, t.axes, run_ids.get(t.id) or known.get(key))
-                for t in trials
-                for key in [(t.id, t.version)]
-            }
-            kept = self._kept(old, ours) if old else []
+            current = {}
+            for trial in trials:
+                run_id = run_ids.get(trial.id) or known.get((trial.id, trial.version))
+                current[trial.id] = TrialRef(trial.id, trial.version, trial.axes, run_id)
+            kept = self._carried_over(old, current) if old else []
             variants = list(self._plan.sweep.spec.variants)
             record.trials = sorted(
-                [*kept, *ours.values()], key=lambda t: variants.index(t.axes["variant"])
+                [*kept, *current.values()], key=lambda t: variants.index(t.axes["variant"])
             )
             record.total, record.time = total + len(kept), time.time()
             if old:
                 record.mlflow = record.mlflow or old.mlflow
                 if kept:
                     record.notes = list(dict.fromkeys(record.notes + old.notes))
-            if old and old.version and not self._unlists(old):
+            if old and old.version and not self._drops_finished_trial(old):
                 record.version = old.version
             else:
                 record.version = self._store.next_version(record.name)
             self._store.put_sweep(record)
 
     def conclude(self, text: str, files: Mapping[str, bytes]) -> None:
-        """The next `save` keeps them."""
+        """Add the sweep's final text and files to the record. The next `save` writes it."""
         blobs = {name: Blob.of_bytes(data) for name, data in files.items()}
         self._store.put_blobs(blobs.values())
         self.record.text, self.record.files = text, {name: b.name for name, b in blobs.items()}
 
-    def _kept_source(self) -> str:
+    def _store_source(self) -> str:
+        """Store the code snapshot as a blob, and return the blob's name."""
         source = Blob(self._plan.snapshot.texts())
         self._store.put_blobs([source])
         return source.name
 
-    def _earlier(self) -> SweepRecord | None:
-        """The record that this command goes on from, as it stands now."""
+    def _previous_record(self) -> SweepRecord | None:
+        """Return the record that this command continues, as it is in the store now."""
         record, origin = self.record, self._plan.origin
-        if number := record.version or (origin and origin.version):
+        number = record.version or (origin.version if origin else 0)
+        if number:
             return self._store.version(record.name, number)
         return self._store.sweep(record.id)
 
-    def _unlists(self, old: SweepRecord) -> bool:
+    def _drops_finished_trial(self, old: SweepRecord) -> bool:
+        """Return whether the new record omits a finished trial that `old` lists."""
         record = self.record
         now = {trial.id: trial.version for trial in record.trials}
         lost = [trial for trial in old.trials if now.get(trial.id) != trial.version]
         if record.spec.get("search") and (old.code, old.spec) == (record.code, record.spec):
-            # It lists the rest as it goes, unless `--only` leaves them out.
+            # A resumed search lists its other trials again, unless `--only` excludes them.
             axes = self._plan.axes
             lost = [
                 trial
                 for trial in lost
-                if trial.id in now or not any(own.items() <= trial.axes.items() for own in axes)
+                if trial.id in now
+                or not any(planned.items() <= trial.axes.items() for planned in axes)
             ]
         return any(self._store.finished_trial(trial.id, trial.version) for trial in lost)
 
-    def _outdates(self, old: SweepRecord, ours: Mapping[str, TrialRef]) -> bool:
-        """Whether the code, data or hardware have changed."""
+    def _is_outdated(self, old: SweepRecord, current: Mapping[str, TrialRef]) -> bool:
+        """Return whether the code, data or hardware have changed since `old` was written."""
         record, origin = self.record, self._plan.origin
         if origin and old.version in (origin.version, record.version):
             return False
         data = {k: v for k, v in record.provenance.items() if k.startswith("data.")}
-        changed = any(t.id in ours and ours[t.id].version != t.version for t in old.trials)
+        changed = any(t.id in current and current[t.id].version != t.version for t in old.trials)
         changed |= any(old.provenance.get(name, value) != value for name, value in data.items())
         if changed or (old.code, old.resources) != (record.code, record.resources):
             return True
@@ -126,22 +136,25 @@ class Manifest:
         except DamageError:
             return True
 
-    def _kept(self, old: SweepRecord, ours: Mapping[str, TrialRef]) -> list[TrialRef]:
+    def _carried_over(self, old: SweepRecord, current: Mapping[str, TrialRef]) -> list[TrialRef]:
+        """Return the trials of `old` that stay listed although this command does not run them."""
         record, spec = self.record, self._plan.sweep.spec
-        if spec.search or self._outdates(old, ours):
+        if spec.search or self._is_outdated(old, current):
             return []
-        axes, before = list(self._plan.axes[0]), old.spec.get("variants", {})
-        now = record.spec.get("variants", {})
+        axes = list(self._plan.axes[0])
+        before, now = old.spec.get("variants", {}), record.spec.get("variants", {})
+        unchanged = [name for name in spec.variants if before.get(name) == now.get(name)]
         return [
             trial
             for trial in old.trials
-            if trial.id not in ours and list(trial.axes) == axes
-            for variant in [trial.axes["variant"]]
-            if variant in spec.variants and before.get(variant) == now.get(variant)
-            if self._declared(trial)
+            if trial.id not in current
+            and list(trial.axes) == axes
+            and trial.axes["variant"] in unchanged
+            and self._is_declared(trial)
         ]
 
-    def _declared(self, trial: TrialRef) -> bool:
+    def _is_declared(self, trial: TrialRef) -> bool:
+        """Return whether the sweep file still lists the trial's seed and grid values."""
         spec = self._plan.sweep.spec
         on_grid = all(trial.axes[axis] in values for axis, values in spec.grid.items())
         return on_grid and trial.axes["seed"] in spec.seeds

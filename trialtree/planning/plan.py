@@ -1,4 +1,4 @@
-"""From a sweep file to its trials, with every check that can be made before any work."""
+"""Expanding a sweep file into trials, with every check that is possible before any work."""
 
 import itertools
 import json
@@ -30,10 +30,10 @@ _UNSET = object()
 
 
 class Plan:
-    """A checked sweep, with its inputs prepared. Making one writes nothing to the store."""
+    """A validated sweep, with its trials and their inputs. Creating one stores nothing."""
 
     origin: SweepRecord | None = None
-    """The stored sweep that this goes on with, under its code in place of today's."""
+    """The stored sweep that this plan continues with its stored code, if this is a rerun."""
 
     def __init__(
         self,
@@ -59,30 +59,37 @@ class Plan:
         self.group_spec: WorkerGroupSpec = machine.group_spec(spec.resources)
         base = json.dumps(spec.config, sort_keys=True, default=str)
         identity = [sweep.name, sweep.profile, spec.trainable, base, share]
-        self.id = codec.digest(identity + (["search"] if spec.search else []))[:16]
-        """Fixed by the sweep's name, profile and base config, but not by its axes."""
+        if spec.search:
+            identity.append("search")
+        self.id = codec.digest(identity)[:16]
+        """The sweep's id. It depends on its name, profile and base config, but not its axes."""
         libraries = {"python": sys.version.split()[0], "ray": metadata.version("ray")}
         libraries |= self.snapshot.libraries(self._module)
         self._provenance = commit_of(Path(sys.modules[self._module].__file__ or ".").parent)
         self._provenance |= {f"library.{name}": version for name, version in libraries.items()}
         self.blobs: dict[str, Blob[Any]] = {}
-        """The inputs of the trials made so far."""
+        """The blobs in the inputs of the trials created so far, by name."""
         self._prepared: dict[str, Prepared] = {}
-        every = list(_axes(sweep))
-        for axes in every:
+        declared_axes = list(_enumerate_axes(sweep))
+        # This includes the trials that `--only` excludes, because a rerun may add them later.
+        for axes in declared_axes:
             for module in _modules_in(self.config_at(axes)):
-                self.snapshot.add(module)  # Also of trials left out now, which may be added later.
-        self.axes = restrict(every, only, spec.search.space if spec.search else ())
-        """Each variant, at each point of the grid, with each seed."""
+                self.snapshot.add(module)
+        self.axes = restrict(declared_axes, only, spec.search.space if spec.search else ())
+        """Each combination of a variant, grid values and a seed that `--only` allows."""
         self.trials = self.trials_at(self.axes)
-        """At the config's own values. Those of a search are made as its points are proposed."""
-        prepared = self._prepared.values()
-        self.notes = list(dict.fromkeys(note for ready in prepared for note in ready.notes))
-        self.metrics = [ready.metrics for ready in prepared if ready.metrics]
-        """For each config that tells them, the metrics that a search may optimise."""
+        """One trial for each entry of `axes`.
+
+        Searched hyperparameters have the config's own values here. A search creates its trials as
+        its points are proposed.
+        """
+        results = self._prepared.values()
+        self.notes = list(dict.fromkeys(note for prepared in results for note in prepared.notes))
+        self.metrics = [prepared.metrics for prepared in results if prepared.metrics]
+        """The metrics that a search may optimise, for each config that declares them."""
 
     def config_at(self, axes: Mapping[str, Any]) -> Config:
-        """The base config, with the variant's changes and then each other axis's value."""
+        """Return the base config with the variant's changes and then the other axes applied."""
         spec, path, variant = self.sweep.spec, self.sweep.path, axes["variant"]
         data = merge(spec.config, spec.variants[variant] or {})
         for axis, value in axes.items():
@@ -93,7 +100,10 @@ class Plan:
         return checked(self._trainable.config_type, data, where, "config")
 
     def trials_at(self, all_axes: Iterable[dict[str, Any]]) -> list[Trial]:
-        """Prepares each config once, and reports all that is missing together."""
+        """Return a trial for each choice of axes, preparing each distinct config once.
+
+        The problems of all the configs are reported together, in one `InputError`.
+        """
         trials, problems = [], {}
         for axes in all_axes:
             config = self.config_at(axes)
@@ -106,14 +116,14 @@ class Plan:
             except InputError as error:
                 problems[key] = str(error)
             if not problems:
-                trials.append(self._trial(axes, config, self._prepared[key]))
+                trials.append(self._make_trial(axes, config, self._prepared[key]))
         if problems:
             raise InputError("\n".join(dict.fromkeys(problems.values())))
         return trials
 
-    def _trial(self, axes: dict[str, Any], config: Config, ready: Prepared) -> Trial:
+    def _make_trial(self, axes: dict[str, Any], config: Config, prepared: Prepared) -> Trial:
         settings, modules = config.model_dump(mode="json"), set(_modules_in(config))
-        inputs = codec.encode(ready.inputs, self.blobs, modules)
+        inputs = codec.encode(prepared.inputs, self.blobs, modules)
         code = [self.snapshot.add(name) for name in (self._module, *sorted(modules))]
         return Trial(
             id=trial_id(self.id, axes),
@@ -121,21 +131,24 @@ class Plan:
             axes=axes,
             config=settings,
             inputs=inputs,
-            provenance=self._provenance | {f"data.{n}": v for n, v in ready.sources.items()},
+            provenance=self._provenance | {f"data.{n}": v for n, v in prepared.sources.items()},
             setting=self.id,
             validation_only=self.setup.purpose == "search",
         )
 
 
 def _modules_in(config: Config) -> Iterator[str]:
-    """Of the `Function`s among the settings, which may also hold what no stage accepts."""
+    """Yield the module of each `Function` in the config.
+
+    This doesn't use `codec.encode`, because a config may hold values that no stage accepts.
+    """
     queue: list[Any] = [config]
     while queue:
         value = queue.pop()
         if isinstance(value, Function):
             yield value.module
         elif isinstance(value, BaseModel) or is_dataclass(value):
-            # Not a dump, which may already have turned a function into text.
+            # `model_dump` won't do, because it may turn a function into a string.
             queue += getattr(value, "__dict__", {}).values()
         elif isinstance(value, dict | list | tuple | set | frozenset):
             queue += value.values() if isinstance(value, dict) else value
@@ -144,21 +157,27 @@ def _modules_in(config: Config) -> Iterator[str]:
 def _shortened(config: Config) -> Config:
     if (short := config.shortened()) is None:
         raise InputError(
-            f"--smoke would run whole trials, as {type(config).__name__} has no `shortened` "
-            "method. Give it one, or run one trial with --only: its timings serve the plan too."
+            f"--smoke would run full-length trials, because {type(config).__name__} has no "
+            "`shortened` method. Add one, or run a single trial with --only, which also gives the "
+            "plan its timings."
         )
     return short
 
 
-def _axes(sweep: LoadedSweep) -> Iterator[dict[str, Any]]:
-    """The variant changes slowest, so that trials that start together have least in common, and
-    keep the workers busy instead of waiting for one stage."""
+def _enumerate_axes(sweep: LoadedSweep) -> Iterator[dict[str, Any]]:
+    """Check the sweep's axes, and yield each combination of a variant, grid values and a seed.
+
+    The variant changes slowest. Trials that start together then have the least in common, so they
+    keep the workers busy instead of waiting for the same stage.
+    """
     spec = sweep.spec
     varied = [("grid", axis) for axis in spec.grid]
     varied += [("search.space", axis) for axis in (spec.search.space if spec.search else ())]
     for section, axis in varied:
         if axis in ("variant", "seed"):
-            raise InputError(f"{sweep.path}: {section}.{axis}: list these under `{axis}s:`.")
+            raise InputError(
+                f"{sweep.path}: {section}.{axis}: list the {axis}s under `{axis}s:` instead."
+            )
         if section != "grid" and axis in spec.grid:
             raise InputError(f"{sweep.path}: the grid and the search both set {axis}. Keep one.")
         for variant, changes in spec.variants.items():
@@ -175,8 +194,10 @@ def _axes(sweep: LoadedSweep) -> Iterator[dict[str, Any]]:
 
 
 def commit_of(folder: Path) -> dict[str, str]:
-    if (sent := job_spec.current()) and sent.commit:  # A job has the code, but not its repository.
-        return sent.commit
+    """Return the git commit of `folder`, or "unknown", and whether it has uncommitted edits."""
+    job = job_spec.current()
+    if job and job.commit:  # A job has a copy of the code, but not its repository.
+        return job.commit
 
     def git(*arguments: str) -> str:
         command = ["git", "-C", str(folder), *arguments]

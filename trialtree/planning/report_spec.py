@@ -1,4 +1,4 @@
-"""The sections of a sweep file that say how to show it. None of them changes a trial."""
+"""The sections of a sweep file that define its report. None of them affects a trial."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,49 +12,63 @@ from trialtree.core.errors import suggest
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 Name = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) in (int, float) else v)]
-"""A variant, a value of the grid such as `similar-1` or `n=16`, or a group."""
+"""The name of a variant, a group, or a value of the grid such as `similar-1` or `n=16`."""
 Names = Annotated[
     tuple[Name, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
 ]
+"""A list of names. A single name is accepted too."""
 
 
 def axis_name(key: str) -> str:
-    """Of a key of the grid. In a table, `metric` is taken."""
+    """Return a table's name for a key of the grid. `metric` is taken, so it is `config.metric`."""
     return "config.metric" if key == "metric" else key
 
 
 class Published(Config):
-    """Figures from elsewhere."""
+    """Published results to show beside the measured ones."""
 
     source: str
+    """Where the results come from, such as a paper and the number of its table."""
     metric: str | None = None
-    """What they measure, unless their rows or columns say."""
+    """The metric that the results measure, unless their rows or columns name one."""
     rows: dict[str, dict[str, float | tuple[float, float] | None]]
-    """By row, then by column. The second of two values stands in brackets."""
+    """The results by row and then by column. The second value of a pair is shown in brackets."""
 
 
 class Layout(Config):
+    """The metrics that a table shows, and the axes of its rows and columns."""
+
     metrics: Names = ()
-    """`*` matches anything, and `{name}` makes that part of a metric's name an axis."""
+    """The metrics to show. The default is all of them.
+
+    `*` matches any text, and a placeholder `{name}` turns that part of the name into an axis.
+    """
     brackets: str | None = None
-    """A second metric for each cell, with the same placeholders or `{metric}`."""
+    """A second metric to show in brackets. It may use the same placeholders, or `{metric}`."""
     rows: Names = ()
+    """The axes of the rows: `variant`, `metric`, `seed`, axes of the grid, or placeholders."""
     columns: Names = ()
+    """The axes of the columns. An axis that is named nowhere is added to the rows or columns."""
     average: Names = ()
-    """Axes of the grid that each cell is a mean over."""
+    """The axes of the grid over which each cell is averaged."""
     published: Published | None = None
+    """Published results to compare with."""
 
     @property
     def parts(self) -> list[str]:
-        """The axes that the metrics' placeholders make."""
+        """The names of the placeholders in `metrics`, each of which is an axis."""
         return list(dict.fromkeys(n for m in self.metrics for n in PLACEHOLDER.findall(m)))
 
     def check(self, key: str, grid: Iterable[str]) -> None:
+        """Raise `ValueError` for an unknown or repeated axis. `key` is where the layout is set."""
         grid = [axis_name(axis) for axis in grid]
         axes = ["variant", *grid, "seed", "metric"]
         for part in self.parts:
             if part in axes:
-                raise ValueError(f"{key}.metrics: {{{part}}} is an axis already. Rename it")
+                raise ValueError(
+                    f"{key}.metrics: {{{part}}} is already the name of an axis. Rename the "
+                    "placeholder"
+                )
         named = [*self.rows, *self.columns, *self.average]
         for field in ("rows", "columns", "average"):
             known = grid if field == "average" else axes + self.parts
@@ -69,22 +83,26 @@ Detail = Annotated[
     Annotated[Layout, Tag("[key]")] | Annotated[list[str], Tag("[list]")],
     Discriminator(lambda detail: "[list]" if isinstance(detail, list) else "[key]"),
 ]
+"""An additional table, given as a layout or as a list of metrics."""
 
 
 class Table(Layout):
+    """The `table` section of a sweep file: the main table, and settings for the whole report."""
+
     reference: Name | None = None
-    """What the others are compared with. Left out, it is the first variant."""
+    """The variant or grid value to compare the others with. The default is the first variant."""
     groups: dict[str, Annotated[list[Name], Field(min_length=1)]] = Field(default_factory=dict)
-    """Points of the grid to average over, and to test the variants on."""
+    """Named lists of grid values. Each group is averaged, and the variants are tested on it."""
     best: dict[str, Literal["highest", "lowest", "none"]] = Field(default_factory=dict)
-    """By metric, where its name misleads; `*` matches."""
+    """Which value is best, for metrics whose name suggests the wrong one. Keys may use `*`."""
     labels: dict[str, Name] = Field(default_factory=dict)
-    """What to print for a variant, value, axis or metric."""
+    """The text to print for a variant, value, axis or metric."""
     details: dict[str, Detail | None] = Field(default_factory=dict)
-    """More tables, by title. Each shows those of its metrics that any trial has."""
+    """Additional tables, by title. Each shows those of its metrics that any trial has."""
 
     @property
     def layouts(self) -> dict[str, Layout]:
+        """The layout of each table in `details`, by title, except those removed with null."""
         return {
             title: Layout(metrics=tuple(detail)) if isinstance(detail, list) else detail
             for title, detail in self.details.items()
@@ -93,32 +111,47 @@ class Table(Layout):
 
 
 class Claim(Config):
+    """A claim that one variant or grid value beats others, which the report tests."""
+
     better: Name
+    """The variant or grid value that is claimed to be better."""
     than: Names = ()
-    """Left out, it is every other value of that axis."""
+    """What it is claimed to beat. The default is every other value of the same axis."""
     metric: str | None = None
-    """Left out, it is the table's first."""
+    """The metric to compare. The default is the table's first metric."""
     at: Name | None = None
-    """A point of the grid, or a group. Left out, it is all of them."""
+    """The grid value or group on which to compare. The default is the whole grid."""
 
 
 class Figure(Config):
+    """A figure in the report."""
+
     kind: Literal["curve", "sensitivity", "matrix", "reuse"]
+    """What to draw.
+
+    `curve` plots a logged metric by step, and `sensitivity` a final metric over an axis of the
+    grid. `matrix` is a heat map of an artifact with rows of numbers. `reuse` shows an artifact
+    with rows of names, each in the colour of the row that first had it.
+    """
     of: str
-    """A metric for the first two kinds, and an artifact for the others."""
+    """A metric for `curve` and `sensitivity`, or a JSON artifact for `matrix` and `reuse`."""
     x: str | None = None
-    """The horizontal axis's label. For `sensitivity`, an axis of the grid."""
+    """The label of the horizontal axis. For `sensitivity`, it must be an axis of the grid."""
     y: str | None = None
+    """The label of the vertical axis."""
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _sensitivity_has_x(self) -> Self:
         if self.kind == "sensitivity" and not self.x:
             raise ValueError("a sensitivity figure needs x, an axis of the grid")
         return self
 
 
 def check(table: Table, grid: Mapping[str, Any]) -> None:
-    """Only axes are checked. A profile or `--set` may drop any value, which the report tells."""
+    """Raise `ValueError` if the table or any of its details has an unknown or repeated axis.
+
+    Values are not checked, because a profile or `--set` may drop any. The report notes those.
+    """
     table.check("table", grid)
     for title, layout in table.layouts.items():
         layout.check(f"table.details.{title}", grid)

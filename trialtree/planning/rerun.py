@@ -1,4 +1,4 @@
-"""Plans a stored sweep again, under the settings and the code that it ran with."""
+"""Planning a stored sweep again, with the settings and the code that it ran with."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,13 +16,16 @@ from trialtree.planning.manifest import installed
 from trialtree.planning.plan import Plan
 from trialtree.store.sweep_reader import StoredSweep
 
-MOST_NAMED = 8
-_OF_THE_CODE = ("commit", "uncommitted_edits")
+MAX_LISTED = 8
+_COMMIT_KEYS = ("commit", "uncommitted_edits")
 
 
 class RerunPlan(Plan):
-    """The sweep's finished trials stay as they are, even where today's libraries or hardware
-    would compute others. Making one has this process import the stored modules from then on."""
+    """A plan that continues a stored sweep with its stored code.
+
+    Finished trials are kept, even if the current libraries or hardware would give other results.
+    Creating a rerun plan makes this process import the stored modules from then on.
+    """
 
     def __init__(
         self,
@@ -36,17 +39,21 @@ class RerunPlan(Plan):
     ) -> None:
         origin = self._origin = stored.record
         self._finished = {
-            id_: stored.trials[id_] for id_, r in stored.records.items() if r.status == "finished"
+            trial_id: stored.trials[trial_id]
+            for trial_id, record in stored.records.items()
+            if record.status == "finished"
         }
-        self._by_config = {_key(t.config): t for t in reversed(self._finished.values())}
-        self._unlike = False
-        """Whether a new trial gets other code, inputs or hardware than those of its config."""
+        self._by_config = {_config_key(t.config): t for t in reversed(self._finished.values())}
+        self._versions_differ = False
+        """Whether a new trial's code, inputs or hardware differ from those of old trials."""
         folder = Path(origin.folder) if Path(origin.folder).is_dir() else Path.cwd()
         spec, trainable = sweep_file.merge(origin.spec, {}), origin.spec["trainable"]
         spec.pop("folder", None)
         loaded = sweep_file.resolve(spec, folder / f"{origin.name}.yaml", origin.profile, settings)
         if loaded.spec.trainable != trainable:
-            raise InputError("a stored sweep keeps its trainable. Leave out --set trainable.")
+            raise InputError(
+                "the trainable of a stored sweep can't be changed. Leave out --set trainable."
+            )
         texts = stored.store.blob(origin.source).load()
         snapshot = CodeSnapshot(trainable.partition(":")[0], texts)
         snapshot.install()
@@ -56,49 +63,55 @@ class RerunPlan(Plan):
             self.origin = origin
             self.notes = list(dict.fromkeys([*origin.notes, *self.notes, *self._caveat()]))
 
-    def _trial(self, axes: dict[str, Any], config: Config, ready: Prepared) -> Trial:
-        trial, then = super()._trial(axes, config, ready), self._origin.provenance
-        provenance = {k: then[k] for k in _OF_THE_CODE if k in then}
-        provenance |= {k: v for k, v in trial.provenance.items() if k not in _OF_THE_CODE}
-        if like := self._by_config.get(_key(trial.config)):
-            self._refuse_other_data(like.provenance, provenance)
-        if (same := self._finished.get(trial.id)) and same.config == trial.config:
-            return replace(trial, version=same.version, provenance=same.provenance)
-        self._unlike |= like is not None and like.version != trial.version
+    def _make_trial(self, axes: dict[str, Any], config: Config, prepared: Prepared) -> Trial:
+        """Return a trial with the stored commit. A finished trial also keeps its version."""
+        trial, before = super()._make_trial(axes, config, prepared), self._origin.provenance
+        provenance = {k: before[k] for k in _COMMIT_KEYS if k in before}
+        provenance |= {k: v for k, v in trial.provenance.items() if k not in _COMMIT_KEYS}
+        if sibling := self._by_config.get(_config_key(trial.config)):
+            self._check_same_data(sibling.provenance, provenance)
+        if (finished := self._finished.get(trial.id)) and finished.config == trial.config:
+            return replace(trial, version=finished.version, provenance=finished.provenance)
+        self._versions_differ |= sibling is not None and sibling.version != trial.version
         return replace(trial, provenance=provenance)
 
-    def _refuse_other_data(self, then: Mapping[str, str], now: Mapping[str, str]) -> None:
-        names = [k for k in then if k.startswith("data.") and now.get(k, then[k]) != then[k]]
+    def _check_same_data(self, before: Mapping[str, str], after: Mapping[str, str]) -> None:
+        """Raise `InputError` if any data hash differs between two trials' provenance."""
+        names = [
+            k for k in before if k.startswith("data.") and after.get(k, before[k]) != before[k]
+        ]
         if names:
+            changed = _abridged([name.removeprefix("data.") for name in names])
             raise InputError(
-                f"{self._origin.name} ran on other data: "
-                f"{_some([name.removeprefix('data.') for name in names])} has changed since. Put "
-                "the old data back, or run the sweep file itself, which retrains on the new."
+                f"{self._origin.name} ran on different data: {changed} has changed since. Restore "
+                "the old data, or run the sweep file itself to retrain on the new data."
             )
 
     def _caveat(self) -> Iterator[str]:
-        """For the table, if it comes to hold trials that weren't computed alike."""
+        """Yield a note if the table will mix trials that ran under different conditions."""
         old = {(trial.id, trial.version) for trial in self._finished.values()}
         new = [trial for trial in self.trials if (trial.id, trial.version) not in old]
         if not (new and old):
             return
         changes = _changes(_libraries(self._origin.provenance), _libraries(new[0].provenance))
         changes += _changes(self._origin.resources, vars(self.group_spec))
-        if changes or self._unlike:
+        if changes or self._versions_differ:
             seeds = ", ".join(dict.fromkeys(str(trial.axes["seed"]) for trial in new))
-            how = ", ".join(changes) or "other inputs from the config's `prepare`"
+            how = ", ".join(changes) or "different inputs from the config's `prepare`"
             yield f"Trials added later (seed {seeds}) ran the same code, but with {how}."
 
 
 def changed_libraries(stored: StoredSweep) -> str:
-    """In words, how the installed libraries differ from the sweep's. Empty if they don't."""
-    then, now = stored.record.libraries, installed()
+    """Describe how the installed libraries differ from the sweep's, or return "" if they don't."""
+    before, after = stored.record.libraries, installed()
     imported = _libraries(stored.record.provenance)
-    order = sorted(then, key=lambda name: name not in imported)
-    return _some(_changes({name: then[name] for name in order}, dict.fromkeys(then, "") | now))
+    order = sorted(before, key=lambda name: name not in imported)
+    return _abridged(
+        _changes({name: before[name] for name in order}, dict.fromkeys(before, "") | after)
+    )
 
 
-def _key(config: dict[str, Any]) -> str:
+def _config_key(config: dict[str, Any]) -> str:
     return json.dumps(config)
 
 
@@ -107,14 +120,16 @@ def _libraries(provenance: Mapping[str, str]) -> dict[str, str]:
     return {k.removeprefix(prefix): v for k, v in provenance.items() if k.startswith(prefix)}
 
 
-def _changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """Describe each value that has changed, as in `torch 2.14 (was 2.13)`."""
     return [
-        f"{name} {'missing' if now[name] == '' else now[name]} (was {old})"
-        for name, old in then.items()
-        if now.get(name, old) != old
+        f"{name} {'missing' if after[name] == '' else after[name]} (was {old})"
+        for name, old in before.items()
+        if after.get(name, old) != old
     ]
 
 
-def _some(items: list[str]) -> str:
-    more = f" and {len(items) - MOST_NAMED} more" if len(items) > MOST_NAMED else ""
-    return ", ".join(items[:MOST_NAMED]) + more
+def _abridged(items: list[str]) -> str:
+    """Join the first `MAX_LISTED` items with commas, and count the rest."""
+    more = f" and {len(items) - MAX_LISTED} more" if len(items) > MAX_LISTED else ""
+    return ", ".join(items[:MAX_LISTED]) + more

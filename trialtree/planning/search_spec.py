@@ -27,32 +27,40 @@ def _validation_only(metric: str) -> str:
         )
     if not splits.is_validation(metric):
         raise ValueError(
-            f"'{metric}' may be a test metric. A search takes one whose name holds any of "
-            f"{', '.join(splits.VALIDATION)}, such as valid/{metric}"
+            f"'{metric}' may be a test metric. A search needs a metric whose name contains one "
+            f"of the words {', '.join(splits.VALIDATION)}, such as valid/{metric}"
         )
     return metric
 
 
 ValidationMetric = Annotated[str, AfterValidator(_validation_only)]
+"""The name of a metric on validation data. Any other name is refused."""
 
 
 class Range(Config):
-    """Both ends are included. The values are integers where the setting is one."""
+    """A range of numbers, including both bounds. It yields integers for an integer setting."""
 
     low: float
+    """The lower bound."""
     high: float
+    """The upper bound."""
     log: bool = False
+    """Whether to sample on a logarithmic scale. This needs a positive `low` and no `step`."""
     step: PositiveFloat | None = None
+    """The distance between values. It must divide `high - low`."""
 
     @model_validator(mode="after")
-    def _usable(self) -> Self:
+    def _check_bounds(self) -> Self:
         if self.low >= self.high:
-            raise ValueError("low must be less than high. For one value, write a list of one")
+            raise ValueError("low must be less than high. For a single value, write [VALUE]")
         if self.log and (self.low <= 0 or self.step):
-            raise ValueError("a log range needs a low above 0, and takes no step")
+            raise ValueError("a log range must have low above 0, and can't have a step")
         steps = (self.high - self.low) / self.step if self.step else 1
         if abs(steps - round(steps)) > 1e-9 or not round(steps):
-            raise ValueError(f"steps of {self.step:g} from {self.low:g} miss {self.high:g}")
+            raise ValueError(
+                f"steps of {self.step:g} from {self.low:g} do not end at {self.high:g}. Change "
+                "step or high"
+            )
         return self
 
 
@@ -60,44 +68,55 @@ Values = Annotated[
     Annotated[Range, Tag("[range]")] | Annotated[list[Any], Field(min_length=1), Tag("[list]")],
     Discriminator(lambda values: "[range]" if isinstance(values, dict | Range) else "[list]"),
 ]
+"""The values of one searched hyperparameter: a range, or a list of choices."""
 
 
 class Pruning(Config):
+    """The rule by which a search stops unpromising points early."""
+
     curve: ValidationMetric | None = None
-    """A curve that trials log, as MLflow names it. Left out, it is the search's metric."""
+    """The logged curve to judge by, as MLflow names it. The default is the search's metric."""
     direction: Literal["maximize", "minimize"] | None = None
-    """Of the curve. Left out, it is the search's."""
+    """Whether higher or lower is better on the curve. The default is the search's direction."""
     keep: Annotated[float, Field(gt=0, le=100)] = 50
-    """A point goes on while it is among this best percentage of the complete ones."""
+    """A point continues while it is in this top percentage of completed points, at each step."""
     after_points: PositiveInt = 5
-    """Nothing is pruned until so many points are complete."""
+    """The number of points that must complete before any is pruned."""
     from_step: NonNegativeInt = 0
+    """The first step of the curve at which a point can be pruned."""
 
 
 class Search(Config):
+    """The `search` section of a sweep file: which hyperparameters to search, and how."""
+
     sampler: Literal["grid", "random", "tpe"] = "tpe"
+    """How points are proposed. `grid` needs a list or a step for each hyperparameter."""
     trials: PositiveInt | None = None
-    """Points for each variant. Left out, it is the whole of a finite space."""
+    """The number of points for each variant. The default is every point of a finite space."""
     metric: ValidationMetric
+    """The validation metric to optimise. A point's objective is its mean over the trials."""
     direction: Literal["maximize", "minimize"] = "maximize"
+    """Whether to maximise or minimise the metric."""
     space: Annotated[dict[str, Values], Field(min_length=1)]
-    """By the dotted key of the config."""
+    """The values of each hyperparameter, by its dotted key in the config. Null removes one."""
     seed: NonNegativeInt = 0
-    """Of the sampler."""
+    """The sampler's random seed."""
     random_points: PositiveInt = 10
-    """TPE draws at random until so many points have a score."""
+    """The number of points that must have a score before TPE stops sampling at random."""
     pruning: Pruning | None = None
+    """The rule for stopping points early. By default, none is pruned."""
     confirm_seeds: NonNegativeInt = 3
-    """Fresh seeds on which the winner meets the test data."""
+    """The number of fresh seeds on which the best point is scored on test data. 0 skips this."""
 
     @model_validator(mode="after")
     def _curve_has_a_direction(self) -> Self:
         rule = self.pruning
-        a_loss = rule and rule.curve and re.search("loss|error|perplexity", rule.curve)
-        if rule and a_loss and rule.direction is None and self.direction == "maximize":
+        if rule is None or rule.curve is None or rule.direction is not None:
+            return self
+        if self.direction == "maximize" and re.search("loss|error|perplexity", rule.curve):
             raise ValueError(
-                f"{rule.curve} sounds better when lower, but the search maximises. Give "
-                "pruning.direction: minimize or maximize"
+                f"{rule.curve} is probably better when lower, but the search maximises. Set "
+                "pruning.direction to minimize or maximize"
             )
         return self
 

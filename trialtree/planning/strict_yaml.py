@@ -1,4 +1,4 @@
-"""YAML, refusing what it would silently read otherwise than its writer meant."""
+"""A YAML parser that refuses input which plain YAML would silently misread."""
 
 import re
 from typing import Any
@@ -9,7 +9,10 @@ from trialtree.core.errors import InputError
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which YAML would silently keep the last. Keys stay text."""
+    """A loader that reads every key as a string, and refuses a repeated key.
+
+    Plain YAML would silently keep only the last value of a repeated key.
+    """
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -23,14 +26,15 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
     def construct_scalar(self, node: Any) -> Any:
-        """In `Is it #1?`, YAML sees a comment."""
+        """Refuse unquoted text such as `Is it #1?`, whose end YAML would take for a comment."""
         if node.style is None and re.match(r" #\d", node.end_mark.buffer[node.end_mark.pointer :]):
-            problem = f"what follows '{node.value}' would be a comment. Put the text in quotes"
+            problem = f"the text after '{node.value}' would be a comment. Put the value in quotes"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
         return super().construct_scalar(node)
 
 
 def parse(text: str | bytes, where: str) -> Any:
+    """Parse YAML text. Invalid text raises an `InputError` that starts with `where`."""
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -43,10 +47,11 @@ def parse(text: str | bytes, where: str) -> Any:
 
 
 def _hint(error: yaml.MarkedYAMLError) -> str:
+    """Return advice for a common mistake that may have caused the error, or ""."""
     text = (error.problem_mark and error.problem_mark.buffer) or ""
     if space := re.search(r"(^ *|:)\xa0", text, re.MULTILINE):
         line = text.count("\n", 0, space.end()) + 1
         return f" Line {line} has a no-break space where YAML needs a plain one."
     if any(cause in str(error.problem) for cause in ("but got '?'", "mapping values are not")):
-        return " Text that holds ': ', or '?' within { }, needs quotes."
+        return " Text that contains ': ', or '?' inside { }, needs quotes."
     return ""

@@ -1,4 +1,4 @@
-"""Reading a sweep file: its schema, its profiles, and `--set`."""
+"""The schema of a sweep file, and how a file is read with its profile and `--set` options."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,24 +24,37 @@ PROFILES: tuple[str, ...] = get_args(Profile)
 
 
 class SweepFile(Config):
-    """A sweep file with one profile applied."""
+    """The contents of a sweep file, after one profile has been applied."""
 
     description: str = ""
+    """A short description of the sweep, which `trialtree list` and the report show."""
     trainable: Annotated[str, Field(pattern=PATH)]
+    """The import path of the function that each trial runs, as `package.module:function`."""
     folder: str = "."
-    """Where relative paths start and modules are looked for, from the file's own folder."""
+    """The folder for resolving relative paths and finding modules, relative to the file's own."""
     config: dict[str, Any] = Field(default_factory=dict)
+    """The base settings of the trainable, which its `Config` class validates."""
     variants: dict[str, dict[str, Any] | None] = Field({"default": None}, min_length=1)
+    """The changes that each variant makes to `config`, by name. Null means no changes."""
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    """The values of further axes, by dotted config key. Each variant runs at every combination."""
     seeds: Annotated[tuple[StrictInt, ...], Field(min_length=1)] = (1,)
+    """The random seeds. Each variant runs once with each seed, at each point of the grid."""
     search: Search | None = None
+    """The hyperparameter search, if there is one."""
     resources: Resources = Field(default_factory=Resources)
+    """The workers, cores and GPUs on which each trial trains."""
     table: Table = Field(default_factory=Table)
+    """The metrics and layout of the report's tables."""
     claims: dict[str, Claim | None] = Field(default_factory=dict)
-    """By their wording. A profile removes one with null."""
+    """The claims that the report tests, by their wording. Null removes one, as in a profile."""
     figures: dict[str, Figure | None] = Field(default_factory=dict)
-    """By title."""
+    """The report's figures, by title. Null removes one."""
     profiles: dict[Profile, dict[str, Any] | None] = Field(default_factory=dict)
+    """The changes that each profile makes to the rest of the file.
+
+    Mappings are merged key by key, and any other value is replaced.
+    """
 
     @field_validator("description", mode="before")
     @classmethod
@@ -63,34 +76,39 @@ class SweepFile(Config):
 
 @dataclass(frozen=True)
 class LoadedSweep:
+    """A validated sweep file, with its path and the profile that was applied."""
+
     path: Path
     profile: str
     spec: SweepFile
 
     @property
     def name(self) -> str:
+        """The sweep's name, which is the file's name without its extension."""
         return self.path.stem
 
     @property
     def folder(self) -> Path:
+        """The absolute folder in which relative paths are resolved and modules are looked for."""
         return (self.path.resolve().parent / Path(self.spec.folder).expanduser()).resolve()
 
 
 def shipped() -> dict[str, Path]:
-    """The sweeps that come with trialtree."""
+    """Return the paths of the sweeps that come with trialtree, by name."""
     folder = Path(str(resources.files("search_spaces")))
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def profiles_of(name_or_file: str) -> list[str]:
+    """Return the names of the profiles that a sweep file defines."""
     path = _find(name_or_file)
     return list(_profiles(_parse(path), path))
 
 
 def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> LoadedSweep:
-    """Read a sweep, then apply its profile, then each `dotted.key=YAML` of `settings`.
+    """Read a sweep file, apply its profile and then each `dotted.key=YAML` of `settings`.
 
-    Afterwards, modules in the working folder and beside the file can be imported.
+    Afterwards, modules in the working folder and in the sweep's folder can be imported.
     """
     if profile not in PROFILES:
         raise InputError(f"unknown profile '{profile}'. {suggest(profile, PROFILES)}")
@@ -101,23 +119,27 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
 def resolve(
     data: dict[str, Any], path: Path, profile: str, settings: Sequence[str]
 ) -> LoadedSweep:
-    """As `load`, from what `read` gives or once gave. The settings change `data`."""
+    """Apply `settings` to a sweep's `data` in place, and validate it.
+
+    This is the second half of `load`. `data` comes from `read` or from a stored sweep.
+    """
     keys = [apply(data, setting) for setting in settings]
     redaction.refuse(data, str(path))
     spec = checked(SweepFile, data, str(path))
     for axis in spec.grid:
         if f"config.{axis}" in keys:
             raise InputError(
-                f"--set config.{axis} would do nothing, as the grid of {path} sets {axis}. "
-                f"Use --set 'grid.{axis}=[...]' or --only {axis}=..."
+                f"--set config.{axis} would do nothing, because the grid of {path} sets "
+                f"{axis}. Use --set 'grid.{axis}=[...]' or --only {axis}=..."
             )
     for key in keys:
         top, *rest = key.split(".")
-        # A variant's mapping is merged into the config, so only other values override.
-        theirs = [lookup(changes, rest, {}) for changes in spec.variants.values()]
-        if top == "config" and rest and not any(isinstance(value, dict) for value in theirs):
+        # A variant overrides the key only with a value that is not a mapping, because mappings
+        # are merged. A variant that doesn't set the key gives an empty mapping here.
+        overrides = [lookup(changes, rest, {}) for changes in spec.variants.values()]
+        if top == "config" and rest and not any(isinstance(value, dict) for value in overrides):
             raise InputError(
-                f"--set {key} would do nothing, as every variant of {path} sets it. "
+                f"--set {key} would do nothing, because every variant of {path} sets it. "
                 f"Use --set variants.NAME.{'.'.join(rest)}=..."
             )
     loaded = LoadedSweep(path, profile, spec)
@@ -136,7 +158,7 @@ def stored(record: SweepRecord) -> SweepFile:
 
 
 def read(path: Path, profile: str) -> dict[str, Any]:
-    """The file with its profile applied, not yet checked."""
+    """Return the file's contents with the profile applied, but not yet validated."""
     base = _parse(path)
     profiles = _profiles(base, path)
     if profiles and profile not in profiles:
@@ -145,7 +167,7 @@ def read(path: Path, profile: str) -> dict[str, Any]:
 
 
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """A copy of `base` with `changes`: mappings are merged, and anything else is replaced."""
+    """Return a copy of `base` with `changes`. Mappings are merged, and other values replaced."""
     merged = {k: merge(v, {}) if isinstance(v, dict) else v for k, v in base.items()}
     for key, value in changes.items():
         if isinstance(value, dict):
@@ -156,18 +178,18 @@ def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def assign(data: dict[str, Any], keys: Sequence[str], value: Any) -> None:
-    """Set `data[keys[0]][keys[1]]...`, making the mappings on the way."""
+    """Set `data[keys[0]][keys[1]]...` to `value`, creating any missing mappings."""
     for key in keys[:-1]:
         if data.get(key) is None:
             data[key] = {}
         data = data[key]
         if not isinstance(data, dict):
-            raise InputError(f"can't set {'.'.join(keys)}: {key} is {data!r} and has no keys.")
+            raise InputError(f"can't set {'.'.join(keys)}: {key} is {data!r}, not a mapping.")
     data[keys[-1]] = value
 
 
 def lookup(data: Any, keys: Sequence[str], default: Any) -> Any:
-    """`data[keys[0]][keys[1]]...`, or `default` where the way there ends early."""
+    """Return `data[keys[0]][keys[1]]...`, or `default` if any of the keys is missing."""
     for key in keys:
         if not isinstance(data, dict) or key not in data:
             return default
@@ -176,25 +198,32 @@ def lookup(data: Any, keys: Sequence[str], default: Any) -> Any:
 
 
 def _profiles(base: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]:
+    """Validate only the `profiles` section, and return each profile's changes."""
     only_profiles = {"trainable": "a:b", "profiles": base.get("profiles", {})}
     profiles = checked(SweepFile, only_profiles, str(path)).profiles
     return {name: changes or {} for name, changes in profiles.items()}
 
 
 def apply(data: dict[str, Any], setting: str) -> str:
-    """Carry out one `--set`, and return its key."""
+    """Apply one `--set` option to `data` in place, and return its key."""
     key, equals, text = (part.strip() for part in setting.partition("="))
     keys = key.split(".")
     if not equals or not all(keys):
         raise InputError(f"--set {setting}: expected dotted.key=YAML, as in --set 'seeds=[1]'.")
     if keys[0] == "profiles":
-        raise InputError(f"--set {setting}: --set is applied after the profile; leave that out.")
+        raise InputError(
+            f"--set {setting}: --set is applied after the profile, so leave `profiles.NAME.` out "
+            "of the key."
+        )
     if keys[0] == "grid" and len(keys) > 2:  # An axis's own name may be dotted.
         keys = ["grid", ".".join(keys[1:])]
     if keys[:2] == ["search", "space"] and len(keys) > 3:
-        space, inner = lookup(data, keys[:2], None) or {}, ".".join(keys[2:-1])
-        of_range = keys[-1] in Range.model_fields and isinstance(lookup(space, [inner], 0), dict)
-        keys[2:] = [inner, keys[-1]] if of_range else [".".join(keys[2:])]
+        # The last part is either a field of an existing range, or the end of a dotted name.
+        space, name = lookup(data, keys[:2], None) or {}, ".".join(keys[2:-1])
+        if keys[-1] in Range.model_fields and isinstance(lookup(space, [name], None), dict):
+            keys[2:] = [name, keys[-1]]
+        else:
+            keys[2:] = [".".join(keys[2:])]
     assign(data, keys, parse(text, f"--set {key}"))
     return key
 
