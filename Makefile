@@ -2,16 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test faults checks autoscaler lab
+.PHONY: install demo test quick faults checks autoscaler lab
 
 install: $(READY)
 
-# torch goes first and alone, so that no other package picks a build of it.
+# Without compiled bytecode, each of a first sweep's processes would compile torch and Ray again.
 $(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trialtree needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trialtree needs Python 3.11, 3.12 or 3.13: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt torch
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: $(READY)
@@ -19,6 +19,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m 'not faults'
+
+quick: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m 'not slow and not faults'
 
 faults: $(READY)
 	$(BIN)/python -m pytest -m faults
@@ -29,6 +32,6 @@ checks: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-# Each runs within network, PID and mount namespaces of its own. docs/cluster.md has their needs.
+# Each runs within network, PID and mount namespaces of its own. CONTRIBUTING.md lists what they need.
 autoscaler lab: $(READY)
 	$(BIN)/python -m tests.clusters.$@
