@@ -64,6 +64,7 @@ profiles:
       expansion_epochs: 2
       expansion_lr: 2.0e-3
       expansion_warmup: 32
+      initialization_scale: 0.067
       epochs: 2
       lr: 2.0e-3
       n: 24

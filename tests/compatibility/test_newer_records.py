@@ -1,6 +1,7 @@
 """Records that a later version of trialtree wrote are left alone, and the user is told."""
 
 import json
+import warnings
 
 import pytest
 
@@ -57,6 +58,8 @@ def test_the_other_sweeps_stay_readable(tmp_path, capsys, folder):
     with pytest.warns(match=NEWER):
         status, out, _ = run(capsys, tmp_path, "status", "--json")
     assert status == 0 and [sweep["sweep"] for sweep in json.loads(out)["sweeps"]] == ["ours"]
+    with warnings.catch_warnings(action="ignore"):
+        assert NEWER in run_report(capsys, tmp_path, "newer", status=1)
     assert contents(store) == before
 
 

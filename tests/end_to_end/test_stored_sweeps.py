@@ -189,7 +189,7 @@ def test_a_bad_metric_is_explained_and_changes_no_score(run, ran):
         (["--metric=measures:words"], "one finite number, but returned 'good' on test/a"),
         (["--metric=measures:broken"], "It is called as (predictions"),
         (["--metric=measures:absent"], "has no 'absent'"),
-        (["--metric=measures.py"], "should read package.module:function"),
+        (["--metric=measures.py"], "must have the form package.module:function"),
         (["--metric=measures:exact", "--task=c"], "Choose from: a, b"),
         (["--metric=measures:exact", "--name=score"], "a metric 'score' of their own"),
     ]:

@@ -109,7 +109,7 @@ def test_a_stage_is_unaffected_by_the_stage_before_it(run_inline):
         ("mistyped", "valid integer"),
         ("nan", "x is nan"),
         ("escape", "relative path"),
-        ("nothing", "must return numbers by name"),
+        ("nothing", "must return a dict of metric names to numbers"),
     ],
 )
 def test_misuse_fails_the_trial_with_its_cause_and_stores_no_stage(

@@ -7,7 +7,7 @@ import pytest
 
 from tests.clusters import own
 from trialtree.core.errors import InputError, TrialtreeError
-from trialtree.environment.job_spec import ORDER, JobSpec, copy_of
+from trialtree.environment.job_spec import SPEC_FILE, JobSpec, copy_of
 from trialtree.remote import bundle, log_protocol
 
 
@@ -25,9 +25,9 @@ def pack(study, *settings, data_dir=None):
         packed.add(data_dir)
     packed.write(archive := study.parent / "bundle.zip")
     with zipfile.ZipFile(archive) as files:
-        files.extractall(folder := study.parent / f"bundle-{packed.order.time}")
-        assert files.getinfo(ORDER).external_attr >> 16 == 0o600
-    return JobSpec(**json.loads((folder / ORDER).read_text())), folder
+        files.extractall(folder := study.parent / f"bundle-{packed.spec.time}")
+        assert files.getinfo(SPEC_FILE).external_attr >> 16 == 0o600
+    return JobSpec(**json.loads((folder / SPEC_FILE).read_text())), folder
 
 
 def copied(folder):
@@ -81,7 +81,7 @@ def test_the_latest_jobs_files_win_whichever_job_unpacks_last(study):
 
 def test_what_is_too_large_is_looked_for_at_its_own_path(study):
     with (study / "data" / "large.bin").open("wb") as file:
-        file.truncate(bundle.MOST_BYTES + 1)
+        file.truncate(bundle.MAX_BYTES + 1)
     job_spec, folder = pack(study, "config.model=data/large.bin")
     job_spec.unpack(folder)
     assert copied(study / "data") == {"numbers.txt"}

@@ -119,7 +119,7 @@ def test_after_ray_down_sweeps_run_here_and_status_reads_the_bucket(ec2, laptop,
     Store(f"s3://{BUCKET}")
     assert f"s3://{BUCKET} holds no such sweep" in run("status")
     study = own.write(laptop / "study")
-    assert "is not running. This runs on this machine" in run("plan", study / "sum.yaml")
+    assert "is not running. Running on this machine instead" in run("plan", study / "sum.yaml")
     assert "--down needs a running cluster" in run("sweep", "bart_main", "--down", status=2)
     (laptop / ".trialtree" / "store" / "sweeps").mkdir()
     assert "where a sweep has run since" in run("status")

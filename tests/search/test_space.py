@@ -26,7 +26,7 @@ from trialtree.search.space import Space
         (["search.space.x=3"], ["search.space.x is 3", "list"]),
         (["search.space.x={low: 1, hihg: 3}"], ["search.space.x.hihg", "Did you mean 'high'"]),
         (["search.space.x={low: 3, high: 1}"], ["low must be less"]),
-        (["search.space.x={low: 1, high: 4, step: 2}"], ["miss 4"]),
+        (["search.space.x={low: 1, high: 4, step: 2}"], ["do not end at 4"]),
         (["search.space.x={low: 1, high: 2, step: 0.5}"], ["is an integer"]),
         (["search.space.x={low: 0.5, high: 2}"], ["search.space.x", "0.5"]),
         (["search.space.rate={low: 0, high: 1, log: true}"], ["above 0"]),

@@ -72,6 +72,8 @@ def examples(data: "Dataset", indices: Sequence[int]) -> list[Example]:
 
 @cache
 def _code_hash() -> str:
-    """Hash this package's source files, so that editing a reader invalidates the cache."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    """Hash the code that makes the rows, so that editing a reader invalidates the cache."""
+    folder = Path(__file__).parent
+    helpers = [folder.parent / "common/examples.py", folder.parent / "metrics/sql.py"]
+    sources = [*sorted(folder.glob("*.py")), *helpers]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

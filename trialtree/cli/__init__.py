@@ -14,7 +14,7 @@ import typer
 from trialtree.cli import history, maintenance, models, reports, sweeps, tasks
 from trialtree.cli.cluster_options import with_cluster_options
 from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri
-from trialtree.core.console import show, tell
+from trialtree.core.console import print_status, show
 from trialtree.core.errors import InputError, TrialtreeError
 from trialtree.planning import sweep_file
 from trialtree.store.backends.local import FREE_SPACE, FULL
@@ -93,11 +93,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="trialtree")
     except TrialtreeError as error:
-        tell(f"Error: {error}")
+        print_status(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     except Exception as error:
         # The home holds the logs and SQLite's databases, and may fill up before the store does.
         if getattr(error, "errno", None) not in FULL and "disk is full" not in str(error):
             raise
-        tell(f"Error: no space is left on the disk. {FREE_SPACE}")
+        print_status(f"Error: no space is left on the disk. {FREE_SPACE}")
         sys.exit(1)

@@ -19,7 +19,7 @@ from trialtree.cli.options import (
     StoreUri,
     store_of,
 )
-from trialtree.core.console import tell
+from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
 from trialtree.core.function import Function, import_from
 from trialtree.planning.sweep_file import SweepFile
@@ -66,7 +66,7 @@ def source(
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
     with new_folder(output) as draft:
         unpack(sweep, draft)
-    tell(f"Wrote version {sweep.record.version} of {sweep.record.name} to {output}")
+    print_status(f"Wrote version {sweep.record.version} of {sweep.record.name} to {output}")
 
 
 def rescore(

@@ -178,7 +178,7 @@ def doctor(
     from trialtree.workflows.doctor import Check, guarded
 
     def check_sweep() -> Check:
-        plan = plan_of(name or "", profile, home, data_dir, settings, None)
+        plan = plan_of(name or "", profile, home, data_dir, settings, None, store_uri=store_uri)
         return Check(
             "sweep", "ok", f"{plan.sweep.name} has its data and models, and fits the hardware"
         )

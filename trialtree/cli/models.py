@@ -20,7 +20,7 @@ from trialtree.cli.options import (
     store_of,
 )
 from trialtree.cli.text_input import read_lines
-from trialtree.core.console import tell
+from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
 from trialtree.store.sweep_reader import StoredSweep
 from trialtree.workflows.inference import Model
@@ -102,7 +102,7 @@ def export(
     model = Model(StoredSweep.find(store_of(home, store_uri), name, profile), only or ())
     with redirect_stdout(sys.stderr):
         model.export(output)
-    tell(f"Wrote the model of '{model.trial.name}' to {output}")
+    print_status(f"Wrote the model of '{model.trial.name}' to {output}")
 
 
 COMMANDS = (generate, export)

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from trialtree.core.config import Setup
-from trialtree.core.console import tell
+from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
 from trialtree.environment import job_spec
 from trialtree.environment.detect import detect_machine
@@ -181,7 +181,7 @@ def load(
     message = f"{loaded.name}: profile {profile}, {reason}."
     if not loaded.spec.profiles:
         message += " The file has no profiles, so it runs as written."
-    tell(message)
+    print_status(message)
     return loaded
 
 
@@ -190,9 +190,11 @@ def _announce_rerun(stored: StoredSweep) -> None:
     from trialtree.planning.rerun import changed_libraries
 
     record = stored.record
-    tell(f"{record.name}: profile {record.profile}, with the code of version {record.version}.")
+    print_status(
+        f"{record.name}: profile {record.profile}, with the code of version {record.version}."
+    )
     if changes := changed_libraries(stored):
-        tell(
+        print_status(
             f"Warning: these libraries have changed since the sweep ran: {changes}. Finished "
             "trials are not run again. To get a requirements.txt with the old versions, run "
             f"`trialtree source {record.name}@{record.version} --output FOLDER`."

@@ -10,7 +10,7 @@ import typer
 
 from trialtree.cli.options import HOME, program, setup_of
 from trialtree.core import redaction
-from trialtree.core.console import size, tell
+from trialtree.core.console import print_status, size
 from trialtree.core.errors import InputError, TrialtreeError
 from trialtree.core.redaction import without_password
 from trialtree.environment import head_node
@@ -18,7 +18,7 @@ from trialtree.environment.job_spec import JobSpec
 from trialtree.environment.ports import free_port
 from trialtree.planning import sweep_file
 from trialtree.remote import discovery, submission
-from trialtree.remote.bundle import MOST_BYTES, JobBundle
+from trialtree.remote.bundle import MAX_BYTES, JobBundle
 from trialtree.remote.connection import Connection, Down, Unreachable
 from trialtree.remote.discovery import Target
 from trialtree.remote.log_protocol import JobLogReader
@@ -94,9 +94,11 @@ class Dispatch:
         if target.launch:
             message += " on this head" if target.address else f" at {connection.host}"
         if target.chosen:
-            tell(f"{message}.")
+            print_status(f"{message}.")
         else:
-            tell(f"{message}, which `ray up` started. Give --local to use this machine instead.")
+            print_status(
+                f"{message}, which `ray up` started. Give --local to use this machine instead."
+            )
         if self.name in JOB_COMMANDS:
             raise typer.Exit(self._run_job(connection, self._build_bundle(target)))
         port = discovery.mlflow_port(target.launch) if target.launch else None
@@ -118,7 +120,7 @@ class Dispatch:
                 raise error
             if not isinstance(error, Down):
                 raise InputError(f"{error} Give --local to run on this machine.")
-            tell(f"{cause} Running on this machine instead.")
+            print_status(f"{cause} Running on this machine instead.")
             return
         local_sweeps = self.home / "store" / "sweeps"
         if (
@@ -126,12 +128,12 @@ class Dispatch:
             and local_sweeps.exists()
             and local_sweeps.stat().st_mtime > target.seen
         ):
-            tell(
+            print_status(
                 f"{cause} Using this machine's store, where a sweep has run since the cluster "
                 "was last seen."
             )
             return
-        tell(cause)
+        print_status(cause)
         if not (self.values["store_uri"] or self._read_store_of(target)) and target.chosen:
             raise InputError(f"the store of {target.name} is not known here. Give --store.")
 
@@ -141,7 +143,7 @@ class Dispatch:
         if store := known.get("store") or head_node.default_bucket(target.launch):
             if known.get("endpoint"):
                 os.environ.setdefault("AWS_ENDPOINT_URL", known["endpoint"])
-            tell(f"Reading its store, {store}, from this machine.")
+            print_status(f"Reading its store, {store}, from this machine.")
             self.values["store_uri"] = store
         return bool(store)
 
@@ -167,10 +169,10 @@ class Dispatch:
         except (OSError, RuntimeError) as error:
             raise TrialtreeError(f"{connection.target.name} refused the job: {error}") from None
         if not is_new:
-            tell(f"This command is running already, as the job {job}. Ctrl-C stops it.")
+            print_status(f"This command is running already, as the job {job}. Ctrl-C stops it.")
         elif self.name == "sweep":
-            hint = submission.GOES_ON if self.detach else "Ctrl-C stops it."
-            tell(
+            hint = submission.FOLLOW_HINT if self.detach else "Ctrl-C stops it."
+            print_status(
                 f"Submitted the job {job}, which keeps running if this machine disconnects. {hint}"
             )
         if self.detach:
@@ -179,7 +181,7 @@ class Dispatch:
         def remember_facts(facts: dict[str, Any]) -> None:
             discovery.remember(self.home, connection.target, **facts)
 
-        output = self.values.get("output") if bundle.order.output else None
+        output = self.values.get("output") if bundle.spec.output else None
         destination = Path(os.path.abspath(output)) if output else None
         log_reader = JobLogReader(job, self.home, destination, remember_facts)
         return submission.follow(connection.client, job, log_reader, self.down)
@@ -196,7 +198,7 @@ class Dispatch:
         if output := values.get("output"):
             spec.output = Path(os.path.abspath(output)).name
         if store := values["store_uri"]:
-            redaction.refuse(store, "--store", "its value")
+            redaction.refuse_credentials(store, "--store", "its value")
             spec.store = values["store_uri"] = store if "://" in store else os.path.abspath(store)
         if name := values.get("name"):
             if Path(name).is_file():
@@ -212,7 +214,7 @@ class Dispatch:
         given = self.invocation.params | {
             "home": None if values["home"] == HOME else values["home"]
         }
-        spec.reach = "".join(
+        spec.ui_options = "".join(
             f" --{key.replace('_', '-')} {shlex.quote(without_password(str(given[key])))}"
             for key in ("home", "cluster", "address", "tracking_uri")
             if given.get(key)
@@ -221,11 +223,11 @@ class Dispatch:
             listed = ", ".join(names[:MAX_FILES_LISTED])
             if len(names) > MAX_FILES_LISTED:
                 listed += f" and {len(names) - MAX_FILES_LISTED} more"
-            tell(f"Sending {listed} ({size(bundle.size)}).")
-        for path in dict.fromkeys(spec.left.values()):
-            tell(
+            print_status(f"Sending {listed} ({size(bundle.size)}).")
+        for path in dict.fromkeys(spec.oversized_paths.values()):
+            print_status(
                 f"Note: {path} is not sent, because a job can carry at most "
-                f"{MOST_BYTES // 10**6} MB. The cluster needs it at the same path, through a "
+                f"{MAX_BYTES // 10**6} MB. The cluster needs it at the same path, through a "
                 "shared mount or the file_mounts of its config."
             )
         return bundle

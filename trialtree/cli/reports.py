@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trialtree.cli.options import HOME, Home, Json, Only, StoredProfile, StoreUri, store_of
-from trialtree.core.console import tell
+from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def report(
     form = form or Format.__members__.get(suffix, Format.md)
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
     flags = {"metrics": metrics, "rows": rows, "columns": columns}
-    spec = options.chosen(sweep, name, settings or (), flags)
+    spec = options.apply_options(sweep, name, settings or (), flags)
 
     # The report states the command that reproduces it.
     given = [(f"--{key}", value) for key, value in flags.items() if value is not None]
@@ -127,7 +127,7 @@ def report(
         about = {"sweep": sweep.record.name, "profile": sweep.record.profile}
         print(json.dumps(about | csv_json.as_json(built)))
     else:
-        _write_report(built, form, output, mlflow_url or artifacts.mlflow_of(sweep))
+        _write_report(built, form, output, mlflow_url or artifacts.mlflow_url_of(sweep))
 
 
 COMMANDS = (report,)
@@ -161,6 +161,6 @@ def _write_report(built: "Report", form: Format, output: Path | None, mlflow: st
     except OSError as error:
         raise InputError(f"can't write {error.filename or output}: {error.strerror}.") from error
     if len(files) > 1:
-        tell(f"Wrote {output}, with its figures in {list(files)[-1].parent}")
+        print_status(f"Wrote {output}, with its figures in {list(files)[-1].parent}")
     else:
-        tell(f"Wrote {output}")
+        print_status(f"Wrote {output}")

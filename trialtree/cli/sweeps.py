@@ -24,7 +24,7 @@ from trialtree.cli.options import (
     program,
     store_of,
 )
-from trialtree.core.console import tell
+from trialtree.core.console import print_status
 from trialtree.core.errors import InputError, cause_of
 from trialtree.core.redaction import without_password
 from trialtree.environment import job_spec
@@ -123,9 +123,11 @@ def sweep(
     _check_price(price)
     sweep_plan = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
     for note in sweep_plan.notes:
-        tell(f"Note: {note}")
+        print_status(f"Note: {note}")
     if max_gpu_hours and not sweep_plan.group_spec.gpus:
-        tell("Note: this sweep uses no GPU, so --max-gpu-hours won't stop it. Use --max-time.")
+        print_status(
+            "Note: this sweep uses no GPU, so --max-gpu-hours won't stop it. Use --max-time."
+        )
 
     from trialtree.store.timings import Timings
     from trialtree.tracking import client
@@ -146,16 +148,18 @@ def sweep(
             search = _searcher_of(sweep_plan, store)
             forecast = cost_summary(sweep_plan, search, store, price)
         if smoke:
-            tell(forecast.text())
+            print_status(forecast.text())
             _run_smoke(sweep_plan, search, store, limits)
             with redirect_stdout(sys.stderr):
                 forecast = cost_summary(sweep_plan, search, store, price)
-        tell(forecast.text())
+        print_status(forecast.text())
         cost = forecast.cost
         if cost.seconds.low > limits.seconds or cost.gpu_hours.low > limits.gpu_hours:
-            tell("The limit is below the plan's lower bound, so expect this run to stop early.")
+            print_status(
+                "The limit is below the plan's lower bound, so expect this run to stop early."
+            )
         log = progress_display.log_file(sweep_plan.setup.home, sweep_plan.sweep.name)
-        tell(f"Log{', on the head' if job_spec.current() else ''}: {log}")
+        print_status(f"Log{', on the head' if job_spec.current() else ''}: {log}")
         screen = stack.enter_context(progress_display.redirect_output(log))
         session = stack.enter_context(
             Session(store, Timings(store), limits, screen, log, checkpoint_seconds)
@@ -166,7 +170,7 @@ def sweep(
             outcome = run_sweep.run(sweep_plan, session, uri)
     outcome.summary["damaged"] = sorted(store.damaged() - damaged_before)
     if as_json:
-        tell(f"\n{outcome.text}")
+        print_status(f"\n{outcome.text}")
         print(json.dumps(outcome.summary | {"plan": forecast.as_json()}))
     else:
         print(f"\n{outcome.text}", flush=True)
@@ -177,8 +181,8 @@ def sweep(
     if tracking_uri:
         options += f" --tracking-uri {shlex.quote(without_password(uri))}"
     if current_job := job_spec.current():
-        options = current_job.reach
-    tell(f"Open the runs in MLflow: {program()} ui{options}")
+        options = current_job.ui_options
+    print_status(f"Open the runs in MLflow: {program()} ui{options}")
     if session.stopped_by:
         raise typer.Exit(STOPPED)
     raise typer.Exit(1 if outcome.errors else 0)
@@ -250,9 +254,9 @@ def _run_smoke(sweep_plan: Plan, search: "Searcher | None", store: Store, limits
     with progress_display.redirect_output(log) as screen:
         errors, stopped_by = smoke.run(smoke_plan, trials, store, limits, screen, log)
     for name, error in errors.items():
-        tell(f"\nFailed in the smoke run: {name}: {error.strip()}")
+        print_status(f"\nFailed in the smoke run: {name}: {error.strip()}")
     if stopped_by:
-        tell(f"Stopped by {stopped_by} during the smoke run.")
+        print_status(f"Stopped by {stopped_by} during the smoke run.")
     if errors or stopped_by:
         raise typer.Exit(STOPPED if stopped_by else 1)
 
@@ -261,32 +265,38 @@ def _print_closing_lines(summary: dict[str, Any], errors: dict[str, str]) -> Non
     """Print how much work was done, what went wrong, and what the user can do next."""
     from trialtree.core.console import duration
 
-    tell("")
+    print_status("")
     for lead, part in (
         ("Executed", summary),
         ("The confirmation executed", summary.get("confirmation")),
     ):
         if part:
             stages, seconds = part["stages"], part["stage_seconds"]
-            tell(
+            print_status(
                 f"{lead} {stages['executed']} of the {stages['requested']} stages that the trials "
                 f"requested, in {duration(seconds['executed'])} of worker time. Without sharing "
                 f"or stored results, they would take {duration(seconds['unshared'])}."
             )
     for path in summary["damaged"]:
-        tell(f"A damaged file was set aside, and is computed again where needed: {path}")
+        print_status(f"A damaged file was set aside, and is computed again where needed: {path}")
     for name, error in errors.items():
-        tell(f"Failed: {name}: {cause_of(error)}")
+        print_status(f"Failed: {name}: {cause_of(error)}")
     if errors:
-        tell("For the tracebacks, see each failed run's `error` tag in MLflow, or use --json.")
+        print_status(
+            "For the tracebacks, see each failed run's `error` tag in MLflow, or use --json."
+        )
     if summary["stopped_by"]:
-        tell(
+        print_status(
             f"Stopped by {summary['stopped_by']}. Finished stages are kept, so run the same "
             "command again to resume."
         )
     if search := summary.get("search"):
-        tell(f"The search's report and plots are in {search['folder']}")
+        print_status(f"The search's report and plots are in {search['folder']}")
         if search["sweep_file"]:
-            tell(f"Run the best settings: {program()} sweep {shlex.quote(search['sweep_file'])}")
+            print_status(
+                f"Run the best settings: {program()} sweep {shlex.quote(search['sweep_file'])}"
+            )
         where = ", on the head" if job_spec.current() else ""
-        tell(f"Browse the Optuna study{where}: optuna-dashboard {shlex.quote(search['storage'])}")
+        print_status(
+            f"Browse the Optuna study{where}: optuna-dashboard {shlex.quote(search['storage'])}"
+        )

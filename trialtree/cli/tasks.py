@@ -29,7 +29,7 @@ from trialtree.cli.options import (
     store_of,
 )
 from trialtree.core.config import Config, Setup
-from trialtree.core.console import show, tell
+from trialtree.core.console import print_status, show
 from trialtree.core.errors import InputError
 from trialtree.core.function import find
 from trialtree.environment.detect import detect_machine
@@ -133,7 +133,7 @@ def sheet(
             )
         artifacts = {file: store.blob(blob) for file, blob in record.artifacts.items()}
         trials.append(SimpleNamespace(axes=trial.axes, artifacts=artifacts))
-    tell(f"Wrote {find(catalog).export_sheet(trials, output)} sentences to {output}")
+    print_status(f"Wrote {find(catalog).export_sheet(trials, output)} sentences to {output}")
 
 
 COMMANDS = (score, data, sheet)

@@ -16,7 +16,7 @@ def show(values: dict[str, Any], as_json: bool) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def tell(text: str) -> None:
+def print_status(text: str) -> None:
     """Print a progress message or a warning on standard error."""
     print(text, file=sys.stderr, flush=True)
 

@@ -26,7 +26,7 @@ def without_password(text: str) -> str:
     return re.sub(rf"({_OPTION})[^&\s]*", r"\1***", text)
 
 
-def refuse(value: Any, where: str, key: str = "") -> None:
+def refuse_credentials(value: Any, where: str, key: str = "") -> None:
     """Raise `InputError` if any setting in `value` looks like a credential, by name or content.
 
     A sweep file is stored and logged in full, so it must hold no secrets. The message starts with
@@ -34,10 +34,10 @@ def refuse(value: Any, where: str, key: str = "") -> None:
     """
     if isinstance(value, dict):
         for name, item in value.items():
-            refuse(item, where, f"{key}.{name}".removeprefix("."))
+            refuse_credentials(item, where, f"{key}.{name}".removeprefix("."))
     elif isinstance(value, list | tuple):
         for item in value:
-            refuse(item, where, key)
+            refuse_credentials(item, where, key)
     elif (
         value
         and isinstance(value, str)

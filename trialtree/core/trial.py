@@ -25,7 +25,7 @@ class Trial:
     """The inputs from `Config.prepare`, as `codec.encode` returns them."""
     provenance: dict[str, str]
     """The commit, data hashes and library versions."""
-    setting: str = ""
+    sweep_id: str = ""
     """The sweep's id. A stage without a sketch is timed only against calls in the same sweep."""
     validation_only: bool = False
     """Whether the trial belongs to a search, which drops any test metric that it computes."""

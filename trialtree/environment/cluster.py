@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import psutil
 
-from trialtree.core.console import tell
+from trialtree.core.console import print_status
 from trialtree.environment import head_node
 from trialtree.environment.machine import Machine
 
@@ -149,9 +149,11 @@ def _wait_for_nodes(expected: int) -> list[Any]:
         if joined >= expected:
             return nodes
         if age > JOIN_TIMEOUT_SECONDS:
-            tell(f"{joined} of {expected} workers have joined. Continuing without the rest.")
+            print_status(
+                f"{joined} of {expected} workers have joined. Continuing without the rest."
+            )
             return nodes
         if joined != last_reported:
-            tell(f"{joined} of {expected} workers have joined. Waiting for the rest.")
+            print_status(f"{joined} of {expected} workers have joined. Waiting for the rest.")
         last_reported = joined
         time.sleep(3)

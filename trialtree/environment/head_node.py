@@ -40,7 +40,7 @@ def store() -> str:
     return named or default_bucket(config(), create=True) or str(home() / "store")
 
 
-def is_rented(launch: Launch | None) -> bool:
+def is_cloud(launch: Launch | None) -> bool:
     """Return whether the nodes are cloud machines, whose disks are lost when they shut down."""
     return launch is not None and launch["provider"]["type"] not in ("local", "external")
 

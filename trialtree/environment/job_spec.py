@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-ORDER, FILES = "trialtree-order.json", "files"
+SPEC_FILE, FILES = "trialtree-order.json", "files"
 BUNDLE = Path(__file__).parents[2]
 """Inside a job, the folder in which Ray has unpacked the job bundle on this node."""
 
@@ -35,7 +35,7 @@ class JobSpec:
     """Whether to shut the cluster down afterwards."""
     program: str = "trialtree"
     """The command with which the user starts trialtree, for use in messages."""
-    reach: str = ""
+    ui_options: str = ""
     """The options that the user must give `trialtree ui` to see this job's runs."""
     job: str = ""
     """The id of the Ray job."""
@@ -49,9 +49,9 @@ class JobSpec:
     """The folders from which the user's modules are imported."""
     folders: list[str] = field(default_factory=list)
     """The folders that were bundled with all their contents."""
-    moved: dict[str, str] = field(default_factory=dict)
+    bundled_paths: dict[str, str] = field(default_factory=dict)
     """The bundled file that each setting names, for settings that are absolute paths."""
-    left: dict[str, str] = field(default_factory=dict)
+    oversized_paths: dict[str, str] = field(default_factory=dict)
     """The same mapping as `moved`, for files and folders that were too large to bundle."""
 
     def unpack(self, bundle: Path = BUNDLE) -> None:
@@ -90,10 +90,14 @@ class JobSpec:
             return {key: self.relocated(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.relocated(item) for item in value]
-        if isinstance(value, str) and value in self.moved:
-            return str(copy_of(self.moved[value]))
-        if isinstance(value, str) and value in self.left and os.path.exists(self.left[value]):
-            return self.left[value]
+        if isinstance(value, str) and value in self.bundled_paths:
+            return str(copy_of(self.bundled_paths[value]))
+        if (
+            isinstance(value, str)
+            and value in self.oversized_paths
+            and os.path.exists(self.oversized_paths[value])
+        ):
+            return self.oversized_paths[value]
         return value
 
     def _is_stale(self, file: Path) -> bool:
@@ -107,7 +111,7 @@ class JobSpec:
 @cache
 def current() -> JobSpec | None:
     """Return the spec of the job that this process belongs to, or None outside a job."""
-    path = BUNDLE / ORDER
+    path = BUNDLE / SPEC_FILE
     return JobSpec(**json.loads(path.read_text())) if path.exists() else None
 
 

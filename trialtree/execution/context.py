@@ -104,13 +104,13 @@ class SweepContext:
         key = codec.digest([stage.path, code, numerics, encoded, owner])
         return Call(stage, key, encoded, blobs, modules)
 
-    def load(self, call: Call, sketch: Sketch | None, setting: str) -> Workload:
+    def workload(self, call: Call, sketch: Sketch | None, sweep_id: str) -> Workload:
         """Return the workload under which the call's duration is recorded and estimated.
 
         Calls are comparable if their sketches give the same speed. Without a sketch, only calls
-        with the same `setting` are comparable.
+        with the same `sweep_id` are comparable.
         """
-        speed = codec.encode(sketch.speed) if sketch else setting
+        speed = codec.encode(sketch.speed) if sketch else sweep_id
         kind = codec.digest([call.stage.path, self.group_spec.numerics(call.stage.on), speed])[:16]
         return Workload(kind, sketch.work if sketch else 1.0)
 

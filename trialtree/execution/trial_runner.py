@@ -172,7 +172,7 @@ class _TrialContext(Context):
         except Exception:  # A sketch only serves estimates, so it must not fail the trial.
             logger.exception("The sketch of %s raised an exception", stage.path)
             sketch = None
-        load = sweep_context.load(call, sketch, self.trial.setting)
+        load = sweep_context.workload(call, sketch, self.trial.sweep_id)
         recipe = sweep_context.recipe(call)
         sweep_context.store.put_blobs(call.blobs.values())
         request = Request(call.key, stage.path, stage.on, call.arguments, load, recipe)

@@ -132,7 +132,7 @@ class Plan:
             config=settings,
             inputs=inputs,
             provenance=self._provenance | {f"data.{n}": v for n, v in prepared.sources.items()},
-            setting=self.id,
+            sweep_id=self.id,
             validation_only=self.setup.purpose == "search",
         )
 

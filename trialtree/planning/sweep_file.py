@@ -124,7 +124,7 @@ def resolve(
     This is the second half of `load`. `data` comes from `read` or from a stored sweep.
     """
     keys = [apply(data, setting) for setting in settings]
-    redaction.refuse(data, str(path))
+    redaction.refuse_credentials(data, str(path))
     spec = checked(SweepFile, data, str(path))
     for axis in spec.grid:
         if f"config.{axis}" in keys:

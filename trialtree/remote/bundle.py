@@ -13,14 +13,14 @@ from pathlib import Path
 
 from trialtree.core.errors import InputError
 from trialtree.core.function import PATH
-from trialtree.environment.job_spec import FILES, ORDER, JobSpec, strings
+from trialtree.environment.job_spec import FILES, SPEC_FILE, JobSpec, strings
 from trialtree.planning import sweep_file
 from trialtree.planning.code_snapshot import CodeSnapshot
 from trialtree.planning.plan import commit_of
 
 OWN_PACKAGES = ("trialtree", "trainables", "search_spaces")
 """The packages that every bundle includes."""
-MOST_BYTES = 90_000_000
+MAX_BYTES = 90_000_000
 """The limit on the total size of the user's files. Ray accepts bundles of up to 100 MiB."""
 
 
@@ -28,7 +28,7 @@ class JobBundle:
     """The files to send with a job, and the job spec that describes them."""
 
     def __init__(self, job_spec: JobSpec) -> None:
-        self.order, self.size = job_spec, 0
+        self.spec, self.size = job_spec, 0
         self.named: list[Path] = []
         """The user's files and folders that the bundle includes."""
         self._files: set[Path] = set()
@@ -52,17 +52,17 @@ class JobBundle:
             if file not in self._files:
                 new.append(file)
                 size += file.stat().st_size
-                if size > MOST_BYTES:
-                    self.order.left[text or str(path)] = str(path)
+                if size > MAX_BYTES:
+                    self.spec.oversized_paths[text or str(path)] = str(path)
                     return str(path)
         self._files.update(new)
         self.size = size
         if new:
             self.named.append(path)
         if path.is_dir():
-            self.order.folders.append(str(path))
+            self.spec.folders.append(str(path))
         if text and text.startswith(("/", "~")):
-            self.order.moved[text] = str(Path(text).expanduser())
+            self.spec.bundled_paths[text] = str(Path(text).expanduser())
         return os.path.relpath(path)
 
     def add_sweep(self, name: str, profile: str | None, settings: Sequence[str]) -> list[str]:
@@ -77,7 +77,7 @@ class JobBundle:
             for text in sorted(texts - {spec.folder, spec.description}):
                 for path in _named_by(text, loaded.folder):
                     self.add(path, text)
-            self.order.imports.append(str(loaded.folder))
+            self.spec.imports.append(str(loaded.folder))
             if spec.folder.startswith(("/", "~")):
                 folder = os.path.relpath(loaded.folder, loaded.path.resolve().parent)
                 extra_settings = [f"folder={json.dumps(folder)}"]
@@ -99,18 +99,18 @@ class JobBundle:
             depth = name.count(".") + (1 if file.name == "__init__.py" else 0)
             start = file.parents[depth]
             if trainable and name == root:
-                self.order.commit = commit_of(file.parent)
+                self.spec.commit = commit_of(file.parent)
             if top not in OWN_PACKAGES:
                 self.add(file)
                 if (start / top).is_dir():
                     self.add(start / top)
-                self.order.imports.append(str(start))
+                self.spec.imports.append(str(start))
 
     def write(self, archive: Path) -> str:
         """Write the zip archive, and return a hash of its files, excluding the job spec."""
         members = self._code | {f"{FILES}{file}": file for file in self._files}
-        self.order.imports = list(dict.fromkeys(self.order.imports))
-        digest, self.order.time = hashlib.sha256(), time.time()
+        self.spec.imports = list(dict.fromkeys(self.spec.imports))
+        digest, self.spec.time = hashlib.sha256(), time.time()
         with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zip_:
             for name, file in sorted(members.items()):
                 try:
@@ -118,9 +118,9 @@ class JobBundle:
                 except OSError as error:
                     raise InputError(f"can't read {file}: {error.strerror}.") from error
                 digest.update(f"{name} {zip_.getinfo(name).CRC}".encode())
-            spec_entry = zipfile.ZipInfo(ORDER)
+            spec_entry = zipfile.ZipInfo(SPEC_FILE)
             spec_entry.external_attr = 0o600 << 16
-            zip_.writestr(spec_entry, json.dumps(vars(self.order)))
+            zip_.writestr(spec_entry, json.dumps(vars(self.spec)))
         return digest.hexdigest()
 
 

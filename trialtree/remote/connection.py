@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from trialtree.core.errors import InputError
-from trialtree.environment.head_node import Launch, is_rented
+from trialtree.environment.head_node import Launch, is_cloud
 from trialtree.environment.ports import free_port
 from trialtree.remote.discovery import Target, dashboard_port
 
@@ -113,7 +113,7 @@ class Connection(ExitStack):
         except (OSError, RuntimeError, ValueError, KeyError):
             # A cloud head without Ray is being set up or is broken. It still costs money, so it
             # doesn't count as down.
-            error_type = Unreachable if self.host and is_rented(target.launch) else Down
+            error_type = Unreachable if self.host and is_cloud(target.launch) else Down
             where = self.host or address
             raise error_type(
                 f"{target.name} is not running: Ray does not answer at {where}."
@@ -170,7 +170,7 @@ def _ssh_command(launch: Launch, host: str, forward: str) -> list[str]:
         "ServerAliveInterval": 15,
         "StrictHostKeyChecking": "accept-new",
         # Clouds reuse addresses, so a remembered host key would soon be wrong.
-        "UserKnownHostsFile": os.devnull if is_rented(launch) else None,
+        "UserKnownHostsFile": os.devnull if is_cloud(launch) else None,
         "ProxyCommand": auth.get("ssh_proxy_command"),
         "User": auth.get("ssh_user"),
     }

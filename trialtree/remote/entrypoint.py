@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from trialtree.core.console import tell
+from trialtree.core.console import print_status
 from trialtree.core.errors import InputError, TrialtreeError
 from trialtree.environment import head_node
 from trialtree.environment.job_spec import BUNDLE, JobSpec, copy_of, current
@@ -36,13 +36,13 @@ def main() -> int:
         try:
             status = _run(job_spec, places)
         except TrialtreeError as error:
-            tell(f"Error: {error}")
+            print_status(f"Error: {error}")
             status = 2 if isinstance(error, InputError) else 1
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     down = job_spec.down and status not in (2, STOPPED)
     if job_spec.down:
         text = "will shut down once no other job is running" if down else "stays up"
-        tell(f"The cluster {text}.")
+        print_status(f"The cluster {text}.")
     log_protocol.send(job_spec.job, status=status)
     if down:
         teardown.when_idle(job_spec.job)
@@ -77,8 +77,10 @@ def _run(job_spec: JobSpec, places: dict[str, Path]) -> int:
             if file.stat().st_mtime >= start_time - 1:
                 log_protocol.send_file(job_spec.job, place, folder, file)
     if command.returncode == 2:
-        for missing in sorted({p for p in job_spec.left.values() if not os.path.exists(p)}):
-            tell(f"{missing} was too large to send with the job, and is not on the head.")
+        for missing in sorted(
+            {p for p in job_spec.oversized_paths.values() if not os.path.exists(p)}
+        ):
+            print_status(f"{missing} was too large to send with the job, and is not on the head.")
     if command.returncode == -signal.SIGTERM:
         return STOPPED
     if command.returncode < 0:

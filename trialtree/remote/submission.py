@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trialtree.core import codec
-from trialtree.core.console import tell
+from trialtree.core.console import print_status
 from trialtree.core.errors import TrialtreeError
 from trialtree.core.redaction import without_password
 from trialtree.remote.bundle import JobBundle
@@ -17,7 +17,7 @@ from trialtree.remote.log_protocol import JobLogReader
 
 STOP_SECONDS = 120
 """The time that a stopped sweep gets to write its records before Ray kills it."""
-GOES_ON = "Run the same command to follow it."
+FOLLOW_HINT = "Run the same command to follow it."
 
 
 def submit(client: Any, bundle: JobBundle) -> tuple[str, bool]:
@@ -25,14 +25,14 @@ def submit(client: Any, bundle: JobBundle) -> tuple[str, bool]:
 
     If the same command is already running, return that job instead of submitting another.
     """
-    job_spec = bundle.order
+    job_spec = bundle.spec
     job_spec.job = f"trialtree-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
     tracking = without_password(job_spec.environment.get("MLFLOW_TRACKING_URI", ""))
     command = codec.digest(
         [job_spec.arguments, job_spec.cwd, job_spec.output, job_spec.down, tracking]
     )
     with tempfile.TemporaryDirectory() as folder:
-        archive = Path(folder, "parcel.zip")
+        archive = Path(folder, "bundle.zip")
         files = bundle.write(archive)
         for job in client.list_jobs():
             metadata = job.metadata or {}
@@ -42,7 +42,7 @@ def submit(client: Any, bundle: JobBundle) -> tuple[str, bool]:
                 and not job.status.is_terminal()
             ):
                 if metadata["files"] != files:
-                    tell(
+                    print_status(
                         "Note: files have changed since this job started, and it still uses the "
                         "old ones. To use the new ones, stop it with Ctrl-C and run this again."
                     )
@@ -76,7 +76,7 @@ def follow(client: Any, job: str, reader: JobLogReader, down: bool = False) -> i
         try:
             asyncio.run(_tail(client, job, reader, down))
         except KeyboardInterrupt:
-            tell("Stopping the job. Finished stages are kept.")
+            print_status("Stopping the job. Finished stages are kept.")
             stopped = True
             client.stop_job(job)
         while reader.status is None:
@@ -88,7 +88,7 @@ def follow(client: Any, job: str, reader: JobLogReader, down: bool = False) -> i
     except (OSError, RuntimeError, aiohttp.ClientError):
         if reader.status is None:
             raise TrialtreeError(
-                f"lost the connection. If the cluster is up, the job continues. {GOES_ON}"
+                f"lost the connection. If the cluster is up, the job continues. {FOLLOW_HINT}"
             ) from None
     if reader.status is not None:
         return reader.status

@@ -16,7 +16,7 @@ def check(store: str) -> None:
     """Raise `InputError` if this cluster can't shut itself down, or if that would lose `store`."""
     if (launch := head_node.config()) is None:
         raise InputError("--down needs a cluster that `ray up` started.")
-    if head_node.is_rented(launch) and head_node.on_own_disk(store):
+    if head_node.is_cloud(launch) and head_node.on_own_disk(store):
         raise InputError(
             f"--down would lose the store, because {store} is on the head's own disk."
         )
@@ -52,7 +52,7 @@ def end(launch: head_node.Launch) -> None:
     from ray.autoscaler._private.providers import _get_node_provider
     from ray.autoscaler.tags import NODE_KIND_HEAD, TAG_RAY_NODE_KIND
 
-    if not head_node.is_rented(launch):
+    if not head_node.is_cloud(launch):
         stop = [sys.executable, "-m", "ray.scripts.scripts", "stop"]
         subprocess.Popen(stop, cwd="/", stdout=subprocess.DEVNULL, start_new_session=True).wait()
         return

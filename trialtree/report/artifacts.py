@@ -15,7 +15,7 @@ _LINK = re.compile(r'/#/experiments/[^"]*')
 _RUN = re.compile(r'[0-9a-f]{32}(?=[?%"])')
 
 
-def mlflow_of(sweep: StoredSweep) -> str:
+def mlflow_url_of(sweep: StoredSweep) -> str:
     """Return the MLflow UI's URL: the tracking server if there is one, or `trialtree ui`."""
     uri = sweep.record.mlflow.get("uri", "")
     return uri if uri.startswith(("http://", "https://")) else html.LOCAL_MLFLOW
@@ -32,7 +32,7 @@ def files(sweep: StoredSweep, spec: SweepFile, own: Mapping[str, bytes]) -> dict
     command = [record.name, "--profile", record.profile]
     report = build.report(StoredSweep(sweep.store, record), spec, command, pictures="png")
     texts = {
-        "report.html": html.document(report, mlflow_of(sweep)),
+        "report.html": html.document(report, mlflow_url_of(sweep)),
         "report.md": markdown.document(report),
         "report.tex": latex.document(report),
         "report.csv": f"\ufeff{csv_json.as_csv(report)}",

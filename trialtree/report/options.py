@@ -17,7 +17,7 @@ REPORT_KEYS = ("description", "table", "claims", "figures")
 """The keys of a sweep file that affect only the report."""
 
 
-def chosen(
+def apply_options(
     sweep: StoredSweep, name: str, settings: Sequence[str], flags: Mapping[str, str | None]
 ) -> SweepFile:
     """Return the stored sweep file with the user's report options applied.

@@ -140,7 +140,7 @@ def _find_sweeps(sweeps: list[SweepRecord], names: Sequence[str]) -> list[SweepR
 
 def _is_resumable(sweep: StoredSweep) -> bool:
     """Return whether the sweep has a trial that failed or has not ended."""
-    return not sweep.whole or any(r.status == "failed" for r in sweep.records.values())
+    return not sweep.complete or any(r.status == "failed" for r in sweep.records.values())
 
 
 def _read_records(store: Store, folder: str, kind: type[R]) -> dict[Entry, R]:

@@ -35,6 +35,8 @@ class StoredSweep:
         stem = Path(name_or_file).stem
         named = [s for s in sweeps if s.name in (name_or_file, stem) or s.id == name_or_file]
         if not named:
+            for entry in store.files.list("sweeps"):
+                store.read(entry.name, SweepRecord)  # Raises if a newer version may have it.
             known = dict.fromkeys(sweep.name for sweep in sweeps)
             raise InputError(f"{store.uri} has no sweep '{stem}'. {suggest(stem, known)}")
         if not (chosen := [sweep for sweep in named if profile in (None, sweep.profile)]):
@@ -65,7 +67,7 @@ class StoredSweep:
         return trials
 
     @property
-    def whole(self) -> bool:
+    def complete(self) -> bool:
         """Whether every trial has ended."""
         ended = sum(record.status != "stopped" for record in self.records.values())
         return ended >= self.record.total

@@ -72,7 +72,7 @@ class MlflowSync:
         with self._tolerate_errors(), self._write_lock():
             self._send_ended()  # An error may have kept `settle` from sending some runs.
             self._abandon_runs()
-            if sweep.whole:
+            if sweep.complete:
                 self.tracker.close("FAILED" if failed else "FINISHED")
             else:
                 self.tracker.close("KILLED")

@@ -18,7 +18,7 @@ def summarise(sweep: StoredSweep, leases: list[Lease]) -> dict[str, Any]:
     own_leases = [lease for lease in leases if lease.sweep == record.id]
     if own_leases:
         sweep_state = "running"
-    elif not sweep.whole:
+    elif not sweep.complete:
         sweep_state = "stopped"
     else:
         sweep_state = "failed" if counts["failed"] else "finished"

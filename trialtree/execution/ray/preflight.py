@@ -49,7 +49,7 @@ def check_workers(sweep_context: SweepContext) -> None:
     files, this_node = sweep_context.store.files, ray.get_runtime_context().get_node_id()
     if (
         sweep_context.scale == "elastic"
-        and head_node.is_rented(head_node.config())
+        and head_node.is_cloud(head_node.config())
         and head_node.on_own_disk(files.uri)
     ):
         raise InputError(

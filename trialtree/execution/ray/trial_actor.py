@@ -18,16 +18,16 @@ BATCH_SECONDS = 0.25
 
 
 def drive(
-    config: dict[str, str], sweep_context: SweepContext, stage_queue: Any, judged: bool
+    config: dict[str, str], sweep_context: SweepContext, stage_queue: Any, prunable: bool
 ) -> None:
     """Run the trial whose id is `config["trial"]`. This is the function that Tune calls.
 
-    If `judged` is true, the trial may be pruned, so it requests no stage until the main process
+    If `prunable` is true, the trial may be pruned, so it requests no stage until the main process
     has answered its latest metrics.
     """
     join(sweep_context, stage_queue)
     trial = ray.get(stage_queue.trial.remote(config["trial"]))
-    client = _QueueClient(stage_queue, trial.id, judged)
+    client = _QueueClient(stage_queue, trial.id, prunable)
     run_trial(sweep_context, trial, client.compute, client.emit)
 
 
@@ -37,8 +37,8 @@ class _QueueClient:
     It sends events in batches, because a remote call costs more than finding a stage in the store.
     """
 
-    def __init__(self, stage_queue: Any, trial_id: str, judged: bool) -> None:
-        self._stage_queue, self._trial_id, self._judged = stage_queue, trial_id, judged
+    def __init__(self, stage_queue: Any, trial_id: str, prunable: bool) -> None:
+        self._stage_queue, self._trial_id, self._judged = stage_queue, trial_id, prunable
         self._unsent: list[events.Event] = []
         self._lock = threading.Lock()
         self._has_new_metrics = False

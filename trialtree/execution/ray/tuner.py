@@ -49,12 +49,13 @@ class RayExecutor:
         self,
         first: Decisions,
         observe: Callable[[list[events.Event], int], Decisions],
-        judged: bool,
+        prunable: bool,
     ) -> None:
         """Run the trials of `first` and of later decisions, and return when all have ended.
 
         A background thread calls `observe` with each batch of events and the number of worker
-        groups. If `observe` raises, the trials stop and the exception is raised here. If `judged`
+        groups. If `observe` raises, the trials stop and the exception is raised here. If `prunable`
+       
         is true, a trial starts no stage until `observe` has answered its metrics so far.
         """
         stage_queue = self._stage_queue
@@ -89,7 +90,7 @@ class RayExecutor:
             watcher = thread.submit(watch_or_interrupt)
             try:
                 while searcher.wait_for_trials():
-                    self._tuner(searcher, judged).fit()
+                    self._tuner(searcher, prunable).fit()
                 done.set()
                 watcher.result()
             except BaseException as interruption:
@@ -103,7 +104,7 @@ class RayExecutor:
             ray.get(self._stage_queue.set_credentials.remote(files.keys()))
             self._next_refresh = time.monotonic() + CREDENTIALS_REFRESH_SECONDS
 
-    def _tuner(self, searcher: Searcher, judged: bool) -> tune.Tuner:
+    def _tuner(self, searcher: Searcher, prunable: bool) -> tune.Tuner:
         self._runs += 1
         return tune.Tuner(
             tune.with_resources(
@@ -111,7 +112,7 @@ class RayExecutor:
                     drive,
                     sweep_context=self._sweep_context,
                     stage_queue=self._stage_queue,
-                    judged=judged,
+                    prunable=prunable,
                 ),
                 tune.PlacementGroupFactory([HEAD]),
             ),

@@ -149,7 +149,7 @@ class _DryRunContext(Context):
         if self.costly or not may_be_stored:
             self.chain.append(key)
             if key not in walk.needs:
-                workload = dry_run.sweep_context.load(call, sketch, self.trial.setting)
+                workload = dry_run.sweep_context.workload(call, sketch, self.trial.sweep_id)
                 walk.needs[key] = Need(stage, workload, sketch is not None)
         return self._placeholder(call, key, label, sketch)
 
