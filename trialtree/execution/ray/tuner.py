@@ -54,9 +54,8 @@ class RayExecutor:
         """Run the trials of `first` and of later decisions, and return when all have ended.
 
         A background thread calls `observe` with each batch of events and the number of worker
-        groups. If `observe` raises, the trials stop and the exception is raised here. If `prunable`
-       
-        is true, a trial starts no stage until `observe` has answered its metrics so far.
+        groups. If `observe` raises, the trials stop and the exception is raised here. If
+        `prunable` is true, a trial starts no stage until `observe` has answered its metrics.
         """
         stage_queue = self._stage_queue
         searcher, done = _Proposals(), threading.Event()
