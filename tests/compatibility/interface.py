@@ -95,11 +95,12 @@ def _commands():
         arguments = [p for p in command.params if p.param_type_name == "argument"]
         yield f"trialtree {name} requires", sum(p.required for p in command.params)
         for p in command.params:
-            about = [p.required, p.default, p.envvar, p.multiple, p.nargs, p.type.name]
+            kind = p.type_descriptor.annotation
+            about = [p.required, p.default, p.envvar, p.multiple, p.nargs, kind.__name__]
             for spelling in [f"argument {arguments.index(p)}"] if p in arguments else p.opts:
                 yield f"trialtree {name} {spelling}", about
-                for choice in getattr(p.type, "choices", ()):
-                    yield f"trialtree {name} {spelling} {choice}", True
+                for choice in getattr(kind, "__members__", {}).values():
+                    yield f"trialtree {name} {spelling} {choice.value}", True
 
 
 if __name__ == "__main__":

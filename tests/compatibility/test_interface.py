@@ -15,7 +15,8 @@ def test_all_that_a_release_offered_is_still_there(release, tmp_path):
     assert printed["code"].startswith(str(release.code))
     samples = {"trialtree:sweep(only)", "trialtree gc --yes", "sweep file.search.sampler"}
     assert samples <= released.keys()
-    assert {name: current.get(name, "removed") for name in released} == released
+    now = {name: current.get(name, "removed") for name in released}
+    assert not {name: (old, now[name]) for name, old in released.items() if now[name] != old}
 
 
 def test_the_shipped_sweeps_and_the_mounted_folders_keep_their_names(release):

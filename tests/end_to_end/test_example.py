@@ -79,5 +79,5 @@ def test_bad_input_to_the_python_call_raises(example):
 
 @pytest.mark.parametrize("value", [1e-5, "1", "no", "a: b #1", None, {"b": [1.5], "a": "é\n"}])
 def test_a_setting_arrives_as_it_was_given(value):
-    [option] = api._settings({"key": value})
+    [option] = api._set_arguments({"key": value})
     assert repr(parse(option.removeprefix("--set=key=").strip(), "")) == repr(value)
