@@ -31,7 +31,7 @@ profiles:
         expansion_epochs: [2, 3, 4]
         n: [16, 32, 64, 96]
         q: [3, 8, 16, 32]
-    config:  # That of dmea_ablations, so that the two share their stages.
+    config:  # The same as in dmea_ablations, so that the two sweeps share stages.
       model: tiny
       data: {train_rows: 96, eval_rows: 16, max_tokens: 32}
       reduction_factor: 4
@@ -40,7 +40,7 @@ profiles:
       expansion_epochs: 2
       expansion_lr: 1.0e-2
       expansion_warmup: 0
-      # So short a search could never overcome the default starts, so both are scaled alike.
+      # Expansion is too short to overcome the default initial coefficients, so both shrink alike.
       c: 0.02
       initialization_scale: 0.133
       epochs: 4

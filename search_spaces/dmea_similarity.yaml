@@ -43,7 +43,7 @@ profiles:
       expansion_epochs: 2
       expansion_lr: 1.0e-2
       expansion_warmup: 0
-      initialization_scale: 0.133  # So short a search could never overcome the default start.
+      initialization_scale: 0.133  # Expansion is too short to overcome the unscaled ones.
       epochs: 4
       lr: 1.0e-2
       n: 32

@@ -40,7 +40,7 @@ profiles:
       expansion_epochs: 2
       expansion_lr: 1.0e-2
       expansion_warmup: 0
-      # So short a search could never overcome the default starts, so both are scaled alike.
+      # Expansion is too short to overcome the default initial coefficients, so both shrink alike.
       c: 0.02
       initialization_scale: 0.133
       epochs: 4

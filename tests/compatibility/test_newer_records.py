@@ -3,13 +3,17 @@
 import json
 import warnings
 
+import optuna
 import pytest
 
+from tests.end_to_end.terminal import Terminal
 from tests.harness import inline
 from tests.report.made import run_report, store_sweep
 from trialtree import Blob, cli
 from trialtree.core.errors import NewerRecordError
-from trialtree.store.records import StageRecord, Workload
+from trialtree.search import study_backup
+from trialtree.store import checkpoints
+from trialtree.store.records import StageRecord, TrialRecord, Workload
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings
 
@@ -92,4 +96,35 @@ def test_newer_timings_only_cost_the_estimate(tmp_path):
     with pytest.warns(match=NEWER):
         timings.add({"key": StageRecord("m:f", None, {}, [], 1.0, load=Workload("kind", 1.0))})
         assert timings.of("m:f") == []
+    assert contents(store) == before
+
+
+@pytest.mark.filterwarnings(f"ignore:.*{NEWER}")
+@pytest.mark.parametrize("name", ["toy.yaml", "toy@last"])
+def test_a_sweep_with_a_newer_key_is_not_overwritten(toy, tmp_path, name):
+    terminal = Terminal(tmp_path, {})
+    terminal("sweep", "toy.yaml", "--only=seed=1")
+    store = Store(tmp_path / ".trialtree/store")
+    rewrite(store, "sweeps", lambda record: record | {"spec": record["spec"] | {"later": 1}})
+    [entry] = store.files.list("sweeps")
+    before = store.files.read(entry.name)
+    assert NEWER in terminal("sweep", name, status=1).err
+    assert store.files.read(entry.name) == before
+
+
+def test_no_write_replaces_a_newer_trial_study_or_checkpoint(tmp_path):
+    store, study = Store(tmp_path), optuna.create_study(study_name="study")
+    trial = TrialRecord({}, {}, {}, "finished")
+    store.commit_trial("id", "version", trial)
+    study_backup.save(store, study)
+    rewrite(store, "trials", CHANGES["a new field"])
+    rewrite(store, "studies", CHANGES["a new field"])
+    store.write("checkpoints/key/1/1-0.json", {"later": True})
+    before = contents(store)
+    with pytest.raises(NewerRecordError):
+        store.commit_trial("id", "version", trial)
+    with pytest.raises(NewerRecordError):
+        study_backup.save(store, study)
+    with pytest.raises(NewerRecordError):
+        checkpoints.all_files(store)
     assert contents(store) == before

@@ -224,14 +224,14 @@ def test_the_shipped_claims_name_what_the_sweeps_have(tmp_path, profile):
 
 def test_trial_notes_appear_under_the_table_with_the_names_of_their_trials(tmp_path):
     def trial(variant, seed):
-        lines = {"a": "Common.\n", "b": f"Common.\n\nOnly seed {seed}.\n"}.get(variant)
+        lines = {"a": "Common.\n", "b": f"Common.\n\nOnly\x1bseed {seed}.\n"}.get(variant)
         return {"score": 1.0, "_": {"artifacts": {"caveats.txt": lines} if lines else {}}}
 
     spec = {"variants": {"a": {}, "b": {}, "c": {}}, "seeds": [1, 2]}
     assert tables(store_sweep(tmp_path, spec, trial))[0].notes[-3:] == [
         "a seed=1, a seed=2, b seed=1 and 1 more: Common.",
-        "b seed=1: Only seed 1.",
-        "b seed=2: Only seed 2.",
+        "b seed=1: Only\ufffdseed 1.",
+        "b seed=2: Only\ufffdseed 2.",
     ]
     many = store_sweep(tmp_path, {"variants": {"b": {}}, "seeds": list(range(12))}, trial)
     assert tables(many)[0].notes[-1].endswith("runs for 3 more notes.")

@@ -23,6 +23,7 @@ from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
 from trialtree.core.function import Function, import_from
 from trialtree.planning.sweep_file import SweepFile
+from trialtree.store.store import skipping_newer
 from trialtree.store.sweep_reader import StoredSweep
 from trialtree.workflows.inference import new_folder
 
@@ -40,7 +41,10 @@ def versions(
 
     store = store_of(home, store_uri)
     records = store.versions(StoredSweep.find(store, name).record.name)
-    rows = [_version_row(StoredSweep(store, record)) for record in records]
+    rows = []
+    for record in records:
+        with skipping_newer():
+            rows.append(_version_row(StoredSweep(store, record)))
     if as_json:
         print(json.dumps({"versions": rows}))
     elif rows:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from typing import Annotated
 
 import typer
@@ -31,7 +31,7 @@ def status(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[NAME_OR_FILE]",
+            metavar="NAME_OR_FILE",
             help="The name or file of a sweep that has run. Default: all stored sweeps.",
         ),
     ] = None,
@@ -63,7 +63,7 @@ def status(
     leases = live_leases(store)
     summaries = []
     for sweep in sweeps:
-        with skipping_newer():
+        with nullcontext() if name else skipping_newer():
             summaries.append(sweep_status.summarise(sweep, leases))
     text = "\n\n".join(map(sweep_status.text, summaries)) or f"{store.uri} holds no such sweep."
     print(json.dumps({"sweeps": summaries}) if as_json else text)
@@ -155,7 +155,7 @@ def doctor(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[NAME_OR_FILE]",
+            metavar="NAME_OR_FILE",
             help="A shipped sweep or a sweep file whose data and models to fetch and check too.",
         ),
     ] = None,

@@ -113,7 +113,7 @@ def sweep(
     \b
     Exit status:
       0    All trials ended without an error.
-      1    A trial failed, or the store did.
+      1    A trial failed, or the store could not be used.
       2    The input was invalid.
       3    --max-time or --max-gpu-hours stopped the sweep.
       130  Ctrl-C or SIGTERM stopped the sweep.

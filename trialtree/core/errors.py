@@ -64,6 +64,8 @@ def cause_of(error: str) -> str:
 def suggest(word: object, choices: Iterable[object]) -> str:
     """Return a hint for an unknown name: the closest match, if any, and all the valid choices."""
     names = [str(choice) for choice in choices]
+    if not names:
+        return "There are none to choose from."
     close = get_close_matches(str(word).lower(), [name.lower() for name in names], n=1)
     guess = next((f"Did you mean '{n}'? " for n in names if n.lower() in close), "")
-    return f"{guess}Choose from: {', '.join(names) or '(none)'}."
+    return f"{guess}Choose from: {', '.join(names)}."

@@ -39,6 +39,8 @@ def _explain(model: type[BaseModel], problem: ErrorDetails, prefix: str) -> str:
             return f"{key} is missing."
         case "value_error":
             return f"{key}: {str(problem['ctx']['error']).rstrip('.')}.".removeprefix(": ")
+        case "tuple_type":
+            return f"{key} is {problem['input']!r}, but must be a list in square brackets."
         case "string_pattern_mismatch" if key == "trainable":
             return (
                 f"trainable is {problem['input']!r}, but must have the form "

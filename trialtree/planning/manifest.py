@@ -10,6 +10,7 @@ from trialtree.core.blob import Blob
 from trialtree.core.errors import DamageError
 from trialtree.core.redaction import without_password
 from trialtree.core.trial import Trial
+from trialtree.planning import sweep_file
 from trialtree.planning.plan import Plan
 from trialtree.store.leases import Claims
 from trialtree.store.records import SweepRecord, TrialRef
@@ -101,9 +102,11 @@ class Manifest:
         """Return the record that this command continues, as it is in the store now."""
         record, origin = self.record, self._plan.origin
         number = record.version or (origin.version if origin else 0)
-        if number:
-            return self._store.version(record.name, number)
-        return self._store.sweep(record.id)
+        latest = self._store.sweep(record.id)
+        previous = self._store.version(record.name, number) if number else latest
+        for old in filter(None, (latest, previous)):
+            sweep_file.stored(old)  # Raises before a newer version's keys can be overwritten.
+        return previous
 
     def _drops_finished_trial(self, old: SweepRecord) -> bool:
         """Return whether the new record omits a finished trial that `old` lists."""

@@ -38,6 +38,7 @@ class RerunPlan(Plan):
         share: bool = True,
     ) -> None:
         origin = self._origin = stored.record
+        sweep_file.stored(origin)  # A key of a newer version is not the user's mistake.
         self._finished = {
             trial_id: stored.trials[trial_id]
             for trial_id, record in stored.records.items()

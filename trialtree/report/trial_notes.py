@@ -1,8 +1,9 @@
 """Collects the notes that trials write for the reader, one per line of `caveats.txt`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
+from textwrap import shorten
 
 from trialtree.core.errors import DamageError
 from trialtree.core.trial import labelled
@@ -13,6 +14,8 @@ from trialtree.store.store import Store
 ARTIFACT = "caveats.txt"
 MAX_NOTES = 10
 MAX_NAMES = 3
+MAX_LENGTH = 1000
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 
 def trial_notes(store: Store, records: Iterable[TrialRecord]) -> list[str]:
@@ -21,15 +24,23 @@ def trial_notes(store: Store, records: Iterable[TrialRecord]) -> list[str]:
     for record in records:
         if record.status == "finished" and (blob := record.artifacts.get(ARTIFACT)):
             name = " ".join(labelled(axis, value) for axis, value in record.axes.items())
-            with suppress(DamageError):
-                lines = store.blob(blob).read().decode(errors="replace").splitlines()
-                for line in dict.fromkeys(filter(str.strip, lines)):
-                    trials[line].append(name)
+            for line in _lines(store, blob):
+                trials[line].append(name)
     notes = [f"{_listed(names)}: {line}" for line, names in trials.items()]
     if len(notes) > MAX_NOTES:
         rest = count(len(notes) - MAX_NOTES, "more note")
         notes[MAX_NOTES:] = [f"See {ARTIFACT} in the trials' MLflow runs for {rest}."]
     return notes
+
+
+def _lines(store: Store, blob: str) -> list[str]:
+    """Return the distinct lines of a blob, shortened and without control characters."""
+    try:
+        text = store.blob(blob).read().decode(errors="replace")
+    except DamageError:
+        return [f"Its {ARTIFACT} is damaged. Run the sweep again to restore it."]
+    lines = (shorten(_CONTROL.sub("\ufffd", line), MAX_LENGTH) for line in text.splitlines())
+    return list(dict.fromkeys(filter(None, lines)))
 
 
 def _listed(names: list[str]) -> str:

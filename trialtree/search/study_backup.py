@@ -1,5 +1,6 @@
 """Backs up Optuna studies to the store, so that they survive the loss of their database."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -14,32 +15,39 @@ from trialtree.store.store import Store
 FOLDER = "studies"
 
 
+@dataclass
+class _Backup:
+    name: str
+    direction: str
+    attributes: dict[str, Any]
+    trials: list[dict[str, Any]]
+
+
 def save(store: Store, study: optuna.Study) -> None:
     """Write a study and all its trials to the store, replacing any earlier backup."""
-    backup = {
-        "name": study.study_name,
-        "direction": study.direction.name.lower(),
-        "attributes": study.user_attrs,
-        "trials": [_trial_to_dict(trial) for trial in study.get_trials(deepcopy=False)],
-    }
-    store.write(_path(study.study_name), backup)
+    path = _path(study.study_name)
+    store.read(path, _Backup)  # Raises before a newer version's backup can be overwritten.
+    trials = [_trial_to_dict(trial) for trial in study.get_trials(deepcopy=False)]
+    store.write(
+        path, _Backup(study.study_name, study.direction.name.lower(), study.user_attrs, trials)
+    )
 
 
 def restore(store: Store, storage: BaseStorage, name: str | None = None) -> None:
     """Add the backed-up points that the database lacks, for the named study or for all studies."""
-    for path in [_path(name)] if name else [entry.name for entry in store.files.list(FOLDER)]:
-        if backup := store.read(path, dict[str, Any]):
-            study = optuna.create_study(
-                storage=storage,
-                study_name=backup["name"],
-                direction=backup["direction"],
-                load_if_exists=True,
-            )
-            for key in backup["attributes"].keys() - study.user_attrs.keys():
-                study.set_user_attr(key, backup["attributes"][key])
-            trials = [_trial_from_dict(data) for data in backup["trials"]]
-            known = {_point_key(trial) for trial in study.get_trials(deepcopy=False)}
-            study.add_trials(trial for trial in trials if _point_key(trial) not in known)
+    backups = [store.read(_path(name), _Backup)] if name else store.read_all(FOLDER, _Backup)
+    for backup in filter(None, backups):
+        study = optuna.create_study(
+            storage=storage,
+            study_name=backup.name,
+            direction=backup.direction,
+            load_if_exists=True,
+        )
+        for key in backup.attributes.keys() - study.user_attrs.keys():
+            study.set_user_attr(key, backup.attributes[key])
+        trials = [_trial_from_dict(data) for data in backup.trials]
+        known = {_point_key(trial) for trial in study.get_trials(deepcopy=False)}
+        study.add_trials(trial for trial in trials if _point_key(trial) not in known)
 
 
 def _path(name: str) -> str:

@@ -12,12 +12,14 @@ from trialtree.core import codec
 from trialtree.core.blob import Blob
 from trialtree.core.errors import DamageError
 from trialtree.core.stage import Checkpoint
+from trialtree.store.backends.base import Entry
 from trialtree.store.records import MetricPoint
 from trialtree.store.store import Store
 
 FOLDER = "checkpoints"
 EVERY_SECONDS = 300.0
 """The default of `--checkpoint-every`."""
+_PART_NAME = re.compile(r"/(\d+)-(\d+)\.json$")
 
 
 @dataclass
@@ -36,6 +38,15 @@ class _Part:
     blobs: list[str]
     points: list[MetricPoint]
     seconds: float
+
+
+def all_files(store: Store) -> list[Entry]:
+    """Return the files of all checkpoints. Raise `NewerRecordError` for a newer version's."""
+    entries = list(store.files.list(FOLDER))
+    for entry in entries:
+        if _PART_NAME.search(entry.name):
+            store.read(entry.name, _Part)
+    return entries
 
 
 def discard(store: Store, key: str) -> None:
@@ -79,7 +90,7 @@ class StoredCheckpoint(Checkpoint):
         """
         ranks: dict[int, set[int]] = defaultdict(set)
         for entry in self.store.files.list(self._folder):
-            if part := re.search(r"/(\d+)-(\d+)\.json$", entry.name):
+            if part := _PART_NAME.search(entry.name):
                 ranks[int(part[1])].add(int(part[2]))
         found = None
         complete = [generation for generation in ranks if len(ranks[generation]) == self.ranks]

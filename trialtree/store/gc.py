@@ -106,7 +106,7 @@ def survey(
     model_blobs = _blob_names(all_trials[entry] for entry in stripped)
     model_blobs |= _blob_names(dropped_trials)
     weights = {name: entry for name, entry in unused_blobs.items() if name.endswith(WEIGHTS)}
-    checkpoint_files = list(store.files.list(checkpoints.FOLDER))
+    checkpoint_files = checkpoints.all_files(store)
     paths = {sweep_path(sweep.id) for sweep in dropped}
     paths |= {version_path(sweep.name, sweep.version) for sweep in dropped}
     sweep_files = [e for e in _list(store, "sweeps", "versions") if e.name in paths]

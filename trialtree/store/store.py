@@ -118,7 +118,8 @@ class Store:
 
     def commit_trial(self, trial_id: str, version: str, record: TrialRecord) -> None:
         """Write a trial's record. A failure never replaces another sweep's finished result."""
-        if record.status == "finished" or not self.finished_trial(trial_id, version):
+        finished = self.finished_trial(trial_id, version)  # Raises for a newer version's record.
+        if record.status == "finished" or not finished:
             self.write(trial_path(trial_id, version), record)
 
     def sweep(self, sweep_id: str) -> SweepRecord | None:

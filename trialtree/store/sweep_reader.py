@@ -34,12 +34,15 @@ class StoredSweep:
                 sweeps = [_version(store, cls.find(store, match[1]).record.name, int(match[2]))]
         stem = Path(name_or_file).stem
         named = [s for s in sweeps if s.name in (name_or_file, stem) or s.id == name_or_file]
-        if not named:
+        chosen = [sweep for sweep in named if profile in (None, sweep.profile)]
+        if not chosen:
+            # The listing skips the records of a newer version. If there is one, report that.
             for entry in store.files.list("sweeps"):
-                store.read(entry.name, SweepRecord)  # Raises if a newer version may have it.
+                store.read(entry.name, SweepRecord)
+        if not named:
             known = dict.fromkeys(sweep.name for sweep in sweeps)
             raise InputError(f"{store.uri} has no sweep '{stem}'. {suggest(stem, known)}")
-        if not (chosen := [sweep for sweep in named if profile in (None, sweep.profile)]):
+        if not chosen:
             known = dict.fromkeys(sweep.profile for sweep in named)
             raise InputError(
                 f"{stem} has not run with the profile '{profile}'. {suggest(profile, known)}"

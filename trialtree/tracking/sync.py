@@ -9,6 +9,7 @@ from pathlib import Path
 from trialtree.core import codec
 from trialtree.core.redaction import without_password
 from trialtree.core.trial import Trial
+from trialtree.planning import sweep_file
 from trialtree.report import artifacts
 from trialtree.store.leases import Claims, leased, live_leases
 from trialtree.store.records import MetricPoint, TrialRecord
@@ -179,6 +180,7 @@ def rebuild(store: Store, uri: str, home: Path, say: Say) -> None:
         say(f"Writing {record.name} ({record.profile}) from the store to MLflow.")
         sweep = StoredSweep(store, record)
         with skipping_newer(), leased(store) as lease:
+            sweep_file.stored(record)  # Skips a newer sweep before any of its runs is created.
             mlflow_sync = MlflowSync(tracker, Claims(store, lease.owner), record.id, say)
             pairs = [(sweep.trials[id_], ended) for id_, ended in sweep.records.items()]
             mlflow_sync.settle(pair for pair in pairs if pair[1].status != "stopped")

@@ -25,7 +25,7 @@ class Check(NamedTuple):
     found: str
     """What the check found."""
     mend: str = ""
-    """How to fix the problem, if there is one."""
+    """How to fix the problem, if there is one. The name is a key of `doctor --json`."""
 
 
 def guarded(name: str, fix: str, check: Callable[[], Check]) -> Check:

@@ -122,8 +122,8 @@ def cost_summary(
     if cost.untimed:
         remarks.append(
             "Time and disk space can't be fully estimated yet, because these stages have not been "
-            f"timed with this model and hardware: {', '.join(cost.untimed)}. The --smoke option "
-            "times them on a few shortened trials."
+            f"timed with this model and hardware: {', '.join(cost.untimed)}. To time them, run "
+            "one trial with --only, or give --smoke if the config has a `shortened` method."
         )
     if cost.from_smoke:
         remarks.append("Some times are scaled up from a smoke run, so they are rough.")
