@@ -46,6 +46,8 @@ def main(module, scenario):
         sh("rm", "-rf", folder)
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # PID 1 ignores it by default.
+    # A shell's background jobs ignore Ctrl-C, and the scenario's commands would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     new_tmp(Path(os.environ["SEALED"]), ROOT)
     os.chdir(ROOT)
     sh("ip", "link", "set", "lo", "up")
