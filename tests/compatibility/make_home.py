@@ -21,5 +21,6 @@ for name, arguments in json.loads(sys.argv[1]).items():
             cli.main(sys.argv[1:])
         except SystemExit as end:
             assert not end.code, arguments
-    printed[name] = json.loads(output.getvalue())
+    # Without Ray, DeepSpeed logs to this output too.
+    printed[name] = json.loads(output.getvalue().splitlines()[-1])
 print(json.dumps(printed))

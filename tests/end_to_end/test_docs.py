@@ -52,7 +52,10 @@ def commands(page):
 
 def why_not_run(words):
     line = " ".join(words)
-    if re.search(r"--profile[ =](small|paper)", line) or words[0] in ("data", "score"):
+    if re.search(r"--profile[ =](small|paper)|dmea_replication", line) or words[0] in (
+        "data",
+        "score",
+    ):
         return "needs real data"
     if words[0] == "ui" or any(sign in line for sign in ELSEWHERE):
         return "is or needs a server"

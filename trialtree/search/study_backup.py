@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import optuna
 from optuna.distributions import distribution_to_json, json_to_distribution
@@ -13,12 +13,13 @@ from trialtree.core import codec
 from trialtree.store.store import Store
 
 FOLDER = "studies"
+Direction = Literal["minimize", "maximize"]
 
 
 @dataclass
 class _Backup:
     name: str
-    direction: str
+    direction: Direction
     attributes: dict[str, Any]
     trials: list[dict[str, Any]]
 
@@ -28,9 +29,8 @@ def save(store: Store, study: optuna.Study) -> None:
     path = _path(study.study_name)
     store.read(path, _Backup)  # Raises before a newer version's backup can be overwritten.
     trials = [_trial_to_dict(trial) for trial in study.get_trials(deepcopy=False)]
-    store.write(
-        path, _Backup(study.study_name, study.direction.name.lower(), study.user_attrs, trials)
-    )
+    direction: Direction = "maximize" if study.direction.name == "MAXIMIZE" else "minimize"
+    store.write(path, _Backup(study.study_name, direction, study.user_attrs, trials))
 
 
 def restore(store: Store, storage: BaseStorage, name: str | None = None) -> None:
