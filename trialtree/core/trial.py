@@ -33,11 +33,16 @@ class Trial:
     @property
     def name(self) -> str:
         """The trial's axes as a label, such as `dmea similar-1 seed=1`."""
-        return " ".join(labelled(axis, value) for axis, value in self.axes.items())
+        return trial_name(self.axes)
 
     def shows(self, metric: str) -> bool:
         """Return whether the trial may record `metric`. A search hides test metrics."""
         return not (self.validation_only and splits.is_test(metric))
+
+
+def trial_name(axes: Mapping[str, Any]) -> str:
+    """Return the name by which tables and messages refer to the trial with these axes."""
+    return " ".join(labelled(axis, value) for axis, value in axes.items())
 
 
 def trial_id(sweep_id: str, axes: Mapping[str, Any]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from textwrap import shorten
 
 from trialtree.core.errors import DamageError
-from trialtree.core.trial import labelled
+from trialtree.core.trial import trial_name
 from trialtree.report.numbers import count
 from trialtree.store.records import TrialRecord
 from trialtree.store.store import Store
@@ -23,9 +23,8 @@ def trial_notes(store: Store, records: Iterable[TrialRecord]) -> list[str]:
     trials: dict[str, list[str]] = defaultdict(list)
     for record in records:
         if record.status == "finished" and (blob := record.artifacts.get(ARTIFACT)):
-            name = " ".join(labelled(axis, value) for axis, value in record.axes.items())
             for line in _lines(store, blob):
-                trials[line].append(name)
+                trials[line].append(trial_name(record.axes))
     notes = [f"{_listed(names)}: {line}" for line, names in trials.items()]
     if len(notes) > MAX_NOTES:
         rest = count(len(notes) - MAX_NOTES, "more note")
