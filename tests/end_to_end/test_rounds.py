@@ -100,6 +100,31 @@ def test_only_does_not_change_the_reference_of_the_default_claims(run, study):
     assert "full has not run" in done.err
 
 
+def test_rounds_under_only_stop_when_the_report_has_a_verdict(run, study):
+    # The stored `no_big` stays open, and so doubles the corrected p-value of `no_idle`.
+    method = METHOD.replace("100 * big + ", "").replace("0.2, 0.9, 0.1, -0.3", "0.5, 1, 1.2, 1")
+    study.with_name("noisy.py").write_text(method)
+    study.write_text(FILE.replace("max: 6", "max: 7"))
+    pair = ["--only", "variant=full,no_idle", "--json"]
+    assert seeds_of(run("sweep", study, *pair).json) == {"full": 5, "no_idle": 5}
+    run("sweep", study, "--only", "variant=no_big", "--only", "seed=1,2,3")
+
+    def verdict():
+        return run("report", study, "--json").json["tables"][2]["rows"][1]
+
+    assert verdict()[:2] == ["full beats no_idle", "inconclusive"]
+    assert seeds_of(run("sweep", study, *pair).json) == {"full": 6, "no_idle": 6}
+    assert verdict()[:2] == ["full beats no_idle", "supported"]
+
+
+def test_a_round_needs_its_other_side_to_be_selected_or_stored(run, study):
+    run("sweep", study, "--set", "seeds=[1, 2, 3]")
+    one_side = ["--only", "variant=no_idle", "--json"]
+    assert seeds_of(run("sweep", study, *one_side).json) == {"no_idle": 3}
+    run("sweep", study, "--only", "variant=full", "--set", "seeds=[1, 2, 3, 4, 5]")
+    assert seeds_of(run("sweep", study, *one_side).json) == {"no_idle": 5}
+
+
 def test_a_joined_report_keeps_each_sweeps_own_design(run, study):
     run("sweep", study, "--set", "seeds.max=4")
     study.with_name("listed.yaml").write_text("extends: s.yaml\nseeds: [1, 2, 3, 4, 5, 6]")

@@ -6,13 +6,10 @@ from contextlib import suppress
 from importlib import metadata
 
 from trialtree.core import codec
-from trialtree.core.arguments import command_line
 from trialtree.core.blob import Blob
 from trialtree.core.errors import DamageError
-from trialtree.core.redaction import without_password
 from trialtree.core.trial import Trial
-from trialtree.dependencies import released_code
-from trialtree.planning import sweep_file
+from trialtree.planning.listing import Listing
 from trialtree.planning.plan import Plan
 from trialtree.store.leases import Claims
 from trialtree.store.records import SweepRecord, TrialRef
@@ -28,36 +25,17 @@ def installed() -> dict[str, str]:
 class Manifest:
     """The writer of a sweep's record.
 
-    Trials from earlier commands stay listed as long as the sweep still declares them in the same
-    way, so commands with different `--only` options add up to one table. A command that would drop
-    a finished trial from the list starts a new version, and leaves the previous one unchanged.
+    A command that would drop a finished trial from the record's `Listing` starts a new version,
+    and leaves the previous one unchanged.
     """
 
     def __init__(self, plan: Plan, claims: Claims) -> None:
         self._plan, self._claims, self._store = plan, claims, claims.store
-        sweep, origin = plan.sweep, plan.origin
         self._sources: dict[str, dict[str, str]] = {}
         self._seen: set[tuple[str, str]] = set()
-        self.record = SweepRecord(
-            id=plan.id,
-            name=sweep.name,
-            profile=sweep.profile,
-            share=plan.share,
-            spec=sweep.spec.model_dump(mode="json", exclude_unset=True, exclude={"profiles"}),
-            folder=str(sweep.folder),
-            command=[without_password(argument) for argument in command_line()],
-            notes=plan.notes,
-            provenance=(origin or plan.trials[0]).provenance,
-            resources={
-                k: getattr(plan.group_spec, k) for k in ("workers", "cpus", "gpus", "device")
-            },
-            code=origin.code if origin else plan.code,
-            source="",
-            libraries=origin.libraries if origin else installed(),
-            trials=[],
-            total=0,
-            time=time.time(),
-        )
+        self._listing = Listing(plan, self._store)
+        self.record = self._listing.record
+        self.record.libraries = plan.origin.libraries if plan.origin else installed()
 
     def save(
         self, trials: Iterable[Trial], total: int, run_ids: Mapping[str, str | None] | None = None
@@ -69,13 +47,13 @@ class Manifest:
         """
         record, run_ids = self.record, run_ids or {}
         with self._claims.held(f"sweep-{codec.digest(record.name)[:16]}"):
-            old = self._previous_record()
+            old = self._listing.previous_record()
             known = {(t.id, t.version): t.run_id for t in old.trials} if old else {}
             current = {}
             for trial in trials:
                 run_id = run_ids.get(trial.id) or known.get((trial.id, trial.version))
                 current[trial.id] = TrialRef(trial.id, trial.version, trial.axes, run_id)
-            kept = self._carried_over(old, current) if old else []
+            kept = self._listing.carried_over(old, current)
             variants = list(self._plan.sweep.spec.variants)
             record.trials = sorted(
                 [*kept, *current.values()], key=lambda t: variants.index(t.axes["variant"])
@@ -112,22 +90,16 @@ class Manifest:
         self._store.put_blobs([source])
         return source.name
 
-    def _previous_record(self) -> SweepRecord | None:
-        """Return the record that this command continues, as it is in the store now."""
-        record, origin = self.record, self._plan.origin
-        number = record.version or (origin.version if origin else 0)
-        latest = self._store.sweep(record.id)
-        previous = self._store.version(record.name, number) if number else latest
-        for old in filter(None, (latest, previous)):
-            sweep_file.stored(old)  # Raises before a newer version's keys can be overwritten.
-        return previous
-
     def _drops_finished_trial(self, old: SweepRecord) -> bool:
         """Return whether the new record omits a finished trial that `old` lists."""
         record = self.record
         now = {trial.id: trial.version for trial in record.trials}
         lost = [trial for trial in old.trials if now.get(trial.id) != trial.version]
-        if record.spec.get("search") and old.spec == record.spec and self._has_same_code(old):
+        if (
+            record.spec.get("search")
+            and old.spec == record.spec
+            and self._listing.has_same_code(old)
+        ):
             # A resumed search lists its other trials again, unless `--only` excludes them.
             axes = self._plan.axes
             lost = [
@@ -137,50 +109,3 @@ class Manifest:
                 or not any(planned.items() <= trial.axes.items() for planned in axes)
             ]
         return any(self._store.finished_trial(trial.id, trial.version) for trial in lost)
-
-    def _has_same_code(self, old: SweepRecord) -> bool:
-        snapshot = self._plan.snapshot
-        return old.code == self.record.code or (
-            self._store.may_hold_released
-            and old.code == released_code.fingerprint(snapshot, snapshot.root)
-        )
-
-    def _is_outdated(self, old: SweepRecord, current: Mapping[str, TrialRef]) -> bool:
-        """Return whether the code, data or hardware have changed since `old` was written."""
-        record, origin = self.record, self._plan.origin
-        if origin and old.version in (origin.version, record.version):
-            return False
-        data = {k: v for k, v in record.provenance.items() if k.startswith("data.")}
-        changed = any(t.id in current and current[t.id].version != t.version for t in old.trials)
-        changed |= any(old.provenance.get(name, value) != value for name, value in data.items())
-        changed |= any(old.resources[k] != v for k, v in record.resources.items() if k != "device")
-        if changed or not self._has_same_code(old):
-            return True
-        try:
-            return not self._plan.snapshot.agrees_with(self._store.blob(old.source).load())
-        except DamageError:
-            return True
-
-    def _carried_over(self, old: SweepRecord, current: Mapping[str, TrialRef]) -> list[TrialRef]:
-        """Return the trials of `old` that stay listed although this command does not run them."""
-        record, spec = self.record, self._plan.sweep.spec
-        if spec.search or self._is_outdated(old, current):
-            return []
-        axes = list(self._plan.axes[0])
-        before, now = old.spec.get("variants", {}), record.spec.get("variants", {})
-        unchanged = [name for name in spec.variants if before.get(name) == now.get(name)]
-        return [
-            trial
-            for trial in old.trials
-            if trial.id not in current
-            and list(trial.axes) == axes
-            and trial.axes["variant"] in unchanged
-            and self._is_declared(trial)
-            and self._plan.still_holds(trial)
-        ]
-
-    def _is_declared(self, trial: TrialRef) -> bool:
-        """Return whether the sweep file still lists the trial's seed and grid values."""
-        spec = self._plan.sweep.spec
-        on_grid = all(trial.axes[axis] in values for axis, values in spec.grid.items())
-        return on_grid and trial.axes["seed"] in spec.all_seeds

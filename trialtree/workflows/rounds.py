@@ -5,13 +5,17 @@ from typing import Any
 
 from trialtree.core.trial import Trial, label
 from trialtree.execution.trial_source import TrialSource
+from trialtree.planning.listing import Listing
 from trialtree.planning.plan import Plan
 from trialtree.report.numbers import count, listed
 from trialtree.report.results import Results
 from trialtree.report.stats.claims import judge
-from trialtree.store.records import SweepRecord, TrialRecord, TrialRef
+from trialtree.store.records import TrialRecord, TrialRef
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
+
+Place = tuple[str, ...]
+"""The labels of a trial's axes, of which the seed is the last."""
 
 
 class Rounds(TrialSource):
@@ -59,51 +63,45 @@ def catch_up(plan: Plan) -> None:
         _add_round(plan, store)
 
 
-def next_round(results: Results) -> tuple[list[str], Callable[[dict[str, Any]], bool]]:
-    """Return the open claims, and a test of whether a trial's axes belong to their next round."""
+def next_round(
+    results: Results, available: set[Place] | None = None
+) -> tuple[list[str], Callable[[dict[str, Any]], bool]]:
+    """Return the open claims, and a test of whether a trial's axes belong to their next round.
+
+    If `available` is given, a comparison gets its round only if all of that round's trials are.
+    """
     claims: list[str] = []
-    seeds_at: dict[tuple[str, ...], int] = {}
+    needed: set[Place] = set()
     for text, judgement in judge(results).items():
         for finding in (finding for finding in judgement.open if not finding.is_futile):
-            places = [list(run.place.values()) for run in finding.comparison.runs]
-            have = len({seed for *_, seed in places})
-            if size := next((size for size in results.rounds if size > have), None):
+            places = [tuple(run.place.values()) for run in finding.comparison.runs]
+            have = len({place[-1] for place in places})
+            size = next((size for size in results.rounds if size > have), 0)
+            trials = {(*place[:-1], label(seed + 1)) for place in places for seed in range(size)}
+            if trials and (available is None or trials <= available):
                 claims.append(text)
-                for *point, _ in places:
-                    seeds_at[tuple(point)] = max(seeds_at.get(tuple(point), 0), size)
+                needed |= trials
+    return list(dict.fromkeys(claims)), lambda axes: _place(axes) in needed
 
-    def wanted(axes: dict[str, Any]) -> bool:
-        *point, seed = axes.values()
-        return bool(seed <= seeds_at.get(tuple(map(label, point)), 0))
 
-    return list(dict.fromkeys(claims)), wanted
+def _place(axes: dict[str, Any]) -> Place:
+    return tuple(map(label, axes.values()))
 
 
 def _add_round(plan: Plan, store: Store) -> tuple[list[str], list[Trial]]:
     """Extend the plan by one round, and return the open claims and the new trials.
 
-    Only the plan's own trials count, so a trial that failed in an earlier command is added again.
+    Claims are judged as in the report, so the earlier trials that `--only` excludes count too.
+    Those that it selects count only once they are in the plan, so a failed one is added again.
     """
     if not plan.reserve:
         return [], []
-    listing = [TrialRef(trial.id, trial.version, trial.axes) for trial in plan.trials]
-    record = SweepRecord(
-        id=plan.id,
-        name=plan.sweep.name,
-        profile=plan.sweep.profile,
-        share=plan.share,
-        spec={},
-        folder="",
-        command=[],
-        notes=[],
-        provenance={},
-        resources={},
-        code="",
-        source="",
-        libraries={},
-        trials=listing,
-        total=len(listing),
-        time=0.0,
-    )
-    claims, wanted = next_round(Results(StoredSweep(store, record), plan.sweep.spec))
+    listing, selected = Listing(plan, store), set(map(_place, [*plan.axes, *plan.reserve]))
+    own = {trial.id: TrialRef(trial.id, trial.version, trial.axes) for trial in plan.trials}
+    earlier = listing.carried_over(listing.previous_record(), own)
+    others = [trial for trial in earlier if _place(trial.axes) not in selected]
+    listing.record.trials = [*own.values(), *others]
+    finished = {_place(t.axes) for t in others if store.finished_trial(t.id, t.version)}
+    results = Results(StoredSweep(store, listing.record), plan.sweep.spec)
+    claims, wanted = next_round(results, selected | finished)
     return claims, plan.extend(wanted)
