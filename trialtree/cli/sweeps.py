@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from trialtree.cli import debugging
+from trialtree.cli.closing import print_closing_lines
 from trialtree.cli.options import (
     HOME,
     DataDir,
@@ -30,7 +31,7 @@ from trialtree.cli.options import (
     store_of,
 )
 from trialtree.core.console import print_status
-from trialtree.core.errors import InputError, cause_of
+from trialtree.core.errors import InputError
 from trialtree.core.redaction import without_password
 from trialtree.environment import home_folder, job_spec
 from trialtree.execution import output
@@ -256,7 +257,7 @@ def sweep(
     current_job = job_spec.current()
     place = current_job.ui_options.partition(" --tracking-uri")[0] if current_job else options
     selection = f"{shlex.quote(sweep_plan.sweep.name)}{place}"
-    _print_closing_lines(outcome.summary, outcome.errors, selection)
+    print_closing_lines(outcome.summary, outcome.errors, selection)
     if tracking_uri:
         options += f" --tracking-uri {shlex.quote(without_password(uri))}"
     if current_job:
@@ -358,51 +359,3 @@ def _run_smoke(
         print_status(f"Stopped by {stopped_by} during the smoke run.")
     if errors or stopped_by:
         raise typer.Exit(STOPPED if stopped_by else 1)
-
-
-def _print_closing_lines(summary: dict[str, Any], errors: dict[str, str], selection: str) -> None:
-    """Print how much work was done, what went wrong, and what the user can do next.
-
-    `selection` holds the arguments with which other commands find the sweep.
-    """
-    from trialtree.core.console import duration
-
-    print_status("")
-    for lead, part in (
-        ("Executed", summary),
-        ("The confirmation executed", summary.get("confirmation")),
-    ):
-        if part:
-            stages, seconds = part["stages"], part["stage_seconds"]
-            print_status(
-                f"{lead} {stages['executed']} of the {stages['requested']} stages that the trials "
-                f"requested, in {duration(seconds['executed'])} of worker time. Without sharing "
-                f"or stored results, they would take {duration(seconds['unshared'])}."
-            )
-    for path in summary["damaged"]:
-        print_status(f"A damaged file was set aside, and is computed again where needed: {path}")
-    for name, error in errors.items():
-        print_status(f"Failed: {name}: {cause_of(error)}")
-    if errors:
-        print_status(f"See the tracebacks: {program()} status {selection}")
-        print_status(f"See what the stages printed: {program()} logs {selection}")
-    if summary["stopped_by"] == REPEATED_FAILURE:
-        print_status(
-            "Stopped early, because the first trials all failed alike. Fix the cause and run the "
-            "same command again, or add --keep-going to run the other trials anyway."
-        )
-    elif summary["stopped_by"]:
-        print_status(
-            f"Stopped by {summary['stopped_by']}. Finished stages are kept, so run the same "
-            "command again to resume."
-        )
-    if search := summary.get("search"):
-        print_status(f"The search's report and plots are in {search['folder']}")
-        if search["sweep_file"]:
-            print_status(
-                f"Run the best settings: {program()} sweep {shlex.quote(search['sweep_file'])}"
-            )
-        where = ", on the head" if job_spec.current() else ""
-        print_status(
-            f"Browse the Optuna study{where}: optuna-dashboard {shlex.quote(search['storage'])}"
-        )
