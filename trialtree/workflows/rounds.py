@@ -98,7 +98,7 @@ def _add_round(plan: Plan, store: Store) -> tuple[list[str], list[Trial]]:
         return [], []
     listing, selected = Listing(plan, store), set(map(_place, [*plan.axes, *plan.reserve]))
     own = {trial.id: TrialRef(trial.id, trial.version, trial.axes) for trial in plan.trials}
-    earlier = listing.carried_over(listing.previous_record(), own)
+    earlier = listing.carried_over(listing.previous_record(), own) if plan.only else []
     others = [trial for trial in earlier if _place(trial.axes) not in selected]
     listing.record.trials = [*own.values(), *others]
     finished = {_place(t.axes) for t in others if store.finished_trial(t.id, t.version)}
