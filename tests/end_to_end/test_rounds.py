@@ -62,6 +62,12 @@ def test_only_open_claims_get_seeds_and_a_second_run_continues(run, study, capfd
     assert len(run("versions", "s", "--json").json["versions"]) == 1
 
 
+def test_rounds_start_at_the_given_seeds(run, study):
+    done = run("sweep", study, "--set", "seeds.first=[43, 8]", "--set", "seeds.max=4", "--json")
+    seeds = {t["axes"]["seed"] for t in done.json["trials"] if t["axes"]["variant"] == "no_idle"}
+    assert seeds == {43, 8, 44, 45} and "covers" not in done.err
+
+
 def test_equality_within_a_margin_ends_the_rounds(run, study):
     claim = "claims.It does not matter={equal: [full, no_idle], margin: 20}"
     done = run("sweep", study, "--set", claim, "--json")

@@ -106,8 +106,7 @@ class SweepFile(Config):
     @property
     def all_seeds(self) -> tuple[int, ...]:
         """Every seed that the sweep may run, in order."""
-        seeds = self.seeds
-        return tuple(range(1, seeds.max + 1)) if isinstance(seeds, Rounds) else seeds
+        return self.seeds.seeds if isinstance(self.seeds, Rounds) else self.seeds
 
     @property
     def rounds(self) -> tuple[int, ...]:

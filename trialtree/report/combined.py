@@ -77,7 +77,7 @@ def combine(sweeps: Sequence[StoredSweep], files: Sequence[Path]) -> CombinedSwe
     metrics = distinct(m for sweep in sweeps for r in sweep.records.values() for m in r.metrics)
     sources += [_from_file(path, grid, metrics) for path in files]
     variants = [sources[0].name] if _is_plain(spec) else list(spec.variants)
-    seeds = sorted(sources[0].values("seed")) if spec.rounds else list(spec.all_seeds)
+    seeds = [s for s in spec.all_seeds if not spec.rounds or s in sources[0].values("seed")]
     for source in sources[1:]:
         _rename_variants(source, variants)
         _pair_seeds(source, sources[0].values("seed"))

@@ -131,7 +131,8 @@ class Results:
             seeds = {v: [s for s in own if (v, s) in used_seeds] for v, own in seeds.items()}
         elif spec.rounds:
             self.total = self.total // spec.rounds[-1] * spec.rounds[0]
-            self.total += sum(int(key[-1]) > spec.rounds[0] for key in refs)
+            later = set(map(label, spec.all_seeds[spec.rounds[0] :]))
+            self.total += sum(key[-1] in later for key in refs)
         certain = {v: own[: min(self.rounds_of[v], default=None)] for v, own in seeds.items()}
         self._runs: dict[tuple[str, ...], Run] = {}
         for key in itertools.product(*self.axes.values()):

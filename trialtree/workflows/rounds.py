@@ -77,7 +77,8 @@ def next_round(
             places = [tuple(run.place.values()) for run in finding.comparison.runs]
             have = len({place[-1] for place in places})
             size = next((size for size in results.rounds if size > have), 0)
-            trials = {(*place[:-1], label(seed + 1)) for place in places for seed in range(size)}
+            seeds = list(results.declared["seed"])[:size]
+            trials = {(*place[:-1], seed) for place in places for seed in seeds}
             if trials and (available is None or trials <= available):
                 claims.append(text)
                 needed |= trials
