@@ -24,7 +24,7 @@ from pydantic import BaseModel, Field, PrivateAttr, RootModel, field_validator
 
 from trainables.common.explicit import explicit
 from trialtree import Blob, Config, Function, InputError
-from trialtree.core import codec, released_codec
+from trialtree.core import codec, untagged
 from trialtree.core.blob import as_artifact
 from trialtree.workflows.cost import placeholders
 
@@ -236,11 +236,11 @@ def test_classes_are_found_again_after_a_new_import_or_a_move(tmp_path, monkeypa
 
 def test_untagged_records_are_rebuilt_from_their_annotation():
     value = Result(frozenset("ba"), (1, "x"), Settings(rate=2), {"w": Blob([1])})
-    blobs = {}
-    data = json.loads(json.dumps(released_codec.encode(value, blobs)))
-    assert data["names"] == ["a", "b"]
+    blobs = {Blob([1]).name: Blob([1])}
+    data = {"names": ["a", "b"], "pair": [1, "x"], "settings": {"rate": 2}}
+    data["weights"] = {"w": {"$blob": Blob([1]).name}}
     assert not codec.is_tagged(data) and codec.is_tagged(codec.encode(value))
-    assert released_codec.decode(data, Result, blobs.__getitem__) == value
+    assert untagged.decode(data, Result, blobs.__getitem__) == value
 
 
 def test_artifacts_are_plain_json():

@@ -113,14 +113,6 @@ def test_a_shared_stage_among_real_repeats_is_named_only_if_unseeded(tmp_path, d
     assert ("stage train" in str(tables(sweep)[0].notes)) == (drew == "unseeded")
 
 
-@pytest.mark.parametrize(
-    ("inputs", "noted"), [(None, True), ({"unrecorded train": ""}, True), ({"a.txt": "1"}, False)]
-)
-def test_unrecorded_inputs_are_noted(tmp_path, inputs, noted):
-    notes = str(tables(store_sweep(tmp_path, {}, lambda **_: ran(1, "k", inputs=inputs)))[0].notes)
-    assert ("`trialtree verify made`" in notes) == ("made --rerun STAGE" in notes) == noted
-
-
 def test_a_changed_argument_is_noted(tmp_path):
     sweep = store_sweep(tmp_path, {}, lambda **_: ran(1, "k", mutated={"train": ["rows"]}))
     assert "the stage train changed its argument rows in place" in str(tables(sweep)[0].notes)

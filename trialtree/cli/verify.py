@@ -1,6 +1,7 @@
 """The `verify` command."""
 
 import json
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -66,7 +67,9 @@ def verify(
     now = vars(plan.group_spec)
     if other := [k for k in ("workers", "cpus", "device") if record.resources[k] != now[k]]:
         print_status(f"Warning: the sweep ran with other {' and '.join(other)}, so it may differ.")
-    found = workflow.candidates(plan, plan.trials_at(ref.axes for ref in record.trials), store)
+    pairs = zip(plan.trials_at(ref.axes for ref in record.trials), record.trials, strict=True)
+    trials = [replace(trial, version=ref.version) for trial, ref in pairs]
+    found = workflow.candidates(plan, trials, store)
     if not found:
         raise InputError(f"{version} has no finished trial whose stages are still stored.")
     chosen = workflow.sampled(found, sample, seed)

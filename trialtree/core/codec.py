@@ -81,7 +81,7 @@ def strings(encoded: Any) -> Iterator[str]:
 
 
 def is_tagged(encoded: Any) -> bool:
-    """Return whether an encoded value records any type, which `released_codec` never does."""
+    """Return whether an encoded value records any type, which the first release never did."""
     if isinstance(encoded, dict) and (CLASS in encoded or _REFERENCES in encoded):
         return True
     return any(map(is_tagged, parts(encoded)))

@@ -39,8 +39,6 @@ class Trial:
     """The trainable, and the classes and functions in its config and inputs."""
     first_version: str = ""
     """The version that the trial has as long as none of the inputs that it reads has changed."""
-    released_version: str | None = None
-    """Its version at commit 426747c, if the store may hold results of that."""
     changes: tuple[str, ...] = ()
     """Why an earlier result for the same config and code no longer holds."""
     last_step: str | None = None

@@ -2,8 +2,8 @@
 
 A result's inputs map `KIND NAME` to a hash. The kinds are `file`, `folder` (all its files),
 `listing` (its names), `module`, `library`, `installed` (a library that a program has loaded),
-`variable`, `variables` (all with a prefix), `location` (the result spells out the project's
-folder) and `unrecorded` (a stage of commit 426747c).
+`variable`, `variables` (all with a prefix) and `location` (the result spells out the project's
+folder).
 """
 
 import os
@@ -23,6 +23,8 @@ R = TypeVar("R", StageRecord, TrialRecord)
 PATH_KINDS = ("file", "folder", "listing", "module")
 UNSTABLE = "changed while it was in use"
 """The value of an input that had several. It equals no later value."""
+EARLIER_RELEASE = "release earlier"
+"""The change that outdates every record that does not say how its inputs were found."""
 _NOT_AN_INPUT = re.compile(
     r"(LOCAL_|GROUP_|NODE_|ROLE_|CROSS_)?(RANK|WORLD_SIZE)|LOCAL_SIZE|MASTER_(ADDR|PORT)"
     r"|(SLURMD?|SBATCH|SRUN|PBS|LSB|OMPI|PMIX?|RAY|TUNE|TORCHELASTIC|NCCL|GLOO|KUBERNETES|SSH"
@@ -85,6 +87,8 @@ class Checker:
 
     def outdated(self, record: StageRecord | TrialRecord) -> dict[str, str]:
         """Return what has changed since a record was written, which is nothing if it holds."""
+        if not record.observed:
+            return {EARLIER_RELEASE: ""}
         uses = record.stages if isinstance(record, TrialRecord) else ()
         rerun = {f"rerun {use.label}": use.key for use in uses if use.key in self.retired}
         return self.changed(record.inputs) | rerun
@@ -115,6 +119,8 @@ class Checker:
             return f"the environment variable {name}{'*' if kind == 'variables' else ''} changed"
         if kind in ("library", "installed"):
             return f"the library {name} changed"
+        if entry == EARLIER_RELEASE:
+            return "an earlier release stored it, without recording all its inputs"
         if kind == "rerun":
             return f"--rerun asked for {name} to run again"
         if kind == "location":
@@ -124,8 +130,6 @@ class Checker:
 
     def _compute(self, entry: str) -> str:
         kind, name = entry.split(" ", 1)
-        if kind == "unrecorded":
-            return ""
         if kind == "location":
             return codec.digest(self.locations.roots[name])[:32]
         if kind == "library":

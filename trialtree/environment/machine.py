@@ -91,7 +91,7 @@ class WorkerGroupSpec:
         return self.hardware(on) | {"device": "gpu" if is_on_gpu else "cpu"}
 
     def hardware(self, on: Placement) -> dict[str, Any]:
-        """Return `numerics` with the GPU models, as in timings and the keys of commit 426747c."""
+        """Return `numerics` with the GPU models, on which timings depend."""
         return {
             "threads": self.cpus,
             "device": "cpu" if on == "cpu" else self.device,

@@ -11,14 +11,12 @@ from dataclasses import dataclass, field, replace
 from inspect import BoundArguments
 from typing import Any
 
-from trialtree.core import codec, released_codec
+from trialtree.core import codec
 from trialtree.core.blob import Blob
-from trialtree.core.encoding import UNSET
 from trialtree.core.sketch import Sketch
 from trialtree.core.stage import STAGES, Context, Stage, scoped
 from trialtree.core.trainable import Trainable
 from trialtree.core.trial import Trial
-from trialtree.dependencies import released_code
 from trialtree.dependencies.inputs import is_input_variable
 from trialtree.environment import job_spec
 from trialtree.execution.context import SweepContext
@@ -26,7 +24,6 @@ from trialtree.execution.request import Request
 from trialtree.isolation import process_state
 from trialtree.isolation.module_state import Name
 from trialtree.isolation.observed import Observed, observed
-from trialtree.store import checkpoints
 from trialtree.store.records import StageRecord, Workload
 
 MAX_VALUE_LENGTH = 40
@@ -113,10 +110,7 @@ class TrialContext(Context):
         """Compute the key of a stage call, and find its stored result."""
         with self.lock:
             call = self._call(stage, arguments)
-        found = self.refreshed(call)
-        if found.stored or found.changes or not self.sweep_context.store.may_hold_released:
-            return found
-        return self._released(call) or found
+        return self.refreshed(call)
 
     def refreshed(self, call: Call) -> Call:
         """Return the call with what the store holds for it now."""
@@ -131,8 +125,7 @@ class TrialContext(Context):
 
     def result(self, call: Call, stored: StageRecord) -> Any:
         """Return the value that a record holds."""
-        decode = released_codec.decode if stored.inputs is None else codec.decode
-        return decode(stored.result, call.stage.hints.get("return", Any), self.open_blob)
+        return codec.decode(stored.result, call.stage.hints.get("return", Any), self.open_blob)
 
     def workload(self, call: Call, sketch: Sketch | None) -> Workload:
         """Return the workload under which the call's duration is recorded and estimated.
@@ -226,41 +219,6 @@ class TrialContext(Context):
         changes.pop("torch.threads", None)  # The stage's resources decide it.
         assigned = self.block.recording.trace.assigned
         return {k: v for k, v in changes.items() if k[0] != "$" or k[1:] in assigned}
-
-    def _released(self, call: Call) -> Call | None:
-        """Return the call under its key of commit 426747c, if that has stored any work for it."""
-        stage, request, store = call.stage, call.request, self.sweep_context.store
-        functions: set[str] = set()
-        try:
-            encoded = released_codec.encode(call.arguments.arguments, None, functions)
-        except TypeError:
-            return None
-        snapshot = self.workspace.snapshot
-        code = [released_code.fingerprint(snapshot, m) for m in (stage.module, *sorted(functions))]
-        numerics = request.group_spec.hardware(stage.on)
-        owner = None if self.sweep_context.share else self.trial.id
-        key = codec.digest([stage.path, code, numerics, encoded, owner])
-        stored = self.read_stage(key)
-        if not (stored or checkpoints.exist(store, key)) or key in self.sweep_context.retired:
-            return None
-        # That version converted the arguments, and sent nothing else along.
-        received = {
-            name: released_codec.decode(value, stage.hints.get(name, Any), call.blobs.__getitem__)
-            for name, value in encoded.items()
-        }
-        same = _as_released(request.arguments) == _as_released(codec.encode(received))
-        if not same or request.globals or request.place.twin:
-            return None
-        if stored and self.block.checker.outdated(stored):
-            return None
-        return replace(call, request=replace(request, key=key, released=True), stored=stored)
-
-
-def _as_released(encoded: Any) -> Any:
-    """Return an encoded value without the record of which fields of its configs were set."""
-    if isinstance(encoded, dict):
-        return {key: _as_released(item) for key, item in encoded.items() if key != UNSET}
-    return list(map(_as_released, encoded)) if isinstance(encoded, list) else encoded
 
 
 def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:

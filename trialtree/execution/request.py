@@ -33,8 +33,6 @@ class Request:
     """The source of any module of the stage that is not in the worker's snapshot."""
     load: Workload | None = None
     recipe: dict[str, str] = field(default_factory=dict)
-    released: bool = False
-    """Whether the key is one of commit 426747c, whose checkpoint the stage continues."""
     fresh: bool = False
     """Whether the stage must run in a new process."""
     timeout: float | None = None

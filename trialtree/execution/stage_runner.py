@@ -252,7 +252,7 @@ def _run_here(
         # as that path is unchanged.
         returned = named_by(codec.strings(encoded), checker)
         used = block.used()
-    inputs = {"unrecorded " + request.stage: ""} if request.released else {}
+    inputs: dict[str, str] = {}
     merge(used.inputs, context.earlier_inputs)
     for part in ranks.gathered(used.inputs, context.ranks):
         merge(inputs, part)
@@ -278,6 +278,7 @@ def _run_here(
             follows=request.follows,
             gpus=gpus,
             mutated=mutated,
+            observed="kernel",
         )
         store.commit_stage(request.key, record)
         if context.checkpoints:

@@ -71,6 +71,11 @@ def run_trial(
     return record
 
 
+def new_record(trial: Trial) -> TrialRecord:
+    """Return the record of a trial that has used nothing yet. Its status is `failed`."""
+    return TrialRecord(trial.axes, trial.config, trial.provenance, inputs={}, observed="kernel")
+
+
 def _place(
     sweep_context: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
 ) -> TrialRecord:
@@ -82,7 +87,7 @@ def _place(
     try:
         record: TrialRecord = own_process.call(_run_alone, (sweep_context, trial), callbacks)
     except ProcessError as error:
-        record = TrialRecord(trial.axes, trial.config, trial.provenance, inputs={})
+        record = new_record(trial)
         record.error = str(error)
     return record
 
@@ -143,7 +148,7 @@ class _RunningTrial(TrialContext):
     ) -> None:
         super().__init__(sweep_context, trial, sweep_context.store.blob)
         self.compute, self.emit = compute, emit
-        self.record = TrialRecord(trial.axes, trial.config, trial.provenance, inputs={})
+        self.record = new_record(trial)
         self.used: set[str] = set()
         self.stage_inputs: dict[str, str] = {}
         self.outputs: dict[str, tuple[str, str]] = {}
@@ -214,7 +219,7 @@ class _RunningTrial(TrialContext):
 
     def _take_inputs(self, stored: StageRecord, label: str) -> None:
         """Count a stage's inputs and sources as the trial's."""
-        inputs = {f"unrecorded {stored.stage}": ""} if stored.inputs is None else stored.inputs
+        inputs = stored.inputs or {}
         paths = self.workspace.locations.paths
         written = {paths(name)[0]: (label, digest) for name, digest in stored.outputs.items()}
         if self.outputs:
@@ -222,6 +227,9 @@ class _RunningTrial(TrialContext):
             self._check_handover(inputs, f"stage {label}", lambda p: p in written or wrote(p))
         self.outputs |= written
         merge(self.stage_inputs, inputs)
+        self.record.kept += [change for change in stored.kept if change not in self.record.kept]
+        if stored.observed == "coarse":
+            self.record.observed = stored.observed
         if stored.sources and stored.sources not in self.record.sources:
             self.record.sources.append(stored.sources)
 

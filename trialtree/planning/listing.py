@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from trialtree.core.arguments import command_line
 from trialtree.core.errors import DamageError
 from trialtree.core.redaction import without_password
-from trialtree.dependencies import released_code
 from trialtree.planning import sweep_file
 from trialtree.planning.plan import Plan
 from trialtree.store.records import SweepRecord, TrialRef
@@ -54,14 +53,6 @@ class Listing:
             sweep_file.stored(old)  # Raises before a newer version's keys can be overwritten.
         return previous
 
-    def has_same_code(self, old: SweepRecord) -> bool:
-        """Return whether `old` ran the code that the plan runs."""
-        snapshot = self._plan.snapshot
-        return old.code == self.record.code or (
-            self._store.may_hold_released
-            and old.code == released_code.fingerprint(snapshot, snapshot.root)
-        )
-
     def _is_outdated(self, old: SweepRecord, current: Mapping[str, TrialRef]) -> bool:
         """Return whether the code, data or hardware have changed since `old` was written."""
         record, origin = self.record, self._plan.origin
@@ -71,7 +62,7 @@ class Listing:
         changed = any(t.id in current and current[t.id].version != t.version for t in old.trials)
         changed |= any(old.provenance.get(name, value) != value for name, value in data.items())
         changed |= any(old.resources[k] != v for k, v in record.resources.items() if k != "device")
-        if changed or not self.has_same_code(old):
+        if changed or old.code != record.code:
             return True
         try:
             return not self._plan.snapshot.agrees_with(self._store.blob(old.source).load())

@@ -95,11 +95,7 @@ class Manifest:
         record = self.record
         now = {trial.id: trial.version for trial in record.trials}
         lost = [trial for trial in old.trials if now.get(trial.id) != trial.version]
-        if (
-            record.spec.get("search")
-            and old.spec == record.spec
-            and self._listing.has_same_code(old)
-        ):
+        if record.spec.get("search") and (old.spec, old.code) == (record.spec, record.code):
             # A resumed search lists its other trials again, unless `--only` excludes them.
             axes = self._plan.axes
             lost = [

@@ -27,7 +27,7 @@ from trialtree.environment.machine import Machine, WorkerGroupSpec
 from trialtree.isolation import process_state
 from trialtree.isolation.process_state import State
 from trialtree.isolation.project import Project
-from trialtree.planning import released_trials, step_calls
+from trialtree.planning import step_calls
 from trialtree.planning.nested import assign, lookup, merge
 from trialtree.planning.sweep_file import LoadedSweep
 from trialtree.planning.typed_settings import typed
@@ -233,10 +233,6 @@ class Plan:
         identity = identity_of(config, references)
         code = self.snapshot.fingerprint(references)
         version = checker.locations.digest([identity, inputs, code, numerics])[:16]
-        released = None
-        if self.store and self.store.may_hold_released:
-            hardware = self.group_spec.hardware("group")
-            released = released_trials.version(config, prepared.inputs, self.snapshot, hardware)
         trial = Trial(
             id=trial_id(self.id, axes),
             version=version,
@@ -250,7 +246,6 @@ class Plan:
             shortened=self.setup.purpose == "smoke",
             references=frozenset(references),
             first_version=version,
-            released_version=released,
             last_step=next(reversed(self.sweep.spec.all_steps), None),
         )
         return self._current_version(trial, checker)
@@ -262,13 +257,10 @@ class Plan:
 
         def ended(version: str) -> TrialRecord | None:
             record = store.trial(trial.id, version)
-            return record if record and record.status != "failed" else None
+            may_be_replaced = record and record.status == "failed" and record.observed
+            return None if may_be_replaced else record
 
-        found, released = checker.follow(trial.version, ended), trial.released_version
-        if released and not (found.record or found.passed) and (record := ended(released)):
-            if outdated := checker.outdated(record):
-                return replace(trial, changes=tuple(map(checker.explain, outdated)))
-            return replace(trial, version=released)
+        found = checker.follow(trial.version, ended)
         return replace(trial, version=found.key, changes=tuple(found.changes))
 
 

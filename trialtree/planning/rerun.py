@@ -44,7 +44,7 @@ class RerunPlan(Plan):
         self._finished = {
             trial_id: stored.trials[trial_id]
             for trial_id, record in stored.records.items()
-            if record.status == "finished"
+            if record.status == "finished" and record.observed
         }
         self._records = stored.records
         self._by_config = {_config_key(t.config): t for t in reversed(self._finished.values())}
@@ -86,15 +86,16 @@ class RerunPlan(Plan):
             keys = [use.key for use in self._records[trial.id].stages]
             if self._retired.isdisjoint(keys):
                 return replace(trial, version=finished.version, provenance=finished.provenance)
-        if sibling and sibling.version not in (trial.version, trial.released_version):
+        if sibling and sibling.version != trial.version:
             as_sibling = replace(trial, id=sibling.id, version=trial.first_version)
             current = self._current_version(as_sibling, checker)
             self._versions_differ |= not current.changes and current.version != sibling.version
         return replace(trial, provenance=provenance)
 
     def still_holds(self, trial: TrialRef) -> bool:
-        """Return True, because a stored sweep keeps its trials whatever has changed since."""
-        return True
+        """Return True whatever has changed since, unless an earlier release stored the trial."""
+        record = self.store.trial(trial.id, trial.version) if self.store else None
+        return record is None or bool(record.observed)
 
     def _check_same_inputs(self) -> None:
         """Raise `InputError` if new trials would read other files than the finished ones did."""

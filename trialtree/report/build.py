@@ -142,7 +142,6 @@ def _search_blocks(
             yield block
         elif pictures:
             yield replace(block, data=store.blob(files[block.file]).read())
-    yield from reliability.about_inputs(sweep.record.name, sweep.records.values())
     if confirmed := confirmation_of(sweep):
         stored_spec = sweep_file.stored(confirmed.record)
         table = spec.table.model_copy(update={"best": spec.table.best | stored_spec.table.best})

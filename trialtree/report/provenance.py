@@ -1,14 +1,22 @@
 """The table that records where a report's numbers come from and how to reproduce it."""
 
 import shlex
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from trialtree.core.trial import label
 from trialtree.planning import sweep_file
 from trialtree.report.combined import CombinedSweep, parts_of
 from trialtree.report.document import Table, cells
-from trialtree.store.records import SweepRecord
+from trialtree.report.numbers import count
+from trialtree.store.records import SweepRecord, TrialRecord
 from trialtree.store.sweep_reader import VERSIONED, StoredSweep
+
+_OBSERVED = {
+    "kernel": "observed at the kernel",
+    "coarse": "taken to be the whole project and the paths that the settings name",
+    "": "not all recorded, because an earlier release did the work",
+}
 
 
 def selection(record: SweepRecord, name: str) -> list[str]:
@@ -46,11 +54,21 @@ def provenance(sweep: StoredSweep, command: Sequence[str]) -> Table:
         *(("sweep arguments", shlex.join(_sweep_arguments(s.record))) for s in parts_of(sweep)),
         ("commit", joined["commit"]),
         ("libraries", "; ".join(libraries)),
+        *_reuse(r for r in sweep.records.values() if r.axes.get("variant") not in imported),
         ("GPUs", "; ".join(sorted({gpu for r in sweep.records.values() for gpu in r.gpus}))),
         *((name, value) for name, value in sorted(joined.items()) if name.startswith("data.")),
     ]
     shown = [cells(row) for row in rows if row[1]]
     return Table("provenance", "Provenance", ["item", "value"], shown, 1)
+
+
+def _reuse(records: Iterable[TrialRecord]) -> Iterator[tuple[str, str]]:
+    """Yield the rows that say how the trials' inputs were found, and what `keep` has kept."""
+    finished = [record for record in records if record.status == "finished"]
+    for observed, amount in Counter(record.observed for record in finished).items():
+        yield "inputs", f"{count(amount, 'trial')}: {_OBSERVED[observed]}"
+    for changes, amount in Counter("; ".join(r.kept) for r in finished if r.kept).items():
+        yield "kept", f"{count(amount, 'trial')}, by `trialtree keep`, although {changes}"
 
 
 def _sweep_arguments(record: SweepRecord) -> list[str]:

@@ -1,14 +1,11 @@
 """The warnings about seeds that changed nothing, doubtful files and mixed GPU models."""
 
 import os
-import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 
 from trialtree.dependencies.inputs import UNSTABLE, merge
-from trialtree.report.combined import parts_of
-from trialtree.report.numbers import count, listed
-from trialtree.report.repeats import unrecorded
+from trialtree.report.numbers import listed
 from trialtree.report.results import Results, Run
 from trialtree.store.records import TrialRecord
 
@@ -16,27 +13,9 @@ from trialtree.store.records import TrialRecord
 def warnings(results: Results) -> list[str]:
     """Return all the warnings about a sweep's trials."""
     records = [run.record for run in results.runs]
-    parts = parts_of(results.sweep)
-    if len(parts) > 1:
-        inputs = [note for s in parts for note in about_inputs(s.record.name, s.records.values())]
-    else:
-        inputs = about_inputs(results.sweep.record.name, records)
     files = about_files_of_steps(records) if results.spec.all_steps else []
     others = _about_arguments(results) + _about_gpus(results)
-    return _about_seeds(results) + inputs + files + others
-
-
-def about_inputs(name: str, records: Iterable[TrialRecord]) -> list[str]:
-    """Return a note if any finished trial of the sweep `name` has unrecorded inputs."""
-    amount = sum(record.status == "finished" and unrecorded(record) for record in records)
-    if not amount:
-        return []
-    name = shlex.quote(name)
-    return [
-        f"The inputs of {count(amount, 'trial')} were not recorded, because an earlier release "
-        f"did the work, so an edit to a data file is not noticed. `trialtree verify {name}` "
-        f"checks the results, and `trialtree sweep {name} --rerun STAGE` recomputes them."
-    ]
+    return _about_seeds(results) + files + others
 
 
 def about_files_of_steps(records: Iterable[TrialRecord]) -> list[str]:

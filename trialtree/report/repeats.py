@@ -52,8 +52,8 @@ def examine(store: Store, records: Sequence[TrialRecord]) -> Repeats:
     return Repeats(originals, seedless, tied)
 
 
-def unrecorded(record: TrialRecord) -> bool:
-    """Return whether any of the trial's work was done without recording what it used."""
+def _unrecorded(record: TrialRecord) -> bool:
+    """Return whether the first release, which recorded no draws, did any of the trial's work."""
     return record.inputs is None or any(key.startswith(UNRECORDED) for key in record.inputs)
 
 
@@ -79,7 +79,7 @@ def _drew_numbers(records: Sequence[TrialRecord], shared: frozenset[str]) -> boo
     A stage whose draws were not recorded is assumed to have drawn some.
     """
     return any(
-        use.label in record.randomness or unrecorded(record)
+        use.label in record.randomness or _unrecorded(record)
         for record in records
         for use in record.stages
         if use.key not in shared

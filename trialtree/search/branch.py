@@ -89,9 +89,6 @@ class Branch:
             return Study(storage, store, f"{prefix} {codec.digest(list(parts))[:8]}", spec, space)
 
         self.study = study_of(rules, sorted((t.id, t.first_version) for t in own))
-        if not self.study.trials() and all(t.released_version for t in own):
-            released = study_of(rules, sorted((t.id, t.released_version) for t in own))
-            self.study = released if released.trials() else self.study
         while versions := self._outdated_points():
             self.study = study_of(self.study.name, versions)
         self.points: dict[str, Candidate] = {}

@@ -56,6 +56,13 @@ class StageRecord:
     """The distinct models of the GPUs that it ran on."""
     mutated: list[str] = field(default_factory=list)
     """The names of the arguments that it changed in place."""
+    observed: str = ""
+    """How its inputs were found: `kernel` or `coarse`.
+
+    It is empty if an earlier release wrote the record, which no sweep then reuses.
+    """
+    kept: list[str] = field(default_factory=list)
+    """What had changed when `keep` took this result as valid. It is empty if it was computed."""
 
 
 class Timing(NamedTuple):
@@ -120,6 +127,10 @@ class TrialRecord:
     """The arguments that stages changed in place, by the stage's name."""
     outputs: dict[str, list[str]] = field(default_factory=dict)
     """The files that stages wrote outside the store, by the stage's key."""
+    observed: str = ""
+    """How its inputs were found, as in `StageRecord.observed`."""
+    kept: list[str] = field(default_factory=list)
+    """What had changed when `keep` took its result, or that of one of its stages, as valid."""
 
 
 class TrialRef(NamedTuple):

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,8 +27,6 @@ FORMAT = 1
 """The version of the store's layout. A store with any other format is refused."""
 DAMAGED = "damaged"
 """The folder to which damaged files are moved."""
-TRACED = "traced"
-"""The file that marks a store in which every result has had its inputs recorded."""
 RETIRED = "retired"
 """The folder that has an empty file for the key of each stage that `--rerun` has replaced."""
 
@@ -54,7 +52,6 @@ class Store:
             marker = self.files.read("format")
             if marker is None and create:
                 marker = f"{FORMAT}\n".encode()
-                self.files.write(TRACED, b"", replace=False)
                 self.files.write("format", marker, replace=False)
         except StorageError as error:
             raise InputError(str(error)) from error
@@ -77,11 +74,6 @@ class Store:
         except StorageError as error:
             raise InputError(str(error)) from error
         return cls(place) if exists else None
-
-    @cached_property
-    def may_hold_released(self) -> bool:
-        """Whether the store is old enough to hold results of commit 426747c."""
-        return self.files.size(TRACED) is None
 
     def retired(self) -> frozenset[str]:
         """Return the keys of the stages whose results are kept, but no longer used."""

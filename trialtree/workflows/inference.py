@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from trialtree.core import codec, released_codec
+from trialtree.core import codec, untagged
 from trialtree.core.errors import InputError
 from trialtree.core.function import find, import_from
 from trialtree.core.stage import Context
@@ -65,7 +65,7 @@ class Model:
         kind = get_type_hints(function).get(parameters[0], Any)
         value = self._model_record["value"]
         # A value without tags may be an older record, whose types only the annotation can give.
-        decode = codec.decode if codec.is_tagged(value) else released_codec.decode
+        decode = codec.decode if codec.is_tagged(value) else untagged.decode
         return function(decode(value, kind, self._store.blob), argument, **given)
 
 

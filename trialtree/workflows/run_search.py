@@ -71,9 +71,9 @@ def run(
     }
     outcome.summary["confirmation"] = None
     files = artifacts.pictures_of(found.blocks)
-    warnings = reliability.about_inputs(plan.sweep.name, outcome.records)
-    if plan.sweep.spec.all_steps:
-        warnings += reliability.about_files_of_steps(outcome.records)
+    warnings = (
+        reliability.about_files_of_steps(outcome.records) if plan.sweep.spec.all_steps else []
+    )
     outcome.summary["notes"] = [*warnings, *plan.notes]
 
     def publish(

@@ -20,6 +20,7 @@ from trialtree.execution.ray.start_cluster import shared_ray
 from trialtree.execution.ray.start_local import private_ray
 from trialtree.execution.ray.start_slurm import slurm_ray
 from trialtree.execution.ray.watchdog import watched
+from trialtree.execution.trial_runner import new_record
 from trialtree.execution.trial_source import INTERRUPTED, Decisions, TrialSource
 from trialtree.planning.manifest import Manifest
 from trialtree.planning.plan import Plan
@@ -359,8 +360,7 @@ class _Coordinator:
                 "The trial's driver died before it returned.",
                 logs.tail(self.store, logs.of_trial(trial.id, trial.version)),
             )
-            record = TrialRecord(
-                trial.axes, trial.config, trial.provenance, error=error, inputs={}
+            self.store.commit_trial(
+                trial.id, trial.version, replace(new_record(trial), error=error)
             )
-            self.store.commit_trial(trial.id, trial.version, record)
         return events.TrialEnded(trial.id)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from inspect import BoundArguments
 from typing import Any
 
-from trialtree.core import codec, released_codec
+from trialtree.core import codec, untagged
 from trialtree.core.console import silenced
 from trialtree.core.errors import Signal, cause_of
 from trialtree.core.stage import Stage
@@ -70,7 +70,7 @@ class _Replay(TrialContext):
             changes = [checker.explain(entry) for entry in checker.changed(stored.inputs)]
             check = Check(stage.path, label, self.trial.name, key, exact, changes)
             self.found.append((check, replace(call, request=self.completed(call), stored=stored)))
-        return self.result(call, self.results[identity])
+        return _value(call, self.results[identity], store)
 
 
 def candidates(plan: Plan, trials: list[Trial], store: Store) -> list[tuple[Check, Call]]:
@@ -121,11 +121,7 @@ def run(plan: Plan, chosen: list[tuple[Check, Call]], session: Session, toleranc
 
 
 def _value(call: Call, record: StageRecord | None, store: Store) -> Any:
-    """Return a record's result, in the form that the earlier of the two records can have."""
-    assert record and call.stored
-    if call.stored.inputs is not None:
-        return codec.decode(record.result, Any, store.blob)
-    result = record.result
-    if record.inputs is not None:
-        result = released_codec.encode(codec.decode(result, Any, store.blob))
-    return released_codec.decode(result, Any, store.blob)
+    """Return a record's result."""
+    assert record
+    decode = untagged.decode if record.inputs is None else codec.decode
+    return decode(record.result, call.stage.hints.get("return", Any), store.blob)

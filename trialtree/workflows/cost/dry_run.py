@@ -15,7 +15,7 @@ from functools import cache, partial
 from inspect import BoundArguments
 from typing import Any
 
-from trialtree.core import codec, released_codec
+from trialtree.core import codec
 from trialtree.core.blob import Blob
 from trialtree.core.console import silenced
 from trialtree.core.errors import INTERRUPTIONS, InputError, Signal
@@ -131,7 +131,8 @@ class DryRun:
 
     def example(self, stage: Stage[..., Any]) -> StageRecord | None:
         """Return the stage's latest stored result for any arguments, or None if it has none."""
-        return next(filter(None, (self.stored(t.key) for t in self.timings(stage.path))), None)
+        records = (self.stored(timing.key) for timing in self.timings(stage.path))
+        return next((record for record in records if record and record.observed), None)
 
 
 class _DryRunContext(TrialContext):
@@ -202,7 +203,6 @@ class _DryRunContext(TrialContext):
     def _placeholder(self, call: Call, key: str, label: str, sketch: Sketch | None) -> Any:
         """Return a placeholder from the sketch, an earlier result or the return annotation."""
         hint, blobs = call.stage.hints.get("return", Any), dict[str, Blob[Any]]()
-        decode = codec.decode
         if sketch:
             decides = sketch.costliest is not None
             value = sketch.costliest if decides and self.costly else sketch.result
@@ -210,7 +210,6 @@ class _DryRunContext(TrialContext):
         else:
             if example := self.dry_run.example(call.stage):
                 result = example.result
-                decode = released_codec.decode if example.inputs is None else decode
             else:
                 result = placeholders.of_type(hint, blobs)
                 if result is placeholders.UNKNOWN:
@@ -228,7 +227,7 @@ class _DryRunContext(TrialContext):
             unique = f"{codec.digest([source, next(positions)])}.{name.rpartition('.')[2]}"
             return Blob.stored(unique, partial(self._read, value, key))
 
-        return decode(result, hint, pending)
+        return codec.decode(result, hint, pending)
 
     def _read(self, placeholder: Blob[Any], key: str) -> bytes:
         self._decide(key)  # The trainable may base a decision on anything that it reads.
