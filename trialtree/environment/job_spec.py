@@ -6,6 +6,7 @@ a job's command line, metadata and environment, but not its files.
 
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -102,6 +103,8 @@ class JobSpec:
         if isinstance(value, str) and value.partition("=")[2] in self.bundled_paths:
             option, _, path = value.partition("=")
             return f"{option}={self.relocated(path)}"
+        if isinstance(value, str) and "{config:" in value:
+            return re.sub(r"(?<=\{config:)[^{}]+", lambda path: self.relocated(path[0]), value)
         if (
             isinstance(value, str)
             and value in self.oversized_paths

@@ -79,8 +79,11 @@ def inputs_of(spec: SweepFile, settings: Mapping[str, Any]) -> StepInputs:
     named = {key for own in values.values() for key in own}
     named |= {f"{name}.{key}" for name in named - flat.keys() for key in _below(name, flat)}
     unnamed = {key: value for key, value in flat.items() if key not in named}
-    if unnamed and not any(step.names(ARGS) for step in steps.values()):
-        key = next(iter(unnamed))
+    args = {
+        name: {k: v for k, v in unnamed.items() if step.names(ARGS) and not leaves_out(step, k)}
+        for name, step in steps.items()
+    }
+    if key := next((k for k in unnamed if not any(k in own for own in args.values())), None):
         raise InputError(
             f"the setting {key} reaches no step, so it would change nothing. Put {{{key}}} or "
             "{args} in a command, or remove the setting."
@@ -89,9 +92,9 @@ def inputs_of(spec: SweepFile, settings: Mapping[str, Any]) -> StepInputs:
         StepCall(
             name,
             step,
-            values[name],
-            unnamed if step.names(ARGS) else {},
-            [other for other in steps if step.names(other) and other not in values[name]],
+            values[name] | ({templates.OWN_CONFIG: step.config} if step.config else {}),
+            args[name],
+            [other for other in steps if other in _folders(step, values[name])],
             _programs(step),
             _workers(name, step, spec),
         )
@@ -99,6 +102,11 @@ def inputs_of(spec: SweepFile, settings: Mapping[str, Any]) -> StepInputs:
     ]
     speed = codec.digest([[step.run for step in steps.values()], spec.config])[:16]
     return StepInputs(calls, speed)
+
+
+def leaves_out(step: Step, key: str) -> bool:
+    """Return whether a step's `without` lists a setting, or a group that holds it."""
+    return any(key == name or _is_below(key, name) for name in step.without)
 
 
 def search_path(path: str | None = None) -> str:
@@ -172,6 +180,10 @@ def _values(
         key, where = found.name, f"step {name}: {found}"
         inner = _below(key, flat)
         is_setting = key in flat or bool(inner)
+        if not is_setting and (folder := key.partition("/")[0]) in (*steps, OUT):
+            if folder == OUT or ".." in key.split("/") or "//" in key:
+                raise InputError(f"{where} must be a path within an earlier step's folder.")
+            key = folder
         if is_setting and key in earlier:
             raise InputError(f"{where} is both a setting and an earlier step. Rename one.")
         if is_setting:
@@ -185,6 +197,11 @@ def _values(
         elif key not in earlier:
             choices = suggest(key, [*flat, *earlier, SEED, OUT, ARGS])
             raise InputError(f"{where} has no value. Give it one under `config`. {choices}")
+
+
+def _folders(step: Step, values: Mapping[str, Any]) -> set[str]:
+    """Return the first part of each placeholder that is not a setting."""
+    return {p.name.partition("/")[0] for p in step.placeholders if p.name not in values}
 
 
 def _checked(value: Any, found: Placeholder, where: str) -> Any:

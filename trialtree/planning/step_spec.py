@@ -10,6 +10,7 @@ from trialtree.core.config import Config
 from trialtree.core.needs import GpuShare, Memory, Needs
 from trialtree.core.trial import label
 from trialtree.planning import templates
+from trialtree.planning.config_file import SUFFIXES
 from trialtree.planning.templates import ARGS, OUT, SEED, Placeholder
 
 COMMAND = "command"
@@ -26,6 +27,10 @@ class Step(Config):
     """Regular expressions for printed lines. Each named group is a metric, except `step`."""
     env: dict[str, str] = Field(default_factory=dict)
     """Environment variables for the program. Their values may have placeholders."""
+    config: dict[str, Any] = Field(default_factory=dict)
+    """Further values for its `{config:FILE}`, by dotted key. They may have placeholders."""
+    without: tuple[str, ...] = ()
+    """The settings that its `{args}` or `{config:FILE}` leaves out."""
     depends_on: tuple[str, ...] = ()
     """Files and folders that the program reads although its command does not name them."""
     timeout: PositiveFloat | None = None
@@ -57,7 +62,7 @@ class Step(Config):
             )
         return shlex.split(run)
 
-    @field_validator("metrics", "depends_on", mode="before")
+    @field_validator("metrics", "without", "depends_on", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -66,6 +71,13 @@ class Step(Config):
     @classmethod
     def _values_are_text(cls, env: Any) -> Any:
         return {k: _word(v) for k, v in env.items()} if isinstance(env, dict) else env
+
+    @field_validator("config", mode="before")
+    @classmethod
+    def _dotted_keys(cls, config: Any) -> Any:
+        if not isinstance(config, dict):
+            return config
+        return dict(templates.flattened({k: _quoted(v) for k, v in config.items()}))
 
     @field_validator("run")
     @classmethod
@@ -80,10 +92,10 @@ class Step(Config):
                     raise ValueError(f"{found} must be an argument by itself, not part of {word}")
         return run
 
-    @field_validator("env", "depends_on")
+    @field_validator("env", "config", "depends_on")
     @classmethod
     def _check_texts(cls, texts: Any) -> Any:
-        for text in texts.values() if isinstance(texts, dict) else texts:
+        for text in templates.texts(texts if isinstance(texts, dict) else list(texts)):
             for found in templates.placeholders(text):
                 if found.expands:
                     raise ValueError(f"{found} gives arguments, so it belongs in `run`")
@@ -109,16 +121,36 @@ class Step(Config):
         Needs(self.workers, self.cpus, self.gpus, self.memory)
         return self
 
+    @model_validator(mode="after")
+    def _check_files(self) -> Self:
+        if self.config and not self.config_files:
+            raise ValueError("a step's `config` goes into {config:FILE}, which this step lacks")
+        if self.without and not self.names(ARGS):
+            raise ValueError("`without` limits {args} or {config:FILE}, which this step lacks")
+        inner = (p for text in templates.texts(self.config) for p in templates.placeholders(text))
+        if any(found.name == ARGS for found in inner):
+            raise ValueError("{args} and {config:FILE} belong in `run` or `env`")
+        for found in self.config_files:
+            if not found.detail.lower().endswith((*SUFFIXES, "}")):
+                raise ValueError(f"{found} needs a file that ends in {', '.join(SUFFIXES)}")
+        return self
+
+    @property
+    def config_files(self) -> list[Placeholder]:
+        """Each `{config:FILE}` of the step."""
+        return [found for found in self.placeholders if found.style == templates.CONFIG]
+
     @property
     def placeholders(self) -> list[Placeholder]:
         """Every placeholder of the step."""
-        texts = (*self.run, *self.env.values(), *self.depends_on)
+        texts = (*self.run, *self.env.values(), *self.depends_on, *templates.texts(self.config))
         return [found for text in texts for found in templates.placeholders(text)]
 
     @property
     def identity(self) -> dict[str, Any]:
         """The parts of the step that can change its result."""
         unset = {name for name in ("cpus", "gpus") if getattr(self, name) is None}
+        unset |= {name for name in ("config", "without") if not getattr(self, name)}
         return self.model_dump(exclude={"timeout", "resume", "memory", *unset})
 
     def names(self, name: str) -> bool:
@@ -138,7 +170,16 @@ def check_name(name: str) -> str:
 
 
 def _word(value: Any) -> Any:
-    """Return a YAML value as text. YAML reads an unquoted `{out}` as a mapping."""
-    if isinstance(value, dict) and list(value.values()) == [None]:
+    """Return a YAML value as text."""
+    return label(value) if isinstance(value, int | float) else _quoted(value)
+
+
+def _quoted(value: Any) -> Any:
+    """Return a YAML value with its placeholders. YAML reads an unquoted `{out}` as a mapping."""
+    if isinstance(value, list):
+        return list(map(_quoted, value))
+    if not isinstance(value, dict):
+        return value
+    if list(value.values()) == [None]:
         return f"{{{next(iter(value))}}}"
-    return label(value) if isinstance(value, int | float) else value
+    return {key: _quoted(item) for key, item in value.items()}

@@ -3,12 +3,21 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from trialtree.core.trial import label
 
 OUT, SEED, ARGS = "out", "seed", "args"
-_TOKEN = re.compile(r"\{\{|\}\}|\{(?P<name>[\w.+~@/-]+)(?::(?P<style>\w+))?\}|[{}]")
+CONFIG = "config"
+"""The style of `{config:FILE}`, which is `{args}` in another form."""
+OWN_CONFIG = "{config}"
+"""The key under which a step's own `config` travels among its values. No setting can have it."""
+_TOKEN = re.compile(
+    r"\{\{|\}\}|\{config:(?!(?:flag|list)\})(?P<file>(?:[^{}]|\{[^{}]+\})+)\}"
+    r"|\{(?P<name>[\w.+~@/-]+)\?(?P<words>[^{}:]*:[^{}:]*)\}"
+    r"|\{(?P<key>[\w.+~@/-]+|[\w-]+/[^{}:]+)(?::(?P<style>\w+))?\}|[{}]"
+)
 _STYLES = {ARGS: ("hydra", "json"), OUT: (), SEED: ()}
 _STYLES_OF_SETTINGS = ("flag", "list")
 _PLAIN_FOR_HYDRA = re.compile(
@@ -17,40 +26,84 @@ _PLAIN_FOR_HYDRA = re.compile(
 
 
 class Placeholder(NamedTuple):
-    """A `{name}` or `{name:style}`."""
+    """A `{name}`, `{name:style}`, `{name?IF_TRUE:IF_FALSE}` or `{config:FILE}`."""
 
+    text: str
+    """As it is written."""
     name: str
     style: str | None = None
+    detail: str = ""
+    """The file of `{config:FILE}`, or the two words of a switch, with a colon between them."""
 
     def __str__(self) -> str:
-        return "{" + ":".join(filter(None, self)) + "}"
+        return self.text
 
     @property
     def expands(self) -> bool:
         """Whether it may stand for several arguments, or for none."""
-        return self.style != "json" and (self.name == ARGS or self.style is not None)
+        return self.style not in ("json", CONFIG) and (self.name == ARGS or bool(self.style))
+
+    @property
+    def key(self) -> str:
+        """The key under which `fill` finds its value."""
+        return self.text if self.style == CONFIG else self.name
 
 
 def placeholders(text: str) -> Iterator[Placeholder]:
-    """Yield the placeholders in `text`. Raise `ValueError` if one is malformed."""
+    """Yield the placeholders in `text`, inner ones first. Raise `ValueError` at a bad one."""
     for token in _TOKEN.finditer(text):
         if len(token[0]) == 1:
             raise ValueError(
                 f"{text!r} has a brace that is not part of a placeholder such as {{lr}}. Write "
                 "{{ and }} for literal braces"
             )
-        if token["name"]:
-            found = Placeholder(token["name"], token["style"])
-            styles = _STYLES.get(found.name, _STYLES_OF_SETTINGS)
-            if found.style and found.style not in styles:
-                known = " or ".join(str(Placeholder(found.name, s)) for s in (None, *styles))
-                raise ValueError(f"{found} is unknown. Write {known}")
+        if token["file"]:
+            yield from placeholders(token["file"])
+        if found := _placeholder(token):
             yield found
 
 
+def _placeholder(token: re.Match[str]) -> Placeholder | None:
+    if token["file"]:
+        return Placeholder(token[0], ARGS, CONFIG, token["file"])
+    if not (name := token["name"] or token["key"]):
+        return None
+    style = "flag" if token["words"] else token["style"]
+    if style and style not in (styles := _STYLES.get(name, _STYLES_OF_SETTINGS)):
+        known = " or ".join([f"{{{name}}}", *(f"{{{name}:{other}}}" for other in styles)])
+        raise ValueError(f"{token[0]} is unknown. Write {known}")
+    return Placeholder(token[0], name, style, token["words"] or f"--{name}:" * (style == "flag"))
+
+
 def fill(text: str, values: Mapping[str, Any]) -> str:
-    """Return `text` with each placeholder replaced by the value of its name."""
-    return _TOKEN.sub(lambda t: as_text(values[t["name"]]) if t["name"] else t[0][0], text)
+    """Return `text` with each placeholder replaced by its value."""
+
+    def filled(token: re.Match[str]) -> str:
+        found = _placeholder(token)
+        return as_text(values[found.key]) if found else token[0][0]
+
+    return _TOKEN.sub(filled, text)
+
+
+def typed_fill(template: Any, values: Mapping[str, Any]) -> Any:
+    """Fill each text in `template`. One that is only a placeholder gives the value itself."""
+    if isinstance(template, list):
+        return [typed_fill(item, values) for item in template]
+    if isinstance(template, dict):
+        return {key: typed_fill(item, values) for key, item in template.items()}
+    if not isinstance(template, str):
+        return template
+    whole = next((found for found in placeholders(template) if found.text == template), None)
+    return values[whole.key] if whole else fill(template, values)
+
+
+def texts(template: Any) -> Iterator[str]:
+    """Yield each text that `typed_fill` would fill."""
+    if isinstance(template, list | dict):
+        for item in template.values() if isinstance(template, dict) else template:
+            yield from texts(item)
+    elif isinstance(template, str):
+        yield template
 
 
 def arguments(
@@ -62,7 +115,7 @@ def arguments(
         if found is None or not found.expands:
             yield fill(word, values)
         elif found.style == "flag":
-            yield from [f"--{found.name}"] if values[found.name] else []
+            yield from filter(None, [found.detail.split(":")[not values[found.name]]])
         elif found.style == "list":
             yield from map(as_text, values[found.name])
         elif found.style == "hydra":
@@ -73,6 +126,8 @@ def arguments(
 
 def as_text(value: Any) -> str:
     """Return a value as one argument: a list or mapping as JSON, and others as Python prints."""
+    if isinstance(value, float) and str(value).startswith("-") and "e" in str(value):
+        return format(Decimal(str(value)), "f")  # argparse would take -1e-05 for an option.
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
 
 

@@ -94,6 +94,7 @@ class JobBundle:
         """Add what the steps name, and then as much of their folder as fits."""
         folder, steps = loaded.folder, loaded.spec.all_steps.values()
         texts = texts | {text.partition("=")[2] for text in texts}
+        texts |= {found.detail for step in steps for found in step.config_files}
         texts -= {"", *(step.run[0] for step in steps if step.run[0].startswith(("/", "~")))}
         named = [(path, text) for text in sorted(texts) for path in _named_by(text, folder)]
         for path, text in [*named, *((part, None) for part in parts(folder, MAX_BYTES))]:

@@ -18,7 +18,7 @@ from trialtree.dependencies.startup import trialtree_tracer as tracer
 from trialtree.execution import mlflow_capture
 from trialtree.execution.stage_context import StageContext
 from trialtree.planning import templates
-from trialtree.steps import program, saved_logs, scores, stored_paths
+from trialtree.steps import handoffs, program, saved_logs, scores, stored_paths
 from trialtree.steps.partial_output import PartialOutput
 from trialtree.steps.team import LAUNCHER_VARIABLES, Team
 
@@ -63,6 +63,8 @@ def run(command: Command) -> Result:
     with _work_folder(command, team) as work:
         partial = PartialOutput(context, team, work / "out")
         values = command.settings | _paths(command, work, team)
+        texts = [*command.run, *command.env.values(), *command.depends_on]
+        values |= handoffs.paths(texts, values, command.args, work, team)
         arguments = list(templates.arguments(command.run, values, command.args))
         variables = {name: templates.fill(text, values) for name, text in command.env.items()}
         _declare([templates.fill(text, values) for text in command.depends_on], work)
