@@ -84,3 +84,31 @@ def test_an_edited_file_changes_the_report_but_not_its_trials(report, tmp_path):
 )
 def test_bad_input_is_reported_with_its_cause(report, arguments, cause):
     assert cause in report(*arguments.split(), status=2)
+
+
+@pytest.mark.parametrize("form", ["md", "tex", "csv", "html"])
+def test_output_replaces_only_an_unedited_report(report, tmp_path, form):
+    path = tmp_path / f"paper.{form}"
+    command = ("made", "--table", "results", "--output", path)
+    report(*command)
+    path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+    report(*command, "--caption", "Second")
+    written = path.read_bytes()
+    assert b"Second" in written
+    for own in (b"my paper", written.replace(b"Second", b"Edited"), written + b"More text"):
+        path.write_bytes(own)
+        assert "--force" in report(*command, status=2) and path.read_bytes() == own
+    report(*command, "--caption", "Second", "--force")
+    assert path.read_bytes().split(b"Written")[0] == written.split(b"Written")[0]
+
+
+@pytest.mark.parametrize("form", ["md", "tex"])
+def test_output_replaces_only_its_own_figures(tmp_path, capsys, form):
+    spec, path = {"grid": {"lr": [1, 2]}}, tmp_path / f"r.{form}"
+    for shift in (0, 1):
+        store_sweep(tmp_path, spec, lambda lr, shift=shift, **_: {"score": lr + shift})
+        run_report(capsys, tmp_path, "made", "--output", path)
+    [figure] = (tmp_path / "r-figures").iterdir()
+    figure.write_bytes(b"mine")
+    assert figure.name in run_report(capsys, tmp_path, "made", "--output", path, status=2)
+    assert figure.read_bytes() == b"mine"

@@ -14,7 +14,7 @@ import typer
 from trialtree.core.config import Setup
 from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
-from trialtree.environment import job_spec
+from trialtree.environment import home_folder, job_spec
 from trialtree.environment.detect import detect_machine
 from trialtree.environment.machine import Machine
 from trialtree.planning import direction, sweep_file, titles
@@ -222,6 +222,7 @@ def setup_of(home: Path, data_dir: Path | None, profile: str | None = None) -> S
     home = home.expanduser().resolve()
     if home.exists() and not home.is_dir():
         raise InputError(f"--home {home} is a file, not a folder.")
+    home_folder.refuse_other_contents(home)
     if data_dir is not None:
         data_dir = data_dir.expanduser().resolve()
         if not data_dir.is_dir():

@@ -183,7 +183,8 @@ class Dispatch:
 
         output = self.values.get("output") if bundle.spec.output else None
         destination = Path(os.path.abspath(output)) if output else None
-        log_reader = JobLogReader(job, self.home, destination, remember_facts)
+        force = bool(self.values.get("force"))
+        log_reader = JobLogReader(job, self.home, destination, remember_facts, force)
         return submission.follow(connection.client, job, log_reader, self.down)
 
     def _build_bundle(self, target: Target) -> JobBundle:

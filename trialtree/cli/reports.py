@@ -1,5 +1,7 @@
 """The `report` command."""
 
+import csv
+import io
 import json
 import re
 import sys
@@ -14,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trialtree.cli.options import HOME, Home, Json, Only, StoredProfile, StoreUri, store_of
+from trialtree.core import signature
 from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
 from trialtree.core.function import Function, import_from
@@ -80,6 +83,12 @@ def report(
             "it.",
         ),
     ] = None,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force", help="Replace the file of --output even if it is not an unedited report."
+        ),
+    ] = False,
     table: Annotated[
         str | None,
         typer.Option(
@@ -238,7 +247,8 @@ def report(
         about = {"sweep": sweeps[0].record.name, "profile": sweep.record.profile}
         print(json.dumps(about | csv_json.as_json(built)))
     else:
-        _write_report(built, form, output, mlflow_url or artifacts.mlflow_url_of(sweep), label)
+        mlflow = mlflow_url or artifacts.mlflow_url_of(sweep)
+        _write_report(built, form, output, mlflow, label, force)
 
 
 COMMANDS = (report,)
@@ -267,7 +277,7 @@ def _bootstrap(
 
 
 def _write_report(
-    built: "Report", form: Format, output: Path | None, mlflow: str, label: str | None
+    built: "Report", form: Format, output: Path | None, mlflow: str, label: str | None, force: bool
 ) -> None:
     """Render the report, and write it to `output` or, without one, to standard output.
 
@@ -293,12 +303,23 @@ def _write_report(
     if output is None:
         sys.stdout.buffer.write((terminal.fitted(text) if form == "md" else text).encode())
         return
+    sentence = signature.of(text)
+    if form == "csv":
+        text += sentence + "," * (len(next(csv.reader(io.StringIO(text)))) - 1) + "\r\n"
+    else:
+        text += f"% {sentence}\n" if form == "tex" else f"\n<!-- {sentence} -->\n"
     # Excel reads a file as UTF-8 only if it has a byte-order mark.
     files = {output: text.encode("utf-8-sig" if form == "csv" else "utf-8")}
     if form != "html":
         for name, picture in artifacts.pictures_of(built.blocks).items():
             files[output.parent / (prefix + name)] = picture
     try:
+        for path, content in files.items():
+            if not (force or signature.may_replace(path, content)):
+                raise InputError(
+                    f"{path} exists, and is not a report as trialtree wrote it. Give another "
+                    "--output, or --force to replace it."
+                )
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)

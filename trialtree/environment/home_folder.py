@@ -1,9 +1,30 @@
 """The home, where commands write their logs and databases."""
 
+import os
 import tempfile
 from pathlib import Path
 
+from trialtree.core.console import abridged
 from trialtree.core.errors import InputError
+
+_SIGNS = ("store/format", "mlflow.lock", "clusters.json")
+"""The files that show that a folder is in use as a home."""
+_EARLY = ("store", "data", "cache", "logs", "slurm", "env", "files", "lost+found")
+"""What a home may hold before it has one of those."""
+
+
+def refuse_other_contents(home: Path) -> None:
+    """Raise `InputError` if a new home holds a user's files, among which trialtree would write."""
+    others = [
+        path.name
+        for path in sorted(home.glob("[!.]*"))
+        if path.name not in _EARLY and not os.path.isfile(path / "format")
+    ]
+    if others and not any(os.path.exists(home / sign) for sign in _SIGNS):
+        raise InputError(
+            f"{home} is not a home of trialtree, and holds {abridged(others, 3)}. A home needs a "
+            f"new or empty folder, such as --home {home / 'trialtree'}."
+        )
 
 
 def writable(home: Path, subfolder: str = "") -> Path:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from trialtree.core.errors import TrialtreeError
+from trialtree.core import signature
+from trialtree.core.errors import InputError, TrialtreeError
 
 RETURNED_FOLDERS = ("searches",)
 """The folders of the head's home whose new files are copied back to the sender's home."""
@@ -29,13 +30,19 @@ def send_file(job: str, place: str, folder: Path, file: Path) -> None:
 class JobLogReader:
     """Replays a job's log as if the command had run on this machine.
 
-    `on_store` is called with the message that names the cluster's store.
+    `on_store` is called with the message that names the cluster's store. With `force`, the
+    job's output may replace any file.
     """
 
     def __init__(
-        self, job: str, home: Path, output: Path | None, on_store: Callable[[dict[str, Any]], None]
+        self,
+        job: str,
+        home: Path,
+        output: Path | None,
+        on_store: Callable[[dict[str, Any]], None],
+        force: bool = False,
     ) -> None:
-        self._marker, self._on_store = f"@{job} ", on_store
+        self._marker, self._on_store, self._force = f"@{job} ", on_store, force
         self._places = {name: home / name for name in RETURNED_FOLDERS}
         if output:
             self._places[OUTPUT] = output.parent
@@ -81,6 +88,8 @@ class JobLogReader:
             raise TrialtreeError(f"the job sent the file {name}, which is outside its folder.")
         path, data = self._places[place] / name, base64.b64decode(encoded)
         try:
+            if place == OUTPUT and not (self._force or signature.may_replace(path, data)):
+                raise InputError(f"{path} exists, and was not replaced. Give another --output.")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(
                 self._localise(data.decode()).encode() if path.suffix == ".yaml" else data

@@ -13,6 +13,7 @@ from trialtree.core.blob import Blob
 from trialtree.core.errors import DamageError
 from trialtree.core.stage import Checkpoint
 from trialtree.core.streams import IN_MEMORY_BYTES, Spool
+from trialtree.store import layout
 from trialtree.store.backends.base import Entry
 from trialtree.store.records import MetricPoint
 from trialtree.store.store import Store
@@ -60,7 +61,7 @@ def request_of(owner: str) -> str:
 
 def all_files(store: Store) -> list[Entry]:
     """Return the files of all checkpoints. Raise `NewerRecordError` for a newer version's."""
-    entries = list(store.files.list(FOLDER))
+    entries = [entry for entry in store.files.list(FOLDER) if not layout.is_foreign(entry.name)]
     for entry in entries:
         if _PART_NAME.search(entry.name):
             store.read(entry.name, _Part)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from trialtree.core.errors import InputError, suggest
 from trialtree.core.trial import trial_id
-from trialtree.store import checkpoints, logs
+from trialtree.store import checkpoints, layout, logs
 from trialtree.store.backends.base import Entry
 from trialtree.store.backends.local import DRAFTS
 from trialtree.store.leases import Lease
@@ -108,7 +108,7 @@ def survey(
     # Group the deletable files by kind.
     kept = pinned | _blob_names(stages[entry] for entry in stages.keys() - set(stale))
     released = _blob_names([*dropped, *dropped_trials, *(stages[entry] for entry in stale)])
-    blobs = {PurePosixPath(entry.name).name: entry for entry in store.files.list("blobs")}
+    blobs = {PurePosixPath(entry.name).name: entry for entry in _list(store, "blobs")}
     unused_blobs = {name: entry for name, entry in blobs.items() if name not in kept}
     model_blobs = _blob_names(all_trials[entry] for entry in stripped)
     model_blobs |= _blob_names(dropped_trials)
@@ -116,7 +116,9 @@ def survey(
     checkpoint_files = checkpoints.all_files(store)
     paths = {sweep_path(sweep.id) for sweep in dropped}
     paths |= {version_path(sweep.name, sweep.version) for sweep in dropped}
-    sweep_files = [e for e in _list(store, "sweeps", "versions") if e.name in paths]
+    sweep_files = [
+        e for f in ("sweeps", "versions") for e in store.files.list(f) if e.name in paths
+    ]
     files = {
         "results": sweep_files
         + [entry for entry in all_trials if entry not in trials]
@@ -141,7 +143,8 @@ def _has_weights(sizes: dict[str, int]) -> bool:
 
 
 def _list(store: Store, *folders: str) -> list[Entry]:
-    return [entry for folder in folders for entry in store.files.list(folder)]
+    found = (entry for folder in folders for entry in store.files.list(folder))
+    return [entry for entry in found if not layout.is_foreign(entry.name)]
 
 
 def _find_sweeps(sweeps: list[SweepRecord], names: Sequence[str]) -> list[SweepRecord]:
@@ -159,7 +162,7 @@ def _is_resumable(sweep: StoredSweep) -> bool:
 
 
 def _read_records(store: Store, folder: str, kind: type[R]) -> dict[Entry, R]:
-    found = {entry: store.read(entry.name, kind) for entry in list(store.files.list(folder))}
+    found = {entry: store.read(entry.name, kind) for entry in list(store.records_in(folder))}
     return {entry: record for entry, record in found.items() if record}
 
 

@@ -17,9 +17,11 @@ from pydantic import ValidationError
 
 from trialtree.core import codec, streams
 from trialtree.core.blob import Blob
+from trialtree.core.console import abridged
 from trialtree.core.errors import DamageError, InputError, NewerRecordError, StorageError
-from trialtree.store.backends.base import Files
-from trialtree.store.backends.local import Folder
+from trialtree.store import layout
+from trialtree.store.backends.base import Entry, Files
+from trialtree.store.backends.local import DRAFTS, Folder
 from trialtree.store.backends.s3 import Bucket
 from trialtree.store.records import StageRecord, SweepRecord, Timing, TrialRecord
 
@@ -51,6 +53,7 @@ class Store:
         try:
             marker = self.files.read("format")
             if marker is None and create:
+                self._refuse_other_contents()
                 marker = f"{FORMAT}\n".encode()
                 self.files.write("format", marker, replace=False)
         except StorageError as error:
@@ -64,6 +67,18 @@ class Store:
             raise InputError(
                 f"the store in {self.uri} has format {found!r}, but this version of trialtree "
                 f"reads format {FORMAT}. Upgrade trialtree, or choose another --home."
+            )
+
+    def _refuse_other_contents(self) -> None:
+        """Raise `InputError` if the place of a new store holds anything of a user's."""
+        # Another command may be creating the same store.
+        names = set(self.files.top()) - {TRACED, DRAFTS, "lost+found"}
+        others = sorted(name for name in names if not name.startswith("."))
+        others += [DRAFTS] * any(layout.is_foreign(e.name) for e in self.files.list(DRAFTS))
+        if others and self.files.read("format") is None:
+            raise InputError(
+                f"{self.uri} is not a store, and holds {abridged(others, 3)}. A store needs a "
+                f"new or empty folder, such as --store {self.uri}/trialtree."
             )
 
     @classmethod
@@ -204,10 +219,17 @@ class Store:
                 return value
         raise NewerRecordError.at(f"{self.uri}/{path}")
 
+    def records_in(self, folder: str) -> Iterator[Entry]:
+        """Yield a folder's records. Reading a user's file as one would set it aside as damaged."""
+        for entry in self.files.list(folder):
+            chunks = self.files.chunks(entry.name)
+            if not layout.is_foreign(entry.name) or next(chunks, b"").startswith(b'{"sha256": '):
+                yield entry
+
     def read_all(self, folder: str, kind: type[R]) -> list[R]:
         """Return the records in a folder, skipping with a warning those of a newer version."""
         records = []
-        for entry in self.files.list(folder):
+        for entry in self.records_in(folder):
             with skipping_newer():
                 if record := self.read(entry.name, kind):
                     records.append(record)

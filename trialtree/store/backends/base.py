@@ -37,5 +37,8 @@ class Files(Protocol):
     def move(self, name: str, to: str) -> None:
         """Rename the file, if it exists."""
 
+    def top(self) -> Iterator[str]:
+        """Yield the names of the files and folders at the top."""
+
     def list(self, folder: str) -> Iterator[Entry]:
         """Yield every file in the folder and its subfolders."""

@@ -78,6 +78,11 @@ class Folder:
             (self.root / to).parent.mkdir(parents=True, exist_ok=True)
             (self.root / name).replace(self.root / to)
 
+    def top(self) -> Iterator[str]:
+        """Yield the names of the files and folders at the top."""
+        with self._storage_errors("read"), suppress(FileNotFoundError):
+            yield from os.listdir(self.root)
+
     def list(self, folder: str) -> Iterator[Entry]:
         """Yield every file in the folder and its subfolders."""
 

@@ -114,6 +114,17 @@ class Bucket:
             self._client.copy(self._location(name), **self._location(to))
         self.delete(name)
 
+    def top(self) -> Iterator[str]:
+        """Yield the names of the first thousand objects and folders at the top."""
+        with self._storage_errors("read"):
+            page = self._client.list_objects_v2(
+                Bucket=self.bucket, Prefix=self._prefix, Delimiter="/"
+            )
+        keys = [item["Key"] for item in page.get("Contents", ())]
+        keys += [item["Prefix"] for item in page.get("CommonPrefixes", ())]
+        # An empty folder that S3's console has made is an object with the prefix as its key.
+        yield from filter(None, (key.removeprefix(self._prefix).rstrip("/") for key in keys))
+
     def list(self, folder: str) -> Iterator[Entry]:
         """Yield every object under the prefix `folder/`. Unfinished uploads count as drafts."""
         if folder == DRAFTS:
