@@ -72,7 +72,7 @@ class Store:
     def _refuse_other_contents(self) -> None:
         """Raise `InputError` if the place of a new store holds anything of a user's."""
         # Another command may be creating the same store.
-        names = set(self.files.top()) - {TRACED, DRAFTS, "lost+found"}
+        names = set(self.files.top()) - {DRAFTS, "lost+found"}
         others = sorted(name for name in names if not name.startswith("."))
         others += [DRAFTS] * any(layout.is_foreign(e.name) for e in self.files.list(DRAFTS))
         if others and self.files.read("format") is None:
