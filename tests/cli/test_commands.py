@@ -54,10 +54,10 @@ def test_a_tracking_server_that_is_down_is_reported_without_its_password(toy):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         uri = f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}"
-        options = ["--home", toy.parent, "--tracking-uri", uri]
+        options = ["--home", toy.parent / "home", "--tracking-uri", uri]
         done = command("sweep", toy, *options, env={"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"})
     assert done.returncode == 2 and "can't use MLflow at http://me:***@" in done.stderr
-    assert "secret" not in done.stderr + next(toy.parent.glob("logs/*")).read_text()
+    assert "secret" not in done.stderr + next(toy.parent.glob("home/logs/*")).read_text()
 
 
 def test_every_command_and_parameter_has_help():

@@ -1,6 +1,7 @@
 """The files of a sweep with steps reach a cluster's nodes."""
 
 import json
+import os
 import subprocess
 import venv
 import zipfile
@@ -24,14 +25,14 @@ def study(laptop, monkeypatch):
     return study
 
 
-def send(study):
+def send(study, **fields):
     """Bundle the sweep, unpack it as a node would, and return the job spec."""
-    packed = bundle.JobBundle(JobSpec())
+    packed = bundle.JobBundle(JobSpec(**fields))
     packed.add_sweep(str(study.path / "s.yaml"), None, [])
     packed.write(archive := study.path.parent / "bundle.zip")
     with zipfile.ZipFile(archive) as files:
         files.extractall(folder := study.path.parent / f"bundle-{packed.spec.time}")
-    spec = JobSpec(**json.loads((folder / SPEC_FILE).read_text()))
+    spec = JobSpec.from_json((folder / SPEC_FILE).read_text(), packed.key)
     spec.unpack(folder)
     return spec
 
@@ -52,6 +53,23 @@ def test_the_whole_folder_is_sent_except_for_outputs_and_hidden_files(study):
     (study.path / "helper.py").unlink()
     send(study)
     assert "helper.py" not in copied(study)
+
+
+def test_credentials_reach_the_node_but_not_the_bundle(study, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    files = {
+        "s.yaml": "command: {run: python train.py, env: {HF_TOKEN: madeupword}}",
+        "secrets.json": '{"key": "madeup_000001"}',
+        "keys.sh": "export X_API_KEY=madeup_2",
+    }
+    for name, text in files.items():
+        study.put(name, text)
+    (study.path / "keys.sh").chmod(0o755)
+    assert send(study, environment={"HF_TOKEN": "madeup_3"}).environment["HF_TOKEN"] == "madeup_3"
+    with zipfile.ZipFile(study.path.parent / "bundle.zip") as archive:
+        assert not [name for name in archive.namelist() if b"madeup" in archive.read(name)]
+    assert {name: copy_of(study.path / name).read_text() for name in files} == files
+    assert copy_of(study.path / "keys.sh").stat().st_mode & 0o777 == 0o700
 
 
 def test_what_does_not_fit_is_linked_and_never_changed(study):

@@ -24,6 +24,7 @@ def hill(tmp_path, empty_studies, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.delitem(sys.modules, "hill", raising=False)
     shutil.copy(Path(__file__).with_name("hill.py"), tmp_path)
+    Store(tmp_path / "store")  # The folder is also the home.
     shutil.copy(empty_studies, tmp_path)
     (tmp_path / "hill.yaml").write_text(
         "trainable: hill:run\n"

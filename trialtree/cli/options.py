@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from trialtree.core import stand_ins
 from trialtree.core.config import Setup
 from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
@@ -157,6 +158,14 @@ def plan_of(
     with redirect_stdout(sys.stderr):
         plan = Plan(loaded, setup, machine, only=only or (), share=share, store=store)
         return _with_stored_rounds(plan)
+
+
+def check_credentials(plan: Plan) -> None:
+    """Raise `InputError` if trials have to run without a credential that their sweep once had."""
+    if refusal := stand_ins.refusal(plan.sweep.spec.model_dump(exclude={"profiles"})):
+        store = plan.store
+        if not (store and all(store.finished_trial(t.id, t.version) for t in plan.trials)):
+            raise InputError(refusal)
 
 
 def _with_stored_rounds(plan: Plan) -> Plan:

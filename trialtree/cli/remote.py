@@ -9,7 +9,7 @@ from typing import Any
 import typer
 
 from trialtree.cli.options import HOME, program, setup_of
-from trialtree.core import redaction
+from trialtree.core import redaction, stand_ins
 from trialtree.core.console import abridged, print_status, size
 from trialtree.core.errors import InputError, TrialtreeError
 from trialtree.core.redaction import without_password
@@ -211,7 +211,9 @@ class Dispatch:
             bundle.add_module(catalog)
         if (folder := values.get("data_dir")) and folder.expanduser().is_dir():
             values["data_dir"] = bundle.add(folder)
-        spec.arguments = command_line(self.invocation, values)
+        arguments = command_line(self.invocation, values)
+        spec.arguments = list(map(redaction.concealed_argument, arguments))
+        spec.environment |= stand_ins.held()
         given = self.invocation.params | {
             "home": None if values["home"] == HOME else values["home"]
         }

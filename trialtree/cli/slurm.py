@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from trialtree.cli.options import plan_of, store_of
+from trialtree.cli.options import check_credentials, plan_of, store_of
 from trialtree.cli.remote import HARDWARE_COMMANDS, command_line
 from trialtree.core import redaction
 from trialtree.core.arguments import no_arguments
@@ -72,6 +72,7 @@ def _sweep(
             values = values | {"profile": plan.sweep.profile}
         name, *arguments = command_line(invocation, values)
         secrets = {"MLFLOW_TRACKING_URI": uri} if (uri := values["tracking_uri"]) else {}
+        arguments = list(map(redaction.concealed_argument, arguments))
         job = submission.submit(config, [name, f"--home={home}", *arguments], secrets)
         print_status(
             f"Submitted SLURM job {job}, which keeps running if you log out. "
@@ -89,6 +90,7 @@ def _fetch(values: dict[str, Any]) -> Plan:
     keys = ("name", "profile", "home", "data_dir", "settings", "only", "store_uri")
     with no_arguments():
         plan = plan_of(**{key: values[key] for key in keys}, share=not values["no_share"])
+    check_credentials(plan)
     home_folder.writable(plan.setup.home)
     store = store_of(values["home"], values["store_uri"], create=True)
     spec = plan.sweep.spec

@@ -26,6 +26,7 @@ from trialtree.cli.options import (
     Set,
     StoreUri,
     TrackingUri,
+    check_credentials,
     plan_of,
     program,
     store_of,
@@ -173,6 +174,7 @@ def sweep(
     if debug:
         debugging.prepare(name, profile, settings)
     sweep_plan = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
+    check_credentials(sweep_plan)
     if debug:
         debugging.become_worker(sweep_plan.group_spec)
         sweep_plan.group_spec = replace(sweep_plan.group_spec, capacity=1)

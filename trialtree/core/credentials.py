@@ -8,7 +8,6 @@ value that looks generated.
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
 
 _SERVICES = (
     "ai21|anthropic|aws|azure|claude|cohere|comet|deepl|deepseek|fireworks|gemini|gh|github|gitlab"
@@ -48,13 +47,6 @@ _ASSIGNMENT = re.compile(
 )
 
 
-class Found(NamedTuple):
-    """A credential in a text, and the name that the text gives it, if any."""
-
-    value: str
-    name: str = ""
-
-
 def is_named_credential(name: str, value: str) -> bool:
     """Return whether the whole of `value` is a credential, given its variable's or key's name."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|\W", "_", name).lower()
@@ -71,10 +63,11 @@ def is_named_credential(name: str, value: str) -> bool:
 
 def looks_like_token(value: str) -> bool:
     """Return whether `value` is one long word of letters and digits, as access tokens are."""
-    return bool(re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])\w[\w.+/=:-]{11,}", value, re.ASCII))
+    word = r"(?![\d.]+e[-+]?\d+$)(?=.*\d)(?=.*[A-Za-z])\w[\w.+/=:-]{11,}"
+    return bool(re.fullmatch(word, value, re.ASCII))
 
 
-def find(text: str) -> Iterator[Found]:
+def find(text: str) -> Iterator[str]:
     """Yield the credentials in a command, a log, source code or a file of settings."""
     for match in _ASSIGNMENT.finditer(text):
         before = text[max(match.end() - 80, 0) : match.end()]
@@ -86,12 +79,12 @@ def find(text: str) -> Iterator[Found]:
             is_code = not match["quote"] and re.fullmatch(r"[a-z_]+|[A-Z_]+|\D+\.\D+", value)
             is_word = value.isdecimal() or (value.isalpha() and len(value) < 16)
             if not (is_code or is_word):
-                yield Found(value, name.lstrip("-"))
+                yield value
     for pattern in (_URL_PASSWORD, _PRIVATE_KEY):
         values = (match["value"].strip() for match in pattern.finditer(text))
-        yield from (Found(value) for value in values if not _STAND_IN.match(value))
+        yield from (value for value in values if not _STAND_IN.match(value))
     words = dict.fromkeys(match[0] for match in _LONG_WORD.finditer(text))
-    yield from (Found(word) for word in words if _has_known_format(word))
+    yield from filter(_has_known_format, words)
 
 
 def _has_known_format(word: str) -> bool:

@@ -2,10 +2,11 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from trialtree.core import credentials
+from trialtree.core import credentials, stand_ins
 from trialtree.core.errors import InputError
 
 _PASSWORD = r"(://[^:/@\s]*):[^\s]*@"
@@ -42,6 +43,50 @@ def holds_credential(path: str) -> bool:
     return any(credentials.find(text))
 
 
+def known_credentials() -> dict[str, str]:
+    """Return this process's credentials by variable, longest first.
+
+    Those that could be ordinary words are left out, because they would be replaced in any text.
+    """
+    # Reading through `os.environ` would make every variable an input of a running stage.
+    return _credentials_among(tuple(vars(os.environ)["_data"].items()))
+
+
+@lru_cache(maxsize=4)
+def _credentials_among(environment: tuple[tuple[bytes, bytes], ...]) -> dict[str, str]:
+    variables = ((os.fsdecode(name), os.fsdecode(value)) for name, value in environment)
+    found = [
+        (name, value)
+        for name, value in variables
+        if (credentials.looks_like_token(value) or (len(value) >= 16 and value.isascii()))
+        and (
+            name.startswith(stand_ins.PREFIX)
+            or credentials.is_named_credential(name, value)
+            or value in credentials.find(value)
+        )
+    ]
+    return dict(sorted(found, key=lambda pair: (-len(pair[1]), pair[0])))
+
+
+def masked(text: str) -> str:
+    """Return `text` with an asterisk for each character of a credential."""
+    for value in [*known_credentials().values(), *dict.fromkeys(credentials.find(text))]:
+        text = text.replace(value, "*" * len(value))
+    return text
+
+
+def masked_bytes(data: bytes) -> bytes:
+    """Return output in any encoding with its credentials masked. Its length stays the same."""
+    return masked(data.decode("latin-1")).encode("latin-1")
+
+
+def concealed_argument(argument: str) -> str:
+    """Return an argument of this command with stand-ins for its sweep file's credentials."""
+    for variable, value in sorted(stand_ins.held().items(), key=lambda pair: -len(pair[1])):
+        argument = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", stand_ins.of(variable), argument)
+    return argument
+
+
 def without_password(text: str) -> str:
     """Return `text` with the credentials in its URIs replaced by `***`.
 
@@ -55,8 +100,7 @@ def without_password(text: str) -> str:
 def refuse_credentials(value: Any, where: str, key: str = "") -> None:
     """Raise `InputError` if any setting in `value` looks like a credential, by name or content.
 
-    A sweep file is stored and logged in full, so it must hold no secrets. The message starts with
-    `where`, and `key` is the dotted key of `value` itself.
+    The message starts with `where`, and `key` is the dotted key of `value` itself.
     """
     if isinstance(value, dict):
         for name, item in value.items():

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Iterable
 from itertools import dropwhile
 
+from trialtree.core import redaction
 from trialtree.core.errors import ENGINE, ProcessError, StageError
 
 TIMED_OUT = "TimeoutError: the stage reached its time-out"
@@ -15,7 +16,14 @@ _DUMPED_FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.M)
 
 
 def describe(error: BaseException) -> str:
-    """Return an exception's traceback, starting at the first frame that is not the engine's."""
+    """Return an exception's traceback, starting at the first frame that is not the engine's.
+
+    Credentials are masked, because a service's error often quotes the one that it has refused.
+    """
+    return redaction.masked(_described(error))
+
+
+def _described(error: BaseException) -> str:
     if isinstance(error, ProcessError | StageError):
         return str(error)
     summary = traceback.TracebackException.from_exception(error)
@@ -43,6 +51,7 @@ def explained(error: str, output: str) -> str:
     """
     if not (_UNEXPLAINED.search(error) and output.strip()):
         return error
+    output = redaction.masked(output)
     *before, last = _DUMP.split(output)
     threads = [text for text in last.split("\n\n") if _DUMPED_FRAME.search(text)]
     if not (before and threads):

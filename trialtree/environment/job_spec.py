@@ -1,7 +1,8 @@
 """The job spec, which says what a Ray job should do.
 
 It is a file in the job bundle, beside the code and the user's files, because Ray's dashboard shows
-a job's command line, metadata and environment, but not its files.
+a job's command line, metadata and environment, but not its files. Credentials are encrypted in it,
+with a key in the job's environment, so that neither the bundle nor the dashboard shows them.
 """
 
 import json
@@ -16,6 +17,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from trialtree.core import stand_ins
+
+KEY_VARIABLE = "TRIALTREE_JOB_SECRET_KEY"
 SPEC_FILE, FILES = "trialtree-order.json", "files"
 BUNDLE = Path(__file__).parents[2]
 """Inside a job, the folder in which Ray has unpacked the job bundle on this node."""
@@ -58,6 +62,29 @@ class JobSpec:
     linked: list[str] = field(default_factory=list)
     """The paths that steps may use but that were not bundled. The copy links to the node's own."""
 
+    private_files: dict[str, str] = field(default_factory=dict)
+    """The files that hold credentials, as their bytes in hexadecimal, by path."""
+    executable: list[str] = field(default_factory=list)
+    """Those of the private files that are programs."""
+    sealed: str = ""
+    """In a bundle, the encrypted `environment` and `private_files`."""
+
+    def to_json(self, key: bytes) -> str:
+        """Return the text of the spec's file, with its credentials encrypted by `key`."""
+        from cryptography.fernet import Fernet
+
+        private = {"environment": self.environment, "private_files": self.private_files}
+        sealed = Fernet(key).encrypt(json.dumps(private).encode()).decode()
+        return json.dumps(vars(self) | {name: {} for name in private} | {"sealed": sealed})
+
+    @classmethod
+    def from_json(cls, text: str, key: bytes) -> "JobSpec":
+        """Reverse `to_json`."""
+        from cryptography.fernet import Fernet
+
+        fields = json.loads(text)
+        return cls(**fields | json.loads(Fernet(key).decrypt(fields["sealed"])))
+
     def unpack(self, bundle: Path = BUNDLE) -> None:
         """Update this node's copy of the user's files from the bundle.
 
@@ -65,13 +92,18 @@ class JobSpec:
         jobs see the files of the latest one, as they would on a single machine.
         """
         sent = bundle / FILES
-        for source in filter(Path.is_file, sent.rglob("*")):
-            target = copy_of(source.relative_to(sent))
+        names = [f"/{path.relative_to(sent)}" for path in sent.rglob("*") if path.is_file()]
+        for name in (*names, *self.private_files):
+            target = copy_of(name)
             _unlink_parents(target)
             if self._is_stale(target):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 draft = target.with_name(f".{uuid.uuid4().hex}")
-                shutil.copy(source, draft)
+                if name in self.private_files:
+                    draft.touch(0o700 if name in self.executable else 0o600)
+                    draft.write_bytes(bytes.fromhex(self.private_files[name]))
+                else:
+                    shutil.copy(f"{sent}{name}", draft)
                 os.utime(draft, (self.time, self.time))
                 draft.replace(target)
         for folder in map(copy_of, self.folders):
@@ -85,12 +117,13 @@ class JobSpec:
             _link(Path(name))
 
     def enter(self) -> None:
-        """Give this driver or worker the job's files, working folder and `HF_TOKEN`."""
+        """Give this driver or worker the job's files, working folder and credentials."""
         if Path.cwd() != copy_of(self.cwd):
             self.unpack()
             os.chdir(copy_of(self.cwd))
-        if token := self.environment.get("HF_TOKEN"):
-            os.environ["HF_TOKEN"] = token
+        for name, value in self.environment.items():
+            if name == "HF_TOKEN" or name.startswith(stand_ins.PREFIX):
+                os.environ[name] = value
 
     def relocated(self, value: Any) -> Any:
         """Return the settings in `value`, with each path replaced by its location on this node."""
@@ -125,7 +158,9 @@ class JobSpec:
 def current() -> JobSpec | None:
     """Return the spec of the job that this process belongs to, or None outside a job."""
     path = BUNDLE / SPEC_FILE
-    return JobSpec(**json.loads(path.read_text())) if path.exists() else None
+    if not path.exists():
+        return None
+    return JobSpec.from_json(path.read_text(), os.environ[KEY_VARIABLE].encode())
 
 
 def copy_of(path: Path | str) -> Path:

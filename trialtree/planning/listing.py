@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from trialtree.core.arguments import command_line
 from trialtree.core.errors import DamageError
-from trialtree.core.redaction import without_password
+from trialtree.core.redaction import concealed_argument, without_password
 from trialtree.planning import sweep_file
 from trialtree.planning.plan import Plan
 from trialtree.store.records import SweepRecord, TrialRef
@@ -29,7 +29,7 @@ class Listing:
             share=plan.share,
             spec=sweep.spec.model_dump(mode="json", exclude_unset=True, exclude={"profiles"}),
             folder=str(sweep.folder),
-            command=[without_password(argument) for argument in command_line()],
+            command=[without_password(concealed_argument(word)) for word in command_line()],
             notes=plan.notes,
             provenance=(origin or plan.trials[0]).provenance,
             resources={

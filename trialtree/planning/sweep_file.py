@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from trialtree.core import redaction
+from trialtree.core import redaction, stand_ins
 from trialtree.core.config import Config
 from trialtree.core.errors import InputError, NewerRecordError, suggest
 from trialtree.core.function import PATH, import_from
@@ -225,7 +225,10 @@ def resolve(
     ambiguous = {at: value for at, value in found.items() if _is_for_trainable(at)}
     notes += readings.notes(value for at, value in found.items() if at not in ambiguous)
     data = scalars.plain(data)
-    redaction.refuse_credentials(data, str(path))
+    if "trainable" in data and data["trainable"] != STEPS:
+        # A trainable could pass a credential on to a stage, whose arguments are stored.
+        redaction.refuse_credentials(data, str(path))
+    data = stand_ins.conceal(data)
     spec = checked(SweepFile, data, str(path))
     _check_size(spec, path)
     _check_rounds(spec, path)

@@ -7,10 +7,14 @@ import os
 import re
 import time
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from cryptography.fernet import Fernet
+
+from trialtree.core import redaction, stand_ins
 from trialtree.core.errors import InputError
 from trialtree.core.function import PATH
 from trialtree.dependencies.snapshot import CodeSnapshot
@@ -30,9 +34,12 @@ class JobBundle:
 
     def __init__(self, job_spec: JobSpec) -> None:
         self.spec, self.size = job_spec, 0
+        self.key = Fernet.generate_key()
+        """The key with which the job decrypts the bundle's credentials."""
         self.named: list[Path] = []
         """The user's files and folders that the bundle includes."""
         self._files: set[Path] = set()
+        self._private: set[Path] = set()
         self._code = {
             f"{name}/{file.relative_to(folder)}": file
             for name in OWN_PACKAGES
@@ -71,6 +78,10 @@ class JobBundle:
         extra_settings = []
         for loaded in _load_candidates(name, profile, settings):
             spec = loaded.spec
+            if stand_ins.PATTERN.search(repr(spec)):  # Its own reading has found credentials.
+                self._private.update(
+                    Path(path).resolve() for path in (loaded.path, *loaded.bases.values())
+                )
             for text, base in loaded.bases.items():
                 self.add(base, text)
             texts = set(strings(spec.model_dump(mode="json", exclude={"profiles", "table"})))
@@ -139,14 +150,23 @@ class JobBundle:
         with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zip_:
             for name, file in sorted(members.items()):
                 try:
-                    zip_.write(file, name)
+                    if file in self._files and self._is_private(file):
+                        data = self.spec.private_files[str(file)] = file.read_bytes().hex()
+                        self.spec.executable += [str(file)] * os.access(file, os.X_OK)
+                        checksum = zlib.crc32(data.encode())
+                    else:
+                        zip_.write(file, name)
+                        checksum = zip_.getinfo(name).CRC
                 except OSError as error:
                     raise InputError(f"can't read {file}: {error.strerror}.") from error
-                digest.update(f"{name} {zip_.getinfo(name).CRC}".encode())
+                digest.update(f"{name} {checksum}".encode())
             spec_entry = zipfile.ZipInfo(SPEC_FILE)
             spec_entry.external_attr = 0o600 << 16
-            zip_.writestr(spec_entry, json.dumps(vars(self.spec)))
+            zip_.writestr(spec_entry, self.spec.to_json(self.key))
         return digest.hexdigest()
+
+    def _is_private(self, file: Path) -> bool:
+        return file.resolve() in self._private or redaction.holds_credential(str(file))
 
 
 def _load_candidates(

@@ -11,6 +11,7 @@ from trialtree.core import codec
 from trialtree.core.console import print_status
 from trialtree.core.errors import TrialtreeError
 from trialtree.core.redaction import without_password
+from trialtree.environment.job_spec import KEY_VARIABLE
 from trialtree.remote.bundle import JobBundle
 from trialtree.remote.entrypoint import STOPPED
 from trialtree.remote.log_protocol import JobLogReader
@@ -52,7 +53,10 @@ def submit(client: Any, bundle: JobBundle) -> tuple[str, bool]:
             submission_id=job_spec.job,
             runtime_env={
                 "working_dir": str(archive),
-                "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)},
+                "env_vars": {
+                    "RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS),
+                    KEY_VARIABLE: bundle.key.decode(),
+                },
             },
             metadata={
                 "runs": without_password(" ".join(job_spec.arguments)),

@@ -6,11 +6,11 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
-from trialtree.core import codec, scratch
+from trialtree.core import codec, scratch, stand_ins
 from trialtree.core.errors import ProcessError
 from trialtree.core.folder import Folder
 from trialtree.core.stage import current_context, depends_on
@@ -18,7 +18,7 @@ from trialtree.dependencies.startup import trialtree_tracer as tracer
 from trialtree.execution import mlflow_capture
 from trialtree.execution.stage_context import StageContext
 from trialtree.planning import templates
-from trialtree.steps import handoffs, program, saved_logs, scores, stored_paths
+from trialtree.steps import handoffs, program, saved_logs, scores, stored_credentials, stored_paths
 from trialtree.steps.partial_output import PartialOutput
 from trialtree.steps.team import LAUNCHER_VARIABLES, Team
 
@@ -61,6 +61,7 @@ def run(command: Command) -> Result:
     assert isinstance(context, StageContext), "steps run only in a sweep"
     team, logged = Team(context), mlflow_capture.Capture(scratch.folder())
     with _work_folder(command, team) as work:
+        command = _with_credentials(command)
         partial = PartialOutput(context, team, work / "out")
         values = command.settings | _paths(command, work, team)
         texts = [*command.run, *command.env.values(), *command.depends_on]
@@ -91,6 +92,14 @@ def run(command: Command) -> Result:
         result = _result(context, team, work / "out", logged)
         result["notes"] += printed.notes()
         return result
+
+
+def _with_credentials(command: Command) -> Command:
+    """Return the command with the sweep file's credentials in place of their stand-ins."""
+    texts = {name: getattr(command, name) for name in ("run", "settings", "args", "env")}
+    if refusal := stand_ins.refusal(texts):
+        raise ProcessError(f"The step can't start: {refusal}")
+    return replace(command, **stand_ins.reveal(texts))
 
 
 def _advice(failure: str, work: Path) -> str:
@@ -131,6 +140,7 @@ def _paths(command: Command, work: Path, team: Team) -> dict[str, str]:
         paths[templates.ARGS].write_text(json.dumps(templates.nested(command.args), indent=2))
         for name, folder in command.folders.items():
             stored_paths.copy(folder, paths[name], paths | {templates.OUT: paths[name]})
+            stored_credentials.reveal(folder, paths[name])
     team.gathered(None)
     return {name: str(path) for name, path in paths.items()}
 

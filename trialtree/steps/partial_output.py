@@ -7,6 +7,7 @@ from pathlib import Path
 from trialtree.core.folder import Folder
 from trialtree.dependencies import file_hashes
 from trialtree.execution.stage_context import StageContext
+from trialtree.steps import stored_credentials
 from trialtree.steps.team import Team
 
 CHECK_SECONDS = 1.0
@@ -29,7 +30,7 @@ class PartialOutput:
         self.advice = ""
         """A line to put before an error, which a torn file may have caused."""
         if self._checkpoint and (saved := self._checkpoint.load()):
-            saved.copy_to(out)
+            stored_credentials.reveal(saved, saved.copy_to(out))
             print("Resuming: the output folder holds what an earlier attempt had written.")
             self.advice = "The step had resumed. To start afresh, run it with `resume: false`.\n"
         self._saved = self._seen = self._listing()
@@ -46,7 +47,7 @@ class PartialOutput:
             return
         copy, is_whole = None, False
         with suppress(FileNotFoundError):  # The program has just deleted a file.
-            copy = Folder(self._out) if self._team.leads else None
+            copy = stored_credentials.concealed(Folder(self._out)) if self._team.leads else None
             is_whole = _at_rest(self._seen, self._listing())
         if all(self._team.gathered(is_whole)):
             self._checkpoint.save(copy)

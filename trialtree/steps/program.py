@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from trialtree.core import redaction
 from trialtree.core.errors import ProcessError
 from trialtree.core.tracebacks import MAX_LINE_LENGTH
 from trialtree.isolation.own_process import ending, kill_descendants
@@ -63,7 +64,7 @@ class Program:
                 if not (data := os.read(pipe, 65536)):
                     break
                 with suppress(OSError), open(1, "wb", closefd=False) as log:  # It may be full.
-                    log.write(data)
+                    log.write(redaction.masked_bytes(data))
                 *lines, rest = re.split(rb"\r\n?|\n", rest[-MAX_LINE_BYTES:] + data)
                 for line in lines:
                     self._take(line)
@@ -87,7 +88,7 @@ def started(
     if not (executable := find_program(arguments[0], os.getcwd(), path)):
         raise ProcessError(f"There is no program {arguments[0]}. Steps start in {os.getcwd()}.")
     if rank == 0:
-        print(f"$ {shlex.join(arguments)}", flush=True)
+        print(f"$ {shlex.join(map(redaction.concealed_argument, arguments))}", flush=True)
     try:
         process = subprocess.Popen(
             [executable, *arguments[1:]],

@@ -12,6 +12,7 @@ from trialtree.core.blob import Blob
 from trialtree.core.folder import Folder
 from trialtree.environment.ports import free_port
 from trialtree.execution.stage_context import StageContext
+from trialtree.steps import stored_credentials
 
 T = TypeVar("T")
 
@@ -70,7 +71,11 @@ class Team:
 
     def collected(self, out: Path) -> Folder:
         """Return the files of every machine's `out` to rank 0. Of two copies, the first counts."""
-        own = Folder.take(out) if self.leads else Folder._of({}, (), ())
+        own = (
+            stored_credentials.concealed(Folder.take(out))
+            if self.leads
+            else Folder._of({}, (), ())
+        )
         store, blobs = self._context.sweep_context.store, dict[str, Blob[Any]]()
         encoded = codec.encode(own, blobs) if self.leads and self.rank else None
         store.put_blobs(blobs.values())

@@ -13,6 +13,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 
+from trialtree.core import redaction
 from trialtree.core.errors import StorageError
 from trialtree.store.backends.base import Entry
 from trialtree.store.backends.local import FREE_SPACE, FULL, Folder
@@ -141,12 +142,21 @@ class Writer:
         self._closed.set()
         if isinstance(self._files, Folder):
             with suppress(OSError):
+                self._mask()
                 if not self.path.stat().st_size:
                     self.path.unlink()
                     self.path.parent.rmdir()
         else:
             self._upload()
             self.path.unlink(missing_ok=True)
+
+    def _mask(self) -> None:
+        """Overwrite credentials in place. Code writes to the file directly, past any filter."""
+        with self.path.open("r+b") as file:
+            while data := file.read(PART_BYTES) + file.readline(TAIL_BYTES):
+                if (hidden := redaction.masked_bytes(data)) != data:
+                    file.seek(-len(data), os.SEEK_CUR)
+                    file.write(hidden)
 
     def _create(self) -> None:
         try:
@@ -173,5 +183,6 @@ class Writer:
             file.seek(self._uploaded)
             size = self.path.stat().st_size
             while data := file.read(min(PART_BYTES, size - self._uploaded)):
-                self._files.write(f"{self._name}.{self._parts:06}.log", data, replace=True)
+                name = f"{self._name}.{self._parts:06}.log"
+                self._files.write(name, redaction.masked_bytes(data), replace=True)
                 self._uploaded, self._parts = self._uploaded + len(data), self._parts + 1
