@@ -99,7 +99,7 @@ def test_output_replaces_only_an_unedited_report(report, tmp_path, form):
         path.write_bytes(own)
         assert "--force" in report(*command, status=2) and path.read_bytes() == own
     report(*command, "--caption", "Second", "--force")
-    assert path.read_bytes().split(b"Written")[0] == written.split(b"Written")[0]
+    assert path.read_bytes() == written
 
 
 @pytest.mark.parametrize("form", ["md", "tex"])

@@ -1,7 +1,5 @@
 """The `report` command."""
 
-import csv
-import io
 import json
 import re
 import sys
@@ -16,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trialtree.cli.options import HOME, Home, Json, Only, StoredProfile, StoreUri, store_of
-from trialtree.core import signature
+from trialtree.core import output_files
 from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
 from trialtree.core.function import Function, import_from
@@ -303,28 +301,12 @@ def _write_report(
     if output is None:
         sys.stdout.buffer.write((terminal.fitted(text) if form == "md" else text).encode())
         return
-    sentence = signature.of(text)
-    if form == "csv":
-        text += sentence + "," * (len(next(csv.reader(io.StringIO(text)))) - 1) + "\r\n"
-    else:
-        text += f"% {sentence}\n" if form == "tex" else f"\n<!-- {sentence} -->\n"
     # Excel reads a file as UTF-8 only if it has a byte-order mark.
     files = {output: text.encode("utf-8-sig" if form == "csv" else "utf-8")}
     if form != "html":
         for name, picture in artifacts.pictures_of(built.blocks).items():
             files[output.parent / (prefix + name)] = picture
-    try:
-        for path, content in files.items():
-            if not (force or signature.may_replace(path, content)):
-                raise InputError(
-                    f"{path} exists, and is not a report as trialtree wrote it. Give another "
-                    "--output, or --force to replace it."
-                )
-        for path, content in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"can't write {error.filename or output}: {error.strerror}.") from error
+    output_files.write(files, force, "Give another --output, or --force to replace it.")
     if len(files) > 1:
         print_status(f"Wrote {output}, with its figures in {list(files)[-1].parent}")
     else:

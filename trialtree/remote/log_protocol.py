@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from trialtree.core import signature
-from trialtree.core.errors import InputError, TrialtreeError
+from trialtree.core import output_files
+from trialtree.core.errors import TrialtreeError
 
 RETURNED_FOLDERS = ("searches",)
 """The folders of the head's home whose new files are copied back to the sender's home."""
@@ -87,9 +87,9 @@ class JobLogReader:
         if name.startswith("/") or ".." in PurePosixPath(name).parts:
             raise TrialtreeError(f"the job sent the file {name}, which is outside its folder.")
         path, data = self._places[place] / name, base64.b64decode(encoded)
+        if place == OUTPUT:
+            return output_files.write({path: data}, self._force, "Give another --output.")
         try:
-            if place == OUTPUT and not (self._force or signature.may_replace(path, data)):
-                raise InputError(f"{path} exists, and was not replaced. Give another --output.")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(
                 self._localise(data.decode()).encode() if path.suffix == ".yaml" else data

@@ -9,8 +9,6 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from trialtree.core import signature
-
 PALETTE = (
     *("#3b6ea5", "#e08a1e", "#3f9b5f", "#c0392b", "#8464b3"),
     *("#8c6240", "#d670ad", "#2aa5b5", "#a3a21f", "#555555"),
@@ -47,10 +45,7 @@ def saved(figure: Figure, form: str = "png", profile: str = "paper") -> bytes:
     """
     if profile not in ("", "paper"):
         figure.text(0.995, 0.005, f"{profile} run", ha="right", va="bottom", size=7, color="grey")
-    creator = signature.SOFTWARE
-    metadata = (
-        {"CreationDate": None, "Creator": creator} if form == "pdf" else {"Software": creator}
-    )
+    metadata = {"CreationDate": None} if form == "pdf" else None
     data = io.BytesIO()
     figure.savefig(data, format=form, dpi=130, metadata=metadata)
     return data.getvalue()
