@@ -119,9 +119,9 @@ def test_what_a_script_logs_to_mlflow_is_kept_and_leaves_nothing_behind(scripts,
         ("os.kill(os.getpid(), 15)", "was killed by signal 15"),
         ("(out / 'metrics.json').write_text('{')", "metrics.json is not valid JSON"),
         ("", "no step gave a score"),
-        ("score(f1='0.5')", "In step command, its metrics.json holds no numbers."),
+        ("score(f1='good')", "In step command, its metrics.json holds no numbers."),
         ("os.makedirs(out)", "Give the script {out}/run instead."),
-        ("for _ in 'ab': out /= 'x'; out.mkdir(); score(f1=1)", "several folders in {out}"),
+        ("for n in (1, 2): out /= 'x'; out.mkdir(); score(f1=n)", "Add `runs: mean`"),
     ],
 )
 def test_a_failure_names_its_cause(scripts, code, cause):

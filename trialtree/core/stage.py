@@ -11,7 +11,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
@@ -62,6 +62,11 @@ class Context:
 
     def log_metrics(self, metrics: dict[str, float], step: int) -> None:
         """Record one step of each metric. By default, do nothing."""
+
+    def log_points(self, points: Iterable[tuple[str, int, float]]) -> None:
+        """Record many points at once, each as a name, a step and a value."""
+        for name, step, value in points:
+            self.log_metrics({name: value}, step)
 
     def log_artifact(self, name: str, blob: Blob[Any]) -> None:
         """Record a file of the trial. By default, do nothing."""

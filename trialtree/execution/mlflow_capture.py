@@ -34,16 +34,16 @@ class Capture:
         }
         """The environment variables that make MLflow use this store."""
 
-    def new_points(self) -> list[Point]:
-        """Return the points that were logged since the last call, oldest first."""
+    def new_points(self) -> list[tuple[str, Point]]:
+        """Return the points since the last call, oldest first, each after the id of its run."""
         found = []
         for folder in self._root.glob("*/*/metrics"):
             for file in filter(Path.is_file, sorted(folder.rglob("*"))):
                 for line in self._new_lines(file):
                     logged, value, step = line.split()[:3]
                     point = file.relative_to(folder).as_posix(), int(step), _number(value)
-                    found.append((int(logged), point))
-        return [point for _, point in sorted(found, key=lambda item: item[0])]
+                    found.append((int(logged), folder.parent.name, point))
+        return [(run, point) for _, run, point in sorted(found, key=lambda item: item[0])]
 
     def artifact_folders(self) -> list[Path]:
         """Return the folders of the runs and models that hold artifacts."""
@@ -89,7 +89,7 @@ def in_this_process(
         points = capture.new_points()
         capture.remove_runs()
         os.environ.pop(URI, None)
-    for name, step, value in points:
+    for _, (name, step, value) in points:
         log_metrics({name: value}, step)
 
 

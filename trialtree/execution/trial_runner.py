@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from inspect import BoundArguments
@@ -200,6 +200,9 @@ class _RunningTrial(TrialContext):
         self._log(
             [MetricPoint(name, int(step), value, time.time()) for name, value in metrics.items()]
         )
+
+    def log_points(self, points: Iterable[tuple[str, int, float]]) -> None:
+        self._log([MetricPoint(*point, time.time()) for point in points])
 
     def log_artifact(self, name: str, blob: Blob[Any]) -> None:
         path = PurePosixPath(name)

@@ -13,7 +13,7 @@ from typing import Any
 
 from trialtree.core import codec
 from trialtree.core.errors import InputError, suggest
-from trialtree.planning import templates
+from trialtree.planning import direction, templates
 from trialtree.planning.step_spec import Step
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.planning.templates import ARGS, OUT, SEED, Placeholder
@@ -32,12 +32,14 @@ class StepCall:
     values: dict[str, Any]
     """The settings that its placeholders name."""
     unnamed: dict[str, Any]
-    """The settings that no step names, by dotted key, if it has `{args}`."""
+    """The settings that no step names, by dotted key, if it has `{args}` or uses W&B."""
     earlier: list[str]
     """The steps whose folders it names."""
     programs: dict[str, str]
     """Where its program and `python` are found, unless that is in trialtree's environment."""
     workers: int
+    select_sign: int = 1
+    """1 if the metric in its `select` is better when higher, and -1 if when lower."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,10 @@ def inputs_of(spec: SweepFile, settings: Mapping[str, Any]) -> StepInputs:
     named = {key for own in values.values() for key in own}
     named |= {f"{name}.{key}" for name in named - flat.keys() for key in _below(name, flat)}
     unnamed = {key: value for key, value in flat.items() if key not in named}
+    takers = [name for name, step in steps.items() if step.names(ARGS)]
+    takers = takers or (_reader_of_wandb_config(steps) if unnamed else [])
     args = {
-        name: {k: v for k, v in unnamed.items() if step.names(ARGS) and not leaves_out(step, k)}
+        name: {k: v for k, v in unnamed.items() if name in takers and not leaves_out(step, k)}
         for name, step in steps.items()
     }
     if key := next((k for k in unnamed if not any(k in own for own in args.values())), None):
@@ -97,6 +101,7 @@ def inputs_of(spec: SweepFile, settings: Mapping[str, Any]) -> StepInputs:
             [other for other in steps if other in _folders(step, values[name])],
             _programs(step),
             _workers(name, step, spec),
+            select_sign(name, spec),
         )
         for name, step in steps.items()
     ]
@@ -229,6 +234,35 @@ def _workers(name: str, step: Step, spec: SweepFile) -> int:
             "`python SCRIPT` instead: the workers give it the variables that torchrun would."
         )
     return workers
+
+
+def _reader_of_wandb_config(steps: Mapping[str, Step]) -> list[str]:
+    """Return the only step whose script starts a W&B run, or none.
+
+    It gets the settings through `wandb.config`, and its trial fails if it leaves any unread.
+    """
+
+    def starts_run(word: str) -> bool:
+        is_script = word.endswith(".py") and os.path.isfile(word)
+        return is_script and b"wandb.init" in Path(word).read_bytes()
+
+    found = [name for name, step in steps.items() if any(map(starts_run, step.run))]
+    return found if len(found) == 1 else []
+
+
+def select_sign(name: str, spec: SweepFile) -> int:
+    """Return 1 if the metric in a step's `select` is better when higher, and else -1."""
+    if not (select := spec.all_steps[name].select):
+        return 1
+    metric = select if name == list(spec.all_steps)[-1] else f"{name}/{select}"
+    is_objective = spec.search and spec.search.metric == metric
+    found = direction.of_search(spec) if is_objective else direction.in_table(spec.table, metric)
+    if found.source == "default" or not found.sign:
+        raise InputError(
+            f"step {name}: the name in `select` does not say which way is better. Add `table: "
+            f"{{best: {{{metric}: highest}}}}`, or `lowest`."
+        )
+    return found.sign
 
 
 def _programs(step: Step) -> dict[str, str]:

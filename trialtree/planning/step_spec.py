@@ -6,11 +6,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from trialtree.core.config import Config
 from trialtree.core.needs import GpuShare, Memory, Needs
 from trialtree.core.trial import label
 from trialtree.planning import templates
 from trialtree.planning.config_file import SUFFIXES
+from trialtree.planning.scoring_spec import Scoring
 from trialtree.planning.templates import ARGS, OUT, SEED, Placeholder
 
 COMMAND = "command"
@@ -18,13 +18,11 @@ COMMAND = "command"
 _SHELL_OPERATOR = re.compile(r"\|[|&]?|&&?|;|<|[\d&]?>>?(&\d|[\w./{}]*)")
 
 
-class Step(Config):
+class Step(Scoring):
     """One command of a trial. A sweep file may give only its `run`, in place of the mapping."""
 
     run: Annotated[tuple[str, ...], Field(min_length=1)]
     """The program and its arguments, with placeholders. A string is split as a shell would."""
-    metrics: tuple[str, ...] = ()
-    """Regular expressions for printed lines. Each named group is a metric, except `step`."""
     env: dict[str, str] = Field(default_factory=dict)
     """Environment variables for the program. Their values may have placeholders."""
     config: dict[str, Any] = Field(default_factory=dict)
@@ -62,7 +60,7 @@ class Step(Config):
             )
         return shlex.split(run)
 
-    @field_validator("metrics", "without", "depends_on", mode="before")
+    @field_validator("without", "depends_on", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -101,21 +99,6 @@ class Step(Config):
                     raise ValueError(f"{found} gives arguments, so it belongs in `run`")
         return texts
 
-    @field_validator("metrics")
-    @classmethod
-    def _check_patterns(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
-        for pattern in patterns:
-            try:
-                names = re.compile(pattern).groupindex.keys() - {"step"}
-            except re.error as error:
-                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-            if not names:
-                raise ValueError(
-                    f"{pattern!r} names no metric. Give it a named group, as in "
-                    r"'accuracy: (?P<val_accuracy>\S+)'"
-                )
-        return patterns
-
     @model_validator(mode="after")
     def _check_needs(self) -> Self:
         Needs(self.workers, self.cpus, self.gpus, self.memory)
@@ -151,6 +134,7 @@ class Step(Config):
         """The parts of the step that can change its result."""
         unset = {name for name in ("cpus", "gpus") if getattr(self, name) is None}
         unset |= {name for name in ("config", "without") if not getattr(self, name)}
+        unset |= {name for name in ("results", "select", "runs") if not getattr(self, name)}
         return self.model_dump(exclude={"timeout", "resume", "memory", *unset})
 
     def names(self, name: str) -> bool:

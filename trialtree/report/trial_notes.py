@@ -18,13 +18,17 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 
 def trial_notes(store: Store, records: Iterable[TrialRecord]) -> list[str]:
-    """Return each distinct note once, prefixed with the finished trials that wrote it."""
+    """Return each distinct note once, after the finished trials that wrote it, unless all did."""
     trials: dict[str, list[str]] = defaultdict(list)
-    for record in records:
-        if record.status == "finished" and (blob := record.artifacts.get(ARTIFACT)):
+    finished = [record for record in records if record.status == "finished"]
+    for record in finished:
+        if blob := record.artifacts.get(ARTIFACT):
             for line in _lines(store, blob):
                 trials[line].append(trial_name(record.axes))
-    notes = [f"{listed(names)}: {line}" for line, names in trials.items()]
+    notes = [
+        line if len(names) == len(finished) > 1 else f"{listed(names)}: {line}"
+        for line, names in trials.items()
+    ]
     if len(notes) > MAX_NOTES:
         rest = count(len(notes) - MAX_NOTES, "more note")
         notes[MAX_NOTES:] = [f"See {ARTIFACT} in the trials' MLflow runs for {rest}."]

@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from trialtree.core import codec, scratch, stand_ins
 from trialtree.core.errors import ProcessError
@@ -18,8 +17,10 @@ from trialtree.dependencies.startup import trialtree_tracer as tracer
 from trialtree.execution import mlflow_capture
 from trialtree.execution.stage_context import StageContext
 from trialtree.planning import templates
-from trialtree.steps import handoffs, program, saved_logs, scores, stored_credentials, stored_paths
+from trialtree.steps import handoffs, program, stored_credentials, stored_paths
 from trialtree.steps.partial_output import PartialOutput
+from trialtree.steps.recorder import Recorder
+from trialtree.steps.result import Result
 from trialtree.steps.team import LAUNCHER_VARIABLES, Team
 
 POLL_SECONDS = 0.25
@@ -38,31 +39,19 @@ class Command:
     """The settings that `{args}` stands for."""
     folders: dict[str, Folder]
     env: dict[str, str]
-    metrics: list[str]
     depends_on: list[str]
-
-
-class Result(TypedDict):
-    """What a step stores."""
-
-    folder: Folder
-    scores: dict[str, float]
-    shown: list[str]
-    """The files of the folder that are small enough to be artifacts of each trial."""
-    refers_to: list[str]
-    """The earlier steps whose paths the folder's files hold."""
-    notes: list[str]
-    """Remarks on scores that were expected but not found, or that may be misread."""
 
 
 def run(command: Command) -> Result:
     """Run a command in the current stage."""
     context = current_context()
     assert isinstance(context, StageContext), "steps run only in a sweep"
-    team, logged = Team(context), mlflow_capture.Capture(scratch.folder())
-    with _work_folder(command, team) as work:
+    team, recorder = Team(context), Recorder(context)
+    with _work_folder(command, team) as work, ExitStack() as stack:
+        settings = command.settings | command.args
         command = _with_credentials(command)
-        partial = PartialOutput(context, team, work / "out")
+        partial = PartialOutput(context, team, work / "out", recorder.folder)
+        stack.enter_context(recorder)
         values = command.settings | _paths(command, work, team)
         texts = [*command.run, *command.env.values(), *command.depends_on]
         values |= handoffs.paths(texts, values, command.args, work, team)
@@ -73,13 +62,11 @@ def run(command: Command) -> Result:
         words = [*arguments, *variables.values()]
         named = [*words, *(word.partition("=")[2] for word in words)]
         context.block.recording.hand(named, context.block.checker)
-        environment = _environment(team.variables() | logged.variables | variables)
-        printed = scores.Patterns(command.metrics if team.rank == 0 else [])
-        with program.started(arguments, environment, printed.read, team.rank) as running:
+        environment = _environment(team.variables() | recorder.variables(settings) | variables)
+        with program.started(arguments, environment, recorder.read, team.rank) as running:
             while True:
                 ended = running.wait(POLL_SECONDS)
-                for name, step, value in (*logged.new_points(), *printed.new_points()):
-                    context.log_metrics({name: value}, step)
+                recorder.show_new_points()
                 context.end_if_unwanted()
                 states = team.gathered((ended, ended and running.failure()))
                 if failures := [failure for _, failure in states if failure]:
@@ -89,9 +76,7 @@ def run(command: Command) -> Result:
                 if all(ended for ended, _ in states):
                     break
                 partial.save_if_due()
-        result = _result(context, team, work / "out", logged)
-        result["notes"] += printed.notes()
-        return result
+        return _result(team, work / "out", recorder)
 
 
 def _with_credentials(command: Command) -> Command:
@@ -163,31 +148,14 @@ def _environment(own: dict[str, str]) -> dict[str, str]:
     return environment | {"PYTHONUNBUFFERED": "1", "PWD": os.getcwd()} | own
 
 
-def _result(
-    context: StageContext, team: Team, out: Path, logged: mlflow_capture.Capture
-) -> Result:
-    found: dict[str, float] = {}
-    shown: list[str] = []
-    saved = scores.Files()
+def _result(team: Team, out: Path, recorder: Recorder) -> Result:
+    logs, shown = Folder._of({}, (), ()), list[str]()
     if team.rank == 0:
-        for name, step, value in saved_logs.new_curves(out, (p.name for p in context.points)):
-            context.log_metrics({name: value}, step)
-        saved = scores.in_files(out, {point.name for point in context.points})
-        for name, step, value in saved.points:
-            context.log_metrics({name: value}, step)
-        found = {point.name: point.value for point in context.points} | saved.scores
-        for artifacts in logged.artifact_folders():
-            shutil.copytree(artifacts, out / "mlflow-artifacts", dirs_exist_ok=True)
+        logs = recorder.finish(out)
         files = (path for path in sorted(out.glob("*")) if path.is_file())
         shown = [path.name for path in files if path.stat().st_size <= MAX_SHOWN_BYTES]
     work_folders, folder, named = team.gathered(out.parent), team.collected(out), set[str]()
     if team.rank == 0:
         folder, named = stored_paths.portable(folder, work_folders)
     refers_to = sorted(named - {templates.OUT, templates.ARGS})
-    return Result(
-        folder=folder,
-        scores=found,
-        shown=shown[:MAX_SHOWN_FILES],
-        refers_to=refers_to,
-        notes=saved.notes,
-    )
+    return Result(folder=folder, logs=logs, shown=shown[:MAX_SHOWN_FILES], refers_to=refers_to)

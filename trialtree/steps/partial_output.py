@@ -22,15 +22,17 @@ _Listing = dict[str, list[int]]
 class PartialOutput:
     """The checkpoint of a step that has `resume: true`. For any other step it does nothing."""
 
-    def __init__(self, context: StageContext, team: Team, out: Path) -> None:
-        """Fill `out` with what an earlier attempt saved, unless its inputs have changed."""
-        self._team, self._out = team, out
+    def __init__(self, context: StageContext, team: Team, out: Path, logs: Path) -> None:
+        """Fill `out` and `logs` with what an earlier attempt saved, if its inputs still hold."""
+        self._team, self._out, self._logs = team, out, logs
         self._checkpoint = context.checkpoint() if context.options["resume"] else None
         self._longest_pause = context.sweep_context.checkpoint_seconds
         self.advice = ""
         """A line to put before an error, which a torn file may have caused."""
         if self._checkpoint and (saved := self._checkpoint.load()):
-            stored_credentials.reveal(saved, saved.copy_to(out))
+            folder, earlier_logs = saved
+            stored_credentials.reveal(folder, folder.copy_to(out))
+            earlier_logs.copy_to(logs)
             print("Resuming: the output folder holds what an earlier attempt had written.")
             self.advice = "The step had resumed. To start afresh, run it with `resume: false`.\n"
         self._saved = self._seen = self._listing()
@@ -50,7 +52,7 @@ class PartialOutput:
             copy = stored_credentials.concealed(Folder(self._out)) if self._team.leads else None
             is_whole = _at_rest(self._seen, self._listing())
         if all(self._team.gathered(is_whole)):
-            self._checkpoint.save(copy)
+            self._checkpoint.save(copy and (copy, Folder(self._logs)))
             self._saved = self._seen
         pause = min(PAUSE_FACTOR * (time.monotonic() - start), self._longest_pause)
         self._next_check = time.monotonic() + max(pause, CHECK_SECONDS)

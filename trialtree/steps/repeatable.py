@@ -3,12 +3,15 @@
 import json
 import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from trialtree.core.blob import Blob
+from trialtree.core.errors import InputError
 from trialtree.core.folder import Folder
 from trialtree.core.metric_names import is_timing
-from trialtree.steps.attempt import Result
+from trialtree.planning.step_calls import select_sign
+from trialtree.planning.sweep_file import SweepFile
+from trialtree.steps.result import Result, scores
 
 _LEFT_OUT = re.compile(
     r"(^|/)(.*\.log|log\.txt|events\.out\.tfevents\..*|version_\d+/metrics\.csv|(wandb|\.hydra)/.*"
@@ -17,14 +20,23 @@ _LEFT_OUT = re.compile(
 """Logs, records of paths and times, and the state with which Trainer resumes."""
 
 
-def part_of(result: Result) -> dict[str, Any]:
+def part_of(result: Result, name: str, spec: SweepFile) -> dict[str, Any]:
     """Return a step's scores and files, without timings and logs."""
-    folder, scores = result["folder"], sorted(result["scores"].items())
-    files = {name: _file(folder, name) for name in folder.names if not _LEFT_OUT.search(name)}
+    folder, values = result["folder"], _scores(result, name, spec)
+    files = {file: _file(folder, file) for file in folder.names if not _LEFT_OUT.search(file)}
     return {
-        "scores": {n: v for n, v in scores if not (is_timing(n) or n.startswith("system/"))},
-        "folder": Folder._of(files, (name for name in folder._executable if name in files), ()),
+        "scores": {n: v for n, v in values if not (is_timing(n) or n.startswith("system/"))},
+        "folder": Folder._of(files, (file for file in folder._executable if file in files), ()),
     }
+
+
+def _scores(result: Result, name: str, spec: SweepFile) -> list[tuple[str, float]]:
+    if "logs" not in result:  # An earlier release stored the scores themselves.
+        return sorted(cast(Any, result)["scores"].items())
+    try:
+        return sorted(scores(result, spec.all_steps[name], select_sign(name, spec)).values.items())
+    except InputError:
+        return []
 
 
 def _file(folder: Folder, name: str) -> Blob[bytes]:

@@ -3,6 +3,7 @@
 The import paths of `run` and `step` are part of stored ids and keys, so neither may move.
 """
 
+import math
 from typing import Any
 
 from pydantic import ConfigDict
@@ -10,17 +11,19 @@ from pydantic import ConfigDict
 from trialtree.core import codec
 from trialtree.core.blob import Blob
 from trialtree.core.config import Config
-from trialtree.core.errors import StageError
+from trialtree.core.errors import InputError, StageError
 from trialtree.core.folder import Folder
+from trialtree.core.metric_names import is_bookkeeping
 from trialtree.core.needs import Needs
 from trialtree.core.sketch import Sketch
-from trialtree.core.stage import keep_model, log_artifact, stage, time_limit
+from trialtree.core.stage import current_context, keep_model, log_artifact, stage, time_limit
 from trialtree.core.trainable import STEPS_HANDLER
 from trialtree.planning.step_calls import StepCall, StepInputs
-from trialtree.planning.templates import SEED
+from trialtree.planning.templates import ARGS, SEED
 from trialtree.report import trial_notes
 from trialtree.steps import attempt
-from trialtree.steps.attempt import Result
+from trialtree.steps.result import Result, scores
+from trialtree.steps.scoring.rules import Scores
 
 
 class Settings(Config):
@@ -36,20 +39,18 @@ def step(
     args: dict[str, Any],
     folders: dict[str, Folder],
     env: dict[str, str],
-    metrics: list[str],
     depends_on: list[str],
     programs: dict[str, str],
 ) -> Result:
     """Run one command. `programs` only enters the key."""
-    command = attempt.Command(run, settings, args, folders, env, metrics, depends_on)
+    command = attempt.Command(run, settings, args, folders, env, depends_on)
     return attempt.run(command)
 
 
 def run(config: Settings, seed: int, inputs: StepInputs) -> dict[str, float]:
     """Run the steps, and return their scores. Those of all but the last have a step's prefix."""
     folders: dict[str, Folder] = {}
-    scores: dict[str, float] = {}
-    notes: list[str] = []
+    found: dict[str, Scores] = {}
     needs: dict[str, set[str]] = {}  # A folder brings along those that its files refer to.
     for call in inputs.calls:
         wanted = {name for earlier in call.earlier for name in needs[earlier]}
@@ -58,22 +59,52 @@ def run(config: Settings, seed: int, inputs: StepInputs) -> dict[str, float]:
         folders[call.name] = result["folder"]
         others = (needs.get(name, ()) for name in result.get("refers_to", ()))
         needs[call.name] = {call.name}.union(*others)
-        prefix = "" if call is inputs.calls[-1] else f"{call.name}/"
-        own = {prefix + name: value for name, value in result["scores"].items()}
-        scores = scores | own if prefix else own | scores | own
-        notes += [f"In step {call.name}, {note}" for note in result.get("notes", ())]
         for name in result["shown"]:
             log_artifact(f"{call.name}/{name}", result["folder"].blob(name))
-    if not scores:
-        advice = " ".join(notes) or (
-            "Write numbers to {out}/metrics.json, log them to MLflow, or give the step a "
-            "`metrics` pattern for the lines that it prints."
+        try:
+            found[call.name] = _scores(call, result, is_last=call is inputs.calls[-1])
+        except InputError as error:
+            keep_model(STEPS_HANDLER, folders)
+            raise StageError(f"step {call.name} has run and is stored, but {error}") from None
+    keep_model(STEPS_HANDLER, folders)
+    return _combined(found)
+
+
+def _scores(call: StepCall, result: Result, is_last: bool) -> Scores:
+    """Read a step's scores, under the names that they have in the trial, and log its curves."""
+    if "logs" not in result:
+        return Scores({"score": 0.0})
+    found, prefix = scores(result, call.step, call.select_sign), "" if is_last else f"{call.name}/"
+    current_context().log_points((prefix + p.name, int(p.step), p.value) for p in found.points)
+    found.values = {prefix + name: value for name, value in found.values.items()}
+    if not (call.step.names(ARGS) or "*" in found.read_keys):
+        unread = [key for key in call.unnamed if key.partition(".")[0] not in found.read_keys]
+        if unread:
+            raise InputError(
+                f"it did not read {', '.join(unread)} from wandb.config, so that setting changed "
+                "nothing. Check its spelling, or put {args} in the command."
+            )
+    return found
+
+
+def _combined(found: dict[str, Scores]) -> dict[str, float]:
+    """Return the scores of all steps, with the last one's first, and log their notes."""
+    *earlier, last = (own.values for own in found.values())
+    values = last | {name: value for own in earlier for name, value in own.items()} | last
+    notes = [f"In step {name}, {note}" for name, own in found.items() for note in own.notes]
+    unsettled = [
+        f"In step {name}, {note}" for name, own in found.items() for note in own.unsettled
+    ]
+    has_score = any(math.isfinite(v) and not is_bookkeeping(name) for name, v in values.items())
+    if not values or (unsettled and not has_score):
+        advice = " ".join(unsettled or notes) or (
+            "Give a step `results` for a file that holds its scores, or a `metrics` pattern for "
+            "the lines that it prints."
         )
-        raise StageError(f"no step gave a score. {advice}")
+        raise StageError(f"no step gave a score. {advice} That will run no step again.")
     if notes:
         log_artifact(trial_notes.ARTIFACT, "".join(f"{note}\n" for note in notes))
-    keep_model(STEPS_HANDLER, folders)
-    return scores
+    return values
 
 
 def _call(call: StepCall, seed: int, folders: dict[str, Folder], speed: str) -> Result:
@@ -85,7 +116,6 @@ def _call(call: StepCall, seed: int, folders: dict[str, Folder], speed: str) -> 
         "args": call.unnamed,
         "folders": folders,
         "env": spec.env,
-        "metrics": list(spec.metrics),
         "depends_on": list(spec.depends_on),
         "programs": call.programs,
     }
@@ -93,10 +123,11 @@ def _call(call: StepCall, seed: int, folders: dict[str, Folder], speed: str) -> 
     def sketcher() -> Sketch:
         # A plan expects steps with different arguments to give different folders.
         folder = Folder._of({codec.digest(codec.encode(arguments)): Blob(b"")}, (), ())
-        result = Result(folder=folder, scores={"score": 0.0}, shown=[], refers_to=[], notes=[])
+        result = Result(folder=folder, shown=[], refers_to=[])
         return Sketch(result, speed=speed)
 
-    named = step.named(call.name, "group" if call.workers > 1 else "device", resume=spec.resume)
+    options = {"resume": spec.resume, "metrics": list(spec.metrics)}
+    named = step.named(call.name, "group" if call.workers > 1 else "device", **options)
     named.sketcher, named.needs = sketcher, Needs(spec.workers, spec.cpus, spec.gpus, spec.memory)
     with time_limit(spec.timeout):
         return named(**arguments)

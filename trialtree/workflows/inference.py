@@ -12,6 +12,7 @@ from trialtree.core import codec, untagged
 from trialtree.core.errors import InputError
 from trialtree.core.function import find, import_from
 from trialtree.core.stage import Context
+from trialtree.core.trainable import STEPS_HANDLER
 from trialtree.core.trial import Trial, label, restrict
 from trialtree.store.sweep_reader import StoredSweep
 
@@ -22,7 +23,8 @@ class Model:
     def __init__(self, sweep: StoredSweep, only: Sequence[str]) -> None:
         self._store, self.trial = sweep.store, _select_trial(sweep, only)
         record, name = sweep.records[self.trial.id], self.trial.name
-        if record.status != "finished":
+        keeps_steps = record.model and record.model["handler"] == STEPS_HANDLER
+        if record.status != "finished" and not keeps_steps:
             raise InputError(f"the trial '{name}' is {record.status}, so it has no model.")
         if record.model is None:
             raise InputError(

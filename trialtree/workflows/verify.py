@@ -113,7 +113,8 @@ def run(plan: Plan, chosen: list[tuple[Check, Call]], session: Session, toleranc
             with plan.project.trials.entered():
                 old, new = (_value(call, record, store) for record in (call.stored, fresh))
                 if plan.sweep.spec.all_steps:
-                    old, new = repeatable.part_of(old), repeatable.part_of(new)
+                    step = call.stage.name, plan.sweep.spec
+                    old, new = repeatable.part_of(old, *step), repeatable.part_of(new, *step)
                 check.difference = difference(old, new, 0 if check.exact else tolerance, "result")
     finally:
         for request in requests:

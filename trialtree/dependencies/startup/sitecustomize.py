@@ -14,6 +14,9 @@ def _start() -> None:
         import sitecustomize  # noqa: F401  The one that this module hides, if there is one.
     except ImportError:
         sys.modules["sitecustomize"] = own
+    if os.path.exists(hooks := os.environ.get("TRIALTREE_HOOKS", "")):
+        with open(hooks, "rb") as file:
+            exec(compile(file.read(), hooks, "exec"), {"__name__": "__main__", "__file__": hooks})
     if os.path.exists(os.environ.get(trialtree_tracer.LOG_VARIABLE, "")):
         trialtree_tracer.trace_program(os.environ[trialtree_tracer.LOG_VARIABLE])
 

@@ -1,0 +1,32 @@
+"""What a step stores, and the scores that are read from it."""
+
+from typing import NotRequired, TypedDict
+
+from trialtree.core.folder import Folder
+from trialtree.planning.scoring_spec import Scoring
+from trialtree.steps.scoring import rules, sources
+from trialtree.steps.scoring.result_files import Files
+
+
+class Result(TypedDict):
+    """What a step stores. Nothing in it depends on how its scores are read."""
+
+    folder: Folder
+    logs: NotRequired[Folder]
+    """What it printed and logged. A plan's sketch and an earlier release's result lack it."""
+    shown: list[str]
+    """The files of the folder that are small enough to be artifacts of each trial."""
+    refers_to: list[str]
+    """The earlier steps whose paths the folder's files hold."""
+
+
+def scores(result: Result, scoring: Scoring, sign: int) -> rules.Scores:
+    """Return a step's scores. `sign` is 1 if the metric in `select` is better when higher.
+
+    Raise `InputError` if a result file is unreadable, or if `scoring` names what does not exist.
+    """
+    return rules.score(sources.gather(_files(result), result["logs"], scoring), scoring, sign)
+
+
+def _files(result: Result) -> Files:
+    return {name: result["folder"].blob(name) for name in result["folder"].names}
