@@ -77,7 +77,12 @@ def test_a_report_has_the_same_numbers(old, name, tmp_path):
         return [(t["columns"], t["rows"]) for t in report["tables"] if t["kind"] == "results"]
 
     released = tables(old.printed[f"report {name}"])
-    assert released and tables(old.run("report", name, "--json").json) == released
+    now = tables(old.run("report", name, "--json").json)
+    if name.endswith("search"):  # The main table has only the winner, which was the last row.
+        [(_, [*_, winner])], [(_, [row])] = released, now
+        assert row[1:4] == winner[1:4]
+    else:
+        assert released and now == released
     old.run("report", name, "--output", tmp_path / "report.html")
     assert "<img" in (tmp_path / "report.html").read_text()
 

@@ -111,6 +111,16 @@ def test_the_commands_of_a_page_parse_and_its_demo_commands_run(page, reader):
             assert done.out or done.err, words
 
 
+def test_the_guide_to_tuning_gives_the_table_that_it_shows(reader, shipped):
+    reader(next(commands("docs/tuning.md")))
+    reader(["report", "optimizers.yaml", "--table=results", "--output=shown.tex"])
+    written = (shipped.folder / "shown.tex").read_text()
+    shown = re.findall(r"^\| (?:SGD|AdaGrad) .*", (ROOT / "docs/tuning.md").read_text(), re.M)
+    assert len(shown) == 2
+    for cell in (cell.strip() for row in shown for cell in row.split("|")):
+        assert cell.replace("±", r"$\pm$") in written
+
+
 def test_the_map_of_the_papers_names_what_exists():
     text = (ROOT / "docs/papers.md").read_text()
     places = re.findall(r"`(trainables/\S+\.py)`: (`\w+`(?:, `\w+`)*)", text)

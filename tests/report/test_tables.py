@@ -240,3 +240,14 @@ def test_trial_notes_appear_under_the_table_with_the_names_of_their_trials(tmp_p
     ]
     many = store_sweep(tmp_path, {"variants": {"b": {}}, "seeds": list(range(12))}, trial)
     assert tables(many)[0].notes[-1].endswith("runs for 3 more notes.")
+
+
+def test_a_mean_over_data_sets_takes_the_one_metric_that_each_has(tmp_path):
+    def main(name, second):
+        table = {"metrics": ["mcc", second], "groups": {"Avg": ["A", "B"]}}
+        spec = {"variants": {"x": {}, "y": {}}, "grid": {"data": ["A", "B"]}, "table": table}
+        scores = {"A": {"mcc": 60}, "B": {second: 80}}
+        return tables(store_sweep(tmp_path, spec, lambda data, **_: scores[data], name=name))[0]
+
+    assert shown(main("same", "acc"))[1] == ["x", "60.00", "80.00", "70.00"]
+    assert "70.00" not in str(shown(main("opposite", "loss")))

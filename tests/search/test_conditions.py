@@ -34,7 +34,10 @@ def test_a_parameter_is_searched_only_where_its_condition_holds(search, sampler)
     cases += [heavy | {"nesterov": on} for on in (False, True)]
     expected = [case | {"lr": lr} for case, lr in itertools.product(cases, (0.01, 0.1))]
     assert sorted(map(identity, tried(found))) == sorted(map(identity, expected))
-    assert found.space.size == 8 and tried(found)[0] == {"optimiser": "plain", "lr": 0.01}
+    assert found.branches["default"].space.size == 8 and tried(found)[0] == {
+        "optimiser": "plain",
+        "lr": 0.01,
+    }
     assert {record.status for record in found.state.records.values()} == {"finished"}
 
 
@@ -48,7 +51,7 @@ def test_the_findings_and_filters_allow_for_missing_parameters(search):
 
 
 def test_a_removed_parameter_takes_its_condition_with_it(source):
-    assert source(*NESTED, "search.space.nesterov=null").space.size == 6
+    assert source(*NESTED, "search.space.nesterov=null").branches["default"].space.size == 6
 
 
 @pytest.mark.parametrize("sampler", ["grid", "random", "tpe"])
@@ -79,7 +82,9 @@ def test_a_smoke_run_has_only_valid_trials_and_every_parameter(source, bowl):
     found = source(*NESTED, "search.space.heads=[2, 3]")
     _, trials = smoke.trials_of(found.plan, found)
     assert {trial.config["heads"] for trial in trials} == {2}
-    assert {axis for trial in trials for axis in trial.axes} >= found.space.dimensions.keys()
+    assert {axis for trial in trials for axis in trial.axes} >= found.branches[
+        "default"
+    ].space.dimensions.keys()
 
 
 @pytest.mark.parametrize(

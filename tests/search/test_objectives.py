@@ -1,5 +1,7 @@
 """Several objectives: the Pareto front, its report and its confirmation."""
 
+import re
+
 import optuna
 import pytest
 from hypothesis import given
@@ -47,8 +49,9 @@ def test_the_front_is_reported_and_its_ends_and_middle_are_confirmed(bowl, sourc
         "default (trade-off 1)": 8,
         "default (trade-off 2)": 2,
     }
-    for words in ("The Pareto front", "dominated", "trade-off 2 changed size by -6"):
+    for words in ("The Pareto front", "dominated"):
         assert words in done.err
+    assert re.search(r"size +\| default \(trade-off 2\) +\| +8.00 \| +-6.00", done.err)
     [picture] = home.glob("searches/*/*/pareto.png")
     assert picture.read_bytes().startswith(b"\x89PNG")
 

@@ -20,7 +20,7 @@ def study_of(found, variant="default"):
 
 def points(found, variant="default"):
     return [
-        tuple(t.params[name] for name in found.space.dimensions)
+        tuple(t.params[name] for name in found.branches[variant].space.dimensions)
         for t in study_of(found, variant).trials
     ]
 
@@ -38,7 +38,7 @@ class Until(Limits):
             raise LimitReached("--max-time")
 
 
-@pytest.mark.parametrize("sampler", ["grid", "random", "tpe"])
+@pytest.mark.parametrize("sampler", ["grid", "random", "sobol", "tpe"])
 def test_a_finite_space_is_used_up_with_each_point_once_and_the_default_first(
     search, calls, sampler
 ):

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from trialtree import InputError
+from trialtree.planning.search_spec import Search
 from trialtree.search.space import Space
 
 
@@ -51,12 +52,14 @@ def test_using_only_on_a_searched_key_suggests_set(source):
 def test_the_config_decides_a_values_type_and_null_removes_a_parameter(source):
     space = "search.space={rate: {low: 1, high: 2}, x: {low: 1, high: 3}, colour: [a]}"
     changes = [space, "search.space.colour=null", "search.space.x.high=5", "search.trials=2"]
-    dimensions = source(*changes, "search.sampler=random").space.dimensions
+    dimensions = source(*changes, "search.sampler=random").branches["default"].space.dimensions
     assert dimensions["rate"].values is None and "colour" not in dimensions
     assert list(dimensions["x"].values) == [1, 2, 3, 4, 5]
-    assert source("search.space.rate=[1e-4, 1]").space.dimensions["rate"].values == [0.0001, 1.0]
+    assert source("search.space.rate=[1e-4, 1]").branches["default"].space.dimensions[
+        "rate"
+    ].values == [0.0001, 1.0]
     stepped = source("search.space.rate={low: 0.1, high: 0.4, step: 0.1}")
-    assert stepped.space.dimensions["rate"].values == [0.1, 0.2, 0.3, 0.4]
+    assert stepped.branches["default"].space.dimensions["rate"].values == [0.1, 0.2, 0.3, 0.4]
 
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -67,7 +70,8 @@ def test_the_grid_has_each_point_once_and_neighbours_differ_in_the_first_paramet
         "rate": [i / 2 for i in range(sizes[1])],
         "colour": list("abcde"[: sizes[2]]),
     }
-    points = [tuple(p.values()) for p in Space(source().plan, values).grid()]
+    plan, search = source().plan, Search(metric="valid/score", space=values)
+    points = [tuple(p.values()) for p in Space(plan, search, plan.axes[0]).grid()]
     assert sorted(points) == sorted(itertools.product(*values.values()))
     assert sizes[0] == 1 or all(a[0] != b[0] for a, b in itertools.pairwise(points))
 

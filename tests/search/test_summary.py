@@ -64,21 +64,17 @@ def test_the_winner_is_confirmed_on_test_data_and_fresh_seeds_from_a_file(source
         ("default (tuned)", 9): pytest.approx(102.09),
     }
     assert not any(t["metrics"]["searching"] for t in confirmed)
-    assert "tuning changed test/score by +1.00 over 2 pairs" in outcome.text
+    assert "The best points" in outcome.text and "What tuning gained" in outcome.text
     stored = run_report(capsys, home, "hill", "--json", "--metrics", "test/score")["tables"]
-    assert [t["kind"] for t in stored] == [
-        "search",
-        "search",
-        "results",
-        "differences",
-        "provenance",
-    ]
-    assert stored[2]["rows"][1][:2] == ["default (tuned)", pytest.approx(102.085)]
+    assert [t["kind"] for t in stored] == ["results", "tuning", "search", "search", "provenance"]
+    [row], [gain] = stored[0]["rows"], stored[1]["rows"]
+    assert row[:2] + row[-2:] == ["default", pytest.approx(102.085), "x=3", 2]
+    assert gain[:3] == ["default", pytest.approx(101.085), pytest.approx(1)]
     assert outcome.files["report.html"].count(b"data:image/png") >= 4
     written = plan_of(outcome.summary["search"]["sweep_file"], home, profile="small")
     assert [trial.id for trial in written.trials] == [trial["id"] for trial in confirmed]
     assert written.sweep.folder == home
 
     alone = run_search.run(source("search.space={x: [2, 9]}"), InlineSession(home), uri)
-    assert "no point beat the config's own values" in alone.text
+    assert "the default won" in alone.text
     assert len(alone.summary["confirmation"]["trials"]) == 3

@@ -1,6 +1,5 @@
 """Which way a metric is better. Searches and tables both ask here, so that they agree."""
 
-from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from trialtree.core import metric_names, splits
@@ -26,10 +25,10 @@ class Direction(NamedTuple):
 
 def in_table(table: Table, metric: str) -> Direction:
     """Return the direction that `table.best` or else the name gives. The default is higher."""
-    patterns = (best for pattern, best in table.best.items() if fnmatchcase(metric, pattern))
-    if best := table.best.get(metric) or next(patterns, None):
-        return Direction({"highest": 1, "lowest": -1, "none": 0}[best], "table.best")
-    sign = metric_names.sign(metric)
+    names = [metric, *table.parts_of(metric)]
+    if declared := [sign for name in names if (sign := table.declared_sign(name)) is not None]:
+        return Direction(declared[0], "table.best")
+    sign = next(filter(None, map(metric_names.sign, [*table.parts_of(metric), metric])), None)
     return Direction(sign, "name") if sign else Direction(1, "default")
 
 
@@ -43,7 +42,7 @@ def of_search(spec: SweepFile) -> Direction:
         found = in_table(spec.table, name)
         if found.sign and found.source == "table.best":
             return found
-    return in_table(Table(), metric)
+    return in_table(spec.table.model_copy(update={"best": {}}), metric)
 
 
 def directed_search(spec: SweepFile) -> Search:

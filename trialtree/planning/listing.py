@@ -79,6 +79,8 @@ class Listing:
         axes = list(self._plan.axes[0])
         before, now = old.spec.get("variants", {}), record.spec.get("variants", {})
         unchanged = [name for name in spec.variants if before.get(name) == now.get(name)]
+        if old.spec.get("tuning") != record.spec.get("tuning"):
+            return []
         return [
             trial
             for trial in old.trials

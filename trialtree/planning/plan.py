@@ -27,7 +27,7 @@ from trialtree.environment.machine import Machine, WorkerGroupSpec
 from trialtree.isolation import process_state
 from trialtree.isolation.process_state import State
 from trialtree.isolation.project import Project
-from trialtree.planning import step_calls
+from trialtree.planning import search_checks, step_calls
 from trialtree.planning.nested import assign, lookup, merge
 from trialtree.planning.sweep_file import LoadedSweep
 from trialtree.planning.typed_settings import typed
@@ -61,6 +61,7 @@ class Plan:
         stored sweep. Without either, the code is read from its files.
         """
         spec = sweep.spec
+        search_checks.check(spec, str(sweep.path))
         if spec.search and setup.purpose == "results":
             setup = replace(setup, purpose="search")
         self.sweep, self.machine, self.share, self.only = sweep, machine, share, only
@@ -108,7 +109,7 @@ class Plan:
                     identity_of(self.config_at(axes), references)
             for reference in references:
                 self.snapshot.add(reference.partition(":")[0])
-        allowed = restrict(declared_axes, only, spec.search.space if spec.search else ())
+        allowed = restrict(declared_axes, only, spec.search.parameters if spec.search else ())
         seeds = list(dict.fromkeys(axes["seed"] for axes in allowed))
         first = set(seeds[: spec.rounds[0]] if spec.rounds else seeds)
         self.reserve = [axes for axes in allowed if axes["seed"] not in first]
@@ -139,6 +140,7 @@ class Plan:
         spec = self.sweep.spec
         changes = spec.variants[axes["variant"]] or {}
         values = {axis: v for axis, v in axes.items() if axis not in ("variant", "seed")}
+        values |= spec.tuning.settings_at(axes) if spec.tuning else {}
         if spec.all_steps:
             return copy.deepcopy(step_calls.settings_of(spec.config, changes, values))
         data = merge(spec.config, changes)
@@ -296,7 +298,7 @@ def _enumerate_axes(sweep: LoadedSweep) -> Iterator[dict[str, Any]]:
     """
     spec = sweep.spec
     varied = [("grid", axis) for axis in spec.grid]
-    varied += [("search.space", axis) for axis in (spec.search.space if spec.search else ())]
+    varied += [("search.space", axis) for axis in (spec.search.parameters if spec.search else ())]
     for section, axis in varied:
         if axis in ("variant", "seed"):
             raise InputError(
@@ -305,7 +307,8 @@ def _enumerate_axes(sweep: LoadedSweep) -> Iterator[dict[str, Any]]:
         if section != "grid" and axis in spec.grid:
             raise InputError(f"{sweep.path}: the grid and the search both set {axis}. Keep one.")
         for variant, changes in spec.variants.items():
-            if lookup(changes, axis.split("."), _UNSET) is not _UNSET:
+            applies = section == "grid" or (spec.search and axis in spec.search.of(variant).space)
+            if applies and lookup(changes, axis.split("."), _UNSET) is not _UNSET:
                 raise InputError(
                     f"{sweep.path}: variants.{variant} and the {section.partition('.')[0]} both "
                     f"set {axis}. Keep one."

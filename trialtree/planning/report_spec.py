@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from trialtree.core import metric_names
 from trialtree.core.config import Config
 from trialtree.core.errors import suggest
 
@@ -86,6 +88,10 @@ Detail = Annotated[
 """An additional table, given as a layout or as a list of metrics."""
 
 
+Composite = Annotated[dict[Name, Annotated[Names, Field(min_length=1)]], Field(min_length=1)]
+"""The metric to take at each grid value or group, or several metrics to take the mean of."""
+
+
 class Table(Layout):
     """The `table` section of a sweep file: the main table, and settings for the whole report."""
 
@@ -93,12 +99,40 @@ class Table(Layout):
     """The variant or grid value to compare the others with. The default is the first variant."""
     groups: dict[str, Annotated[list[Name], Field(min_length=1)]] = Field(default_factory=dict)
     """Named lists of grid values. Each group is averaged, and the variants are tested on it."""
+    composites: dict[str, Composite] = Field(default_factory=dict)
+    """Further metrics by name, each of which stands for the grid values' own metrics."""
     best: dict[str, Literal["highest", "lowest", "none"]] = Field(default_factory=dict)
     """Which value is best, for metrics whose name suggests the wrong one. Keys may use `*`."""
     labels: dict[str, Name] = Field(default_factory=dict)
     """The text to print for a variant, value, axis or metric."""
     details: dict[str, Detail | None] = Field(default_factory=dict)
     """Additional tables, by title. Each shows those of its metrics that any trial has."""
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        for name in self.composites:
+            if {1, -1} <= {self.stated_sign(part) for part in self.parts_of(name)}:
+                raise ValueError(
+                    f"composites.{name} has metrics that are better when higher and when lower, "
+                    "so their mean would rank nothing. Report them separately"
+                )
+        return self
+
+    def parts_of(self, metric: str) -> list[str]:
+        """Return every metric that a composite stands for. An ordinary one is its own part."""
+        places = self.composites.get(metric, {"": (metric,)})
+        return list(dict.fromkeys(part for parts in places.values() for part in parts))
+
+    def declared_sign(self, metric: str) -> int | None:
+        """Return 1, -1 or 0 if `best` says that higher, lower or neither is better."""
+        patterns = (best for pattern, best in self.best.items() if fnmatchcase(metric, pattern))
+        best = self.best.get(metric) or next(patterns, None)
+        return {"highest": 1, "lowest": -1, "none": 0}[best] if best else None
+
+    def stated_sign(self, metric: str) -> int | None:
+        """Return the sign that `best` or else the name gives a metric, if either does."""
+        declared = self.declared_sign(metric)
+        return metric_names.sign(metric) if declared is None else declared
 
     @property
     def layouts(self) -> dict[str, Layout]:
@@ -143,6 +177,11 @@ class Claim(Config):
     def subject(self) -> str:
         """The variant or grid value that is compared with the others."""
         return self.equal[0] if self.better is None else self.better
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The subject, and then the rivals that the claim names."""
+        return self.subject, *self.rivals
 
     @property
     def rivals(self) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     Discriminator,
     Field,
     FieldSerializationInfo,
@@ -19,36 +18,14 @@ from pydantic import (
     model_validator,
 )
 
-from trialtree.core import splits
 from trialtree.core.config import Config
 from trialtree.core.errors import suggest
+from trialtree.planning.report_spec import Names
+from trialtree.planning.seeds_spec import Rounds
 
 Goal = Literal["maximize", "minimize"]
 MIN_FACTOR = 1.1
 """The smallest factor between the rungs of successive halving."""
-
-
-def _not_test(metric: str) -> str:
-    if splits.is_test(metric):
-        raise ValueError(
-            f"'{metric}' is a test metric, and a search sees validation data only. Name a "
-            "metric such as valid/score; the winner is scored on the test data afterwards"
-        )
-    return metric
-
-
-def _validation_only(metric: str) -> str:
-    if not splits.is_validation(_not_test(metric)):
-        raise ValueError(
-            f"'{metric}' may be a test metric. A search needs a metric whose name contains one "
-            f"of the words {', '.join(splits.VALIDATION)}, such as valid/{metric}, or starts "
-            "with eval_ or eval/"
-        )
-    return metric
-
-
-ValidationMetric = Annotated[str, AfterValidator(_validation_only)]
-"""The name of a metric on validation data. Any other name is refused."""
 
 
 class Range(Config):
@@ -105,7 +82,7 @@ Values = Annotated[
 class Pruning(Config):
     """The rule by which a search stops unpromising points early."""
 
-    curve: ValidationMetric | None = None
+    curve: str | None = None
     """The logged curve to judge by, as MLflow names it. The default is the search's metric."""
     direction: Goal | None = None
     """Whether higher or lower is better on the curve. `direction.directed_search` infers it."""
@@ -135,24 +112,44 @@ class Pruning(Config):
         return self
 
 
+Condition = Annotated[dict[str, Any], Field(min_length=1)]
+FreshSeeds = Annotated[
+    Annotated[NonNegativeInt, Tag("[key]")] | Annotated[Rounds, Tag("[range]")],
+    Discriminator(lambda seeds: "[range]" if isinstance(seeds, dict | Rounds) else "[key]"),
+]
+
+
+class VariantSearch(Config):
+    """How the search of one variant differs from that of the others."""
+
+    space: dict[str, Values | None] = Field(default_factory=dict)
+    """Further hyperparameters, or other values for shared ones. Null removes one."""
+    when: dict[str, Condition | None] = Field(default_factory=dict)
+    """Further conditions, or other ones. Null removes one."""
+    trials: PositiveInt | None = None
+    """The variant's number of points. The default is that of the others."""
+
+
 class Search(Config):
     """The `search` section of a sweep file: which hyperparameters to search, and how."""
 
-    sampler: Literal["grid", "random", "tpe", "gp"] = "tpe"
+    sampler: Literal["grid", "random", "sobol", "tpe", "gp"] = "tpe"
     """How points are proposed. `grid` needs a list or a step for each hyperparameter."""
     trials: PositiveInt | None = None
     """The number of points for each variant. The default is every point of a finite space."""
-    metric: ValidationMetric
+    metric: str
     """The validation metric to optimise. A point's objective is its mean over the trials."""
     direction: Goal = "maximize"
     """Whether to maximise or minimise the metric. If unset, `direction.of_search` infers it."""
-    space: Annotated[dict[str, Values], Field(min_length=1)]
+    space: dict[str, Values] = Field(default_factory=dict)
     """The values of each hyperparameter, by its dotted key in the config. Null removes one."""
-    when: dict[str, Annotated[dict[str, Any], Field(min_length=1)]] = Field(default_factory=dict)
+    when: dict[str, Condition] = Field(default_factory=dict)
     """The values that other hyperparameters must have for one to be searched. Null removes one."""
-    other_metrics: dict[Annotated[str, AfterValidator(_not_test)], Goal] = Field(
-        default_factory=dict
-    )
+    variants: dict[str, VariantSearch] = Field(default_factory=dict)
+    """The changes that each variant makes to the space and the budget. Null removes one."""
+    per: Names = ()
+    """The axes of the grid whose values are tuned separately. Points average over the others."""
+    other_metrics: dict[str, Goal] = Field(default_factory=dict)
     """Further objectives, each with its direction. Null removes one."""
     seed: NonNegativeInt = 0
     """The sampler's random seed."""
@@ -160,8 +157,8 @@ class Search(Config):
     """The number of points that must have ended before TPE or the GP replaces random sampling."""
     pruning: Pruning | None = None
     """The rule for stopping points early. By default, none is pruned."""
-    confirm_seeds: NonNegativeInt = 3
-    """The number of fresh seeds on which the best point is scored on test data. 0 skips this."""
+    confirm_seeds: FreshSeeds = 3
+    """The number of fresh seeds for the winners on test data, or a range. 0 skips this."""
     confirm_points: PositiveInt = 3
     """With several objectives, the number of points of the Pareto front that are confirmed."""
 
@@ -170,6 +167,27 @@ class Search(Config):
         """The direction of each objective, starting with `metric`."""
         return {self.metric: self.direction, **self.other_metrics}
 
+    @property
+    def most_fresh_seeds(self) -> int:
+        """The number of seeds that the confirmation may run."""
+        seeds = self.confirm_seeds
+        return seeds.max if isinstance(seeds, Rounds) else seeds
+
+    @property
+    def parameters(self) -> list[str]:
+        """The keys that any variant searches."""
+        own = (name for variant in self.variants for name in self.of(variant).space)
+        return list(dict.fromkeys([*self.space, *own]))
+
+    def of(self, variant: str) -> Self:
+        """Return the search of one variant."""
+        own = self.variants.get(variant, VariantSearch())
+        space = {k: v for k, v in (self.space | own.space).items() if v is not None}
+        removed = own.space.keys() - space.keys()
+        when = {k: v for k, v in (self.when | own.when).items() if v and k not in removed}
+        changes = {"space": space, "when": when, "trials": own.trials or self.trials}
+        return self.model_copy(update=changes | {"variants": {}})
+
     def study_rules(self) -> dict[str, Any]:
         """Return the keys on which a study's name depends.
 
@@ -177,7 +195,7 @@ class Search(Config):
         unused keys that commit 426747c lacked, so that its studies keep their names.
         """
         left_out: dict[str, Any] = dict.fromkeys(
-            ("trials", "confirm_seeds", "confirm_points"), True
+            ("trials", "variants", "per", "confirm_seeds", "confirm_points"), True
         )
         left_out |= {key: True for key in ("when", "other_metrics") if not getattr(self, key)}
         if self.pruning and self.pruning.rule == "percentile":
@@ -192,11 +210,11 @@ class Search(Config):
             return data
         data, space = dict(data), data.get("space")
         removed = [k for k, v in space.items() if v is None] if isinstance(space, dict) else []
-        for key in ("space", "when", "other_metrics"):
+        for key in ("space", "when", "variants", "other_metrics"):
             if isinstance(section := data.get(key), dict):
                 gone = removed if key == "when" else []
                 data[key] = {k: v for k, v in section.items() if v is not None and k not in gone}
-            elif section is None and key != "space":
+            elif section is None:
                 data.pop(key, None)
         return data
 
@@ -212,16 +230,23 @@ class Search(Config):
         return self
 
     @model_validator(mode="after")
-    def _check_conditions(self) -> Self:
+    def _check_spaces(self) -> Self:
+        self._check_conditions("")
+        for variant in self.variants:
+            self.of(variant)._check_conditions(f"variants.{variant}: ")
+        if not self.parameters:
+            raise ValueError("space is missing or empty. Name at least one hyperparameter in it")
+        return self
+
+    def _check_conditions(self, where: str) -> None:
         for name, condition in self.when.items():
             for key in (name, *condition):
                 if key not in self.space:
                     hint = suggest(key, self.space)
-                    raise ValueError(f"when names {key}, which is not in the space. {hint}")
+                    raise ValueError(f"{where}when names {key}, which is not in the space. {hint}")
             if [] in condition.values():
-                raise ValueError(f"when.{name} has an empty list, so it never holds")
+                raise ValueError(f"{where}when.{name} has an empty list, so it never holds")
         try:
             graphlib.TopologicalSorter(self.when).prepare()
         except graphlib.CycleError as error:
-            raise ValueError(f"when has a cycle: {', '.join(error.args[1])}") from None
-        return self
+            raise ValueError(f"{where}when has a cycle: {', '.join(error.args[1])}") from None

@@ -148,7 +148,7 @@ def check_programs(call: StepCall, folder: Path) -> None:
 def notes(spec: SweepFile) -> list[str]:
     """Return caveats about seeds that reach no step, and words that only a shell would expand."""
     found = []
-    seeds = max(len(spec.all_seeds), spec.search.confirm_seeds if spec.search else 0)
+    seeds = max(len(spec.all_seeds), spec.search.most_fresh_seeds if spec.search else 0)
     if seeds > 1 and spec.all_steps and not spec.passes_seed:
         found.append("No step names {seed}, so the trials of all seeds are one and the same run.")
     if words := list(dict.fromkeys(filter(_FOR_A_SHELL.search, _literal_words(spec)))):

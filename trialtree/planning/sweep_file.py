@@ -31,6 +31,7 @@ from trialtree.planning.seeds_spec import Rounds, Seeds
 from trialtree.planning.step_spec import COMMAND, Step, check_name
 from trialtree.planning.sweep_source import PROFILES, Extends, Profile
 from trialtree.planning.sweep_source import shipped as shipped
+from trialtree.planning.tuning_spec import Tuning
 from trialtree.store.records import SweepRecord
 
 
@@ -66,6 +67,8 @@ class SweepFile(Config):
     """The seeds with which each variant runs at each point of the grid, or a range of counts."""
     search: Search | None = None
     """The hyperparameter search, if there is one."""
+    tuning: Tuning | None = None
+    """What an earlier search chose. A search writes this into the sweep that confirms it."""
     resources: Resources = Field(default_factory=Resources)
     """The workers, cores and GPUs on which each trial trains."""
     table: Table = Field(default_factory=Table)
@@ -106,7 +109,11 @@ class SweepFile(Config):
     @property
     def all_seeds(self) -> tuple[int, ...]:
         """Every seed that the sweep may run, in order."""
-        return self.seeds.seeds if isinstance(self.seeds, Rounds) else self.seeds
+        if not isinstance(seeds := self.seeds, Rounds):
+            return seeds
+        if self.tuning and self.tuning.seeds and "first" not in seeds.model_fields_set:
+            seeds = seeds.model_copy(update={"first": (max(self.tuning.seeds) + 1,)})
+        return seeds.seeds
 
     @property
     def rounds(self) -> tuple[int, ...]:
@@ -139,6 +146,8 @@ class SweepFile(Config):
             return step and Step(**relocated(step.model_dump(mode="json", exclude_unset=True)))
 
         changes = relocated({key: getattr(self, key) for key in ("config", "variants", "grid")})
+        if self.tuning:
+            changes["tuning"] = Tuning(**relocated(self.tuning.model_dump(exclude_unset=True)))
         if self.command:
             changes["command"] = moved(self.command)
         elif self.steps:
@@ -264,6 +273,8 @@ def resolve(
 
 def _is_for_trainable(location: scalars.Location) -> bool:
     """Return whether the value at a location is validated by the trainable's `Config` class."""
+    if location[:2] == ("search", "variants"):
+        location = ("search", *location[3:])
     if location[:2] == ("search", "space"):  # A list's choices are, but a range's bounds are not.
         return len(location) > 3 and isinstance(location[3], int)
     return location[0] in ("config", "variants", "grid")
@@ -271,13 +282,13 @@ def _is_for_trainable(location: scalars.Location) -> bool:
 
 def _check_size(spec: SweepFile, path: Path) -> None:
     """Raise `InputError` if the axes pass a limit. `Space` checks a search's points."""
-    for axis in (*spec.grid, *(spec.search.space if spec.search else ())):
+    for axis in (*spec.grid, *(spec.search.parameters if spec.search else ())):
         limits.check_dotted(axis, str(path))
     points = len(spec.variants) * math.prod(map(len, spec.grid.values()))
     fix = "Use fewer variants, grid values or seeds, or sample the values with a `search`."
     limits.check_trials(points * len(spec.all_seeds), str(path), fix)
     if spec.search:
-        count = 2 * points * spec.search.confirm_seeds  # Each variant, as it is and tuned.
+        count = 2 * points * spec.search.most_fresh_seeds  # Each variant, as it is and tuned.
         limits.check_trials(count, f"{path}: the confirmation", "Lower search.confirm_seeds.")
 
 
@@ -285,8 +296,8 @@ def _check_rounds(spec: SweepFile, path: Path) -> None:
     """Raise `InputError` if seeds are to be added in rounds, but no claim could decide on them."""
     if spec.rounds and spec.search:
         raise InputError(
-            f"{path}: a search needs a list of seeds, such as [1]. Give `min` and `max` to the "
-            "sweep file that it writes for its winner."
+            f"{path}: a search needs a list of seeds, such as [1]. To test its winners until the "
+            "claims are decided, give `min` and `max` to search.confirm_seeds."
         )
     if spec.rounds and all(len(axis) == 1 for axis in (spec.variants, *spec.grid.values())):
         raise InputError(

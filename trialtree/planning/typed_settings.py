@@ -26,7 +26,9 @@ def typed(sweep: LoadedSweep, config_type: type[Config]) -> LoadedSweep:
     spec = sweep.spec
     space = spec.search.space if spec.search else {}
     data = {key: getattr(spec, key) for key in ("config", "variants", "grid")}
-    data = copied(data | {"search": {"space": space}})
+    own = spec.search.variants if spec.search else {}
+    spaces = {variant: {"space": search.space} for variant, search in own.items()}
+    data = copied(data | {"search": {"space": space, "variants": spaces}})
     for location, value in sweep.ambiguous.items():
         parent: Any = data
         for key in location[:-1]:
@@ -52,19 +54,27 @@ def typed(sweep: LoadedSweep, config_type: type[Config]) -> LoadedSweep:
     search = data.pop("search")
     changes = {key: section for key, section in data.items() if key in spec.model_fields_set}
     if spec.search:
+        spaces = search.pop("variants")
+        if own:
+            search["variants"] = {v: own[v].model_copy(update=spaces[v]) for v in own}
         changes["search"] = spec.search.model_copy(update=search)
     return replace(sweep, spec=spec.model_copy(update=changes), notes=tuple(notes), ambiguous={})
 
 
 def _points(data: dict[str, Any], has_steps: bool) -> Iterator[Point]:
     """Yield each variant at each point of the grid, and with each ambiguous searched choice."""
-    grid, space = data["grid"], data["search"]["space"]
+    grid, search = data["grid"], data["search"]
     first = {axis: values[0] for axis, values in grid.items()}
     places = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-    for name, choices in space.items():
-        if isinstance(choices, list):
-            places += [first | {name: choice} for choice in choices if any(find(choice))]
-    for changes, place in itertools.product(data["variants"].values(), places):
+
+    def with_choices(variant: str) -> Iterator[dict[str, Any]]:
+        yield from places
+        space = search["space"] | search["variants"].get(variant, {}).get("space", {})
+        for name, choices in space.items():
+            if isinstance(choices, list):
+                yield from (first | {name: choice} for choice in choices if any(find(choice)))
+
+    for changes, place in ((c, p) for v, c in data["variants"].items() for p in with_choices(v)):
         settings = merge(data["config"], changes or {})
         for axis, value in place.items():
             keys = [axis] if has_steps else axis.split(".")

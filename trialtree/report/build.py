@@ -3,14 +3,17 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from trialtree.core import codec
 from trialtree.core.errors import InputError
+from trialtree.core.trial import distinct
 from trialtree.planning import direction, sweep_file
 from trialtree.planning.report_spec import Layout
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.planning.titles import title_of
-from trialtree.report import published, reliability
+from trialtree.planning.tuning_spec import TUNED, in_role
+from trialtree.report import published, reliability, tuning_tables, winners
 from trialtree.report.combined import CombinedSweep, parts_of
 from trialtree.report.document import Block, Picture, Report, Table
 from trialtree.report.figures import sharing_tree
@@ -107,18 +110,34 @@ def findings_file(blocks: Sequence[Block], confirmation: str | None, goal: str) 
 
 
 def confirmation_of(sweep: StoredSweep) -> StoredSweep | None:
-    """Return the sweep that confirmed a search's winner, or None if the store has none."""
+    """Return the sweep that confirmed a search's winners, or None if the store has none."""
     if blob := sweep.record.files.get(FINDINGS):
         sweep_id = json.loads(sweep.store.blob(blob).read())["confirmation"]
         if sweep_id and (record := sweep.store.sweep(sweep_id)):
-            return StoredSweep(sweep.store, record)
+            tuning = record.spec.get("tuning") or _tuning_of(sweep, list(record.spec["variants"]))
+            return StoredSweep(sweep.store, replace(record, spec=record.spec | {"tuning": tuning}))
     return None
+
+
+def _tuning_of(search: StoredSweep, variants: Sequence[str]) -> dict[str, Any]:
+    """Return the `tuning` section that a confirmation of an earlier release lacks."""
+    spec, choices = sweep_file.stored(search.record), []
+    assert spec.search
+    for variant in spec.variants:
+        own = (trial.axes for trial in search.record.trials if trial.axes["variant"] == variant)
+        points = distinct([axes.get(name) for name in spec.search.space] for axes in own)
+        for role in [TUNED, *(f"trade-off {n}" for n in range(1, spec.search.confirm_points))]:
+            name = in_role(variant, role) if in_role(variant, role) in variants else variant
+            if role == TUNED or name != variant:
+                about = {"parameters": list(spec.search.space), "points": len(points)}
+                choices.append({"of": variant, "role": role, "variant": name, **about})
+    return {"objectives": list(spec.search.objectives), "choices": choices}
 
 
 def _search_blocks(
     sweep: StoredSweep, spec: SweepFile, only: Sequence[str], pictures: str | None, extras: Extras
 ) -> Iterator[Block]:
-    """Yield a search's stored findings, followed by the report of its confirmation sweep."""
+    """Yield the report of a search's confirmation sweep, followed by its stored findings."""
     files, store = sweep.record.files, sweep.store
     if FINDINGS not in files:
         ended = sum(record.status != "stopped" for record in sweep.records.values())
@@ -137,11 +156,6 @@ def _search_blocks(
             "it has no valid winner, and what follows ranks the worst points first. Run the "
             "sweep again, which reuses its finished trials."
         )
-    for block in codec.validate(stored["blocks"], list[Block]):
-        if not isinstance(block, Picture):
-            yield block
-        elif pictures:
-            yield replace(block, data=store.blob(files[block.file]).read())
     if confirmed := confirmation_of(sweep):
         stored_spec = sweep_file.stored(confirmed.record)
         table = spec.table.model_copy(update={"best": spec.table.best | stored_spec.table.best})
@@ -149,6 +163,11 @@ def _search_blocks(
         results = Results(confirmed, stored_spec.model_copy(update=overrides), only)
         body = _body(results, pictures, extras)
         yield from _with_experiment(list(body), confirmed.record.mlflow.get("experiment", ""))
+    for block in codec.validate(stored["blocks"], list[Block]):
+        if not isinstance(block, Picture):
+            yield block
+        elif pictures:
+            yield replace(block, data=store.blob(files[block.file]).read())
 
 
 def _body(results: Results, pictures: str | None, extras: Extras) -> Iterator[Block]:
@@ -171,9 +190,11 @@ def _tables(results: Results, *, brief: bool, extras: Extras = NO_EXTRAS) -> Ite
     title = title_of(results.sweep.record) if brief else results.spec.description or "Results"
     yield from _results_tables(main, title, caveats)
     caveats = [] if brief else caveats
-    first = main.metrics[0].place["metric"]
-    metrics = [m for m in main.metrics if not brief or m.place["metric"] == first]
-    for table in filter(None, [differences(results, metrics), verdicts(results)]):
+    tested = winners.tested_metrics(results) or main.metrics
+    metrics = [m for m in tested if not brief or m.place["metric"] == tested[0].place["metric"]]
+    tuning = None if isinstance(results.sweep, CombinedSweep) else results.spec.tuning
+    gains = tuning_tables.gains(results, tuning) if tuning else None
+    for table in filter(None, [gains, differences(results, metrics), verdicts(results)]):
         yield replace(table, notes=table.notes + caveats)
     for title, layout in results.table.layouts.items():
         yield from _detail_tables(results, title, layout, caveats)
@@ -198,6 +219,8 @@ def _results_tables(pivot: Pivot, title: str, caveats: list[str]) -> Iterator[Ta
     """Yield a results table, and a second table of any published values that don't fit it."""
     table, values = pivot.table(title), pivot.layout.published
     separate = published.add(values, pivot, table) if values else None
+    if pivot.main and (tuning := pivot.results.spec.tuning):
+        tuning_tables.add_choices(pivot, table, tuning)
     table.notes += caveats
     yield table
     if separate:
@@ -206,7 +229,7 @@ def _results_tables(pivot: Pivot, title: str, caveats: list[str]) -> Iterator[Ta
 
 def _caveats(results: Results) -> list[str]:
     """Return the notes that apply to all of a report's tables."""
-    notes, covered = [], len(results.runs)
+    notes, covered = [], len(results.whole.runs)
     if covered < results.total:
         notes.append(
             f"This report covers {covered} of the sweep's {count(results.total, 'trial')}."

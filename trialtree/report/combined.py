@@ -11,6 +11,7 @@ from trialtree.planning import sweep_file
 from trialtree.planning.nested import lookup, merge
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.planning.titles import profile_of, title_of
+from trialtree.planning.tuning_spec import TUNED, Tuning
 from trialtree.report import imported
 from trialtree.report.numbers import listed
 from trialtree.store.records import TrialRecord, TrialRef
@@ -66,9 +67,10 @@ def combine(sweeps: Sequence[StoredSweep], files: Sequence[Path]) -> CombinedSwe
 
     The first sweep keeps its axes and names, so that its table, claims and figures still apply.
     """
-    first, spec = sweeps[0], sweep_file.stored(sweeps[0].record)
+    first, spec = sweeps[0], sweep_file.stored(_at_winners(sweeps[0]).record)
     sources = [
-        _Source(name, list(_trials(name, s, list(spec.grid)))) for name, s in _named(sweeps)
+        _Source(name, list(_trials(name, _at_winners(s), list(spec.grid))))
+        for name, s in _named(sweeps)
     ]
     grid = {
         axis: distinct([*values, *(v for source in sources for v in source.values(axis))])
@@ -90,10 +92,12 @@ def combine(sweeps: Sequence[StoredSweep], files: Sequence[Path]) -> CombinedSwe
     notes = [*_differences(sweeps), *(note for source in sources for note in source.notes)]
     for sweep, source in zip(sweeps[1:], sources[1:], strict=False):
         notes += [f"{source.name}: {n}" for n in sweep.record.notes if n not in first.record.notes]
-    axes = {"variants": dict.fromkeys(variants), "grid": grid, "seeds": seeds}
+    keys: dict[str, Any] = {"variants": dict.fromkeys(variants), "grid": grid, "seeds": seeds}
+    if any(sweep.record.spec.get("tuning") for sweep in sweeps):
+        keys["tuning"] = _tuning(sweeps, sources).model_dump(mode="json")
     joined = replace(
         first.record,
-        spec=first.record.spec | axes,
+        spec=first.record.spec | keys,
         trials=trials,
         total=len(trials) + sum(s.record.total - len(s.record.trials) for s in sweeps),
         notes=notes + first.record.notes,
@@ -103,6 +107,38 @@ def combine(sweeps: Sequence[StoredSweep], files: Sequence[Path]) -> CombinedSwe
     for sweep, source in zip(sweeps, sources, strict=False):
         rounds |= dict.fromkeys(source.values("variant"), sweep_file.stored(sweep.record).rounds)
     return CombinedSweep(first.store, joined, sweeps, records, foreign, rounds)
+
+
+def _at_winners(sweep: StoredSweep) -> StoredSweep:
+    """Return a sweep in which each searched variant has only the trials of its winner."""
+    spec = sweep_file.stored(sweep.record)
+    if not spec.tuning:
+        return sweep
+    names = {row: row for row in spec.tuning.rows(spec.variants) if row in spec.variants}
+    names |= {winner: name for name, winner in spec.tuning.winners.items() if winner in names}
+    trials = [
+        trial._replace(axes=trial.axes | {"variant": names[trial.axes["variant"]]})
+        for trial in sweep.record.trials
+        if trial.axes["variant"] in names
+    ]
+    variants = {name: spec.variants[row] for row, name in names.items()}
+    changed = sweep.record.spec | {"variants": variants}
+    return StoredSweep(sweep.store, replace(sweep.record, trials=trials, spec=changed))
+
+
+def _tuning(sweeps: Sequence[StoredSweep], sources: Sequence[_Source]) -> Tuning:
+    """Return the winners of all the sweeps, under the names that they have in the joined one."""
+    choices, sections = [], []
+    for sweep, source in zip(sweeps, sources, strict=False):
+        if tuning := sweep_file.stored(sweep.record).tuning:
+            sections.append(tuning)
+            for choice in (choice for choice in tuning.choices if choice.role == TUNED):
+                names = distinct(
+                    a["variant"] for a, r, _ in source.trials if choice.covers(r.axes)
+                )
+                choices += [choice.model_copy(update={"of": n, "variant": n}) for n in names]
+    notes = tuple(note for tuning in sections for note in tuning.notes)
+    return Tuning(objectives=sections[0].objectives, choices=tuple(choices), notes=notes)
 
 
 def _named(sweeps: Sequence[StoredSweep]) -> Iterator[tuple[str, StoredSweep]]:

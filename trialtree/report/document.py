@@ -13,6 +13,7 @@ Kind = Literal[
     "effects",
     "bootstrap",
     "search",
+    "tuning",
     "samples",
     "provenance",
 ]

@@ -1,5 +1,6 @@
 """A sweep's trials indexed by their axes, and look-up by the names used in a sweep file."""
 
+import copy
 import itertools
 import math
 import re
@@ -11,9 +12,10 @@ from typing import Any, NamedTuple
 from trialtree.core import metric_names, splits
 from trialtree.core.errors import DamageError, suggest
 from trialtree.core.trial import label, labelled, restrict
-from trialtree.planning import direction
+from trialtree.planning import composites, direction
 from trialtree.planning.report_spec import PLACEHOLDER, Layout, axis_name
 from trialtree.planning.sweep_file import SweepFile
+from trialtree.planning.tuning_spec import TUNED, UNTUNED, Tuning, in_role
 from trialtree.report import repeats
 from trialtree.report.combined import CombinedSweep
 from trialtree.report.numbers import listed
@@ -100,17 +102,22 @@ class Results:
 
     There is a `Run` for every combination of the axis values that ran, even if that trial did not
     run, so that missing trials show as gaps. Where sweeps are combined, or rounds have added
-    seeds, each variant has only its own seeds.
+    seeds, each variant has only its own seeds. After a search, each variant stands for its winner.
     """
 
     def __init__(self, sweep: StoredSweep, spec: SweepFile, only: Sequence[str] = ()) -> None:
-        self.sweep, self.spec, self.table = sweep, spec, spec.table
+        self.sweep, self.spec = sweep, spec
+        finished = [(r.axes, r.metrics) for r in sweep.records.values() if r.status == "finished"]
+        self.table = composites.with_implied(spec.table, spec.grid, finished)
         self.grid = [axis_name(key) for key in spec.grid]
         declared = {"variant": list(spec.variants), **spec.grid, "seed": list(spec.all_seeds)}
         self.declared = {
             axis_name(key): {label(v): v for v in values} for key, values in declared.items()
         }
-        kept = restrict([trial.axes for trial in sweep.record.trials], only)
+        listed_axes = [trial.axes for trial in sweep.record.trials]
+        if spec.tuning:
+            only = [spec.tuning.widened(option) for option in only]
+        kept = restrict(listed_axes, only)
         self.axes: dict[str, list[str]] = {}
         for name, (axis, labels) in zip(declared, self.declared.items(), strict=True):
             used = {label(axes[name]) for axes in kept}
@@ -142,10 +149,40 @@ class Results:
             else:
                 self._runs[key] = Run(place, ABSENT, None, planned=key[-1] in certain[key[0]])
         self._mark_copies()
+        for key, run in self._runs.items() if self.table.composites else ():
+            scores = composites.with_composites(self.table, run.record.axes, run.record.metrics)
+            self._runs[key] = replace(run, record=replace(run.record, metrics=scores))
         self.runs = [run for run in self._runs.values() if run.planned]
         self.returned = list(dict.fromkeys(m for run in self.runs for m in run.record.metrics))
+        self._aliases: dict[str, str] = {}
+        self._labels = self.table.labels
         self.compared, self.reference = self._reference()
         """The axis whose values are compared, and the value that serves as the baseline."""
+        self.whole = self
+        """The same results with every variant. After a search, that includes the untuned ones."""
+        if spec.tuning:
+            self._keep_winners(spec.tuning)
+
+    def _keep_winners(self, tuning: Tuning) -> None:
+        """Leave out all variants but the winners, which take the names of the searched ones."""
+        for metric in tuning.objectives:
+            if test := splits.counterpart(metric, self.returned):
+                goal = {test: self.table.best[metric]} if metric in self.table.best else {}
+                self.table = self.table.model_copy(update={"best": self.table.best | goal})
+        labels, winners = self._labels, tuning.winners
+        texts = {v: labels.get(v, labels.get(in_role(v, TUNED), v)) for v in winners}
+        self._labels = labels | {v: in_role(texts[v], UNTUNED) for v in winners if winners[v] != v}
+        self.whole = copy.copy(self)
+        self.whole.whole = self.whole
+        rows = tuning.rows(self.declared["variant"])
+        if not (ran := [variant for variant in rows if variant in self.axes["variant"]]):
+            return
+        self._labels = labels | texts | {winners[v]: texts[v] for v in winners}
+        self._aliases = winners | {in_role(v, TUNED): winner for v, winner in winners.items()}
+        self.declared = self.declared | {"variant": {variant: variant for variant in rows}}
+        self.axes = self.axes | {"variant": ran}
+        self.runs = [run for run in self.runs if run.place["variant"] in ran]
+        self.compared, self.reference = self._reference()
 
     def _mark_copies(self) -> None:
         finished = [run for run in self._runs.values() if run.record.status == "finished"]
@@ -167,6 +204,8 @@ class Results:
     def find(self, name: str) -> tuple[str, str] | None:
         """Return the axis and label that a name such as `dmea` or `n=16` refers to, or None."""
         axis, _, value = (part.strip() for part in name.partition("="))
+        if winner := self._aliases.get(value if axis == "variant" and value else name):
+            return "variant", winner
         if value in self.declared.get(axis, ()):
             return axis, value
         axes = (axis for axis in ("variant", *self.grid) if name in self.declared[axis])
@@ -246,7 +285,7 @@ class Results:
         trial has it.
         """
         found: dict[str, Metric] = {}
-        for name in layout.metrics or self._default_metrics():
+        for name in layout.metrics or sorted(self._default_metrics(), key=self._priority):
             if not layout.metrics or name in self.returned or not re.search(r"[*{]", name):
                 found.setdefault(name, Metric(name, {"metric": name}))
                 continue
@@ -259,6 +298,13 @@ class Results:
                     short = "/".join(key.split("/")[i] for i in plain) if parts else key
                     found.setdefault(key, Metric(key, {"metric": short} | parts))
         return list(found.values())
+
+    def _priority(self, metric: str) -> int:
+        """Return a metric's rank. After a search, its objective on test data comes first."""
+        for objective in self.spec.tuning.objectives[:1] if self.spec.tuning else ():
+            if metric != splits.counterpart(objective, self.returned):
+                return 1 if splits.is_test(metric) else 2 if metric == objective else 3
+        return 0
 
     def _default_metrics(self) -> list[str]:
         """Return all metrics, or for steps their scores without what scripts log beside them."""
@@ -292,7 +338,7 @@ class Results:
 
         A variant that was imported is marked as such, wherever it appears.
         """
-        return self.table.labels.get(name, name) + (IMPORTED if name in self.imported else "")
+        return self._labels.get(name, name) + (IMPORTED if name in self.imported else "")
 
     def heading(self, place: Mapping[str, str]) -> str:
         """Return a heading for a set of axis values, such as `similar-1, n=16`.

@@ -57,6 +57,7 @@ class Pivot:
         self.remarks: list[str] = []
         self._entries = list(self._gather())
         self.rows, self.columns = self._choose_axes()
+        self.row_keys = self.ordered(self.rows, [entry.place for entry in self._entries])
         self.column_keys = self.ordered(self.columns, [e.place for e in self._entries])
         sizes = {entry.summary.n for entry in self._entries if entry.summary}
         self._shared_n = sizes.pop() if len(sizes) == 1 else None
@@ -68,7 +69,7 @@ class Pivot:
         rows = [
             cells(self.labels(self.rows, row))
             + [found.get((row, column)) or _blank() for column in self.column_keys]
-            for row in self.ordered(self.rows, [entry.place for entry in self._entries])
+            for row in self.row_keys
         ]
         header = [results.shown(axis) for axis in self.rows]
         for key in self.column_keys:
@@ -80,6 +81,7 @@ class Pivot:
             if "metric" in hidden:
                 title += self._arrow(self.values["metric"][0])
         notes = [self._legend([cell for row in rows for cell in row]), *self.remarks]
+        notes += self._definitions()
         notes += results.assumed(e.metric for e in self._entries if self._is_bold(e, found))
         return Table("results", title, header, rows, len(self.rows), notes)
 
@@ -234,6 +236,18 @@ class Pivot:
             and same_outputs(run, results.partner(run, axis, reference))
             for run in runs
         )
+
+    def _definitions(self) -> Iterator[str]:
+        """Yield a sentence that defines each composite metric in the table."""
+        results = self.results
+        for metric in self.metrics:
+            parts = [
+                f"{'the mean of ' * (len(names) > 1)}{' and '.join(map(results.shown, names))} "
+                f"for {results.shown(place)}"
+                for place, names in results.table.composites.get(metric.key, {}).items()
+            ]
+            if parts:
+                yield f"The metric '{results.shown(metric.key)}' is {'; '.join(parts)}."
 
     def _arrow(self, name: str | None) -> str:
         lowest = (m.place["metric"] == name and self.results.sign(m.key) < 0 for m in self.metrics)

@@ -1,4 +1,4 @@
-"""The search for one variant: its study, the points that it has, and those that it tries next."""
+"""One branch of a search: its study, the points that it has, and those that it tries next."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ from optuna.trial import TrialState
 
 from trialtree.core import codec
 from trialtree.core.errors import InputError
-from trialtree.core.trial import Trial, label
+from trialtree.core.trial import Trial, label, trial_name
 from trialtree.planning.plan import Plan
 from trialtree.planning.search_spec import Search
 from trialtree.search import sampling
@@ -28,9 +28,10 @@ SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 @dataclass(eq=False)
 class Candidate:
-    """A point in one variant's search. It has a trial for each seed and point of the grid."""
+    """A point in one branch. It has a trial for each of the branch's seeds and grid values."""
 
-    variant: str
+    branch: str
+    """The name of the point's branch."""
     params: Params
     number: int = -1
     """The number of the point's Optuna trial, or -1 until it is added to the study."""
@@ -58,20 +59,20 @@ class Candidate:
 
 
 class Branch:
-    """The search for one variant: its Optuna study, its points and its budget."""
+    """The search for one variant, at one value of each axis that is tuned separately."""
 
     def __init__(
-        self,
-        plan: Plan,
-        spec: Search,
-        space: Space,
-        variant: str,
-        storage: BaseStorage,
-        store: Store,
+        self, plan: Plan, search: Search, place: dict[str, Any], storage: BaseStorage, store: Store
     ) -> None:
-        self.variant, self._plan, self._spec, self._space = variant, plan, spec, space
-        self._axes = [axes for axes in plan.axes if axes["variant"] == variant]
-        own = [trial for trial in plan.trials if trial.axes["variant"] == variant]
+        """`place` has the variant, and the value of each axis that is tuned separately."""
+        self.name, self.variant = trial_name(place), place["variant"]
+        self.at = {axis: value for axis, value in place.items() if axis != "variant"}
+        """The grid values that this branch tunes for."""
+        own = [t for t in plan.trials if all(label(t.axes[a]) == label(place[a]) for a in place)]
+        self._plan, self._axes = plan, [trial.axes for trial in own]
+        self._spec = spec = search.of(self.variant)
+        self.space = space = Space(plan, spec, self._axes[0])
+        self._check_sampler()
         self.default = space.of(plan, own[0])
         """The config's own values. In the shipped sweeps, these are the paper's values."""
         self.invalid: dict[str, Candidate] = {}
@@ -83,7 +84,10 @@ class Branch:
                 own += plan.trials_at(axes | probe for axes in self._axes)
         # The study's name covers everything that a stored objective depends on.
         rules = spec.study_rules()
-        prefix = f"{plan.sweep.name} ({plan.sweep.profile}) {variant} {spec.sampler}"
+        composites = plan.sweep.spec.table.composites
+        if used := {name: composites[name] for name in spec.objectives if name in composites}:
+            rules["composites"] = {name: sorted(parts.items()) for name, parts in used.items()}
+        prefix = f"{plan.sweep.name} ({plan.sweep.profile}) {self.name} {spec.sampler}"
 
         def study_of(*parts: Any) -> Study:
             return Study(storage, store, f"{prefix} {codec.digest(list(parts))[:8]}", spec, space)
@@ -95,7 +99,7 @@ class Branch:
         for trial in self.study.latest():
             params = space.rounded(trial.params)
             if trial.state in SETTLED or self.trials_at(params):
-                point = Candidate(variant, params, trial.number, trial.state)
+                point = Candidate(self.name, params, trial.number, trial.state)
                 self.points[identity(params)] = point
         self.budget = max(int(min(spec.trials or math.inf, space.size)), len(self.points))
 
@@ -117,7 +121,7 @@ class Branch:
     def stored(self) -> list[Candidate]:
         """Return the study's complete points, with their values but without their trials."""
         return [
-            Candidate(self.variant, self._space.rounded(t.params), t.number, values=t.values)
+            Candidate(self.name, self.space.rounded(t.params), t.number, values=t.values)
             for t in self.study.latest()
             if t.state == TrialState.COMPLETE
         ]
@@ -130,7 +134,7 @@ class Branch:
             return self._trials_at(params)
         except InputError as error:
             cause = str(error).splitlines()[0].removeprefix(str(self._plan.sweep.path))
-            point = Candidate(self.variant, params, error=cause.removeprefix(":").strip())
+            point = Candidate(self.name, params, error=cause.removeprefix(":").strip())
             self.invalid[identity(params)] = point
             return []
 
@@ -138,7 +142,7 @@ class Branch:
         """Return a remark about the invalid points that were found. There must be one."""
         first = next(iter(self.invalid.values()))
         return (
-            f"The search of {self.variant} skips invalid points, and has found "
+            f"The search of {self.name} skips invalid points, and has found "
             f"{len(self.invalid):,}. At {first.name}: {first.error}"
         )
 
@@ -149,18 +153,36 @@ class Branch:
         sampling replaces a sampler that learns.
         """
         taken, grid = set(self.points), self._grid()
+        if self._spec.sampler == "sobol" and self.space.dimensions:
+            grid = itertools.chain(sampling.sobol(self._spec, self.space, self.budget), grid)
         while len(taken) < self.budget:
-            drawn = () if self._spec.sampler == "grid" else self._draws(len(taken), blind)
+            is_listed = self._spec.sampler in ("grid", "sobol")
+            drawn = () if is_listed else self._draws(len(taken), blind)
             for params in itertools.chain(self._first(), drawn, grid):
                 if identity(params) not in taken and (trials := self.trials_at(params)):
                     taken.add(identity(params))
-                    yield Candidate(self.variant, params, trials=trials)
+                    yield Candidate(self.name, params, trials=trials)
                     break
             else:  # The other points are invalid, or a range holds few because of rounding.
                 self.budget = len(taken)
 
+    def _check_sampler(self) -> None:
+        """Raise `InputError` if the sampler or the budget can't cover a continuous range."""
+        spec, path = self._spec, self._plan.sweep.path
+        continuous = [name for name, d in self.space.dimensions.items() if d.values is None]
+        if continuous and spec.sampler == "grid":
+            raise InputError(
+                f"{path}: search.space.{continuous[0]}: a grid can't cover a continuous range. "
+                "Give it a step or a list, or use the sampler sobol, tpe, gp or random."
+            )
+        if continuous and spec.trials is None:
+            raise InputError(
+                f"{path}: search.trials is missing, and {continuous[0]} has a continuous range. "
+                "Set search.trials to the number of points to try."
+            )
+
     def _trials_at(self, params: Params) -> list[Trial]:
-        settings = self._space.settings(params)
+        settings = self.space.settings(params)
         return self._plan.trials_at(
             {name: value for name, value in axes.items() if name != "seed"}
             | settings
@@ -170,21 +192,21 @@ class Branch:
 
     def _draws(self, index: int, blind: bool) -> Iterator[Params]:
         if blind or self._spec.sampler not in sampling.ADAPTIVE:
-            return sampling.draws(self._spec, self._space, index)
+            return sampling.draws(self._spec, self.space, index)
         invalid = [point.params for point in self.invalid.values()]
-        return sampling.draws(self._spec, self._space, index, self.study.latest(), invalid)
+        return sampling.draws(self._spec, self.space, index, self.study.latest(), invalid)
 
     def _first(self) -> list[Params]:
-        return [self.default] if self._space.holds(self.default) else []
+        return [self.default] if self.space.holds(self.default) else []
 
     def _grid(self) -> Iterator[Params]:
-        return self._space.grid() if self._space.size < math.inf else iter(())
+        return self.space.grid() if self.space.size < math.inf else iter(())
 
     def _find_examples(self) -> list[Params]:
         """Return a valid point for each parameter, or raise `InputError` if one has none."""
         examples: list[Params] = []
-        is_small = self._space.size <= sampling.MAX_DRAWS
-        for name in self._space.dimensions:
+        is_small = self.space.size <= sampling.MAX_DRAWS
+        for name in self.space.dimensions:
             if any(name in params for params in examples):
                 continue
             others = self._grid() if is_small else self._draws(0, blind=True)
@@ -206,7 +228,7 @@ class Branch:
         outdated = []
         for point in self.study.trials():
             if point.state in SETTLED:
-                trials = self._trials_at(self._space.rounded(point.params))
+                trials = self._trials_at(self.space.rounded(point.params))
                 versions = [trial.version for trial in trials]
                 if "versions" in point.user_attrs:
                     holds = point.user_attrs["versions"] == versions

@@ -1,6 +1,6 @@
-"""Builds the sweep that compares a search's winners with the original config on fresh seeds."""
+"""Builds the sweep that tests a search's winners on fresh seeds."""
 
-import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,28 +9,25 @@ from trialtree.core import codec, splits, yaml_writer
 from trialtree.core.trial import distinct
 from trialtree.planning.nested import assign, merge
 from trialtree.planning.plan import Plan
+from trialtree.planning.seeds_spec import Rounds
 from trialtree.planning.sweep_file import LoadedSweep, SweepFile
 from trialtree.planning.titles import profile_of
-from trialtree.report.numbers import number
-from trialtree.report.results import Results, grouped
-from trialtree.report.stats.comparison import Comparison, compare, correct
+from trialtree.planning.tuning_spec import TUNED, Choice, Tuning, in_role
+from trialtree.search.branch import Branch
+from trialtree.search.doubts import doubts
 from trialtree.search.searcher import Searcher
 from trialtree.search.space import Params, identity
 
 HEADER = """\
-# Compares the best settings that {name} found with the settings that it started from.
+# Tests the best settings that {name} found, and the settings that it started from.
 # To run this sweep: trialtree sweep THIS_FILE
 """
 
 
-def roles(search: Searcher, variant: str, winner: Params) -> dict[str, Params]:
-    """Return the points that are compared with a variant, by the role in each one's name.
-
-    The winner is left out if it is the config's own values.
-    """
-    branch = search.branches[variant]
-    found = {"tuned": winner} if identity(winner) != identity(branch.default) else {}
-    return found | {f"trade-off {n}": p for n, p in enumerate(search.trade_offs(branch), 1)}
+def roles(search: Searcher, branch: Branch, winner: Params) -> dict[str, Params]:
+    """Return the points of a branch that are confirmed, by the role in each one's name."""
+    trade_offs = enumerate(search.trade_offs(branch), 1)
+    return {TUNED: winner} | {f"trade-off {n}": params for n, params in trade_offs}
 
 
 def folder(search: Searcher) -> Path:
@@ -39,36 +36,57 @@ def folder(search: Searcher) -> Path:
     return search.plan.setup.home / "searches" / f"{search.plan.sweep.name}_{tag}"
 
 
-def sweep_of(search: Searcher, winners: dict[str, Params]) -> LoadedSweep:
-    """Return the confirmation sweep, which has each variant with and without its winner.
+def winners_of(search: Searcher) -> dict[str, Params]:
+    """Return each branch's best point, except for variants of which any branch has none."""
+    best = {name: search.best(branch) for name, branch in search.branches.items()}
+    lacking = {search.branches[name].variant for name, points in best.items() if not points}
+    return {n: best[n][0].params for n, b in search.branches.items() if b.variant not in lacking}
 
-    With several objectives, it also has a few other points of each Pareto front.
+
+def sweep_of(search: Searcher, winners: dict[str, Params]) -> LoadedSweep:
+    """Return the confirmation sweep, which has each variant with and without its winners.
+
+    `winners` has a point for each branch. With several objectives, the sweep also has a few other
+    points of each Pareto front.
     """
     plan, spec = search.plan, search.plan.sweep.spec
     variants: dict[str, dict[str, Any]] = {}
-    for variant, winner in winners.items():
+    choices = []
+    for variant in spec.variants:
+        own = [b for b in search.branches.values() if b.variant == variant and b.name in winners]
+        if not own:  # Claims must not hold merely because a rival is absent.
+            choices.append(Choice(of=variant, variant=variant))
+            continue
         variants[variant] = merge(spec.variants[variant] or {}, {})
-        for role, params in roles(search, variant, winner).items():
-            changes = variants[f"{variant} ({role})"] = merge(variants[variant], {})
-            for name, value in search.space.settings(params).items():
+        for choice, settings in _choices(search, own, winners):
+            choices.append(choice)
+            changes = variants.setdefault(choice.variant, merge(variants[variant], {}))
+            for name, value in settings.items():
                 assign(changes, [name] if spec.all_steps else name.split("."), value)
+    notes = [note for b in search.branches.values() for note in doubts(b, search.best(b))]
+    tuning = Tuning(
+        objectives=tuple(search.spec.objectives),
+        seeds=spec.all_seeds,
+        choices=tuple(choices),
+        notes=tuple(notes),
+    )
     searched = {
         name: "lowest" if goal == "minimize" else "highest"
         for metric, goal in search.spec.objectives.items()
         for name in (metric, splits.on_test(metric))
     }
-    table = spec.table.model_copy(update={"best": spec.table.best | searched})
-    fresh = itertools.count(max(spec.all_seeds) + 1)
+    grid = {axis: distinct(axes[axis] for axes in plan.axes) for axis in spec.grid}
     data = {
-        "description": f"The winner of {plan.sweep.name}, on seeds that the search never saw",
+        "description": f"Results of {plan.sweep.name} after tuning",
         **spec.model_dump(include={"trainable", "steps", "command"}, exclude_defaults=True),
         "folder": str(plan.sweep.folder),
         "config": spec.config,
         "variants": variants,
-        "grid": {axis: distinct(axes[axis] for axes in plan.axes) for axis in spec.grid},
-        "seeds": list(itertools.islice(fresh, search.spec.confirm_seeds or 1)),
+        "grid": grid,
+        "seeds": _seeds(spec, any(len(axis) > 1 for axis in (variants, *grid.values()))),
+        "tuning": tuning,
         "resources": spec.resources,
-        "table": table,
+        "table": spec.table.model_copy(update={"best": spec.table.best | searched}),
         **{key: value for key in ("claims", "figures") if (value := getattr(spec, key))},
         "profiles": {plan.sweep.profile: {}} if profile_of(plan.sweep) else {},
     }
@@ -91,46 +109,39 @@ def plan_of(sweep: LoadedSweep, search: Searcher) -> Plan:
     )
 
 
-def verdicts(search: Searcher, results: Results) -> list[str]:
-    """Return a sentence on how each confirmed point changed each objective, on the test data.
+def _choices(
+    search: Searcher, branches: Sequence[Branch], winners: dict[str, Params]
+) -> Iterator[tuple[Choice, dict[str, Any]]]:
+    """Yield the confirmed points of one variant, each with the changes that it makes everywhere.
 
-    The trials are paired by seed and by point of the grid.
+    A branch that has fewer trade-offs than another repeats its winner.
     """
-    first, *others = search.spec.objectives
-    choices = [(splits.on_test(first), *results.table.metrics, first)]
-    choices += [(splits.on_test(metric), metric) for metric in others]
-    metrics = [next((n for n in names if n in results.returned), names[-1]) for names in choices]
-    runs = {place["variant"]: own for place, own in grouped(results.runs, ["variant"])}
-    gains = {
-        (variant, role, metric): compare(results, runs[name], "variant", variant, metric)
-        for variant, branch in search.branches.items()
-        for winner in search.best(branch)[:1]
-        for role in roles(search, variant, winner.params)
-        if (name := f"{variant} ({role})") in runs
-        for metric in metrics
-    }
-    correct(gains.values())
-    sentences, scope = [], f" in {first}" if others else ""
-    for variant in filter(runs.__contains__, search.branches):
-        if (variant, "tuned", metrics[0]) not in gains:
-            sentences.append(
-                f"{variant}: no point beat the config's own values{scope}, so there is no tuned "
-                "variant to compare."
+    variant, points = branches[0].variant, [roles(search, b, winners[b.name]) for b in branches]
+    for role in max(points, key=len):
+        chosen = [(b, own.get(role, own[TUNED])) for b, own in zip(branches, points, strict=True)]
+        is_new = [identity(params) != identity(branch.default) for branch, params in chosen]
+        name = in_role(variant, role) if any(is_new) else variant
+        for (branch, params), differs in zip(chosen, is_new, strict=True):
+            settings = branch.space.settings(params) if differs else {}
+            choice = Choice(
+                of=variant,
+                role=role,
+                variant=name,
+                parameters=tuple(params),
+                points=len(branch.points),
+                **({"at": branch.at, "settings": settings} if branch.at else {}),
             )
-        sentences += [
-            f"{variant}: {_verdict(gain, 'tuning' if role == 'tuned' else role, metric)}"
-            for (own, role, metric), gain in gains.items()
-            if own == variant
-        ]
-    return sentences
+            yield choice, {} if branch.at else settings
 
 
-def _verdict(gain: Comparison, subject: str, metric: str) -> str:
-    if gain.mean is None:
-        return f"{subject} has no verdict, because some trials lack {metric} ({gain.obstacle})."
-    test = gain.obstacle or f"paired t-test, p = {gain.corrected:.2g}"
-    change = number(gain.mean, gain.places, "+")
-    verdict = f"{subject} changed {metric} by {change} over {gain.size} ({test})."
-    if gain.mean != 0 and not gain.significant:
-        verdict += " This difference may be due to chance."
-    return verdict
+def _seeds(spec: SweepFile, has_rivals: bool) -> Rounds | list[int]:
+    """Return the seeds that follow those of the search."""
+    assert spec.search
+    wanted, first = spec.search.confirm_seeds, max(spec.all_seeds) + 1
+    if spec.all_steps and not spec.passes_seed:
+        return [first]
+    if not isinstance(wanted, Rounds):
+        return list(range(first, first + max(wanted, 1)))
+    if has_rivals:
+        return Rounds(min=wanted.min, max=wanted.max, first=(first,))
+    return list(range(first, first + wanted.min))

@@ -1,5 +1,6 @@
 """One searched parameter, validated against the config and expressed as an Optuna distribution."""
 
+import math
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -70,6 +71,22 @@ class Dimension:
         if self.categorical:
             return next(value for value in self.values or () if label(value) == label(sampled))
         return sampled
+
+    def position(self, sampled: Any) -> float:
+        """Return where a number lies within a range, from 0 to 1 on the range's own scale."""
+        scale = math.log if self.log else float
+        low, high = map(scale, self.ends)
+        return float((scale(sampled) - low) / (high - low))
+
+    def at(self, share: float) -> Any:
+        """Return the value that has this share of evenly spread values below it."""
+        if self.values is not None and not self.log:
+            return param(self.values[int(share * len(self.values))])
+        low, high = self.ends
+        if self.values is not None:  # Each integer stands for the numbers that round to it.
+            return max(round((low - 0.5) * ((high + 0.5) / (low - 0.5)) ** share), low)
+        value = low * (high / low) ** share if self.log else low + share * (high - low)
+        return self.rounded(value)
 
     def suggest(self, trial: optuna.Trial, name: str) -> Any:
         """Return the rounded value that an Optuna trial's sampler draws for this dimension."""

@@ -137,9 +137,7 @@ def _position(dimension: Dimension, value: Any) -> float:
     if dimension.categorical:
         labels = [label(choice) for choice in dimension.values or ()]
         return labels.index(label(value)) / (len(labels) - 1) if len(labels) > 1 else 0.5
-    scale = math.log if dimension.log else float
-    low, high = map(scale, dimension.ends)
-    return float((scale(value) - low) / (high - low))
+    return dimension.position(value)
 
 
 def _ticks(dimension: Dimension) -> dict[float, str]:

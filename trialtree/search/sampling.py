@@ -63,6 +63,24 @@ def draws(
     yield from itertools.islice(_ask(RandomSampler(seed), spec, space, ()), attempts)
 
 
+def sobol(spec: Search, space: Space, budget: int) -> Iterator[Params]:
+    """Yield a scrambled Sobol sequence, with points to spare for repeated and invalid ones.
+
+    Optuna's `QMCSampler` would draw lists at random, and could not skip a point.
+    """
+    from scipy.stats import qmc
+
+    names = list(space.dimensions)
+    sequence = qmc.Sobol(len(names), seed=spec.seed)
+
+    def point(shares: Sequence[float]) -> Params:
+        return space.point(
+            lambda name: space.dimensions[name].at(float(shares[names.index(name)]))
+        )
+
+    return map(point, sequence.random_base2((DRAWS * budget + MAX_DRAWS).bit_length()))
+
+
 def _ask(
     sampler: BaseSampler, spec: Search, space: Space, known: Sequence[FrozenTrial]
 ) -> Iterator[Params]:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -11,36 +11,68 @@ from optuna.trial import TrialState
 
 from trialtree.core import splits
 from trialtree.core.errors import InputError, suggest
-from trialtree.core.trial import Trial
+from trialtree.core.trial import Trial, distinct, label, trial_name
 from trialtree.execution.trial_source import TrialSource
+from trialtree.planning.composites import parts_at, with_composites
 from trialtree.planning.direction import directed_search
 from trialtree.planning.plan import Plan
+from trialtree.planning.report_spec import axis_name
+from trialtree.planning.seeds_spec import Rounds
+from trialtree.planning.sweep_file import SweepFile
 from trialtree.search import pareto, pruning, sampling
 from trialtree.search.branch import SETTLED, Branch, Candidate, Status
 from trialtree.search.dimension import param
-from trialtree.search.space import Params, Space, identity
+from trialtree.search.space import Params, identity
 from trialtree.store.records import MetricPoint, TrialRecord
 from trialtree.store.store import Store
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
+def separate_axes(spec: SweepFile) -> list[str]:
+    """Return the axes of the grid whose values are tuned separately.
+
+    They are those in `search.per` and those that are compared, because one choice of settings
+    for all values would favour some of them.
+    """
+    assert spec.search
+    names = [name for claim in spec.claims.values() if claim for name in claim.names]
+    labels = {axis: list(map(label, values)) for axis, values in spec.grid.items()}
+    varied = [axis for axis, values in labels.items() if len(values) > 1]
+    if not names and len(spec.variants) == 1 and isinstance(spec.search.confirm_seeds, Rounds):
+        names += [f"{axis}={labels[axis][0]}" for axis in varied[:1] if not spec.table.reference]
+    names += filter(None, [spec.table.reference])
+    compared = set()
+    for name in (name for name in names if name not in spec.variants):
+        key, _, value = (part.strip() for part in name.partition("="))
+        compared |= {
+            axis
+            for axis in varied
+            if name in labels[axis] or (key == axis_name(axis) and value in labels[axis])
+        }
+    return [axis for axis in spec.grid if axis in compared or axis in spec.search.per]
+
+
 class Searcher(TrialSource):
     """The trial source of a search.
 
-    The variants take turns to propose a point, and each gets the same number of points.
+    Its branches, by name, take turns to propose a point.
     """
 
     reports_interruption = True
 
     def __init__(self, plan: Plan, store: Store, storage: BaseStorage) -> None:
         self.plan, self.spec, self.store = plan, directed_search(plan.sweep.spec), store
-        self.space = Space(plan, self.spec.space)
+        self._table = plan.sweep.spec.table
         self._check()
-        variants = dict.fromkeys(axes["variant"] for axes in plan.axes)
-        self.branches = {
-            v: Branch(plan, self.spec, self.space, v, storage, store) for v in variants
-        }
+        separate = ["variant", *separate_axes(plan.sweep.spec)]
+        places = distinct({axis: axes[axis] for axis in separate} for axes in plan.axes)
+        branches = [Branch(plan, self.spec, place, storage, store) for place in places]
+        self.branches = {branch.name: branch for branch in branches}
+        if len(self.branches) < len(branches):
+            raise InputError(
+                f"{plan.sweep.path}: two searches would have one name. Rename a variant."
+            )
         self.adaptive = self.spec.sampler in sampling.ADAPTIVE
         self.prunes = self.spec.pruning is not None
         curve = self.spec.pruning.curve if self.spec.pruning else None
@@ -63,28 +95,35 @@ class Searcher(TrialSource):
         self._count_trials()
         return trials
 
-    def runnable(self, rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-        """Yield each choice of axes without the parameters whose conditions don't hold.
+    def covering(self, rows: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        """Yield the rows of axes with points that between them have every choice and bound.
 
-        If that drops any, or is an invalid combination, valid points with every parameter follow.
+        Valid points with every parameter replace invalid combinations, and follow points that
+        lack a parameter because of its condition.
         """
-        for row in rows:
-            branch, searched = self.branches[row["variant"]], self.space.dimensions
-            params = self.space.point({name: param(row[name]) for name in searched}.__getitem__)
-            points = [params] if branch.trials_at(params) else []
-            if not points or len(params) < len(searched):
-                points += branch.examples
-            others = {axis: value for axis, value in row.items() if axis not in searched}
-            yield from (others | self.space.settings(point) for point in points)
+        for variant in dict.fromkeys(row["variant"] for row in rows):
+            own = [row for row in rows if row["variant"] == variant]
+            values: dict[str, list[Any]] = {}
+            for probe in self._branch_at(own[0]).space.probes():
+                for name, value in probe.items():
+                    values.setdefault(name, []).append(param(value))
+            for index in range(max(map(len, [own, *values.values()]))):
+                branch = self._branch_at(row := own[index % len(own)])
+                chosen = {name: each[index % len(each)] for name, each in values.items()}
+                params = branch.space.point(chosen.__getitem__)
+                points = [params] if branch.trials_at(params) else []
+                if not points or len(params) < len(chosen):
+                    points += branch.examples
+                yield from (row | branch.space.settings(point) for point in points)
 
     def stored_winners(self) -> dict[str, Params]:
-        """Return each variant's best point, or an empty dict unless every study has a winner."""
+        """Return each branch's best point, or an empty dict unless every study has a winner."""
         winners = {}
-        for variant, branch in self.branches.items():
+        for name, branch in self.branches.items():
             settled = sum(point.optuna_state in SETTLED for point in branch.points.values())
             if settled < branch.budget or not (best := pareto.ranked(self.spec, branch.stored())):
                 return {}
-            winners[variant] = best[0].params
+            winners[name] = best[0].params
         return winners
 
     def best(self, branch: Branch) -> list[Candidate]:
@@ -113,7 +152,7 @@ class Searcher(TrialSource):
         A point that failed earlier is retried as a new Optuna trial.
         """
         for point in self._upcoming:
-            branch = self.branches[point.variant]
+            branch = self.branches[point.branch]
             point.trials = point.trials or branch.trials_at(point.params)
             if point.optuna_state == TrialState.FAIL or point.number < 0:
                 versions = [trial.version for trial in point.trials]
@@ -153,7 +192,7 @@ class Searcher(TrialSource):
                     reached[step] = fmean(values.values())
         if not reached or point.optuna_state != TrialState.RUNNING:
             return []
-        study = self.branches[point.variant].study
+        study = self.branches[point.branch].study
         goal = self.spec.direction
         stop = pruning.should_prune(rule, goal, point.number, reached, study.latest())
         for step, value in reached.items():
@@ -164,12 +203,13 @@ class Searcher(TrialSource):
         """Record a trial's result, and report its point to Optuna once all its trials end."""
         point, metrics = self._points[trial.id], self.spec.objectives
         if record.status == "finished":
-            self._check_metrics(metrics, record.metrics)
+            self._check_metrics(metrics, record.metrics, trial.axes)
         point.records[trial.id] = record
         if len(point.records) < len(point.trials):
             return
         records = [point.records[trial.id] for trial in point.trials]
-        values = {m: [v for r in records if (v := r.metrics.get(m)) is not None] for m in metrics}
+        scores = [with_composites(self._table, r.axes, r.metrics) for r in records]
+        values = {m: [v for own in scores if (v := own.get(m)) is not None] for m in metrics}
         missing = [metric for metric in metrics if len(values[metric]) < len(records)]
         statuses = {record.status for record in records}
         if not missing:
@@ -191,7 +231,7 @@ class Searcher(TrialSource):
         point.status = status
         if point.optuna_state == TrialState.RUNNING:
             point.optuna_state = _STATES[status]
-            self.branches[point.variant].study.tell(point.number, point.optuna_state, point.values)
+            self.branches[point.branch].study.tell(point.number, point.optuna_state, point.values)
 
     def _count_trials(self) -> None:
         self.total = sum(b.budget * b.trials_per_point for b in self.branches.values())
@@ -213,30 +253,30 @@ class Searcher(TrialSource):
                 turns.append(points)
                 yield point
 
+    def _branch_at(self, axes: dict[str, Any]) -> Branch:
+        separate = ["variant", *next(iter(self.branches.values())).at]
+        return self.branches[trial_name({axis: axes[axis] for axis in separate})]
+
     def _check(self) -> None:
-        """Raise `InputError` if the metric is unknown or the sampler can't cover the space."""
-        spec, path = self.spec, self.plan.sweep.path
+        """Raise `InputError` if some trials can't have an objective."""
+        plain = [metric for metric in self.spec.objectives if metric not in self._table.composites]
         for known in self.plan.metrics:
-            self._check_metrics(filter(splits.is_validation, spec.objectives), known)
-        continuous = [name for name, d in self.space.dimensions.items() if d.values is None]
-        if continuous and spec.sampler == "grid":
-            raise InputError(
-                f"{path}: search.space.{continuous[0]}: a grid can't cover a continuous range. "
-                "Give it a step or a list, or use the sampler tpe, gp or random."
-            )
-        if continuous and spec.trials is None:
-            raise InputError(
-                f"{path}: search.trials is missing, and {continuous[0]} has a continuous range. "
-                "Set search.trials to the number of points to try."
-            )
+            self._check_metrics(filter(splits.is_validation, plain), known, {})
+        for metric, axes in itertools.product(self.spec.objectives, self.plan.axes):
+            if not parts_at(self._table, metric, axes):
+                raise InputError(
+                    f"{self.plan.sweep.path}: table.composites.{metric} names no metric for the "
+                    f"trial {trial_name(axes)}, but the search needs one."
+                )
 
     def _check_metrics(
-        self, metrics: Iterable[str], known: Sequence[str] | dict[str, float | None]
+        self, metrics: Iterable[str], known: Collection[str], axes: dict[str, Any]
     ) -> None:
         for metric in metrics:
-            if metric not in known:
-                key = "metric" if metric == self.spec.metric else "other_metrics"
-                raise InputError(
-                    f"{self.plan.sweep.path}: search.{key}: the trials return no '{metric}'. "
-                    + suggest(metric, known)
-                )
+            for part in parts_at(self._table, metric, axes):
+                if part not in known:
+                    key = "metric" if metric == self.spec.metric else "other_metrics"
+                    raise InputError(
+                        f"{self.plan.sweep.path}: search.{key}: the trials return no '{part}'. "
+                        + suggest(part, known)
+                    )

@@ -13,7 +13,7 @@ from trialtree.core.trial import Trial, label
 from trialtree.planning import limits
 from trialtree.planning.nested import lookup
 from trialtree.planning.plan import Plan
-from trialtree.planning.search_spec import Range
+from trialtree.planning.search_spec import Range, Search
 from trialtree.search.dimension import Dimension, as_setting, coerced, dimension_of, param
 
 Params = dict[str, Any]
@@ -35,14 +35,15 @@ def identity(params: Params) -> str:
 class Space:
     """The dimensions of a search. Its `size` is infinite if any of them is continuous."""
 
-    def __init__(self, plan: Plan, declared: dict[str, Range | list[Any]]) -> None:
-        search, path = plan.sweep.spec.search, plan.sweep.path
+    def __init__(self, plan: Plan, search: Search, axes: dict[str, Any]) -> None:
+        """`search` is that of one variant, and its values are checked at that variant's `axes`."""
+        self._axes, path = axes, plan.sweep.path
         self.dimensions: dict[str, Dimension] = {}
         """The dimensions by name. Each comes after those that its condition names."""
         self.conditions: dict[str, dict[str, list[Any]]] = {}
         """For each conditional dimension, the values that each of some others may have."""
-        for name in declared:
-            self._add(plan, name, declared, search.when if search else {})
+        for name in search.space:
+            self._add(plan, name, search.space, search.when)
         switches = [
             name for name in self.dimensions if any(name in c for c in self.conditions.values())
         ]
@@ -55,7 +56,7 @@ class Space:
         self.size: float = math.inf
         if all(self.dimensions[name].values for c in self._cases for name in self._free(c)):
             self.size = sum(math.prod(map(len, self._values(self._free(c)))) for c in self._cases)
-        if search and (points := min(search.trials or math.inf, self.size)) < math.inf:
+        if (points := min(search.trials or math.inf, self.size)) < math.inf:
             where, fix = f"{path}: the search", "Set search.trials to fewer points."
             limits.check_trials(int(points) * len(plan.axes), where, fix)
 
@@ -137,7 +138,7 @@ class Space:
             where, switch = f"{plan.sweep.path}: search.when.{name}", self.dimensions[other]
             if switch.values is None:
                 raise InputError(f"{where}: {other} is continuous. Give it a list or a step.")
-            axes = plan.axes[0] | self._enabling(other)
+            axes = self._axes | self._enabling(other)
             listed = given if isinstance(given, list) else [given]
             allowed = [coerced(plan, axes, other, value, where) for value in listed]
             for value in allowed:
@@ -145,7 +146,7 @@ class Space:
                     hint = suggest(label(value), map(label, switch.values[:20]))
                     raise InputError(f"{where}: {other} is never {label(value)}. {hint}")
             self.conditions.setdefault(name, {})[other] = allowed
-        axes = plan.axes[0] | self._enabling(name)
+        axes = self._axes | self._enabling(name)
         self.dimensions[name] = dimension_of(plan, axes, name, declared[name])
 
     def _enabling(self, name: str) -> dict[str, Any]:

@@ -3,18 +3,19 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from trialtree.core.trial import label
+from trialtree.core.trial import label, trial_name
 from trialtree.planning.direction import explain_search
 from trialtree.planning.titles import title_of
 from trialtree.report.document import Block, Cell, Picture, Table, cells
 from trialtree.report.numbers import count, number, precision
 from trialtree.report.trial_notes import trial_notes
-from trialtree.search import confirmation, pareto, plots
+from trialtree.search import confirmation, pareto, plots, tuning_curves
 from trialtree.search.branch import Branch, Candidate
+from trialtree.search.doubts import doubts
 from trialtree.search.importance import Effect, effects
 from trialtree.search.searcher import Searcher
 from trialtree.search.space import identity
@@ -37,53 +38,92 @@ class Findings:
 
     blocks: list[Block] = field(default_factory=list)
     variants: dict[str, Any] = field(default_factory=dict)
-    """The data that `--json` prints for each variant."""
+    """The data that `--json` prints for each branch, by its name."""
 
 
 def findings(search: Searcher, runs: RunIds | None = None) -> Findings:
-    """Summarise each variant's search: its best points, parameter effects and plots."""
-    found, spec, sweep = Findings(), search.spec, search.plan.sweep
-    for index, (variant, branch) in enumerate(search.branches.items(), 1):
-        best, title = search.best(branch), f"{title_of(sweep)}, {variant}"
-        counts = Counter(point.status for point in branch.points.values())
-        tally = ", ".join(
-            f"{counts[s]} {s}" for s in ("complete", "pruned", "failed") if counts[s]
-        )
-        per_point = branch.trials_per_point
-        mean = f", averaged over {per_point} trials per point" if per_point > 1 else ""
-        goals = " and ".join(f"{goal} {metric}" for metric, goal in spec.objectives.items())
-        found.blocks.append(
-            f"{title}: {spec.sampler} search to {goals}{mean}. "
-            f"Of {branch.budget} points: {tally or 'none ended'}."
-        )
+    """Summarise each branch of a search: its best points, parameter effects and plots."""
+    found = Findings(list(_tuning_curves(search)))
+    for index, branch in enumerate(search.branches.values(), 1):
+        best = search.best(branch)
+        effect, method = effects(best, branch.space) if branch.space.dimensions else ({}, "")
+        remarks = list(doubts(branch, best))
+        found.blocks += [_tally(search, branch), *remarks]
         if branch.invalid:
             found.blocks.append(branch.invalid_note())
-        effect, method = effects(best, search.space)
-        front = pareto.front(spec, best)
         if best:
-            table = _front_table if spec.other_metrics else _ranking
+            table = _front_table if search.spec.other_metrics else _ranking
             found.blocks.append(table(search, branch, runs or {}))
-            found.blocks.append(_effects_table(search, effect, method))
-            name = f"{index}-{re.sub(r'[^A-Za-z0-9_.-]+', '_', variant)}"
-            figures = plots.figures(title, spec.metric, best, search.space, effect)
-            if spec.other_metrics:
-                figures["pareto.png"] = plots.pareto(title, list(spec.objectives), best, front)
-            found.blocks += [Picture(f"{name}/{f}", CAPTIONS[f], d) for f, d in figures.items()]
-            if search.prunes and not any(point.curve for point in best):
-                found.blocks.append(
-                    f"Nothing could be pruned, because no trial logged the curve {search.curve}."
-                )
-        found.variants[variant] = {
+        if best and effect:
+            found.blocks.append(_effects_table(search, branch, effect, method))
+            found.blocks += _pictures(search, branch, _file_name(index, branch.name), effect)
+        if best and search.prunes and not any(point.curve for point in best):
+            found.blocks.append(
+                f"Nothing could be pruned, because no trial logged the curve {search.curve}."
+            )
+        found.variants[branch.name] = {
+            "variant": branch.variant,
+            "at": branch.at,
             "study": branch.study.name,
             "default": branch.default,
             "best": _point_json(search, best[0]) if best else None,
             "points": [_point_json(search, point) for point in branch.points.values()],
-            "pareto_front": [_point_json(search, point) for point in front],
+            "pareto_front": [_point_json(search, p) for p in pareto.front(search.spec, best)],
             "invalid": [{"params": p.params, "error": p.error} for p in branch.invalid.values()],
             "parameters": {name: asdict(e) for name, e in effect.items()},
             "changed_nothing": [name for name, e in effect.items() if e.changed_nothing],
+            "doubts": remarks,
         }
     return found
+
+
+def _file_name(index: int, name: str) -> str:
+    return f"{index}-{re.sub(r'[^A-Za-z0-9_.-]+', '_', name)[:100]}"
+
+
+def _tally(search: Searcher, branch: Branch) -> str:
+    """Return the sentences that say what a branch searched for, and how its points ended."""
+    counts = Counter(point.status for point in branch.points.values())
+    tally = ", ".join(f"{counts[s]} {s}" for s in ("complete", "pruned", "failed") if counts[s])
+    per_point = branch.trials_per_point
+    mean = f", averaged over {per_point} trials per point" if per_point > 1 else ""
+    goals = " and ".join(f"{goal} {metric}" for metric, goal in search.spec.objectives.items())
+    return (
+        f"{title_of(search.plan.sweep)}, {branch.name}: {search.spec.sampler} search to "
+        f"{goals}{mean}. Of {branch.budget} points: {tally or 'none ended'}."
+    )
+
+
+def _pictures(
+    search: Searcher, branch: Branch, folder: str, effect: dict[str, Effect]
+) -> list[Picture]:
+    spec, best = search.spec, search.best(branch)
+    title = f"{title_of(search.plan.sweep)}, {branch.name}"
+    figures = plots.figures(title, spec.metric, best, branch.space, effect)
+    if spec.other_metrics:
+        front = pareto.front(spec, best)
+        figures["pareto.png"] = plots.pareto(title, list(spec.objectives), best, front)
+    return [Picture(f"{folder}/{name}", CAPTIONS[name], data) for name, data in figures.items()]
+
+
+def _tuning_curves(search: Searcher) -> Iterator[Picture]:
+    """Yield a figure of all variants for each choice of the axes that are tuned separately.
+
+    Other samplers, and pruning, let a point's score depend on the earlier ones.
+    """
+    if search.prunes or search.spec.sampler not in ("random", "sobol"):
+        return
+    scores: dict[str, dict[str, list[float | None]]] = {}
+    for branch in search.branches.values():
+        drawn = (point for key, point in branch.points.items() if key != identity(branch.default))
+        if len(values := [point.value for point in drawn if point.status != "running"]) > 1:
+            scores.setdefault(trial_name(branch.at), {})[branch.variant] = values
+    sign = -1 if search.spec.direction == "minimize" else 1
+    for index, (at, own) in enumerate(scores.items(), 1):
+        title = ", ".join(filter(None, [title_of(search.plan.sweep), at]))
+        name = f"budget-{_file_name(index, at)}.png" if at else "budget.png"
+        image = tuning_curves.draw(title, search.spec.metric, sign, own)
+        yield Picture(name, tuning_curves.CAPTION, image)
 
 
 def _point_json(search: Searcher, point: Candidate) -> dict[str, Any]:
@@ -117,7 +157,7 @@ def _front_table(search: Searcher, branch: Branch, runs: RunIds) -> Table:
     shown = _with_default(branch, front)
     roles = {identity(point.params): "front" for point in front}
     if branch.has_ended:
-        chosen = confirmation.roles(search, branch.variant, front[0].params)
+        chosen = confirmation.roles(search, branch, front[0].params)
         roles |= {identity(params): role for role, params in chosen.items()}
     labels = [roles.get(identity(p.params), "dominated" if p.values else "-") for p in shown]
     remarks = [
@@ -149,7 +189,7 @@ def _points_table(
     remarks: list[str],
 ) -> Table:
     """Return a table of points. `first_column` has a heading and a label for each point."""
-    names, metrics, rows = search.space.dimensions, search.spec.objectives, []
+    names, metrics, rows = branch.space.dimensions, search.spec.objectives, []
     places = [_places(points, objective) for objective in range(len(metrics))]
     for first, point in zip(first_column[1], points, strict=True):
         mark = " (default)" if identity(point.params) == identity(branch.default) else ""
@@ -165,8 +205,8 @@ def _points_table(
     remarks = [explain_search(search.plan.sweep.spec), *remarks]
     if any(len(point.params) < len(names) for point in points):
         remarks.append("A dash marks a parameter whose condition does not hold.")
-    if not search.space.holds(branch.default):
-        own = Candidate(branch.variant, branch.default).name
+    if not branch.space.holds(branch.default):
+        own = Candidate(branch.name, branch.default).name
         remarks.append(f"The config's own values ({own}) lie outside the space.")
     remarks.append(
         "The best of many validation scores is an optimistic estimate, so report the test scores "
@@ -178,7 +218,9 @@ def _points_table(
     return Table("search", title, header, rows, 2, remarks + search.plan.notes)
 
 
-def _effects_table(search: Searcher, effect: dict[str, Effect], method: str) -> Table:
+def _effects_table(
+    search: Searcher, branch: Branch, effect: dict[str, Effect], method: str
+) -> Table:
     """Return a table of the parameters' effects, most important first."""
     rows, metric = [], search.spec.metric
     for name, e in sorted(effect.items(), key=lambda item: -(item[1].importance or 0)):
@@ -194,7 +236,7 @@ def _effects_table(search: Searcher, effect: dict[str, Effect], method: str) -> 
     ]
     if search.spec.other_metrics:
         remarks.append(f"The importance is that for {metric}.")
-    if search.space.conditions:
+    if branch.space.conditions:
         remarks.append("A parameter that only some points have gets no importance.")
     if ineffective := [name for name, e in effect.items() if e.changed_nothing]:
         remarks.append(f"These parameters changed nothing: {', '.join(ineffective)}.")

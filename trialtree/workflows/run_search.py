@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from trialtree.core.errors import InputError
-from trialtree.core.trial import labelled
+from trialtree.core.trial import distinct, labelled
 from trialtree.execution import signals
 from trialtree.execution.trial_source import INTERRUPTED
 from trialtree.planning import sweep_file
@@ -12,14 +12,13 @@ from trialtree.planning.plan import Plan
 from trialtree.report import artifacts, build, reliability
 from trialtree.report.document import Picture
 from trialtree.report.formats import markdown
-from trialtree.report.results import Results
 from trialtree.search import confirmation
 from trialtree.search.searcher import Searcher
 from trialtree.search.study import storage_url
 from trialtree.search.summary import findings
 from trialtree.store.leases import Claims, leased
 from trialtree.store.store import Store
-from trialtree.workflows import run_sweep
+from trialtree.workflows import rounds, run_sweep
 from trialtree.workflows.session import Session
 
 UNCONFIRMED = "The winner has not been confirmed on the test data."
@@ -57,7 +56,7 @@ def run(
         for point in branch.points.values():
             if point.error:
                 values = (labelled(name, value) for name, value in point.params.items())
-                outcome.errors[" ".join([point.variant, *values])] = point.error
+                outcome.errors[" ".join([point.branch, *values])] = point.error
     found = findings(search, {trial.id: trial.run_id for trial in outcome.stored.record.trials})
     search_summary = outcome.summary["search"] = {
         "sampler": search.spec.sampler,
@@ -86,11 +85,11 @@ def run(
         content = [*found.blocks, *blocks]
         if not winners:
             content += plan.notes
-        outcome.text = markdown.text(block for block in content if not isinstance(block, Picture))
-        if warnings:
-            outcome.text += "\n\n" + "\n".join(warnings)
-        if confirmed:
-            outcome.text += f"\n\n{confirmed.text}"
+        # Several branches' tables would bury the comparison, so only the report has them.
+        printed = blocks if confirmed and len(search.branches) > 1 else content
+        texts = [markdown.text(block for block in printed if not isinstance(block, Picture))]
+        texts += ["\n".join(warnings), confirmed.text if confirmed else ""]
+        outcome.text = "\n\n".join(filter(None, texts))
         confirmed_id = confirmed.stored.record.id if confirmed else None
         findings_file = build.findings_file(content, confirmed_id, search.spec.direction)
         outcome.files = files | {build.FINDINGS: findings_file}
@@ -103,11 +102,7 @@ def run(
             (folder / name).write_bytes(data)
         outcome.publish()
 
-    winners = {
-        variant: best[0].params
-        for variant, branch in search.branches.items()
-        if (best := search.best(branch))
-    }
+    winners = confirmation.winners_of(search)
     if not winners:
         publish()
         return outcome
@@ -126,7 +121,10 @@ def run(
         # Load the written file, so that the confirmation runs exactly what the user will run.
         written = sweep_file.load(str(sweep.path), sweep.profile)
         try:
-            confirmed = run_sweep.run(confirmation.plan_of(written, search), session, tracking_uri)
+            confirming = confirmation.plan_of(written, search)
+            if confirming.reserve:
+                rounds.catch_up(confirming)
+            confirmed = run_sweep.run(confirming, session, tracking_uri)
         except KeyboardInterrupt:
             if signals.received.is_set():
                 raise
@@ -136,10 +134,6 @@ def run(
         outcome.summary["confirmation"] = confirmed.summary
         outcome.summary["stopped_by"] = session.stopped_by
         outcome.errors |= confirmed.errors
-        seeds = ", ".join(map(str, sweep.spec.all_seeds))
-        publish(
-            f"Confirmation on fresh seeds ({seeds}):",
-            *confirmation.verdicts(search, Results(confirmed.stored, written.spec)),
-            confirmed=confirmed,
-        )
+        seeds = ", ".join(map(str, distinct(t.axes["seed"] for t in confirming.trials)))
+        publish(f"Confirmation on fresh seeds ({seeds}).", confirmed=confirmed)
     return outcome

@@ -33,15 +33,12 @@ def trials_of(plan: Plan, search: "Searcher | None") -> tuple[Plan, list[Trial]]
     values: dict[str, list[Any]] = {
         axis: distinct(axes[axis] for axes in plan.axes) for axis in plan.axes[0] if axis != "seed"
     }
-    for probe in search.space.probes() if search else ():
-        for name, value in probe.items():
-            values.setdefault(name, []).append(value)
     rows = zip(*map(itertools.cycle, values.values()), strict=True)
     chosen = [
         dict(zip(values, row, strict=True)) | {"seed": plan.axes[0]["seed"]}
         for row in itertools.islice(rows, max(map(len, values.values())))
     ]
-    trials = smoke_plan.trials_at(list(search.runnable(chosen)) if search else chosen)
+    trials = smoke_plan.trials_at(list(search.covering(chosen)) if search else chosen)
     return smoke_plan, list({trial.version: trial for trial in trials}.values())
 
 

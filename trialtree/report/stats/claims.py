@@ -6,6 +6,7 @@ from functools import cached_property
 
 from trialtree.core.errors import suggest
 from trialtree.planning.report_spec import Claim
+from trialtree.report import winners
 from trialtree.report.results import Results
 from trialtree.report.stats.comparison import NO_SPREAD, TOO_FEW, Comparison, compare
 from trialtree.report.stats.sequential import p_above, p_below, predictive_power
@@ -117,7 +118,7 @@ def judge(results: Results) -> dict[str, Judgement]:
     that can't be tested are left out, because they would only weaken the others. With rounds they
     stay in, because they may be tested later.
     """
-    first = next((metric.key for metric in results.metrics(results.table)), "")
+    first = next((metric.key for metric in winners.tested_metrics(results)), "")
     family: dict[tuple[object, ...], Finding] = {}
     judgements = {
         text: _gather(results, claim, claim.metric or first, family)
@@ -142,7 +143,7 @@ def _claims(results: Results) -> dict[str, Claim]:
         )
         for other in results.declared[axis]
         if other != reference
-    }
+    } or winners.gain_claims(results)
 
 
 def _gather(
@@ -153,6 +154,9 @@ def _gather(
     def untestable(problem: str) -> Judgement:
         return Judgement(metric, {}, [problem])
 
+    if problem := winners.obstacle(results, claim):
+        return untestable(problem)
+    results, claim = winners.restated(results, claim)
     axis, value = results.find(claim.subject) or ("variant", None)
     if value not in results.axes[axis]:
         return untestable(results.unknown(claim.subject))

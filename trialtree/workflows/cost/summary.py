@@ -155,7 +155,7 @@ def _estimate_search(search: "Searcher", store: Store) -> tuple[Estimate, list[s
     optional = []
     if spec.confirm_seeds:
         known = search.stored_winners()
-        guess = dict.fromkeys(search.branches, search.space.corner(1))
+        guess = {name: branch.space.corner(1) for name, branch in search.branches.items()}
         try:
             confirming = confirmation.plan_of(
                 confirmation.sweep_of(search, known or guess), search
@@ -165,14 +165,17 @@ def _estimate_search(search: "Searcher", store: Store) -> tuple[Estimate, list[s
                 raise
             # The corner may be an invalid config. Plan the defaults instead, which still checks
             # that the test data is there.
-            guess = {variant: branch.default for variant, branch in search.branches.items()}
+            guess = {name: branch.default for name, branch in search.branches.items()}
             confirming = confirmation.plan_of(confirmation.sweep_of(search, guess), search)
         plans.append(confirming)
-        certain = [t for t in confirming.trials if known or t.axes["variant"] in search.branches]
+        untuned = search.plan.sweep.spec.variants
+        certain = [t for t in confirming.trials if known or t.axes["variant"] in untuned]
         trials, optional = trials + certain, [t for t in confirming.trials if t not in certain]
         remarks[0] += f" Confirming the winner on the test data adds {len(certain)}"
         if optional:
             remarks[0] += f", and {len(optional)} more if another point beats the default"
+        if confirming.reserve:
+            remarks[0] += f". Its rounds may add up to {len(confirming.reserve):,} more"
         remarks[0] += "."
     if search.adaptive and any(len(b.points) < b.budget for b in search.branches.values()):
         sampler = spec.sampler.upper()
