@@ -12,6 +12,10 @@ os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true", TRIALTREE_LOCAL="1"
 )
 # A test that lacks its data by mistake must fail, and not download it.
+# Trainer reports to W&B wherever that is installed. Only the tests of W&B want it, on loopback.
+os.environ.update(
+    WANDB_DISABLED="true", WANDB_ERROR_REPORTING="false", WANDB_BASE_URL="http://127.0.0.1:9"
+)
 os.environ["TRIALTREE_DATA_MIRROR"] = "http://127.0.0.1:9"
 # A step's `python` is the first on the path, and `make test` does not activate the environment.
 os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])

@@ -313,7 +313,7 @@ class Results:
         scores = [
             name
             for name in self.returned
-            if not metric_names.is_bookkeeping(name)
+            if not (metric_names.is_bookkeeping(name) or _is_wandb_copy(name, self.returned))
             # Trainer's `loss` is that of the last few batches.
             and re.sub(r"(?<![^/])loss$", "train_loss", name) not in {*self.returned} - {name}
         ]
@@ -364,3 +364,11 @@ def grouped(runs: Iterable[Run], axes: Sequence[str]) -> list[tuple[dict[str, st
 def run_ids(runs: Iterable[Run]) -> list[str]:
     """Return the distinct MLflow run ids of the runs, in order."""
     return list(dict.fromkeys(run.run_id for run in runs if run.run_id))
+
+
+def _is_wandb_copy(name: str, metrics: Sequence[str]) -> bool:
+    """Return whether this is the name under which Trainer gives W&B another of the metrics."""
+    found = re.fullmatch(r"(.*?/|)(train|eval|test)/([^/]+)", name)
+    if not found or f"{found[1]}train/global_step" not in metrics:
+        return False
+    return found[1] + ("" if found[2] == "train" else f"{found[2]}_") + found[3] in metrics
