@@ -18,7 +18,7 @@ table:
       lamol: {test/score: 65.7}
       finetune: {test/score: 45.4}
 figures:
-  Forgetting: {kind: matrix, of: "scores.json#test", x: test score on, y: tasks learnt}
+  Test score on each task so far: {kind: matrix, of: "scores.json#test", x: task tested, y: tasks learnt}
 
 profiles:
   small:

@@ -4,9 +4,10 @@ seeds: [1, 2]
 
 table:
   metrics: [test/score]
+  labels: {"scores.json#test": test score}
 figures:
   Score after each task: {kind: curve, of: test/score, x: tasks learnt}
-  Forgetting: {kind: matrix, of: "scores.json#test", x: test score on, y: tasks learnt}
+  Test score on each task so far: {kind: matrix, of: "scores.json#test", x: task tested, y: tasks learnt}
   Module reuse by layer: {kind: reuse, of: modules.json, x: layer, y: task}
 
 profiles:

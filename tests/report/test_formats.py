@@ -117,7 +117,7 @@ def test_the_html_is_self_contained_and_every_result_links_to_its_runs(awkward, 
     assert "script" not in read.tags and "link" not in read.tags
     assert sum(link.startswith("data:image/png") for link in read.links) == 2
     assert all(link.startswith(("data:", "http://m:1/#/experiments/7/")) for link in read.links)
-    results = html[html.index('<table class="results">') : html.index("</table>")]
+    results = html[html.index('<table class="results ') : html.index("</table>")]
     assert results.count("<td>") == results.count("<td><a ") == 3 * 15 * 10
 
 
@@ -198,5 +198,15 @@ def test_only_a_terminal_gets_fitted_tables():
 
 
 def test_latex_sets_a_negative_bound_with_a_minus_sign_and_leaves_hyphens():
-    assert latex._cell(Cell("[-7.57, -4.20]")) == "{[}$-$7.57, $-$4.20]"
-    assert latex._cell(Cell("gpt-2 --3")) == "gpt-2 -{}-3"
+    assert latex._cell(Cell("[-7.57, -4.20]"), {}) == "{[}$-$7.57, $-$4.20]"
+    assert latex._cell(Cell("gpt-2 --3"), {}) == "gpt-2 -{}-3"
+
+
+def test_a_label_is_escaped_unless_it_has_a_latex_source(tmp_path, capsys):
+    source = r"$\lambda=0.5$ \cite{smith}"
+    table = {"labels": {"half": "λ half", "raw": "$x$"}, "latex": {"half": source, "p": "$p$"}}
+    spec = {"variants": {"raw": {}, "half": {}}, "grid": {"p": [1, 2]}, "seeds": [1, 2, 3]}
+    store_sweep(tmp_path, spec | {"table": table}, lambda seed, p, **_: {"f1": seed * p})
+    tex = run_report(capsys, tmp_path, "made", "--format", "tex", "--table", "results")
+    assert f"{{{source}}} &" in tex and r"\$x\$ &" in tex and "& {$p$}=1 & {$p$}=2" in tex
+    assert "cite" not in run_report(capsys, tmp_path, "made", "--format", "html")

@@ -22,8 +22,8 @@ def track(toy, monkeypatch):
 
     def end(score, *settings, error=None):
         plan = plan_of(toy, home, *settings)
-        sweep = Manifest(plan, Claims(Store(home), "us")).record
-        tracker, trial = Tracker(embedded_uri(home), home, sweep, Store(home)), plan.trials[0]
+        sweep = Manifest(plan, Claims(Store(home / "store"), "us")).record
+        tracker, trial = Tracker(embedded_uri(home), home, sweep, Store(home / "store")), plan.trials[0]
         tracker.connect()
         tracker.open()
         record = TrialRecord(trial.axes, {}, {}, "failed" if error else "finished", error)
@@ -55,8 +55,8 @@ def test_similar_names_stay_apart_and_artifacts_follow_a_moved_home(toy, monkeyp
     plan, metrics = plan_of(toy, toy.parent), {"a (%)": 1, "a [%]": 2, "P@1": 3, "P_1": 4}
 
     def end(home, trial):
-        sweep = Manifest(plan, Claims(Store(home), "us")).record
-        tracker = Tracker(embedded_uri(home), home, sweep, Store(home))
+        sweep = Manifest(plan, Claims(Store(home / "store"), "us")).record
+        tracker = Tracker(embedded_uri(home), home, sweep, Store(home / "store"))
         tracker.connect()
         tracker.open()
         tracker.end(trial, TrialRecord(trial.axes, {}, {}, "finished", metrics=metrics))

@@ -19,6 +19,7 @@ from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
 from trialtree.core.function import Function, import_from
 from trialtree.core.redaction import without_password
+from trialtree.environment import ports
 
 if TYPE_CHECKING:
     from trialtree.report.document import Report, Table
@@ -171,7 +172,7 @@ def report(
         typer.Option(
             metavar="URL",
             help="The MLflow server that the links in an HTML report point to. Default: the "
-            "server that tracked the sweep, or the one that `trialtree ui` starts.",
+            "server that tracked the sweep, or the one that `trialtree ui` started last.",
         ),
     ] = None,
     as_json: Json = False,
@@ -245,7 +246,7 @@ def report(
         about = {"sweep": sweeps[0].record.name, "profile": sweep.record.profile}
         print(json.dumps(about | csv_json.as_json(built)))
     else:
-        mlflow = mlflow_url or artifacts.mlflow_url_of(sweep)
+        mlflow = mlflow_url or artifacts.mlflow_url_of(sweep, ports.ui_url(home.expanduser()))
         _write_report(built, form, output, mlflow, label, force)
 
 
@@ -287,7 +288,7 @@ def _write_report(
 
     def tex() -> str:
         if label and isinstance(first := built.blocks[0], Table):
-            return latex.fragment(first, label)
+            return latex.fragment(first, label, built.latex)
         return latex.document(built, prefix)
 
     # LaTeX can't take every character in a figure's path.

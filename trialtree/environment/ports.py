@@ -1,8 +1,12 @@
-"""Finding a free port on the loopback interface."""
+"""Finding a free port on the loopback interface, and remembering that of `trialtree ui`."""
 
 import socket
+from contextlib import suppress
+from pathlib import Path
 
 from trialtree.core.errors import InputError
+
+_UI_PORT = "cache/ui-port"
 
 
 def free_port(port: int = 0) -> int:
@@ -14,3 +18,18 @@ def free_port(port: int = 0) -> int:
         raise InputError(
             f"can't use port {port}: {error.strerror}. Choose another with --port."
         ) from error
+
+
+def remember_ui(home: Path, port: int) -> None:
+    """Note the port on which a home's runs are served, unless the home is read-only."""
+    with suppress(OSError):
+        (home / _UI_PORT).parent.mkdir(exist_ok=True)
+        (home / _UI_PORT).write_text(str(port))
+
+
+def ui_url(home: Path) -> str:
+    """Return the address at which `trialtree ui` last served a home's runs, or its default."""
+    port = 5000
+    with suppress(OSError, ValueError):
+        port = int((home / _UI_PORT).read_text())
+    return f"http://127.0.0.1:{port}"

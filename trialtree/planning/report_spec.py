@@ -105,6 +105,8 @@ class Table(Layout):
     """Which value is best, for metrics whose name suggests the wrong one. Keys may use `*`."""
     labels: dict[str, Name] = Field(default_factory=dict)
     """The text to print for a variant, value, axis or metric."""
+    latex: dict[Name, str] = Field(default_factory=dict)
+    """The LaTeX source that replaces a label in LaTeX tables. It is not escaped."""
     details: dict[str, Detail | None] = Field(default_factory=dict)
     """Additional tables, by title. Each shows those of its metrics that any trial has."""
 

@@ -8,18 +8,18 @@ from trialtree.core.blob import Blob
 from trialtree.core.imports import quick_imports
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.report import build, provenance
-from trialtree.report.document import Block, Picture, Report
+from trialtree.report.document import Block, Picture, Report, Table
 from trialtree.report.formats import csv_json, html, latex, markdown
 from trialtree.store.sweep_reader import StoredSweep
 
 _LINK = re.compile(r'/#/experiments/[^"]*')
-_RUN = re.compile(r'[0-9a-f]{32}(?=[?%"])')
+_RUN = re.compile(r'[0-9a-f]{32}(?=[?%"-])')
 
 
-def mlflow_url_of(sweep: StoredSweep) -> str:
-    """Return the MLflow UI's URL: the tracking server if there is one, or `trialtree ui`."""
+def mlflow_url_of(sweep: StoredSweep, local: str = html.LOCAL_MLFLOW) -> str:
+    """Return the MLflow UI's URL: the tracking server if there is one, or else `local`."""
     uri = sweep.record.mlflow.get("uri", "")
-    return uri if uri.startswith(("http://", "https://")) else html.LOCAL_MLFLOW
+    return uri if uri.startswith(("http://", "https://")) else local
 
 
 def files(
@@ -43,11 +43,15 @@ def files(
         return replace(report, blocks=[*report.blocks[:-1], provenance.provenance(sweep, command)])
 
     texts = {
-        "report.html": html.document(signed("html"), mlflow_url_of(sweep)),
+        "report.html": html.document(signed("html"), mlflow_url_of(sweep), for_mlflow=True),
         "report.md": markdown.document(signed("md")),
         "report.tex": latex.document(signed("tex")),
         "report.csv": f"\ufeff{csv_json.as_csv(signed('csv'))}",
     }
+    tables = (block for block in report.blocks if isinstance(block, Table))
+    if main := next((table for table in tables if table.kind == "results"), None):
+        label = "tab:" + "-".join(latex.LABEL.findall(f"{record.name} results"))
+        texts["table.tex"] = latex.fragment(main, label, report.latex)
     return {
         **own,
         **pictures_of(report.blocks),
@@ -66,7 +70,7 @@ def relink(sweep: StoredSweep, run_ids: Mapping[str, str | None], place: dict[st
 
     def update_experiment(match: re.Match[str]) -> str:
         link = match[0]
-        if not any(run in moved for run in _RUN.findall(link)):
+        if record.id not in link and not any(run in moved for run in _RUN.findall(link)):
             return link
         return link.replace(f"/{old_experiment}/", f"/{place['experiment']}/", 1)
 

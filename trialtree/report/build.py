@@ -13,7 +13,7 @@ from trialtree.planning.report_spec import Layout
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.planning.titles import title_of
 from trialtree.planning.tuning_spec import TUNED, in_role
-from trialtree.report import published, reliability, tuning_tables, winners
+from trialtree.report import mlflow_links, published, reliability, tuning_tables, winners
 from trialtree.report.combined import CombinedSweep, parts_of
 from trialtree.report.document import Block, Picture, Report, Table
 from trialtree.report.figures import sharing_tree
@@ -84,7 +84,11 @@ def report(
         for trial in record.trials
         if trial.run_id
     }
-    return Report(" + ".join(map(title_of, records)), _with_experiment(blocks, experiment), others)
+    linked = [*records, *(found.record for found in [confirmation_of(sweep)] if found)]
+    views = {key: runs for record in linked for key, runs in mlflow_links.views(record).items()}
+    latex = {spec.table.labels.get(name, name): text for name, text in spec.table.latex.items()}
+    title = " + ".join(map(title_of, records))
+    return Report(title, _with_experiment(blocks, experiment), others, views, latex)
 
 
 def summary(sweep: StoredSweep, spec: SweepFile) -> list[Block]:
@@ -171,7 +175,9 @@ def _search_blocks(
 
 
 def _body(results: Results, pictures: str | None, extras: Extras) -> Iterator[Block]:
-    yield from _tables(results, brief=False, extras=extras)
+    at = ", ".join(results.shown(axis) for axis in results.grid if axis != results.compared)
+    for block in _tables(results, brief=False, extras=extras):
+        yield replace(block, at=at) if isinstance(block, Table) else block
     if pictures:
         from trialtree.report.figures.build import figures
 

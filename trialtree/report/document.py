@@ -58,6 +58,15 @@ class Table:
     """Headings within the table, by the index of the row that they precede."""
     experiment: str = ""
     """The MLflow experiment of the cells' runs."""
+    across: str = ""
+    """The axes whose values head the columns."""
+    at: str = ""
+    """The axes whose values are in the column `at`."""
+
+    @property
+    def headings(self) -> list[str]:
+        """The header for printing. CSV and JSON keep the fixed name `at`."""
+        return [self.at if self.at and text == "at" else text for text in self.header]
 
     @property
     def prose(self) -> bool:
@@ -123,6 +132,10 @@ class Report:
     blocks: list[Block]
     experiments: dict[str, str] = field(default_factory=dict)
     """The MLflow experiment of each run that is not in its table's, by the run's id."""
+    views: dict[str, list[str]] = field(default_factory=dict)
+    """The runs of each saved view that MLflow has, by the view's key."""
+    latex: dict[str, str] = field(default_factory=dict)
+    """The LaTeX source that stands for some labels, by their plain text."""
 
 
 def cells(texts: Iterable[str]) -> list[Cell]:

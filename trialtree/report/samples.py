@@ -44,13 +44,15 @@ def samples(results: Results) -> Iterator[Table]:
     if not rows:
         return
     variants = [results.heading({compared: v}) for v in results.axes[compared]]
+    has_gold = any(row[1].text for row in rows)
     for start in range(0, len(variants), MAX_VARIANTS):
         part = slice(start, start + MAX_VARIANTS)
+        shown = [[source, *[gold] * has_gold, *outputs[part]] for source, gold, *outputs in rows]
         yield Table(
             "samples",
             "Sample outputs",
-            ["input", *variants[part]],
-            [[input_text, *outputs[part]] for input_text, *outputs in rows],
+            ["input", *["reference"] * has_gold, *variants[part]],
+            shown,
             1,
             [NOTE, *results.sweep.record.notes],
         )
@@ -76,7 +78,7 @@ def _rows(
                 cell.runs = run_ids([run])
                 if run.record.status != "finished":
                     cell.aside = run.missing_reason
-            yield [Cell(_truncate(input_text), aside=source), *row]
+            yield [Cell(_truncate(input_text), aside=source), _reference(examples, line), *row]
 
 
 def _input(examples: Any, line: int) -> str:
@@ -85,6 +87,15 @@ def _input(examples: Any, line: int) -> str:
     if isinstance(example, dict):
         example = " ".join(str(example.get(key, "")) for key in ("context", "question")).strip()
     return example if example and isinstance(example, str) else f"line {line + 1}"
+
+
+def _reference(examples: Any, line: int) -> Cell:
+    """Return an example's first answer, with the number of its others. It may have none."""
+    example = examples[line] if isinstance(examples, list) and line < len(examples) else None
+    answers = example.get("answers") if isinstance(example, dict) else None
+    if not (isinstance(answers, list) and answers):
+        return Cell("")
+    return Cell(_truncate(str(answers[0])), f"and {len(answers) - 1} more" * (len(answers) > 1))
 
 
 def _truncate(text: str) -> str:

@@ -83,7 +83,8 @@ class Pivot:
         notes = [self._legend([cell for row in rows for cell in row]), *self.remarks]
         notes += self._definitions()
         notes += results.assumed(e.metric for e in self._entries if self._is_bold(e, found))
-        return Table("results", title, header, rows, len(self.rows), notes)
+        across = ", ".join(results.shown(a) for a in self.columns if a in self.grid)
+        return Table("results", title, header, rows, len(self.rows), notes, across=across)
 
     def labels(self, axes: Sequence[str], key: Key) -> list[str]:
         """Return the printed labels of the row or column that has `key` on these axes."""

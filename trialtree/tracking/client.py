@@ -22,13 +22,12 @@ from trialtree.core.imports import quick_imports
 from trialtree.core.redaction import without_password
 from trialtree.core.trial import Trial, label
 from trialtree.environment import home_folder
-from trialtree.planning import sweep_file
 from trialtree.planning.titles import profile_of, title_of
 from trialtree.report import mlflow_links
 from trialtree.report.formats import markdown
 from trialtree.store.records import MetricPoint, SweepRecord, TrialRecord
 from trialtree.store.store import Store
-from trialtree.tracking import relocation
+from trialtree.tracking import relocation, saved_views
 from trialtree.tracking.log_files import LogFiles
 from trialtree.tracking.names import Names, valid_name
 
@@ -37,7 +36,6 @@ STATUS, CONCLUDED = "trialtree.status", "trialtree.concluded"
 RENAMED = "trialtree.renamed"
 NOTE = "mlflow.note.content"
 MAX_VALUE_LENGTH = 5000
-MAX_METRIC_COLUMNS = 8
 DATABASE, LOCK = "mlflow.db", "mlflow.lock"
 
 
@@ -136,9 +134,17 @@ class Tracker:
 
     @property
     def place(self) -> dict[str, str]:
-        """The tracking URI without its password, the experiment's id and the parent run's id."""
+        """The tracking URI without its password, the experiment's id and the parent run's id.
+
+        `views` says that the experiment has saved views, which earlier releases did not write.
+        """
         uri = without_password(self.uri)
-        return {"uri": uri, "experiment": self._experiment, "parent": self._parent}
+        return {
+            "uri": uri,
+            "experiment": self._experiment,
+            "parent": self._parent,
+            "views": "true",
+        }
 
     @property
     def concluded(self) -> bool:
@@ -222,6 +228,9 @@ class Tracker:
             for name, value in record.metrics.items()
             if value is not None
         ]
+        if record.stages and saved_views.COST not in record.metrics:
+            seconds = sum({use.key: use.seconds for use in record.stages}.values())
+            results.append(MetricPoint(saved_views.COST, 0, round(seconds, 2), time.time()))
         self.log(trial, record.points)
         self._metric_names.reserve(record.metrics)
         self.log(trial, results)
@@ -251,7 +260,8 @@ class Tracker:
         """Upload the sweep's table and files to the parent run, and end it with `status`."""
         table = self._sweep.text
         files = {name: self._store.blob(blob).read() for name, blob in self._sweep.files.items()}
-        self._upload(self._parent, files | {"table.md": table.encode()})
+        write_log = partial(self._log_files.write_sweep, self._sweep)
+        self._upload(self._parent, files | {"table.md": table.encode()}, write_log)
         links = self._add_links("report.html" if "report.html" in files else "table.md")
         self._client.set_tag(self._parent, NOTE, mlflow_links.run_description(table, links))
         self._client.set_tag(self._parent, CONCLUDED, "true")
@@ -263,22 +273,10 @@ class Tracker:
             self._client.set_terminated(run.info.run_id, "KILLED")
 
     def _add_links(self, report: str) -> str:
-        """Link the experiment's page to the report and a view of the trials. Return the links."""
+        """Link the experiment's page to the report and views of the trials. Return the links."""
         sweep, experiment = self._sweep, self._experiment
-        records = (self._store.trial(trial.id, trial.version) for trial in sweep.trials)
-        returned = next(
-            (list(record.metrics) for record in records if record and record.metrics), []
-        )
-        spec = sweep_file.stored(sweep)
-        wanted = [spec.search.metric] if spec.search else spec.table.metrics
-        metrics = [metric for metric in wanted if metric in returned] or returned
-        self._metric_names.reserve(returned)
-        view = mlflow_links.view(
-            f"tags.`{SWEEP}` = '{sweep.id}' and params.variant LIKE '%'",
-            [valid_name(axis) for axis in sweep.trials[0].axes] if sweep.trials else [],
-            [self._metric_names[metric] for metric in metrics[:MAX_METRIC_COLUMNS]],
-        )
-        self._client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{sweep.id}", view)
+        for key, view in saved_views.of(sweep, self._store, self._metric_names, SWEEP).items():
+            self._client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{key}", view)
         links = mlflow_links.links(
             markdown.escape(self._title), experiment, self._parent, report, sweep.id
         )

@@ -1,7 +1,7 @@
 """Plots a metric against its logged steps or against an axis of the grid."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
@@ -98,6 +98,16 @@ def sensitivity(results: Results, declared: report_spec.Figure) -> tuple[Figure,
     return _add_labels(results, figure, declared), SPREAD + omitted + _left_out(results, metric)
 
 
+def panel_title(results: Results, place: Mapping[str, str]) -> str:
+    """Return a title that names each axis of the grid with its value, and then the variant."""
+    return ", ".join(
+        results.shown(value)
+        if axis == "variant"
+        else f"{results.shown(axis)}={results.shown(value)}"
+        for axis, value in place.items()
+    )
+
+
 def _spread(values: Sequence[float]) -> float:
     return stdev(values) if len(values) > 1 and not math.isnan(sum(values)) else 0.0
 
@@ -118,7 +128,7 @@ def _panels(
     figure = Figure((max(1.6 + 2.9 * columns, 6), 0.3 + 2.7 * rows), layout="constrained")
     panels = []
     for number, (place, runs) in enumerate(groups, 1):
-        axes = figure.add_subplot(rows, columns, number, title=results.heading(place))
+        axes = figure.add_subplot(rows, columns, number, title=panel_title(results, place))
         axes.spines[["top", "right"]].set_visible(False)
         panels.append((axes, runs))
     return figure, panels, omitted
@@ -129,7 +139,8 @@ def _add_labels(results: Results, figure: Figure, declared: report_spec.Figure) 
         axes.set_ylabel(declared.y or results.shown(declared.of))
     handles, labels = figure.axes[0].get_legend_handles_labels()
     if len(handles) > 1:
-        figure.legend(handles, labels, loc="outside right center", frameon=False)
+        title = results.shown(results.compared if declared.kind == "curve" else "variant")
+        figure.legend(handles, labels, loc="outside right center", frameon=False, title=title)
     return figure
 
 

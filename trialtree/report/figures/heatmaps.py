@@ -5,17 +5,25 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
+import numpy
 from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from trialtree.core.errors import InputError
 from trialtree.planning import report_spec
+from trialtree.report.figures.curves import panel_title
 from trialtree.report.figures.style import colour
 from trialtree.report.numbers import decimals
 from trialtree.report.results import Results, Run, grouped
 
 MAX_PANELS, PANELS_PER_ROW = 20, 5
+KEY_INCHES = 0.9
+"""The room for the colour key, right of the panels."""
+SHADES = ListedColormap(colormaps["Blues"](numpy.linspace(0.05, 0.9, 256)))
 Grid = dict[tuple[str, str], Any]
 """An artifact's values, by row and column."""
 Painted = dict[tuple[str, str], tuple[Any, str, str]]
@@ -41,10 +49,20 @@ def matrix(results: Results, declared: report_spec.Figure) -> tuple[Figure, str]
     def paint(value: float) -> tuple[Any, str, str]:
         share = (value - low) / (high - low) if high > low else 0.5
         ink = "white" if share > 0.6 else "black"
-        return colormaps["Blues"](0.05 + 0.85 * share), f"{value:.{places}f}", ink
+        return SHADES(share), f"{value:.{places}f}", ink
 
     panels = {title: {key: paint(v) for key, v in grid.items()} for title, grid in means.items()}
-    return _draw(results, declared, panels, "mean over seeds")
+    figure, remark = _draw(results, declared, panels, "mean over seeds")
+    width, height = figure.get_size_inches()
+    key = figure.add_axes(
+        (1 - (KEY_INCHES - 0.1) / width, 0.8 / height, 0.14 / width, 1 - 1.1 / height)
+    )
+    scale = Normalize(low, high) if high > low else Normalize(low - 1, high + 1)
+    figure.colorbar(ScalarMappable(scale, SHADES), key).set_label(
+        results.shown(declared.of), size=8
+    )
+    key.tick_params(labelsize=7)
+    return figure, remark
 
 
 def reuse(results: Results, declared: report_spec.Figure) -> tuple[Figure, str]:
@@ -72,6 +90,10 @@ def reuse(results: Results, declared: report_spec.Figure) -> tuple[Figure, str]:
     for axes in figure.axes:
         for index, name in enumerate(axes.get_yticklabels()):
             name.set(color=colour(index), weight="bold")
+    rows_drawn = max(len(axes.get_yticks()) for axes in figure.axes)
+    marks = {f"row {index + 1}": Patch(color=colour(index)) for index in range(rows_drawn)}
+    options = {"frameon": False, "fontsize": 7, "title_fontsize": 7, "handlelength": 1}
+    figure.legend(marks.values(), marks, loc="center right", title="first used in", **options)
     return figure, remark
 
 
@@ -100,7 +122,7 @@ def _read(
                 grids.append(
                     {(r, c): v for r, row in rows for c, v in _items(row, declared).items()}
                 )
-        yield results.heading(place), runs, grids
+        yield panel_title(results, place), runs, grids
 
 
 def _items(data: Any, declared: report_spec.Figure) -> dict[str, Any]:
@@ -126,7 +148,7 @@ def _draw(
     across = min(variants if 2 < variants <= PANELS_PER_ROW else PANELS_PER_ROW - 1, len(drawn))
     down = math.ceil(len(drawn) / across)
     # The margins are fixed, because a layout engine would take seconds with this many labels.
-    width, height = 2.45 * across + 0.3, 2.25 * down + 0.2
+    width, height = 2.45 * across + 0.3 + KEY_INCHES, 2.25 * down + 0.3
     figure = Figure((width, height))
     for number, (title, squares) in enumerate(drawn.items()):
         left, bottom = 0.85 + 2.45 * (number % across), 0.8 + 2.25 * (down - 1 - number // across)
@@ -142,11 +164,11 @@ def _draw(
         fills = [fill for fill, *_ in squares.values()]
         axes.add_collection(PolyCollection(corners, facecolors=fills, edgecolors="white", lw=1))
         axes.set(xlim=(0, len(columns)), ylim=(len(rows), 0), frame_on=False)
-        axes.set_title(title, y=1, size=8)
+        axes.set_title(title if len(title) < 30 else title.replace(", ", ",\n", 1), y=1, size=7.5)
         slant = 45 if sum(map(len, columns)) > 22 else 0
         axes.set_xticks([x + 0.5 for x in range(len(columns))], columns, size=7, rotation=slant)
         axes.set_yticks([y + 0.5 for y in range(len(rows))], rows, size=7)
         axes.tick_params(length=0)
-    figure.supxlabel(declared.x or "", size=9, y=0.25 / height)
-    figure.supylabel(declared.y or "", size=9, x=0.1 / width)
+    figure.supxlabel(declared.x or "column", size=9, y=0.25 / height)
+    figure.supylabel(declared.y or "row", size=9, x=0.1 / width)
     return figure, remark

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from trialtree.report.document import Block, Cell, Picture, Report, Table
 from trialtree.report.formats.panels import panels
@@ -56,17 +56,18 @@ _PREAMBLE = r"""\documentclass{article}
 def document(report: Report, folder: str = "") -> str:
     """Return the report as a complete LaTeX document. `folder` prefixes the figures' paths."""
     parts = [rf"\section*{{{escape(report.title)}}}"]
-    body = "\n\n".join(parts + [_block(block, folder) for block in report.blocks])
+    body = "\n\n".join(parts + [_block(block, folder, report.latex) for block in report.blocks])
     fallbacks = "".join(
         rf"\lacking{{{c}}}{{{ord(c):04X}}}" + "\n" for c in sorted(set(body)) if c > "~"
     )
     return f"{_PREAMBLE}{fallbacks}\\begin{{document}}\n\n{body}\n\n\\end{{document}}\n"
 
 
-def fragment(table: Table, label: str) -> str:
+def fragment(table: Table, label: str, sources: Mapping[str, str]) -> str:
     """Return one table as floats for `\\input`, with its title as the caption.
 
-    A table that is too wide for one column of a two-column paper spans both.
+    A table that is too wide for one column of a two-column paper spans both. `sources` has the
+    LaTeX that stands for some labels.
     """
     environment = "table*" if table.prose or sum(_widths(table)) > COLUMN_WIDTH else "table"
     packages = "array and booktabs" if table.prose else "booktabs and graphicx"
@@ -75,7 +76,7 @@ def fragment(table: Table, label: str) -> str:
         lines = [rf"\begin{{tabular}}{{{columns}}}", header, *rows, r"\bottomrule\end{tabular}"]
         bodies = [[*lines, r"\par\smallskip"]]
     else:
-        bodies = list(_numeric_pages(table))
+        bodies = list(_numeric_pages(table, sources))
     floats = _floats(table, bodies, environment, "tp", rf"\label{{{label}}}")
     return f"% This table needs the packages {packages}.\n{floats}\n"
 
@@ -93,7 +94,7 @@ def _wrapped(plain: str) -> str:
     return " ".join(r"\allowbreak{}".join(map(escape, parts)) for parts in words)
 
 
-def _block(block: Block, folder: str) -> str:
+def _block(block: Block, folder: str, sources: Mapping[str, str]) -> str:
     if isinstance(block, str):
         return escape(block)
     if isinstance(block, Picture):
@@ -108,7 +109,7 @@ def _block(block: Block, folder: str) -> str:
         return "\n".join(lines)
     if block.prose:
         return _prose_table(block) + _notes(block)
-    return _floats(block, list(_numeric_pages(block)), "table", "H")
+    return _floats(block, list(_numeric_pages(block, sources)), "table", "H")
 
 
 def _notes(table: Table) -> str:
@@ -116,8 +117,22 @@ def _notes(table: Table) -> str:
     return notes and f"{{\\footnotesize\\raggedright\\setlength\\parskip{{0pt}}\n{notes}}}\n"
 
 
-def _cell(cell: Cell) -> str:
-    main = re.sub(r"(?<![\w-])(?<!-\{\})-(?=\d)", "$-$", escape(cell.text))
+def _label(plain: str, sources: Mapping[str, str]) -> str:
+    """Escape a label, but give those of its names that have a LaTeX source as that."""
+    if not sources:
+        return escape(plain)
+    names = "|".join(map(re.escape, sorted(sources, key=len, reverse=True)))
+    parts = re.split(rf"(?:^|(?<=[=(])|(?<=, ))({names})(?=$|[=,)]| [(↓])", plain)
+    return "".join(
+        f"{{{sources[part]}}}" if index % 2 else escape(f"x{part}x")[1:-1]  # It keeps the spaces.
+        for index, part in enumerate(parts)
+    )
+
+
+def _cell(cell: Cell, sources: Mapping[str, str]) -> str:
+    main = _label(cell.text, sources)
+    if main == escape(cell.text):
+        main = re.sub(r"(?<![\w-])(?<!-\{\})-(?=\d)", "$-$", main)
     main = rf"\textbf{{{main}}}" if cell.bold else main
     return rf"{main} {{\scriptsize ({escape(cell.aside)})}}" if cell.aside else main
 
@@ -147,7 +162,7 @@ def _widths(table: Table) -> list[int]:
     ]
 
 
-def _numeric_pages(table: Table) -> Iterator[list[str]]:
+def _numeric_pages(table: Table, sources: Mapping[str, str]) -> Iterator[list[str]]:
     """Yield the lines of each page of a table of numbers.
 
     A long table is split by rows, and a wide one into panels that stand below each other.
@@ -160,12 +175,14 @@ def _numeric_pages(table: Table) -> Iterator[list[str]]:
             if page and height + len(rows) > ROWS_PER_PAGE:
                 yield page
                 page, height = [], 0
-            page += _tabular(table, rows, columns)
+            page += _tabular(table, rows, columns, sources)
             height += len(rows) + _PANEL_ROWS
     yield page
 
 
-def _tabular(table: Table, rows: range, columns: Sequence[int]) -> list[str]:
+def _tabular(
+    table: Table, rows: range, columns: Sequence[int], sources: Mapping[str, str]
+) -> list[str]:
     """Return some rows and columns of a table, scaled down if they are still too wide."""
     width, outline = len(columns), table.outline()
     lines: list[str] = []
@@ -176,12 +193,21 @@ def _tabular(table: Table, rows: range, columns: Sequence[int]) -> list[str]:
             lines.append(r"\midrule")
         if heading:
             lines.append(rf"\multicolumn{{{width}}}{{l}}{{\emph{{{escape(heading)}}}}} \\")
-        lines.append(" & ".join(_cell(row[i]) for i in columns) + r" \\")
+        texts = (_cell(row[i], sources if i < table.labels else {}) for i in columns)
+        lines.append(" & ".join(texts) + r" \\")
+    # The other tables' headers are fixed words, one of which may also be a user's name.
+    named = len(table.header) if table.kind in ("results", "published") else table.labels
+    header = [_label(table.headings[i], sources if i < named else {}) for i in columns]
+    spanner = []
+    if table.across:
+        name = rf"\multicolumn{{{width - table.labels}}}{{c}}{{{_label(table.across, sources)}}}"
+        spanner = ["& " * table.labels + rf"{name} \\ \cmidrule(l){{{table.labels + 1}-{width}}}"]
     return [
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (width - table.labels)}}}",
         r"\toprule",
-        " & ".join(escape(table.header[i]) for i in columns) + r" \\",
+        *spanner,
+        " & ".join(header) + r" \\",
         r"\midrule",
         *lines,
         r"\bottomrule",

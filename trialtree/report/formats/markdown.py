@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from trialtree.report.document import Block, Cell, Picture, Report, Table
 
@@ -15,7 +16,13 @@ _BLOCK = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+#>=\[])")
 
 def document(report: Report, folder: str = "") -> str:
     """Return the report as a Markdown document. `folder` prefixes the figures' paths."""
-    return f"# {_heading(report.title)}\n\n{text(report.blocks, folder)}\n"
+    blocks = [
+        replace(block, notes=[f"The columns are values of {block.across}.", *block.notes])
+        if isinstance(block, Table) and block.across
+        else block
+        for block in report.blocks
+    ]
+    return f"# {_heading(report.title)}\n\n{text(blocks, folder)}\n"
 
 
 def text(blocks: Iterable[Block], folder: str = "") -> str:
@@ -69,7 +76,7 @@ def _cell(cell: Cell) -> str:
 
 
 def _table(table: Table) -> str:
-    lines = [[escape(heading) for heading in table.header]]
+    lines = [[escape(heading) for heading in table.headings]]
     lines += [[_cell(cell) for cell in row] for row in table.rows]
     widths = [
         max(3, *(len(cell) for cell in column if len(cell) <= MAX_WIDTH), 0)
