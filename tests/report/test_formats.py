@@ -118,7 +118,7 @@ def test_the_html_is_self_contained_and_every_result_links_to_its_runs(awkward, 
     assert sum(link.startswith("data:image/png") for link in read.links) == 2
     assert all(link.startswith(("data:", "http://m:1/#/experiments/7/")) for link in read.links)
     results = html[html.index('<table class="results ') : html.index("</table>")]
-    assert results.count("<td>") == results.count("<td><a ") == 3 * 15 * 10
+    assert results.count("<td ") == len(re.findall("<td [^>]*><a ", results)) == 3 * 15 * 10
 
 
 needs_latex = pytest.mark.skipif(

@@ -23,7 +23,10 @@ def track(toy, monkeypatch):
     def end(score, *settings, error=None):
         plan = plan_of(toy, home, *settings)
         sweep = Manifest(plan, Claims(Store(home / "store"), "us")).record
-        tracker, trial = Tracker(embedded_uri(home), home, sweep, Store(home / "store")), plan.trials[0]
+        tracker, trial = (
+            Tracker(embedded_uri(home), home, sweep, Store(home / "store")),
+            plan.trials[0],
+        )
         tracker.connect()
         tracker.open()
         record = TrialRecord(trial.axes, {}, {}, "failed" if error else "finished", error)
