@@ -74,8 +74,7 @@ def test_an_optimiser_continues_from_its_state_as_if_uninterrupted():
     assert all(torch.equal(step(back)["model"]["weight"], expected) for back in arrived)
 
 
-def test_streamed_weights_are_the_bytes_that_safetensors_writes(monkeypatch):
-    monkeypatch.setattr(weights, "IN_MEMORY_BYTES", 0)
+def test_weights_are_a_safetensors_file_that_keeps_their_order(monkeypatch):
     monkeypatch.setattr(bulk, "CHUNK_BYTES", 16)
     kinds = [
         "float32",
@@ -92,9 +91,14 @@ def test_streamed_weights_are_the_bytes_that_safetensors_writes(monkeypatch):
     tensors = {f'é"\n{k}': base.to(getattr(torch, k)).transpose(0, 2) for k in kinds}
     tensors |= {"scalar": torch.tensor(1.0), "empty": torch.ones(0, 2), "a": base, "tied": base}
     data = safetensors.torch.save({k: v.contiguous().clone() for k, v in tensors.items()})
-    blob = Blob(tensors)
-    assert blob.read() == data and blob.name == f"{hashlib.sha256(data).hexdigest()}.safetensors"
-    assert safetensors.torch.save(blob.load()) == data and list(blob.load()) == sorted(tensors)
+    small, released = Blob(tensors), Blob.stored("old.safetensors", lambda: data)
+    for limit in (weights.IN_MEMORY_BYTES, 0):
+        monkeypatch.setattr(weights, "IN_MEMORY_BYTES", limit)
+        blob = Blob(tensors)
+        assert blob.name == small.name == f"{hashlib.sha256(blob.read()).hexdigest()}.safetensors"
+        assert list(blob.load()) == list(tensors)
+        for loaded in (blob.load(), safetensors.torch.load(blob.read()), released.load()):
+            assert safetensors.torch.save(loaded) == data
 
 
 def frames():

@@ -117,7 +117,7 @@ class Blob(Generic[T]):
     def load(self) -> T:
         """Return a fresh copy of the value. Tensors are on the CPU.
 
-        A dict of tensors by name is returned as a plain dict, sorted by name.
+        A dict of tensors by name is returned as a plain dict, in the same order.
         """
         extension = self.name.rpartition(".")[2]
         if extension == "safetensors":

@@ -1,11 +1,12 @@
 """Dicts of tensors in the safetensors format, written and read one chunk at a time.
 
-The bytes are those of `safetensors.torch.save`, which needs several times their size in memory.
+The bytes are those of `safetensors.torch.save`, which needs several times their size in memory,
+except that the header lists the tensors in the order of the dict.
 """
 
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -33,7 +34,10 @@ def write(tensors: Mapping[str, Any]) -> Iterator[bytes]:
 
     if sum(t.numel() * t.element_size() for t in tensors.values()) <= IN_MEMORY_BYTES:
         # The tensors are cloned because safetensors refuses tied weights.
-        yield save({k: v.detach().cpu().contiguous().clone() for k, v in tensors.items()})
+        data = save({k: v.detach().cpu().contiguous().clone() for k, v in tensors.items()})
+        text = Reader(iter([data])).frame()
+        yield _header(json.loads(text), tensors)
+        yield data[len(framed(text)) :]
         return
     # The library decides the order and the dtypes' names, given a stand-in for each tensor.
     outline = save({k: v.new_empty(1, device="cpu") for k, v in tensors.items()})
@@ -44,27 +48,33 @@ def write(tensors: Mapping[str, Any]) -> Iterator[bytes]:
             shape[-1] *= 2
         entry.update(shape=shape, data_offsets=[offset, offset + size])
         offset += size
-    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
-    yield framed(text + b" " * (-len(text) % 8))
+    yield _header(header, tensors)
     for name in header:
         yield from TENSOR.write(tensors[name])
 
 
+def _header(entries: Mapping[str, Any], order: Iterable[str]) -> bytes:
+    ordered = {name: entries[name] for name in order}
+    text = json.dumps(ordered, ensure_ascii=False, separators=(",", ":")).encode()
+    return framed(text + b" " * (-len(text) % 8))
+
+
 def read(reader: Reader) -> dict[str, Any]:
-    """Return the tensors of a safetensors file, sorted by name."""
+    """Return the tensors of a safetensors file, in the order of its header."""
     from safetensors.torch import load
 
     header = json.loads(text := reader.frame())
     header.pop("__metadata__", None)
     size = max((entry["data_offsets"][1] for entry in header.values()), default=0)
     if size <= IN_MEMORY_BYTES:
-        return dict(sorted(load(framed(text) + reader.read(size)).items()))
+        tensors = load(framed(text) + reader.read(size))
+        return {name: tensors[name] for name in header}
     tensors = {}
     for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
         if entry["dtype"] == _PAIRED:
             entry["shape"][-1] //= 2
         tensors[name] = TENSOR.read(reader, _torch_name(entry["dtype"]), entry["shape"])
-    return dict(sorted(tensors.items()))
+    return {name: tensors[name] for name in header}
 
 
 @cache
