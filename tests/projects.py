@@ -81,6 +81,26 @@ class Folder:
         printed = subprocess.check_output(command, cwd=self.path, env=os.environ | env)
         return json.loads(printed.splitlines()[-1])
 
+    def plain_each(self, seeds):
+        """Return what `plain` does for each seed. A fork saves importing the libraries again."""
+        values = []
+        for seed in seeds:
+            reader, writer = os.pipe()
+            if (child := os.fork()) == 0:
+                try:
+                    os.chdir(self.path)
+                    sys.path.insert(0, str(self.path))
+                    sys.dont_write_bytecode = True
+                    module = __import__("t")
+                    os.write(writer, json.dumps(module.go(seed)).encode())
+                finally:
+                    os._exit(0)
+            os.close(writer)
+            with open(reader) as printed:
+                values.append(json.load(printed))
+            os.waitpid(child, 0)
+        return values
+
     @contextmanager
     def _inside(self):
         with pytest.MonkeyPatch.context() as patch:

@@ -95,11 +95,12 @@ def test_the_device_and_workers_count_only_for_stages_that_use_them():
     assert gpus.numerics("group") == {"threads": 1, "device": "gpu", "workers": 2}
 
 
-def test_a_stage_is_unaffected_by_the_stage_before_it(run_inline):
+def test_a_stage_inherits_the_settings_of_its_own_trial_only(run_inline):
     after, alone = run_inline(
         "variants={a: {do: after}, b: {do: alone}}", share=False
     ).records.values()
-    assert after.metrics == alone.metrics and alone.metrics["c"] == 1
+    assert (after.metrics["c"], alone.metrics["c"]) == (0, 1)
+    assert after.metrics["a"] == alone.metrics["a"]  # Nothing has seeded the generator.
 
 
 @pytest.mark.parametrize(

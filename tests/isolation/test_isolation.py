@@ -1,6 +1,7 @@
 """Each trial and stage finds the process as a new one would be."""
 
 import os
+import re
 import threading
 
 import pytest
@@ -106,7 +107,7 @@ def test_a_stage_sees_what_its_trainable_has_changed(project, top, change, readi
 @pytest.mark.parametrize(
     ("top", "change"),
     [
-        ("class A:\n    k = 0", "A.k = seed"),
+        ("class A:\n    k = 0", "A.k = lambda: seed"),
         ("import random\nA = random.Random()", "A.seed(seed)"),
     ],
 )
@@ -115,7 +116,7 @@ def test_a_change_that_cannot_be_sent_is_refused_before_the_stage_runs(project, 
         f"{top}\n@stage\ndef f(): return len(str(A))\ndef go(seed):\n    {change}\n    return f()"
     )
     outcome = project.write(code).sweep()
-    assert "has changed t.A, which stage f uses" in outcome.records[0].error
+    assert re.search(r"has changed t.A(.k)?, which stage f uses", outcome.records[0].error)
     assert outcome.executed == []
 
 
@@ -211,13 +212,3 @@ def test_a_plan_is_quiet_and_reports_what_the_trainable_raises(project, capfd):
     plan = project.write(code + "    return {}['key']").plan()
     assert "the trainable raised KeyError: 'key'" in plan and "t.py, line 7" in plan
     assert "noise" not in "".join(capfd.readouterr())
-
-
-@pytest.mark.parametrize("change", ["rows[0].append(1)", "rows.append(object())", ""])
-def test_a_stage_that_changes_its_argument_is_recorded(project, change):
-    project.write(
-        f"@stage\ndef f(rows, n):\n    {change}\n    return n\n"
-        "def go(seed):\n    return f([[float('nan')]], seed)\n"
-    )
-    [record] = project.sweep().records
-    assert record.mutated == ({"f": ["rows"]} if change else {})

@@ -217,13 +217,17 @@ class RoutedModel(nn.Module):
         """Return the module `name`, with its stored weights or new ones seeded by its name."""
         network, module = self.network, nn.ModuleDict()
         generator = torch.Generator().manual_seed(derive(network.seed, "module", name))
-        for site, path in self.paths[layer].items():
-            if network.lora:
-                inputs, outputs = architecture.features(self.lm.get_submodule(path))
-                module[site] = LowRank(inputs, outputs, network.lora, generator)
-            else:
-                width = self.lm.config.get_text_config().hidden_size
-                module[site] = Houlsby(width, network.reduction_factor, generator)
+        # Layers draw weights that are then replaced. Drawing those from the trial's generator
+        # would make the stage depend on its state, and so be shared less.
+        with torch.random.fork_rng([]):
+            torch.set_rng_state(generator.get_state())
+            for site, path in self.paths[layer].items():
+                if network.lora:
+                    inputs, outputs = architecture.features(self.lm.get_submodule(path))
+                    module[site] = LowRank(inputs, outputs, network.lora, generator)
+                else:
+                    width = self.lm.config.get_text_config().hidden_size
+                    module[site] = Houlsby(width, network.reduction_factor, generator)
         if name in stored:
             module.load_state_dict(stored[name].load())
         return module

@@ -122,10 +122,14 @@ def _start(
     """Return a DeepSpeed engine. Start a one-worker process group if there is none yet."""
     device = next(objective.parameters()).device
     # DeepSpeed reads this on import, and would otherwise use any GPU that it can see.
+    # The variable must not stay set, because the trial's later stages would inherit it.
     os.environ["DS_ACCELERATOR"] = device.type
-    import deepspeed
+    try:
+        import deepspeed
 
-    started_on = deepspeed.get_accelerator().device_name()
+        started_on = deepspeed.get_accelerator().device_name()
+    finally:
+        del os.environ["DS_ACCELERATOR"]
     if started_on != device.type:
         # DeepSpeed would silently move the model to that device.
         raise RuntimeError(

@@ -58,7 +58,7 @@ def decode(data: Any, annotation: Any, open_blob: Callable[[str], Blob[Any]]) ->
     is_plain_dict = isinstance(data, dict) and data.keys().isdisjoint((CLASS, BLOB, FUNCTION))
     if is_plain_dict and (is_model or is_dataclass(annotation)):
         return TypeAdapter(annotation).validate_python(decode(data, Any, open_blob))
-    return _BlobDecoder(annotation, open_blob).decode(data)
+    return BlobDecoder(annotation, open_blob).decode(data)
 
 
 def parts(encoded: Any) -> list[Any]:
@@ -115,12 +115,15 @@ class BlobEncoder(Encoder):
         return {BLOB: value.name, _REFERENCES: list(value._references)}
 
 
-class _BlobDecoder(Decoder):
+class BlobDecoder(Decoder):
+    """A decoder that opens the blobs that a value names."""
+
     def __init__(self, annotation: Any, open_blob: Callable[[str], Blob[Any]]) -> None:
         super().__init__(annotation)
         self._open_blob = open_blob
 
     def tagged(self, name: str, data: dict[str, Any]) -> Any:
+        """Decode a folder, a value that waits in a blob, or any other tagged object."""
         if name == FOLDER:
             names, executable, empty = data[DATA]
             files = dict(zip(names, self.decode(data[VALUE]), strict=True))
@@ -128,6 +131,7 @@ class _BlobDecoder(Decoder):
         return self.decode(data[VALUE]).load() if name == _LOADED else super().tagged(name, data)
 
     def untagged(self, data: dict[str, Any]) -> Any:
+        """Decode a blob, or any other object that has no `$class`."""
         if BLOB not in data:
             return super().untagged(data)
         blob = self._open_blob(data[BLOB])

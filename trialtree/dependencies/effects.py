@@ -67,6 +67,8 @@ class Effects:
 
     def patches_library(self, module: str, statement: Statement) -> bool:
         """Return whether the statement may change a library in a way that can't be undone."""
+        if any(chain[-2:-1] == ("__class__",) for chain in statement.changes):
+            return True  # The class of an object may be a library's.
         for actions in (statement.on_import, statement.on_call, statement.nested):
             for chain in actions.changes | actions.calls:
                 origin = self.origin(module, statement, chain)

@@ -2,8 +2,8 @@
 
 A result's inputs map `KIND NAME` to a hash. The kinds are `file`, `folder` (all its files),
 `listing` (its names), `module`, `library`, `installed` (a library that a program has loaded),
-`variable`, `variables` (all with a prefix) and `location` (the result spells out the project's
-folder).
+`variable`, `variables` (all with a prefix), `generator` (a global random generator) and
+`location` (the result spells out the project's folder).
 """
 
 import os
@@ -71,6 +71,8 @@ class Checker:
     remembered: dict[str, str] | None = None
     """The values computed so far, if nothing can change them while this checker is used."""
     environment: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    generators: Mapping[str, object] = field(default_factory=dict)
+    """The states of the global random generators that the trial has seeded."""
 
     def value(self, entry: str) -> str:
         """Return the current value of an input."""
@@ -121,6 +123,8 @@ class Checker:
             return f"the library {name} changed"
         if entry == EARLIER_RELEASE:
             return "an earlier release stored it, without recording all its inputs"
+        if kind == "generator":
+            return f"the random generator of {name} was seeded differently"
         if kind == "rerun":
             return f"--rerun asked for {name} to run again"
         if kind == "location":
@@ -130,6 +134,8 @@ class Checker:
 
     def _compute(self, entry: str) -> str:
         kind, name = entry.split(" ", 1)
+        if kind == "generator":
+            return codec.digest(self.generators.get(name))[:32]
         if kind == "location":
             return codec.digest(self.locations.roots[name])[:32]
         if kind == "library":

@@ -44,6 +44,19 @@ class Reach:
     """The module and line of each statement that may change a library for good."""
     own_patches: bool
     """Whether any of those is reached from the references, and not only by an import."""
+    at_run_time: "Uses"
+    """What the code uses once the imports are over."""
+
+
+@dataclass(frozen=True)
+class Uses:
+    """The globals, libraries and words of some code, as in `Reach`."""
+
+    names: frozenset[tuple[str, str]]
+    libraries: frozenset[str]
+    words: frozenset[str]
+    assigned: frozenset[str]
+    """The globals and attributes that it assigns, or to whose items it assigns."""
 
 
 class Analysis:
@@ -62,12 +75,16 @@ class Analysis:
         self.patches_library = cache(self.effects.patches_library)
 
     def reach(self, references: Iterable[str]) -> Reach:
-        """Return what the references reach. Each is `module`, `module:name` or `module:line`."""
-        walk = _Walk(self)
+        """Return what the references reach. Each is `module`, `module:name` or `module:line`.
+
+        A reference `-module:line` leaves out what that statement uses.
+        """
+        walk, references = _Walk(self), list(references)
+        for module, _, name in (r[1:].partition(":") for r in references if r[0] == "-"):
+            walk.opaque.update(s for s in self.statements(module) or () if int(name) in s.lines)
         for module in self.imported:
             walk.load(module)
-        for reference in references:
-            module, _, name = reference.partition(":")
+        for module, _, name in (r.partition(":") for r in references if r[0] != "-"):
             walk.load(module)
             if name.isdecimal():
                 for statement in self.statements(module) or ():
@@ -95,6 +112,7 @@ class _Walk:
         self.libraries: set[str] = set()
         self.words: set[str] = set()
         self.reads_any_module = False
+        self.opaque: set[Statement] = set()
 
     def load(self, module: str) -> None:
         """Include the effects of importing a module, its packages and all that it imports."""
@@ -112,7 +130,7 @@ class _Walk:
                         self.effects.append((name, statement))
 
     def include(self, module: str, statement: Statement) -> None:
-        if statement not in self.included[module]:
+        if statement not in self.included[module] and statement not in self.opaque:
             self.included[module].add(statement)
             self.pending.append((module, statement))
 
@@ -163,6 +181,12 @@ class _Walk:
         """Follow everything that has been included, and return the result."""
         self.expand_all()
         own_patches = bool(self.patches())
+        # A decorator may have registered a definition, which then runs without being named.
+        for module, statement in list(self.effects):
+            if statement.kind in ("function", "class"):
+                self.include(module, statement)
+        self.expand_all()
+        at_run_time = self.uses()
         while self.effects:
             self.include(*self.effects.pop())
             if not self.effects:
@@ -178,7 +202,15 @@ class _Walk:
             words=frozenset(self.words),
             patches=self.patches(),
             own_patches=own_patches,
+            at_run_time=at_run_time,
         )
+
+    def uses(self) -> Uses:
+        found = [statement for statements in self.included.values() for statement in statements]
+        assigned = {c[-1] for s in found for c in s.on_call.changes | s.nested.changes}
+        assigned |= {word.split(".")[0] for word in self.words if word.endswith(".setdefault")}
+        names = frozenset((module, chain[0]) for module, chain in self.followed)
+        return Uses(names, frozenset(self.libraries), frozenset(self.words), frozenset(assigned))
 
     def patches(self) -> frozenset[tuple[str, int]]:
         return frozenset(

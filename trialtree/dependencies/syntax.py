@@ -6,7 +6,7 @@ import importlib.util
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from trialtree.core import codec
@@ -54,12 +54,21 @@ class Statement:
     """The modules that its functions may import."""
     words: set[str] = field(default_factory=set)
     """The attributes and globals that it names. A call without arguments also gives `name()`."""
+    strings: set[str] = field(default_factory=set)
+    """Its string constants that are dotted names, by which it may set an attribute."""
+    mocks: set[Chain] = field(default_factory=set)
+    """The attributes that it replaces by name, as in `mock.patch("math.pi", 3)`."""
     bases: set[Chain] = field(default_factory=set)
     on_import: Actions = field(default_factory=Actions)
     on_call: Actions = field(default_factory=Actions)
     """What its outermost functions do when they are called."""
     nested: Actions = field(default_factory=Actions)
     """What the functions inside those do."""
+
+    @cached_property
+    def changes(self) -> set[Chain]:
+        """Everything that it may modify by assignment, whenever that happens."""
+        return self.on_import.changes | self.on_call.changes | self.nested.changes
 
 
 @lru_cache(maxsize=4096)
@@ -161,6 +170,8 @@ def _imports(
 def _chain(node: ast.AST) -> Chain:
     if isinstance(node, ast.Attribute):
         return (*_chain(node.value), node.attr)
+    if isinstance(node, ast.Call) and _chain(node.func) == ("type",) and node.args:
+        return (*_chain(node.args[0]), "__class__")
     return (node.id,) if isinstance(node, ast.Name) else ("",)
 
 
@@ -196,6 +207,8 @@ class _Reader:
 
         def seen(expression: ast.AST) -> Chain:
             chain = _chain(expression)
+            if chain[:2] == ("self", "__class__"):  # That class is the project's own.
+                return ("", *chain[2:])
             return ("", *chain[1:]) if chain[0] in local else chain
 
         children: Iterable[ast.AST] = ast.iter_child_nodes(node)
@@ -222,6 +235,13 @@ class _Reader:
                 statement.words.add(f"{chain[-1]}()")
             elif chain in (("setattr",), ("delattr",)) and node.args:
                 actions.changes.add(seen(node.args[0]))
+            elif chain[-1] == "setdefault":
+                statement.words.add(f"{chain[-2:][0]}.setdefault")
+            elif chain[-1] == "patch" and node.args and isinstance(node.args[0], ast.Constant):
+                statement.mocks.add(tuple(str(node.args[0].value).split(".")))
+        elif isinstance(node, ast.Constant):
+            if isinstance(node.value, str) and re.fullmatch(r"[\w.]{1,200}", node.value):
+                statement.strings.add(node.value)
         elif isinstance(node, ast.Global):
             self.globals.update(node.names)
         elif isinstance(node, ast.Import | ast.ImportFrom):

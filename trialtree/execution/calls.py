@@ -21,8 +21,7 @@ from trialtree.dependencies.inputs import is_input_variable
 from trialtree.environment import job_spec
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
-from trialtree.isolation import process_state
-from trialtree.isolation.module_state import Name
+from trialtree.execution.trial_state import TrialState
 from trialtree.isolation.observed import Observed, observed
 from trialtree.store.records import StageRecord, Workload
 
@@ -59,6 +58,7 @@ class TrialContext(Context):
 
     block: Observed
     """The running trainable."""
+    state: TrialState
 
     def __init__(
         self, sweep_context: SweepContext, trial: Trial, open_blob: Callable[[str], Blob[Any]]
@@ -68,7 +68,6 @@ class TrialContext(Context):
         self.lock = threading.RLock()
         """Held while the trial's state changes, because its threads may call stages too."""
         self._labels: Counter[str] = Counter()
-        self._settings: process_state.State = {}
 
     def run(self) -> dict[str, float | None]:
         """Call the trainable as in a new process, and return its metrics."""
@@ -79,7 +78,7 @@ class TrialContext(Context):
             checker = workspace.checker(self.sweep_context.retired)
             trainable = Trainable.load(self.sweep_context.trainable)
             with observed(workspace, reach, checker) as self.block, self.installed():
-                self._settings = process_state.capture()
+                self.state = TrialState(self.block, trial.references)
                 paths = list(job_spec.strings(trial.settings))
                 if workspace.has_stages:  # Then a folder is theirs to read or write.
                     paths = [path for path in paths if os.path.isfile(path)]
@@ -88,7 +87,8 @@ class TrialContext(Context):
                     config = trainable.config_type.model_validate(copy.deepcopy(trial.settings))
                     config = (trial.shortened and config.shortened()) or config
                     inputs = codec.decode(trial.inputs, trainable.inputs_type, self.open_blob)
-                    return trainable(config, trial.axes["seed"], inputs)
+                    with self.state.generators:
+                        return trainable(config, trial.axes["seed"], inputs)
                 finally:
                     self.returned()
 
@@ -114,7 +114,8 @@ class TrialContext(Context):
 
     def refreshed(self, call: Call) -> Call:
         """Return the call with what the store holds for it now."""
-        found = self.block.checker.follow(call.key, self.read_stage)
+        checker = replace(self.block.checker, generators=call.request.generators)
+        found = checker.follow(call.key, self.read_stage)
         request = replace(call.request, key=found.key, follows=call.request.follows + found.passed)
         changes = found.changes or call.changes
         return replace(call, request=request, stored=found.record, changes=changes)
@@ -124,7 +125,13 @@ class TrialContext(Context):
         return self.sweep_context.store.stage(key)
 
     def result(self, call: Call, stored: StageRecord) -> Any:
-        """Return the value that a record holds."""
+        """Repeat the effects of a stored call, and return its value."""
+        name, effects, open_blob = call.stage.name, stored.effects, self.open_blob
+        with self.lock:
+            returned = self.state.repeat_on_arguments(name, call.arguments, effects, open_blob)
+            self.state.repeat(name, call.request.references, effects, open_blob)
+        if returned:
+            return returned[0]
         return codec.decode(stored.result, call.stage.hints.get("return", Any), self.open_blob)
 
     def workload(self, call: Call, sketch: Sketch | None) -> Workload:
@@ -154,7 +161,7 @@ class TrialContext(Context):
         parts |= {f"library {n}": v for n, v in snapshot.libraries(reach.libraries).items()}
         for name, value in request.arguments.items():
             parts |= dict(_leaves(f"argument {name}", value, MAX_DEPTH))
-        for name, value in (request.settings | request.globals).items():
+        for name, value in (request.settings | request.globals | request.patches).items():
             if not name.startswith("$") or is_input_variable(name[1:]):
                 parts[f"argument {name}"] = f"#{codec.digest(value)[:8]}"
         return parts | {"option --no-share": "off" if self.sweep_context.share else "on"}
@@ -176,49 +183,24 @@ class TrialContext(Context):
             }
         except TypeError as error:
             raise TypeError(f"stage {stage.name} can't take its arguments: {error}") from None
-        changed: dict[str, Any] = {}
-        while names := self._changed_globals(references, changed):
-            changed |= {":".join(n): self._global(stage, n, blobs, references) for n in names}
-        settings = self._changed_settings()
+        changed, patches = self.state.changes(stage.name, blobs, references)
+        settings = self.state.settings()
+        seeded = self.block.checker.generators = self.state.generators.chosen()
         keyed = {k: v for k, v in settings.items() if k[0] != "$" or is_input_variable(k[1:])}
         spec = self.sweep_context.workers_of(stage)
         parts = [
             [place.path, place.twin, snapshot.fingerprint(references)],
             spec.numerics(stage.on),
-            [encoded, sorted(changed.items()), sorted(keyed.items())],
+            [encoded, sorted((changed | patches).items()), sorted(keyed.items())],
             None if self.sweep_context.share else self.trial.id,
         ]
         key = workspace.locations.digest(parts)
         request = Request(
             key, place, stage.on, encoded, frozenset(references), modules, changed, settings, spec
         )
+        request = replace(request, patches=patches, generators=seeded)
         request = replace(request, alias=stage.path, options=stage.options)
         return Call(stage, arguments, request, blobs)
-
-    def _changed_globals(self, references: set[str], known: dict[str, Any]) -> list[Name]:
-        names = self.workspace.snapshot.reach(references).names
-        changed = self.workspace.state.changed(names, if_unsure=False)
-        return [name for name in changed if ":".join(name) not in known]
-
-    def _global(
-        self, stage: Stage[..., Any], name: Name, blobs: dict[str, Blob[Any]], references: set[str]
-    ) -> Any:
-        """Encode a global that the trainable has changed, so that the stage gets it too."""
-        try:
-            return codec.encode(self.workspace.state.new_value(name), blobs, references=references)
-        except TypeError:
-            raise TypeError(
-                f"the trainable has changed {'.'.join(name)}, which stage {stage.name} uses. The "
-                "stage runs in another process, and this change can't be sent there. Pass the "
-                "values that differ as arguments instead."
-            ) from None
-
-    def _changed_settings(self) -> process_state.State:
-        """Return the process settings that the trainable has changed, which its stages share."""
-        changes = process_state.changes(self._settings, process_state.capture())
-        changes.pop("torch.threads", None)  # The stage's resources decide it.
-        assigned = self.block.recording.trace.assigned
-        return {k: v for k, v in changes.items() if k[0] != "$" or k[1:] in assigned}
 
 
 def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:

@@ -15,7 +15,7 @@ from trialtree.execution.request import Request
 from trialtree.execution.stage_runner import run_stage
 from trialtree.execution.trial_runner import run_trial
 from trialtree.execution.trial_source import Decisions
-from trialtree.isolation import process_state
+from trialtree.isolation import generators
 
 REPORT_SECONDS = 0.25
 """The shortest interval at which a running stage's events are passed on."""
@@ -74,7 +74,7 @@ class InProcessExecutor:
         return self._errors.get(request.key)
 
     def _run_stage(self, request: Request) -> None:
-        generators, seconds = process_state.generators(), None
+        states, seconds = generators.capture(), None
         self._emit(events.StageStarted(request.key))
         try:
             seconds = run_stage(
@@ -86,7 +86,7 @@ class InProcessExecutor:
             self._errors[request.key] = tracebacks.describe(error)
         finally:
             self._events.append(events.StageEnded(request.key, seconds))
-            process_state.set_generators(generators)  # The trial's own, as in a driver.
+            generators.restore(states)  # The trial's own, as in a driver.
 
     def _wanted(self) -> bool:
         if time.monotonic() - self._reported > REPORT_SECONDS:
@@ -103,10 +103,12 @@ class InProcessExecutor:
         new_events, self._events, self._reported = self._events, [], time.monotonic()
         if self._observe is None:
             return
+        state = generators.state_of("random")
         try:
             with recording():  # What the sweep reads now is no input of the running stage.
                 decisions = self._observe(merged(new_events), self._sweep_context.group_spec.gpus)
         except Exception as error:
             raise _Interrupted(error) from None
+        generators.restore({"random": state})  # MLflow draws from it, in the middle of a stage.
         self._queue += decisions.start
         self._pruned.update(decisions.prune)

@@ -22,11 +22,15 @@ class Request:
     modules: list[str]
     """The modules with effects that the trainable has imported while it ran."""
     globals: dict[str, Any]
-    """The encoded globals that the trainable has changed and the stage uses, by `module:name`."""
+    """The encoded globals that the trial has changed and the stage uses, as in `sending`."""
     settings: dict[str, Any]
     """The process settings that the trainable has changed, as in `process_state`."""
     group_spec: WorkerGroupSpec
     """The workers that it runs on."""
+    patches: dict[str, Any] = field(default_factory=dict)
+    """The trial's patches of libraries, as in `sending`."""
+    generators: dict[str, Any] = field(default_factory=dict)
+    """The states of the global random generators that the trial has seeded."""
     follows: list[str] = field(default_factory=list)
     """The keys that the lookup has passed through, whose records lead to this one."""
     texts: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -10,9 +10,10 @@ from trialtree.core.errors import Pruned
 from trialtree.core.stage import Context, Stage
 from trialtree.dependencies.inputs import merge
 from trialtree.environment import slurm
-from trialtree.execution import events, late_torch
+from trialtree.execution import events
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
+from trialtree.execution.stage_state import StageState
 from trialtree.isolation.observed import Observed
 from trialtree.store import checkpoints
 from trialtree.store.records import MetricPoint
@@ -29,12 +30,13 @@ class StageContext(Context):
         sweep_context: SweepContext,
         request: Request,
         block: Observed,
+        state: StageState,
         rank: int,
         emit: events.Emit,
         wanted: Callable[[], bool],
     ) -> None:
         self.sweep_context, self.key, self.block = sweep_context, request.key, block
-        self.emit, self.wanted, self.rank = emit, wanted, rank
+        self.state, self.emit, self.wanted, self.rank = state, emit, wanted, rank
         self.ranks = request.group_spec.workers
         self.options, self.checkpoints = request.options, 0
         self.restored: set[tuple[str, int, float]] = set()
@@ -76,8 +78,7 @@ class StageContext(Context):
 
     def load(self, function: Callable[[], Any], slot: dict[str, Any]) -> Any:
         """Return the result of a `keep_loaded` function."""
-        with late_torch.undrawn():
-            return self.block.load(function, slot)
+        return self.block.load(function, slot)
 
     def checkpoint(self) -> checkpoints.StoredCheckpoint:
         """Return a checkpoint that is kept in the store."""
@@ -102,7 +103,7 @@ class StageContext(Context):
         return time.perf_counter() - self.start
 
     def _progress(self) -> checkpoints.Progress:
-        inputs = self.block.used().inputs
+        inputs = self.block.used().inputs | self.state.inputs()
         merge(inputs, self.earlier_inputs)
         return checkpoints.Progress(self.points, self.seconds + self.earlier_seconds, inputs)
 

@@ -29,8 +29,9 @@ from trialtree.execution.batches import Batches
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
 from trialtree.execution.stage_context import StageContext
+from trialtree.execution.stage_state import Arguments, StageState
 from trialtree.execution.time_limits import GiveUp
-from trialtree.isolation import own_process, process_state
+from trialtree.isolation import generators, own_process
 from trialtree.isolation.observed import observed
 from trialtree.isolation.workspace import CannotReset
 from trialtree.store import checkpoints, logs
@@ -148,8 +149,6 @@ def warm_up(sweep_context: SweepContext) -> None:
 @contextmanager
 def _entered(sweep_context: SweepContext) -> Iterator[None]:
     """Enter the workspace of the stages, with the threads that the sweep gives a worker."""
-    import numpy.random  # noqa: F401  Only the generators of imported libraries are seeded.
-
     with (
         late_torch.prepared(sweep_context.group_spec.cpus),
         sweep_context.project.stages.entered(),
@@ -223,35 +222,38 @@ def _run_here(
         for module in request.modules:
             __import__(module)
         stage = request.place.find()
-        _take_over_state(sweep_context, request)
+        state = StageState(block, request, store.blob, device)
         block.recording.environment |= checker.environment
 
         def decoded(name: str) -> Any:
             return codec.decode(request.arguments[name], stage.hints.get(name, Any), store.blob)
 
-        arguments = {name: decoded(name) for name in request.arguments}
+        arguments = Arguments(request.arguments, decoded)
         given = [*request.arguments.values(), *request.globals.values()]
         block.recording.hand(codec.strings(given), checker)
-        context = StageContext(
-            sweep_context, request, block, rank, emit if rank == 0 else lambda _: None, wanted
-        )
+        emit = emit if rank == 0 else lambda _: None
+        context = StageContext(sweep_context, request, block, state, rank, emit, wanted)
         context.device = device
-        generators = process_state.generators()
         with (
             context.installed(),
             mlflow_capture.in_this_process(context.log_metrics, "mlflow" not in reach.libraries),
             debugger.available(sweep_context),
+            state.generators,
             time_limits.limited(request.timeout or sweep_context.stage_timeout, give_up),
         ):
-            result = stage.function(**arguments)
-        seconds, drew = context.seconds, late_torch.drew_since(generators)
+            result = stage.function(**arguments.values)
+        seconds, drew = context.seconds, generators.capture() != state.generators.start
         encoded = _encode_result(stage.name, result, blobs) if rank == 0 else None
-        mutated = _mutated(arguments, request.arguments, decoded) if rank == 0 else []
+        effects: dict[str, Any] = {}
+        if rank == 0 and sweep_context.trainable != STEPS:
+            effects = arguments.effects(stage.name, result, blobs, checker.locations.digest)
+            effects |= state.effects(block.recording.trace.assigned, blobs)
         del arguments, result
         # A later stage may read a path that this one returns, so the result holds only as long
         # as that path is unchanged.
         returned = named_by(codec.strings(encoded), checker)
         used = block.used()
+        used.inputs |= state.inputs()
     inputs: dict[str, str] = {}
     merge(used.inputs, context.earlier_inputs)
     for part in ranks.gathered(used.inputs, context.ranks):
@@ -259,7 +261,7 @@ def _run_here(
     gpus = _gpu_models(context.device, context.ranks)
     if rank == 0:
         inputs = returned | inputs
-        for role in _roots_in(encoded, blobs, checker.locations.movable):
+        for role in _roots_in([encoded, effects], blobs, checker.locations.movable):
             inputs[f"location {role}"] = checker.value(f"location {role}")
         sources = Blob(request.texts | used.sources) if request.texts or used.sources else None
         record = StageRecord(
@@ -274,10 +276,10 @@ def _run_here(
             inputs=inputs,
             outputs=used.outputs(checker),
             sources=sources.name if sources else None,
-            randomness=_randomness(reach, drew),
+            randomness=_randomness(reach, drew, bool(request.generators)),
             follows=request.follows,
             gpus=gpus,
-            mutated=mutated,
+            effects=effects,
             observed="kernel",
         )
         store.commit_stage(request.key, record)
@@ -298,35 +300,11 @@ def _gpu_models(device: str, size: int) -> list[str]:
     return sorted(set(ranks.gathered(torch.cuda.get_device_name(device), size)))
 
 
-def _take_over_state(sweep_context: SweepContext, request: Request) -> None:
-    """Make the changes that the trainable had made to its process before it called the stage."""
-    process_state.apply(request.settings)
-    for reference, value in request.globals.items():
-        module, _, name = reference.partition(":")
-        __import__(module)
-        setattr(sys.modules[module], name, codec.decode(value, Any, sweep_context.store.blob))
-
-
 def _encode_result(name: str, result: Any, blobs: dict[str, Blob[Any]]) -> Any:
     try:
         return codec.encode(result, blobs)
     except TypeError as error:
         raise TypeError(f"the result of stage {name} can't be stored: {error}") from None
-
-
-def _mutated(
-    arguments: dict[str, Any], sent: dict[str, Any], decoded: Callable[[str], Any]
-) -> list[str]:
-    """Return the names of the arguments that are no longer as they arrived."""
-
-    def is_unchanged(name: str) -> bool:
-        try:
-            now = codec.encode(arguments[name])
-        except TypeError:
-            return False
-        return bool(now == sent[name] or now == codec.encode(decoded(name)))
-
-    return [name for name in arguments if not is_unchanged(name)]
 
 
 def _roots_in(encoded: Any, blobs: dict[str, Blob[Any]], roots: dict[str, str]) -> list[str]:
@@ -336,9 +314,9 @@ def _roots_in(encoded: Any, blobs: dict[str, Blob[Any]], roots: dict[str, str]) 
     return [role for role, root in roots.items() if any(root.encode() in text for text in texts)]
 
 
-def _randomness(reach: Reach, drew: bool) -> str | None:
+def _randomness(reach: Reach, drew: bool, was_seeded: bool) -> str | None:
     """Return how a stage drew random numbers. `drew` is true if a global generator changed."""
-    seeds = any("seed" in word.lower() for word in reach.words)
+    seeds = was_seeded or any("seed" in word.lower() for word in reach.words)
     if any(f"{name}()" in reach.words for name in _GENERATORS) or (drew and not seeds):
         return "unseeded"
     return "seeded" if drew or reach.words & _GENERATORS else None

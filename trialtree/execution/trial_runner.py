@@ -190,7 +190,7 @@ class _RunningTrial(TrialContext):
         for entry, value in self.stage_inputs.items():
             kind, name = entry.split(" ", 1)
             is_own = kind in PATH_KINDS and used.wrote(locations.paths(name)[0])
-            if not is_own and entry not in assigned:
+            if not is_own and entry not in assigned and kind != "generator":
                 merge(used.inputs, {entry: value})
         record.inputs = used.inputs
         if used.sources:
@@ -261,7 +261,11 @@ class _RunningTrial(TrialContext):
             found = self.refreshed(call)
             if found.stored or found.key != call.key:
                 return found
-            return replace(call, stored=self._request(call, label))
+            stored = self._request(call, label)
+            # A trial that seeded a generator differently may have requested the same key first.
+            checker = replace(self.block.checker, generators=call.request.generators)
+            drawn = {k: v for k, v in (stored.inputs or {}).items() if k.startswith("generator ")}
+            return self.refreshed(call) if checker.changed(drawn) else replace(call, stored=stored)
 
     def _request(self, call: Call, label: str) -> StageRecord:
         """Have a worker compute the stage, and return its stored record."""

@@ -7,22 +7,54 @@ import functools
 import hashlib
 import logging
 import pickle
+import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from types import FunctionType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
+from trialtree.core import in_place
 from trialtree.core.kept import KeptLoaded
 from trialtree.core.stage import Stage
+from trialtree.isolation import summary
+from trialtree.isolation.caches import CachedResults
+from trialtree.isolation.summary import Summary
 from trialtree.isolation.watch import Watch
 
 Name = tuple[str, str]
 """A module's name, and the name of one of its globals."""
 
-_ABSENT = object()
+ABSENT = object()
 _IMMUTABLE = (str, int, float, bool, bytes, type(None), ModuleType, object)
 _CACHE = type(functools.cache(id))
 _BOOKKEEPING = ("__", "_abc_", "model_", "_value2member_map_")
 """The prefixes of the class attributes that Python and pydantic fill in as a class is used."""
+
+
+class Change(NamedTuple):
+    """A global, or an attribute of one, that is no longer what it was."""
+
+    place: str
+    """`module:name`, or `module:name.attribute`."""
+    value: Any
+    """The value now, which is `ABSENT` if it was deleted."""
+    before: Summary | None
+    """The summary of what it held, if it has changed in place, and None if it was assigned."""
+    size: int = 0
+    """The number of entries that it had, if it is a dict."""
+    is_cached: bool = False
+    """Whether the value is a result in the `functools` cache at this place."""
+
+
+class _Saved(NamedTuple):
+    value: Any
+    digest: bytes | None
+    """A hash of its pickle, or None if it has none."""
+    summary: Summary | None = None
+    size: int = 0
+
+
+_NOTHING = _Saved(ABSENT, b"")
 
 
 class ModuleState:
@@ -30,7 +62,11 @@ class ModuleState:
 
     def __init__(self, modules: Mapping[str, ModuleType]) -> None:
         self._modules = modules
-        self._saved: dict[Name, tuple[Any, bytes | None]] = {}
+        self._saved: dict[Name, _Saved] = {}
+        self._members: dict[int, dict[str, _Saved]] = {}
+        """The attributes of the project's classes, functions and their instances, by id."""
+        self.cached = CachedResults(modules)
+        self._unhashed: set[Name] = set()
         self._imported: set[str] = set()
         self._caches: dict[int, tuple[Any, Any]] = {}
         self._watches: dict[frozenset[Name], tuple[Watch, list[Name]]] = {}
@@ -40,12 +76,42 @@ class ModuleState:
         """Remember the current globals of a module."""
         self._imported.add(module)
         self._watches.clear()
-        digests: dict[int, bytes | None] = {}
+        saved: dict[int, _Saved] = {}
         for name, value in list(vars(self._modules[module]).items()):
             if not name.startswith("__"):
-                if id(value) not in digests:
-                    digests[id(value)] = self._digest(value)
-                self._saved[module, name] = value, digests[id(value)]
+                if id(value) not in saved:
+                    saved[id(value)] = self._save(value)
+                self._saved[module, name] = saved[id(value)]
+                if saved[id(value)].digest is None:
+                    self._unhashed.add((module, name))
+
+    def _save(self, value: Any, *, with_members: bool = True) -> _Saved:
+        if type(value) in _IMMUTABLE:
+            return _Saved(value, b"")
+        if with_members and (members := self._members_of(value)) is not None:
+            self._members[id(value)] = {k: self._save(v, with_members=False) for k, v in members}
+        size = len(value) if isinstance(value, dict) else 0
+        return _Saved(value, self._digest(value), summary.of(value, self._modules), size)
+
+    def _members_of(self, value: Any) -> list[tuple[str, Any]] | None:
+        """Return the attributes of a class or function of the project, or of such an instance."""
+        if isinstance(value, FunctionType | type):
+            is_own = value.__module__ in self._modules
+        else:
+            is_own = self._is_plain_instance(value)
+        if not is_own:
+            return None
+        return [(k, v) for k, v in vars(value).items() if not self._is_bookkeeping(value, k)]
+
+    @staticmethod
+    def _is_bookkeeping(owner: Any, name: str) -> bool:
+        return isinstance(owner, FunctionType | type) and name.startswith(_BOOKKEEPING)
+
+    def _is_plain_instance(self, value: Any) -> bool:
+        classes = type(value).__mro__[:-1]
+        return bool(classes) and all(
+            c.__module__ in self._modules and "__slots__" not in vars(c) for c in classes
+        )
 
     def names(self, modules: Iterable[str]) -> list[Name]:
         """Return all the globals that these modules have or had."""
@@ -57,16 +123,35 @@ class ModuleState:
         """Make the current values of these globals the ones to compare with."""
         self._watches.clear()
         for module, name in names:
-            value = vars(self._modules[module]).get(name, _ABSENT)
-            self._saved[module, name] = value, self._digest(value)
+            value = vars(self._modules[module]).get(name, ABSENT)
+            self._saved[module, name] = self._save(value)
 
-    def new_value(self, name: Name) -> Any:
-        """Return a changed global. Raise `TypeError` if the change is not in its value alone."""
-        value = vars(self._modules[name[0]]).get(name[1], _ABSENT)
-        is_same = value is self._saved.get(name, [_ABSENT])[0]
-        if value is _ABSENT or (is_same and self.contents(value) is not NotImplemented):
-            raise TypeError(f"{name[1]} was deleted, or is code whose attributes have changed")
-        return value
+    def changes(self, names: frozenset[Name]) -> Iterator[Change]:
+        """Yield what has changed in these globals, in a fixed order."""
+        unsure = names & self._unhashed
+        for module, name in sorted(unsure.union(self.changed(names, if_unsure=False))):
+            place, saved = f"{module}:{name}", self._saved.get((module, name), _NOTHING)
+            value, parts = vars(self._modules[module]).get(name, ABSENT), []
+            if value is saved.value and (members := self._members_of(value)) is not None:
+                then, now = self._members[id(value)], dict(members)
+                for key in {**then, **now}:
+                    item, old = now.get(key, ABSENT), then.get(key, _NOTHING)
+                    parts += self._change(f"{place}.{key}", item, old)
+            yield from parts or self._change(place, value, saved)
+        for place, value, before in self.cached.changed(names):
+            yield Change(place, value, before, is_cached=True)
+
+    def _change(self, place: str, value: Any, saved: _Saved) -> list[Change]:
+        if value is not saved.value:
+            return [] if _is_same_constant(value, saved.value) else [Change(place, value, None)]
+        digest = self._digest(value)
+        if digest is not None and digest == saved.digest:
+            return []
+        # The hash of code and of its instances also covers the other globals that they refer to.
+        is_code = self.contents(value) is not NotImplemented or self._is_plain_instance(value)
+        if (digest is None or is_code) and summary.of(value, self._modules) == saved.summary:
+            return []
+        return [Change(place, value, saved.summary, saved.size)]
 
     def changed(self, names: Iterable[Name], *, if_unsure: bool) -> list[Name]:
         """Return the globals that have changed. `if_unsure` adds those that can't be compared."""
@@ -76,7 +161,7 @@ class ModuleState:
         if not (changed := list(self._compared(key, if_unsure))):
             watch, unseen = Watch(self._parts), []
             for module, name in (n for n in key if n[0] in self._imported and n[1][:2] != "__"):
-                is_hashed = self._saved.get((module, name), (_ABSENT, b""))[1] is not None
+                is_hashed = self._saved.get((module, name), _NOTHING).digest is not None
                 if not (is_hashed and watch.add(vars(self._modules[module]), name)):
                     unseen.append((module, name))
             watch.start()
@@ -88,11 +173,11 @@ class ModuleState:
         for module, name in names:
             if module not in self._imported or name.startswith("__"):
                 continue
-            value = vars(self._modules[module]).get(name, _ABSENT)
-            saved, digest = self._saved.get((module, name), (_ABSENT, b""))
+            value = vars(self._modules[module]).get(name, ABSENT)
+            saved, digest, *_ = self._saved.get((module, name), _NOTHING)
             if value is not saved:
-                same = type(value) is type(saved) and type(value) in _IMMUTABLE and value == saved
-                if not (same or (saved is _ABSENT and isinstance(value, ModuleType))):
+                is_submodule = saved is ABSENT and isinstance(value, ModuleType)
+                if not (_is_same_constant(value, saved) or is_submodule):
                     yield module, name
             elif id(value) not in checked:
                 if (digest is None and if_unsure) or self._digest(value) != digest:
@@ -105,6 +190,7 @@ class ModuleState:
         for cache, on_import in self._caches.values():
             if not on_import.currsize:
                 cache.cache_clear()
+                self.cached.forget(cache)
         return all(cache.cache_info() == on_import for cache, on_import in self._caches.values())
 
     def _digest(self, value: Any) -> bytes | None:
@@ -121,10 +207,9 @@ class ModuleState:
 
     def _parts(self, value: Any) -> Any:
         """Return what `contents` does, or the attributes of an object that has no other state."""
-        classes = type(value).__mro__[:-1]
-        if all(c.__module__ in self._modules and "__slots__" not in vars(c) for c in classes):
-            return type(value), vars(value)
-        return self.contents(value)
+        return (
+            (type(value), vars(value)) if self._is_plain_instance(value) else self.contents(value)
+        )
 
     def contents(self, value: Any) -> Any:
         """Return the mutable parts of code, or `NotImplemented` for an object that is data."""
@@ -149,6 +234,25 @@ class ModuleState:
         return (
             None if isinstance(value, inert) or is_annotation or is_descriptor else NotImplemented
         )
+
+
+def _is_same_constant(value: Any, other: Any) -> bool:
+    return type(value) is type(other) and type(value) in _IMMUTABLE and bool(value == other)
+
+
+def put(place: str, value: Any, *, is_in_place: bool) -> None:
+    """Repeat a `Change` in this process. In place, it reaches every other name of the object."""
+    module, _, path = place.partition(":")
+    __import__(module)
+    *owners, name = path.split(".")
+    owner = functools.reduce(getattr, owners, sys.modules[module])
+    if is_in_place and type(old := vars(owner).get(name)) is type(value):
+        with suppress(TypeError):
+            return in_place.overwrite(old, value)
+    if isinstance(owner, type):
+        setattr(owner, name, value)
+    else:
+        vars(owner)[name] = value
 
 
 class _Pickler(pickle.Pickler):

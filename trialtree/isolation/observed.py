@@ -9,7 +9,7 @@ from trialtree.dependencies import libraries
 from trialtree.dependencies.inputs import Checker, merge
 from trialtree.dependencies.reach import Reach
 from trialtree.dependencies.recording import Recording, Used, recording, still_current, used
-from trialtree.isolation import process_state
+from trialtree.isolation import generators
 from trialtree.isolation.workspace import Workspace
 
 
@@ -42,13 +42,10 @@ class Observed:
         """Return the value that `slot` remembers if its inputs are the same, or else load it."""
         if "events" not in slot or not self._holds(slot):
             slot.clear()
-            states = process_state.generators()
-            process_state.seed_generators(0)
             try:
-                with recording() as loading:
+                with generators.aside(), recording() as loading:
                     slot["value"] = function()
             finally:
-                process_state.set_generators(states)
                 self.recording.replay(loading.events())
             slot["events"], slot["environment"] = loading.events(), loading.environment
         else:

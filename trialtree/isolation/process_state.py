@@ -1,11 +1,10 @@
 """The settings of a process that code can change for whatever runs after it."""
 
 import os
-import random
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, reduce
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -27,6 +26,45 @@ def _attribute(path: str, default: bool) -> _Switch:
     )
 
 
+def _decimal(name: str, default: Any) -> _Switch:
+    return _Switch(
+        "decimal",
+        default,
+        lambda decimal: getattr(decimal.getcontext(), name),
+        lambda decimal, value: setattr(decimal.getcontext(), name, value),
+    )
+
+
+def _autocast(torch: Any) -> dict[str, str]:
+    devices = filter(torch.is_autocast_enabled, ("cpu", "cuda"))
+    return {d: str(torch.get_autocast_dtype(d)).removeprefix("torch.") for d in devices}
+
+
+def _set_autocast(torch: Any, dtypes: dict[str, str]) -> None:
+    for device in ("cpu", "cuda"):
+        torch.set_autocast_enabled(device, device in dtypes)
+        if device in dtypes:
+            torch.set_autocast_dtype(device, getattr(torch, dtypes[device]))
+
+
+def _pandas_options(pandas: Any) -> dict[str, Any]:
+    """Return the options that differ from their defaults. `get_option` would warn of old ones."""
+    config, options = pandas._config.config, {}
+    for name, option in config._registered_options.items():
+        value = reduce(dict.get, name.split("."), config._global_config)
+        if isinstance(value, str | int | float | None) and value != option.defval:
+            options[name] = value
+    return options
+
+
+def _set_pandas_options(pandas: Any, options: dict[str, Any]) -> None:
+    for name in _pandas_options(pandas).keys() - options.keys():
+        pandas.reset_option(name)
+    for name, value in options.items():
+        pandas.set_option(name, value)
+
+
+_PRINTING = ("precision", "threshold", "edgeitems", "linewidth", "suppress", "floatmode")
 _SWITCHES = {
     "torch.default_dtype": _Switch(
         "torch",
@@ -71,12 +109,22 @@ _SWITCHES = {
         lambda numpy: numpy.geterr(),
         lambda numpy, modes: numpy.seterr(**modes),
     ),
-    "decimal.precision": _Switch(
-        "decimal",
-        28,
-        lambda decimal: decimal.getcontext().prec,
-        lambda decimal, digits: setattr(decimal.getcontext(), "prec", digits),
+    "numpy.printing": _Switch(
+        "numpy",
+        dict(zip(_PRINTING, (8, 1000, 3, 75, False, "maxprec"), strict=True)),
+        lambda numpy: {name: numpy.get_printoptions()[name] for name in _PRINTING},
+        lambda numpy, options: numpy.set_printoptions(**options),
     ),
+    "torch.autocast": _Switch("torch", {}, _autocast, _set_autocast),
+    "pandas.options": _Switch("pandas", {}, _pandas_options, _set_pandas_options),
+    "sklearn.config": _Switch(
+        "sklearn",
+        {},
+        lambda s: dict(sorted(s.get_config().items() - s._config._global_config.items())),
+        lambda s, options: s.set_config(**s._config._global_config | options),
+    ),
+    "decimal.precision": _decimal("prec", 28),
+    "decimal.rounding": _decimal("rounding", "ROUND_HALF_EVEN"),
 }
 
 
@@ -124,35 +172,3 @@ def apply(settings: Mapping[str, Any]) -> None:
 def restore(state: State) -> None:
     """Return to the settings that `capture` returned."""
     apply(changes(capture(), state))
-
-
-def seed_generators(seed: int | None) -> None:
-    """Seed the global generators of the imported libraries. None draws a seed from the system."""
-    random.seed(seed)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(random.SystemRandom().getrandbits(63) if seed is None else seed)
-
-
-def generators() -> dict[str, Any]:
-    """Return the states of the global generators, in a form that can be compared."""
-    states: dict[str, Any] = {"random": random.getstate()}
-    if numpy := sys.modules.get("numpy"):
-        kind, key, *rest = numpy.random.get_state()
-        states["numpy"] = (kind, key.tolist(), *rest)
-    if torch := sys.modules.get("torch"):
-        states["torch"] = torch.initial_seed(), torch.get_rng_state().numpy().tobytes()
-    return states
-
-
-def set_generators(states: Mapping[str, Any]) -> None:
-    """Restore what `generators` returned. A GPU's generator restarts from the same seed."""
-    random.setstate(states["random"])
-    if "numpy" in states:
-        sys.modules["numpy"].random.set_state(states["numpy"])
-    if "torch" in states:
-        torch, (seed, state) = sys.modules["torch"], states["torch"]
-        if torch.cuda.is_available():
-            torch.cuda.manual_seed_all(seed)
-        torch.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))

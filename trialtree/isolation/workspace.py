@@ -22,7 +22,8 @@ from trialtree.dependencies.locations import Locations
 from trialtree.dependencies.recording import Event, Used, recording, still_current, used
 from trialtree.dependencies.snapshot import CodeSnapshot, Source
 from trialtree.dependencies.startup import trialtree_tracer as tracer
-from trialtree.isolation import process_state
+from trialtree.isolation import generators, process_state
+from trialtree.isolation.library_state import LibraryState, Patches
 from trialtree.isolation.module_state import ModuleState, Name
 
 _entered: list["Workspace"] = []
@@ -50,6 +51,13 @@ class Workspace:
         self.snapshot, self._folder, self._own, self._seed = snapshot, folder, tuple(own), seed
         self.modules: dict[str, ModuleType] = {}
         self.state = ModuleState(self.modules)
+        self.libraries = LibraryState(snapshot)
+        self._patches: Patches = {}
+        """What the import of the trainable's module has patched."""
+        self.imported_patches: Patches = {}
+        """The same, with what later imports have patched since the last `reset`."""
+        self.seeded: generators.States = {}
+        """The states of the generators that the import has seeded."""
         self.executed: list[str] = []
         """The modules that have been imported since the last `reset`, in order."""
         self.touched = False
@@ -85,7 +93,9 @@ class Workspace:
         _entered.append(self)
         try:
             process_state.apply(process_state.changes(settings, self._outer) | self._settings)
-            yield
+            outer = _entered[-2].libraries if _entered[1:] else None
+            with self.libraries.in_force(self._patches, outer):
+                yield
         finally:
             _entered.pop()
             sys.stdout, sys.stderr = streams
@@ -96,17 +106,22 @@ class Workspace:
 
     def reset(self) -> None:
         """Put the entered workspace in the state that importing the trainable's module gives."""
+        if self.libraries.is_spoiled:
+            raise CannotReset("it has changed a library's class")
         if self.touched and not self._stale:
             self.release(self.state.names(self.modules))
         self.touched = False
         if self._stale or not still_current(self.import_events, self.checker()):
             self._import()
         self.executed = []
-        seeds = any("seed" in word for word in self.snapshot.reach(()).words)
-        if self._seed is None and not seeds:
-            process_state.seed_generators(None)
+        self.imported_patches = dict(self._patches)
+        if self.libraries.since(self._patches):
+            self.libraries.undo()
+            self.libraries.apply(self._patches)
+        if self._seed is None:
+            generators.seed(None)
         else:
-            process_state.set_generators(self._generators)
+            generators.restore(self._generators)
 
     @property
     def has_stages(self) -> bool:
@@ -148,16 +163,15 @@ class Workspace:
             n for n in libraries if n not in sys.modules and n not in self._tried
         ):
             self._tried.update(missing)
-            states = process_state.generators()
             gc.disable()  # Collection would take a sixth of the time, and free almost nothing.
             try:
                 for name in missing:
                     # An optional import may fail. A required one fails again inside the stage.
-                    with suppress(Exception):
+                    with suppress(Exception), generators.aside():
                         pkgutil.resolve_name(name)  # A library may import an attribute lazily.
             finally:
                 gc.enable()
-            process_state.set_generators(states)
+        self.libraries.extend()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
@@ -180,7 +194,8 @@ class Workspace:
         with self._late_import(name) if not self._depth else nullcontext():
             self._depth += 1
             try:
-                exec(code, vars(module))
+                with self.state.cached.watching():
+                    exec(code, vars(module))
             except BaseException:
                 del self.modules[name]
                 raise
@@ -201,7 +216,8 @@ class Workspace:
             map(snapshot.has_effects, snapshot.add(name)[0] - self.modules.keys() | {name})
         )
         changed = set(state.changed(earlier, if_unsure=False)) if effects else set()
-        settings, generators = process_state.capture(), process_state.generators()
+        settings, states = process_state.capture(), generators.capture()
+        patches = self.libraries.patches()
         stale, self._stale = self._stale, True  # It stays so if the import fails.
         yield
         if effects:
@@ -209,9 +225,10 @@ class Workspace:
             state.accept(altered)
             settings = process_state.changes(settings, process_state.capture())
             own = [k for k in settings if not k.startswith("$") or k[1:] in tracer.assigned()]
-            drew = not generators.items() <= process_state.generators().items()
+            drew, patches = states != generators.capture(), self.libraries.since(patches)
+            self.imported_patches |= patches
             # A trial passes such modules on to its stages, so every trial must see the import.
-            stale |= bool(altered or own) or drew or self._seed is None
+            stale |= bool(altered or own or patches) or drew or self._seed is None
         self._stale = stale or tracer.count() != events
         for module in self.executed[first:]:
             state.save(module)
@@ -219,6 +236,7 @@ class Workspace:
     def _import(self) -> None:
         if self._imports and self.snapshot.reach(()).patches:
             raise CannotReset("its import changes a library")
+        self.libraries.undo()
         process_state.restore(self._outer)
         if self._runs_steps:
             os.chdir(self._folder)
@@ -227,9 +245,9 @@ class Workspace:
         self.state, self.executed = ModuleState(self.modules), []
         self._imports += 1
         self._depth += 1
-        process_state.seed_generators(self._seed)
+        generators.seed(self._seed)
         try:
-            with recording() as imported:
+            with recording() as imported, generators.Watch() as watch:
                 find(self.snapshot.root)
         except Exception as error:
             if self._imports > 1:  # For example, a library refuses a second registration.
@@ -244,7 +262,8 @@ class Workspace:
         self.import_events = [event for event in imported.events() if event != ["import", root]]
         self._import_environment, self._used_on_import = dict(os.environ), None
         self._settings = process_state.changes(self._outer, process_state.capture())
-        self._generators = process_state.generators()
+        self._generators, self.seeded = generators.capture(), watch.chosen()
+        self._patches = self.libraries.patches()
         for name in self.modules:
             self.state.save(name)
         file = Path(self.snapshot.sources.get(root, Source(str(self._folder / "_"))).path)

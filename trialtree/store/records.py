@@ -55,7 +55,9 @@ class StageRecord:
     gpus: list[str] = field(default_factory=list)
     """The distinct models of the GPUs that it ran on."""
     mutated: list[str] = field(default_factory=list)
-    """The names of the arguments that it changed in place."""
+    """The arguments that it changed in place, if an earlier release stored it."""
+    effects: dict[str, Any] = field(default_factory=dict)
+    """What it changed besides returning a result, which each trial that uses it repeats."""
     observed: str = ""
     """How its inputs were found: `kernel` or `coarse`.
 

@@ -1,0 +1,62 @@
+"""Encodes the new values of globals and of libraries' attributes for another process."""
+
+from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType
+from typing import Any
+
+from trialtree.core import bulk, codec
+from trialtree.core.blob import Blob
+from trialtree.core.encoding import Refusal
+from trialtree.core.import_paths import path_of, resolve
+from trialtree.isolation import module_state
+from trialtree.isolation.library_state import LibraryState
+from trialtree.isolation.module_state import ABSENT, Change
+
+Sent = dict[str, list[Any]]
+"""By place: how the value is sent (`value`, `contents`, `code` or `deleted`), and its encoding."""
+
+
+class _Encoder(codec.BlobEncoder):
+    def other(self, value: Any) -> Any:
+        if bulk.is_dense_tensor(value) and (value.requires_grad or value.device.type != "cpu"):
+            raise Refusal("a copy would lose its device or its gradients")
+        return super().other(value)
+
+
+def of_patch(value: Any, blobs: dict[str, Blob[Any]], references: set[str]) -> list[Any]:
+    """Encode the value of a library's attribute, or raise `TypeError`."""
+    if value is ABSENT:
+        return ["deleted", None]
+    if isinstance(value, FunctionType | BuiltinFunctionType | type):
+        # A wrapper bears the name of what it wraps, and that name leads elsewhere in a worker.
+        if hasattr(value, "__wrapped__") or (path := path_of(value)) is None:
+            raise TypeError("it can't be imported")
+        references.add(path)
+        return ["code", path]
+    encoder = _Encoder(references)
+    encoded = encoder.run(value)
+    blobs |= encoder.blobs
+    return ["value", encoded]
+
+
+def of_global(change: Change, blobs: dict[str, Blob[Any]], references: set[str]) -> list[Any]:
+    """Encode a change of a global, or raise `TypeError`."""
+    how, encoded = of_patch(change.value, blobs, references)
+    if how == "deleted" or change.is_cached or (change.before and how == "code"):
+        raise TypeError("the change is not in its value")
+    return ["contents" if change.before else how, encoded]
+
+
+def receive(
+    globals_: Sent, patches: Sent, libraries: LibraryState, open_blob: Callable[[str], Blob[Any]]
+) -> None:
+    """Make these changes in this process."""
+
+    def decoded(how: str, encoded: Any) -> Any:
+        if how == "deleted":
+            return ABSENT
+        return resolve(encoded) if how == "code" else codec.decode(encoded, Any, open_blob)
+
+    for place, (how, encoded) in globals_.items():
+        module_state.put(place, decoded(how, encoded), is_in_place=how == "contents")
+    libraries.apply({place: decoded(*sent) for place, sent in patches.items()})
