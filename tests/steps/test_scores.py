@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from tests.harness import alive, eventually
-from trialtree.core.errors import cause_of
+from trialtree.core.errors import InputError, cause_of
 
 PLAIN = "command: python t.py {out}"
 
@@ -109,6 +109,36 @@ def test_what_a_script_logs_to_mlflow_is_kept_and_leaves_nothing_behind(scripts,
     assert "mlflow-artifacts/notes.txt" in str(outcome.record.model)
     assert sorted(path.name for path in scripts.path.iterdir()) == ["s.yaml", "t.py"]
     assert not scripts.sweep().executed
+
+
+def test_changing_how_scores_are_read_runs_nothing_and_mends_a_trial(scripts, run):
+    code = """
+    (out / "model").mkdir()
+    (out / "model/results_1.json").write_text('{"toy": {"acc": 0.5}}')
+    print("val_f1 3 test_f1 2\\nval_f1 1 test_f1 4")
+    """
+    assert "no step gave a score" in scripts.write(PLAIN, t=code).sweep().record.error
+    run("sweep", "s.yaml", "--debug", status=1)
+    run("export", "s", "--output", "exported")
+    assert (scripts.path / "exported/model/results_1.json").exists()
+    pattern = r"metrics: 'val_f1 (?P<val_f1>\d) test_f1 (?P<test_f1>\d)'"
+    for keys, metrics in {
+        "results: '**/results_*.json'": {"toy/acc": 0.5},
+        pattern: {"val_f1": 1, "test_f1": 4},
+        f"{pattern}, select: val_f1": {"val_f1": 3, "test_f1": 2},
+        f"{pattern}, runs: mean": {"val_f1": 2, "test_f1": 3},
+    }.items():
+        outcome = scripts.write(f"command: {{run: 'python t.py {{out}}', {keys}}}").sweep()
+        assert (outcome.metrics, outcome.executed) == (metrics, {})
+    assert "the mean of 2 runs is the score of val_f1" in run("sweep", "s.yaml", "--debug").out
+
+
+def test_select_needs_a_direction(scripts):
+    sweep = "command: {run: python t.py, metrics: '(?P<gap>.+)', select: gap}"
+    scripts.write(sweep, t="print(2); print(1); print(3)")
+    with pytest.raises(InputError, match="which way is better"):
+        scripts.planned()
+    assert scripts.sweep("table.best.gap=lowest").metrics == {"gap": 1}
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,37 @@ def test_a_trainer_in_a_python_stage_gives_curves_and_no_database(project):
     assert not [*project.path.rglob("mlflow.db"), *project.path.rglob("mlruns")]
 
 
+def test_a_trainer_that_reports_nowhere_is_scored_by_the_model_that_it_ends_with(scripts):
+    code = """
+    import torch
+    from transformers import Trainer, TrainingArguments
+
+    class Model(torch.nn.Linear):
+        def forward(self, labels):
+            return {"loss": ((self.bias - labels) ** 2).mean()}
+
+    for name, restores in {"kept": True, "last": False}.items():
+        torch.nn.init.zeros_((model := Model(1, 1)).bias)
+        arguments = TrainingArguments(
+            str(out / name), num_train_epochs=3, learning_rate=1, lr_scheduler_type="constant",
+            eval_strategy="epoch", save_strategy="epoch", report_to="none", use_cpu=True,
+            metric_for_best_model=f"{name}_loss", load_best_model_at_end=restores,
+        )
+        data = {name: [{"labels": 1.0}]}
+        Trainer(model, arguments, train_dataset=[{"labels": 9.0}], eval_dataset=data).train()
+    arguments = TrainingArguments(
+        str(out), learning_rate=0, eval_strategy="steps", eval_steps=2, report_to="none"
+    )
+    trainer = Trainer(model, arguments, train_dataset=data[name], eval_dataset=data[name])
+    trainer.train()
+    trainer.evaluate([{"labels": 7.0}])
+    """
+    outcome = scripts.write("command: python t.py {out}", t=code).sweep()
+    assert [step for step, _ in outcome.curve("eval_kept_loss")] == [1, 2, 3]
+    losses = [outcome.metrics[f"eval_{name}loss"] for name in ("kept_", "last_", "")]
+    assert losses == [approx(0, abs=1e-4), approx(4, abs=1e-4), None]
+
+
 def test_verify_accepts_a_trainers_timings_and_logs_but_not_other_weights(stock, run):
     stock.put("s.yaml", "command: python with_trainer.py --lr 0.25 --output_dir {out}")
     stock.edit("with_trainer.py", 'save_strategy="no"', "save_steps=2")

@@ -67,7 +67,8 @@ def test_logs_summary_and_settings_work_without_an_account(scripts, server):
         wandb.log({"round": number * 10, "sample": wandb.Html("<b>")}, commit=False)
         wandb.log({"val/loss": numpy.float32(loss), "val/f1": loss / 4, "replaced": 2})
     run.log({"deep": {"value": numpy.array([7])}}, step=50)
-    run.summary.update({"val/f1": 0.75, "lr": wandb.config.lr, "sum": sum(run.config.opt.values())})
+    run.summary.update({"val/f1": 0.75, "lr": wandb.config.lr})
+    run.summary["sum"] = sum(run.config.opt.values())
     Path(run.dir, "model.pt").write_text("weights")
     """
     outcome = scripts.write(f"{PLAIN}\nconfig: {{lr: 1.0e-5, opt.b: 5}}", t=code).sweep()

@@ -23,6 +23,7 @@ class Curve:
     values: list[list[float]]
     """All the values that were reported for each step."""
     numbered: bool
+    run: str = ""
 
     def at(self, index: int, runs: str | None) -> float:
         """Return the value of a step. If it has several, `runs` may say which is meant."""
@@ -117,4 +118,5 @@ def _same_epoch(before: Point, point: Point) -> bool:
 
 def _curve(points: list[Point]) -> Curve:
     groups = [(step, [p.value for p in own]) for step, own in groupby(points, lambda p: p.step)]
-    return Curve([step for step, _ in groups], [own for _, own in groups], points[-1].numbered)
+    steps, values = [step for step, _ in groups], [own for _, own in groups]
+    return Curve(steps, values, points[-1].numbered, points[-1].run)

@@ -16,7 +16,8 @@ STEP, RUN = "step", "run"
 """The groups that say where a value belongs, and are no metrics."""
 _TOKEN = re.compile(NUMBER)
 _FOLD = re.compile(r"(?i)(?<![\w-])fold[\s:=#_\[-]{0,3}(\d+)")
-_EPOCH = re.compile(r"(?i)\b(?:epoch|step|iter(?:ation)?)[\s:=#\[]{0,8}(\d+(?:\.\d+)?)")
+_EPOCH = re.compile(r"(?i)\bepoch['\s:=#\[]{1,8}(\d+(?:\.\d+)?)")
+_UPDATE = re.compile(r"(?i)\b(?:step|iter(?:ation)?)['\s:=#\[]{1,8}(\d+)")
 _CLASS = r"\[\^?\]?(?:\\.|[^\]\\])*\]"
 _SYNTAX = re.compile(rf"(?s)\\.|{_CLASS}|\(\?P<\w+>|\{{\d*,?\d*\}}|.")
 _REPEAT = r"(?:[*+?]|\{\d*,?\d*\})"
@@ -111,15 +112,14 @@ class Patterns:
         self._patterns = list(map(_Pattern, patterns))
         self.names = [name for pattern in self._patterns for name in pattern.names]
         self._counts: Counter[str] = Counter()
-        self._fold = ""
+        self._fold, self._restarts, self._epochs = "", 0, list[float]()
 
     def read(self, line: str) -> Iterator[Point]:
         """Yield the metrics in a line. Without a `step` group, a metric's matches are counted."""
-        if self._patterns and (fold := _FOLD.search(line)):
-            self._fold = fold[1]
+        progress = self._follow(line) if self._patterns else None
         for pattern in self._patterns:
             for match, values in pattern.rows(line):
-                groups, epoch = match.groupdict(), _EPOCH.search(line)
+                groups = match.groupdict()
                 step = _TOKEN.search(pattern.text_of(match, STEP)) if groups.get(STEP) else None
                 at = finite(step[0]) if step else None
                 for name, value in values.items():
@@ -128,10 +128,25 @@ class Patterns:
                         name,
                         self._counts[name] if at is None else at,
                         value,
-                        run=groups.get(RUN) or self._fold,
+                        run=groups.get(RUN) or f"{self._fold} {self._restarts}",
                         numbered=at is not None,
-                        epoch=float(epoch[1]) if epoch and at is None else None,
+                        epoch=progress if at is None else None,
                     )
+
+    def _follow(self, line: str) -> float | None:
+        """Note the fold that a line names, or that the epochs start again. Return its progress."""
+        if "best" in line.lower():  # It looks back.
+            return None
+        if (fold := _FOLD.search(line)) and fold[1] != self._fold:
+            self._fold, self._epochs = fold[1], []
+        if not (found := _EPOCH.search(line)):
+            update = None if self._epochs else _UPDATE.search(line)
+            return float(update[1]) if update else None
+        epoch = float(found[1])
+        first, latest = self._epochs or (epoch, epoch)
+        self._restarts += epoch <= first <= latest - 1
+        self._epochs = [first, epoch]
+        return epoch
 
     def unmatched(self) -> Iterator[tuple[str, str]]:
         """Yield each metric that has got no number, with a note on it."""

@@ -56,7 +56,8 @@ def score(reported: Reported, scoring: Scoring, sign: int) -> Scores:
             found.values[name] = scorer.value(name)
         except NoScore as problem:
             found.values[name] = math.nan
-            problems[str(problem)].append(name)
+            if not metric_names.is_bookkeeping(name):
+                problems[str(problem)].append(name)
     for text, names in problems.items():
         verb = "has no score, because it has" if len(names) == 1 else "have no score: each has"
         found.unsettled.append(f"{listed(names)} {verb} {text}.")
@@ -137,7 +138,7 @@ class _Scorer:
             if rule in ("min", "max"):
                 values = [value for value in values if not math.isnan(value)] or values
             return _combined(values, rule), f"the curve's {rule}, as `define_metric` asks,"
-        guide, chosen, rule = self._guide(len(runs), index)
+        guide, chosen, rule = self._guide(source, runs, index)
         if guide is None or chosen is None:
             return curve.at(-1, how), "the last value"
         is_aside = _is_training(name) or metric_names.is_bookkeeping(name)
@@ -148,8 +149,10 @@ class _Scorer:
         where = rule.removeprefix("the value ")
         raise NoScore(f"no value {where}. Report it at the same steps, and name them in patterns")
 
-    def _guide(self, count: int, index: int) -> tuple[Curve | None, int | None, str]:
-        """Return the curve that decides for one of `count` runs, its chosen step, and the rule."""
+    def _guide(
+        self, source: str, runs: list[Curve], index: int
+    ) -> tuple[Curve | None, int | None, str]:
+        """Return the curve that decides for one of a metric's runs, its step, and the rule."""
         guides: Sequence[tuple[Curve, int | None]] = self._reported.trainers
         rule = "the value at the checkpoint that Trainer kept"
         if self._select:
@@ -157,12 +160,16 @@ class _Scorer:
                 (run, None) for run in self._curves[self._source(self._select), self._select]
             ]
             rule = f"the value where {self._select} is {'high' if self._sign > 0 else 'low'}est"
-        elif all(chosen is None for _, chosen in guides):
+        elif source in ("trainer", "state"):
+            guides = [own for own in guides if own[0].run == runs[index].run]
+        if not self._select and all(chosen is None for _, chosen in guides):
             return None, None, ""
         if self._runs in ("first", "last"):
             index = 0 if self._runs == "first" else -1
-        elif len(guides) not in (1, count):
-            raise NoScore("runs that can't be paired with those of the selected metric")
+        elif len(guides) not in (1, len(runs)):
+            raise NoScore(
+                "runs that can't be paired with those that chose a step. Add `runs: last`"
+            )
         guide, chosen = guides[index if len(guides) > 1 else 0]
         if self._select and len(guide.steps) == 1:
             return None, None, ""

@@ -111,7 +111,7 @@ def _trainers(
     for run, own in steps.items():
         ordered, step = sorted(own), kept.get(run)
         index = ordered.index(step) if step in ordered else None
-        yield curves.Curve(ordered, [[0.0] for _ in ordered], numbered=True), index
+        yield curves.Curve(ordered, [[0.0] for _ in ordered], numbered=True, run=run), index
 
 
 def _by_name(points: Iterable[Point]) -> Series:
