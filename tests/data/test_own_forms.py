@@ -285,3 +285,49 @@ def test_an_error_names_the_file_and_the_cause(load, content, changes, cause):
     with pytest.raises(InputError) as error:
         load(content, "faulty", **changes)
     assert all(part in str(error.value) for part in ("task mine", "faulty", cause))
+
+
+def rated(reply, weight=None, **rating):
+    last = {"role": "assistant", "content": reply, "weight": weight}
+    return {"messages": [{"role": "user", "content": "q"}, last], **rating}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        jsonl([rated("good", label=True), rated("bad", label=False)]),
+        parquet([rated("good", kto_tag=True), rated("bad", kto_tag=False)]),
+        jsonl([rated("good", weight=1), rated("bad", weight=0)]),
+        "instruction,output,label\nq,good,TRUE\nq,bad,FALSE\n",
+    ],
+    ids=["label", "kto_tag", "weight", "csv"],
+)
+def test_a_reply_that_is_rated_as_bad_is_no_target(load, content):
+    task = load(content)
+    assert pairs(task) == [("q", "good")] and "rated as bad: 1" in str(task.notes)
+
+
+def test_a_label_of_0_is_refused_until_the_task_says_what_it_is(load):
+    content = jsonl([rated("good", label=1), rated("bad", label=0)])
+    with pytest.raises(InputError, match=r"line 2: the label 0 .* `label_is_rating`"):
+        load(content)
+    assert len(load(content, label_is_rating=True).test) == 1
+    assert len(load(content, label_is_rating=False).test) == 2
+
+
+@pytest.mark.parametrize(
+    "part", [{"type": "text", "value": "4"}, {"type": "output_text", "text": "4"}]
+)
+def test_the_text_of_a_part_may_have_another_key(load, part):
+    assert pairs(load(jsonl([rated([part])]))) == [("q", "4")]
+
+
+def test_tabs_in_a_parallel_target_are_refused_until_the_task_says_what_they_are(load, write):
+    write("a.de", "x\ny\n"), write("a.en", "a\t\nb\tc\n")
+    with pytest.raises(InputError, match=r"a.en, line 2 has a tab.*`target_tabs: references`"):
+        load("", test=PARALLEL)
+    assert pairs(load("", test=PARALLEL, target_tabs="references")) == [
+        ("x", "a"),
+        ("y", "b", "c"),
+    ]
+    assert pairs(load("", test=PARALLEL, target_tabs="text")) == [("x", "a"), ("y", "b\tc")]

@@ -14,6 +14,7 @@ from trainables.data.fields import Absent, Record
 from trialtree import InputError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_BAD = {"false", "0", "0.0", "-1", "-1.0"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,17 @@ class Cells:
         if len(parts) > 1:
             parts = [f"{c}: {part}" for c, part in zip(columns, parts, strict=False) if part]
         return Example(context=" ".join(parts), question=question, answers=answers, meta={})
+
+    def is_rejected(self, record: Record, where: str) -> bool:
+        """Return whether a chat or Alpaca record marks its reply as one not to learn from."""
+        marks = {name: str(value).strip().lower() for name, value in record.ratings.items()}
+        rates = self.declared.label_is_rating
+        if rates is None and marks.get("label") in _BAD - {"false"}:
+            raise InputError(
+                f"{where}: the label {marks['label']} may be a class, or may rate the reply as "
+                "bad. Set `label_is_rating` in the task to true or false."
+            )
+        return any(marks[name] in _BAD for name in marks if name != "label" or rates is not False)
 
     def _texts(self, value: Any, column: str, where: str) -> list[str]:
         """Return the non-empty texts in a cell, which holds one value or a list of values."""

@@ -8,6 +8,8 @@ from trainables.data import tables
 from trialtree import InputError
 
 _CHAT_KEYS = ("messages", "conversations", "conversation")
+_TEXT_KEYS = ("text", "value", "content")
+_TEXT_TYPES = ("text", "input_text", "output_text")
 _ROLES = {
     **dict.fromkeys(["system", "developer"], "system"),
     **dict.fromkeys(["user", "human"], "user"),
@@ -29,26 +31,29 @@ class Exchange(NamedTuple):
     """What the format calls the context and the answer, for use in messages."""
     has_history: bool
     """Whether the context has several turns."""
+    ratings: dict[str, Any]
+    """The values that may rate the reply, by their key."""
 
 
 def parts(keys: Set[str]) -> list[str]:
     """Return those of a record's normalised `keys` that `read` uses, or none for other records."""
     for chat in _CHAT_KEYS:
         if chat in keys:
-            return [chat, *keys & {"system"}]
+            return [chat, *keys & {"system", *tables.RATINGS}]
     return tables.names_to_read(tables.DEFAULT_COLUMNS, list(keys))
 
 
 def read(record: Mapping[str, Any], where: str) -> Exchange:
     """Convert a record that has only the keys which `parts` returned."""
     system = _text(record.get("system"), f"{where}, system")
+    ratings = {key: record[key] for key in tables.RATINGS if key in record}
     for chat in _CHAT_KEYS:
         if chat in record:
-            return _chat(record[chat], system, f"{where}, {chat}")
-    return _alpaca(record, system, where)
+            return _chat(record[chat], system, ratings, f"{where}, {chat}")
+    return _alpaca(record, system, ratings, where)
 
 
-def _chat(messages: Any, system: str, where: str) -> Exchange:
+def _chat(messages: Any, system: str, ratings: dict[str, Any], where: str) -> Exchange:
     """Make the last message the answer, and the opening system messages the question."""
     if not isinstance(messages, list | None):
         raise InputError(f"{where}: expected a list of messages, not {messages!r:.60}.")
@@ -58,14 +63,18 @@ def _chat(messages: Any, system: str, where: str) -> Exchange:
         prompts.append(turns.pop(0)[1])
     if turns and turns[-1][0] == "assistant":
         answer, name = turns.pop()[1], "the assistant's last message"
+        # OpenAI's format gives the weight 0 to a reply that is not to be learnt.
+        ratings = ratings | {"weight": (messages or [{}])[-1].get("weight")}
     else:
         ending = f" to the last message, from {turns[-1][0]!r}," if turns else ""
         answer, name = "", f"the assistant's reply{ending}"
     names = ("the user's message", name)
-    return Exchange(_transcript(turns), _joined(prompts), answer, names, len(turns) > 1)
+    return Exchange(_transcript(turns), _joined(prompts), answer, names, len(turns) > 1, ratings)
 
 
-def _alpaca(record: Mapping[str, Any], system: str, where: str) -> Exchange:
+def _alpaca(
+    record: Mapping[str, Any], system: str, ratings: dict[str, Any], where: str
+) -> Exchange:
     """Make the instruction the question, or the context if there is no input to ask about."""
     instruction, text = (_text(record.get(k), f"{where}, {k}") for k in ("instruction", "input"))
     history = record.get("history")
@@ -79,7 +88,7 @@ def _alpaca(record: Mapping[str, Any], system: str, where: str) -> Exchange:
     turns.append(("user", text or instruction))
     question = _joined([system, instruction if text else ""])
     names = ("instruction", "output")
-    return Exchange(_transcript(turns), question, record["output"], names, len(turns) > 1)
+    return Exchange(_transcript(turns), question, record["output"], names, len(turns) > 1, ratings)
 
 
 def _turn(message: Any, where: str) -> Turn:
@@ -96,9 +105,11 @@ def _turn(message: Any, where: str) -> Turn:
         raise InputError(f"{where}: tool calls are not supported. Write the call as text.")
     texts = []
     for part in _listed(fields.get("content", fields.get("value"))):
-        if isinstance(part, dict) and part.get("type", "text") != "text":
+        if isinstance(part, dict) and part.get("type", "text") not in _TEXT_TYPES:
             raise InputError(f"{where}: only text is supported, not {part['type']!r:.60}.")
-        texts.append(_text(part.get("text", part) if isinstance(part, dict) else part, where))
+        # Parquet gives each part the keys of all parts, with nulls for those that it lacks.
+        given = [part.get(key) for key in _TEXT_KEYS] if isinstance(part, dict) else []
+        texts.append(_text(next((text for text in given if text is not None), part), where))
     if not {"content", "value"} & set(map(tables.key, written)):
         raise InputError(f"{where}: no `content` or `value`. There are: {', '.join(written)}.")
     return speaker, _joined(texts)

@@ -1,6 +1,6 @@
 """The declaration of a user's own task, under `config.tasks.<name>` in a sweep file."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -85,6 +85,10 @@ class OwnTask(Config):
     """The encoding, such as `cp1252`, of files that are not UTF-8 and have no byte-order mark."""
     skip_incomplete: bool = False
     """Whether to skip and count rows with an empty input or target, instead of failing."""
+    target_tabs: Literal["references", "text"] | None = None
+    """What tabs in the target of parallel files are. It must be set if there are any."""
+    label_is_rating: bool | None = None
+    """Whether a chat's `label` rates its reply. By default it does if it is true or false."""
 
     @property
     def columns(self) -> tuple[Column, ...]:

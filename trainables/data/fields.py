@@ -1,6 +1,6 @@
 """Picking a task's input and target out of one row of a file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ class Record(NamedTuple):
     """The row's own question or instruction."""
     has_history: bool = False
     """Whether the input is a conversation of several turns."""
+    ratings: Mapping[str, Any] = {}
+    """The values that may rate a conversation's reply, by their key."""
 
 
 class Absent(NamedTuple):
@@ -51,7 +53,8 @@ def of_row(path: Path, place: str, row: Any, columns: Sequence[Column]) -> Recor
     if isinstance(row, dict) and (parts := _conversation_keys(columns, _keys(row), where)):
         exchange = conversations.read({part: row[name] for part, name in parts.items()}, where)
         values = [exchange.context, exchange.answer]
-        return Record(place, values, exchange.names, exchange.question, exchange.has_history)
+        details = (exchange.question, exchange.has_history, exchange.ratings)
+        return Record(place, values, exchange.names, *details)
     return Record(place, [_value(row, column, where) for column in columns])
 
 

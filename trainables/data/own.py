@@ -101,7 +101,7 @@ def _read(declared: OwnTask, setup: Setup) -> _TaskData:
         remarks: list[str]
         if isinstance(place, Parallel):
             source, target = paths
-            digests, read = parallel.read(source, target, declared.encoding, remarks := [])
+            digests, read = parallel.read(source, target, declared, remarks := [])
             _add_rows(found, split, paths, read, cells, remarks)
             found.sources[f"{split}/source"], found.sources[f"{split}/target"] = digests
         else:
@@ -128,8 +128,11 @@ def _add_rows(
     # Count the rows first, to refuse an oversized file before the slower text processing.
     file_records = list(islice(read, records.MAX_ROWS + 1))
     records.check_size(source, rows=len(rows) + len(file_records))
-    histories = 0
+    histories = rejected = 0
     for record in file_records:
+        if cells.is_rejected(record, f"{source}, {record.place}"):
+            rejected += 1
+            continue
         example = cells.example(record, f"{source}, {record.place}")
         if example is None:
             incomplete.append(record.place)
@@ -138,6 +141,8 @@ def _add_rows(
             histories += record.has_history
     if histories:
         remarks.append(f"conversations whose earlier turns are part of the input: {histories:,}")
+    if rejected:
+        remarks.append(f"replies skipped because they are rated as bad: {rejected:,}")
     if incomplete:
         remarks.append(f"incomplete rows skipped: {len(incomplete):,}, first {incomplete[0]}")
     if remarks:

@@ -12,7 +12,9 @@ MAX_HEADER_LINE = 30
 
 DEFAULT_COLUMNS = ("input", "target")
 """The columns of a task that names none."""
-ALPACA_COLUMNS = ("instruction", "output", "input", "system", "history")
+RATINGS = ("label", "ktotag")
+"""The keys with which TRL and LLaMA-Factory say whether a reply is a good one."""
+ALPACA_COLUMNS = ("instruction", "output", "input", "system", "history", *RATINGS)
 """The columns of an Alpaca record, of which the first two are required."""
 
 Row = tuple[str, dict[str, str]]
