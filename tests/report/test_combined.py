@@ -100,8 +100,11 @@ def test_imported_results_are_labelled_and_tested(report):
     ("text", "cause"),
     [
         (b"variant,lr,seed,score\n", "a header and a row for each run"),
-        (b"variant;lr;seed;score\na;1;1;1", "no column variant, lr, seed"),
-        (b"variant,lr,seed,score,score\na,1e-4,1,1,1", "a name of its own"),
+        (b"variant;rate;seed;score\na;1;1;1", "no column lr."),
+        (b"variant,lr,seed,score,\na,1e-4,1,70,1", "line 2 has 5 cells"),
+        (b'variant,lr,seed,score\na,1e-4,1,"1,234"', "may separate thousands or decimals"),
+        (b"variant;lr;seed;score\na;1e-4;1;1.234\na;1e-4;2;9,5", "may separate thousands"),
+        (b"variant,lr,seed,score,score\na,1e-4,1,1,1", "2 columns are named score"),
         (b"variant,lr,seed,score\na,1e-4,1", "line 2 has 3 cells"),
         (b"variant,lr,seed,score\n,1e-4,1,1", "line 2 has no variant"),
         (b"variant,lr,seed,score\na,1e-3,1,1", "no lr '1e-3'. Choose from: 0.0001"),
@@ -109,9 +112,27 @@ def test_imported_results_are_labelled_and_tested(report):
         (b"variant,lr,seed,score\na,1e-4,1,1 %", "score is '1 %', which is not a number"),
         (b"variant,lr,seed,score\na,1e-4,1,1\na,0.0001,1,2", "line 3 has the same variant"),
         (b"variant,lr,seed,scor\na,1e-4,1,1", "Did you mean 'score'?"),
-        (b"\xff\xfe", "not a CSV file in UTF-8"),
+        (b"caf\xe9", "not UTF-8 text"),
     ],
 )
 def test_a_bad_file_is_explained(report, tmp_path, text, cause):
     (tmp_path / "bad.csv").write_bytes(text)
     assert cause in report("made", "--import=bad.csv", status=2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "variant\tlr\tseed\tscore\nrival\t1e-4\t1\t70.1".encode("utf-16"),
+        b"sep=;\r\nVariant;LR;Seed;Score\r\nrival;0,0001;1;70,1\r\n;;;\r\n",
+        b"Our baselines\n\n,variant,lr,seed,score,\n0,rival,1.00E-04,1.0,70.1,",
+        b"Name,State,Runtime,variant,lr,seed,score\nr-1,crashed,3,rival,1e-4,1,12\n"
+        b'"r-2","finished","95","rival","0.0001","1","70.1"\nr-3,running,9,rival,1e-4,2,5',
+        b"params.variant,params.lr,params.seed,metrics.score\nrival,1e-4,1,70.1\nrival,1e-4,2,NA",
+    ],
+)
+def test_files_are_imported_as_spreadsheets_pandas_and_trackers_write_them(report, tmp_path, text):
+    (tmp_path / "saved.csv").write_bytes(text)
+    row = rows_of(report("made", "--import=saved.csv", "--json"))[2]
+    assert (row["variant"], row["score"], row["score n"]) == ("rival (imported)", 70.1, 1)
+    assert not any("Runtime" in column for column in row)

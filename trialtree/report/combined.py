@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from trialtree.core.errors import InputError, suggest
+from trialtree.core.console import abridged
+from trialtree.core.errors import InputError
 from trialtree.core.trial import distinct, labelled
 from trialtree.planning import sweep_file
 from trialtree.planning.nested import lookup, merge
@@ -182,11 +183,15 @@ def _is_plain(spec: SweepFile) -> bool:
 
 
 def _from_file(path: Path, grid: Mapping[str, Sequence[Any]], known: Sequence[str]) -> _Source:
-    records = imported.read(path, grid)
-    if known and not set(known) & set(records[0].metrics):
-        hint = suggest(next(iter(records[0].metrics), ""), known)
-        raise InputError(f"{path} has no column that is named like a metric of the sweep. {hint}")
-    return _Source(path.name, [(dict(r.axes), r, None) for r in records], is_imported=True)
+    if not known:
+        raise InputError(f"{path} can't be imported, because no trial of the sweep has metrics.")
+    records, ignored = imported.read(path, grid, known)
+    source = _Source(path.name, [(dict(r.axes), r, None) for r in records], is_imported=True)
+    if ignored:
+        source.notes.append(
+            f"These columns of {path.name} are no metrics of the sweep: {abridged(ignored, 8)}."
+        )
+    return source
 
 
 def _rename_variants(source: _Source, taken: Sequence[str]) -> None:
