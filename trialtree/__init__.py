@@ -22,7 +22,7 @@ sweep file, then run it with `trialtree sweep FILE`, or from Python with `sweep`
 The names in `__all__` are the whole public API. See docs/reference.md for the reference.
 """
 
-from trialtree.api import sweep
+from trialtree.api import results, sweep
 from trialtree.core.blob import Blob
 from trialtree.core.config import Config, Prepared, Setup
 from trialtree.core.errors import InputError
@@ -63,6 +63,7 @@ __all__ = [
     "log_metrics",
     "log_progress",
     "one_run",
+    "results",
     "scope",
     "sketch",
     "stage",

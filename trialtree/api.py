@@ -1,4 +1,4 @@
-"""Running a sweep from Python, with the results as a DataFrame."""
+"""Running a sweep from Python, and reading its results as a DataFrame."""
 
 import json
 import os
@@ -69,7 +69,51 @@ def sweep(
         *_only_arguments(only or {}),
         *map(str, options),
     ]
-    return _to_frame(_run_command([*arguments, "--json", "--", os.fspath(name_or_file)]))
+    summary = _run_command([*arguments, "--json", "--", os.fspath(name_or_file)])
+    frame = _to_frame(summary.pop("trials"))
+    frame.attrs = summary
+    return frame
+
+
+def results(
+    name_or_file: StrPath,
+    *,
+    profile: str | None = None,
+    home: StrPath | None = None,
+    store: StrPath | None = None,
+    only: Mapping[str, Any] | None = None,
+    curves: bool = False,
+) -> "pandas.DataFrame":
+    """Return a stored sweep as a DataFrame with one row per trial. Nothing runs.
+
+    The parameters and the columns are those of `sweep`, and `store` is `--store`. The sweep may
+    still be running.
+
+    If `curves` is true, there is a row for each point that a trial has logged instead. Its columns
+    are the axes, `metric`, `step`, `value`, `time` and the trial's `id`.
+
+    >>> results("digits").groupby("variant")["test/accuracy"].mean()  # doctest: +SKIP
+    """
+    import pandas
+
+    from trialtree.store import trial_rows
+    from trialtree.store.store import Store
+    from trialtree.store.sweep_reader import StoredSweep
+
+    if not (store or home):
+        store = os.environ.get("TRIALTREE_STORE")
+    folder = home or os.environ.get("TRIALTREE_HOME") or ".trialtree"
+    opened = Store(os.fspath(store or os.path.join(folder, "store")), create=False)
+    stored = StoredSweep.find(opened, os.fspath(name_or_file), profile)
+    options = [option.removeprefix("--only=") for option in _only_arguments(only or {})]
+    if curves:
+        points = trial_rows.of_curves(stored, options)
+        frame = pandas.DataFrame(points.rows, columns=points.columns)
+    else:
+        frame = _to_frame(list(trial_rows.summaries(stored, options)))
+    frame.attrs = {key: getattr(stored.record, key) for key in ("profile", "version", "notes")}
+    frame.attrs["sweep"] = stored.record.name
+    return frame
 
 
 def _set_arguments(settings: Mapping[str, Any]) -> Iterator[str]:
@@ -159,23 +203,16 @@ def _run_command(arguments: list[str]) -> dict[str, Any]:
     raise TrialtreeError(f"the sweep ended with status {status}: {cause}")
 
 
-def _to_frame(summary: dict[str, Any]) -> "pandas.DataFrame":
-    """Return the command's JSON output as a DataFrame, and warn of unfinished trials."""
+def _to_frame(trials: list[dict[str, Any]]) -> "pandas.DataFrame":
+    """Return trials as `sweep --json` lists them as a DataFrame, and warn of unfinished ones."""
     import pandas
 
-    from trialtree.core.trial import label
+    from trialtree.store import trial_rows
 
-    trials = summary.pop("trials")
-    axes = pandas.DataFrame(
-        # pandas can't group by lists or dicts, so they become labels.
-        {k: label(v) if isinstance(v, list | dict) else v for k, v in trial["axes"].items()}
-        for trial in trials
-    )
-    details = pandas.DataFrame(trials, columns=["status", "error", "id", "mlflow_run_id"])
-    metrics = pandas.DataFrame([trial["metrics"] for trial in trials], dtype=float)
-    metrics = metrics.rename(columns={name: f"metric/{name}" for name in (*axes, *details)})
-    frame = pandas.concat([axes, details.pop("status"), metrics, details], axis=1)
-    frame.attrs = summary
+    table = trial_rows.of_trials(trials)
+    metrics = table.columns[table.axes + 1 : table.columns.index("error", table.axes)]
+    frame = pandas.DataFrame(table.rows, columns=table.columns)
+    frame = frame.astype(dict.fromkeys(metrics, float))
     if unfinished := sum(trial["status"] in ("failed", "stopped") for trial in trials):
         message = f"{unfinished} of {len(trials)} trials didn't finish: see `status` and `error`."
         warnings.warn(message, stacklevel=3)

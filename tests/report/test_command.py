@@ -92,13 +92,14 @@ def test_output_replaces_only_an_unedited_report(report, tmp_path, form):
     command = ("made", "--table", "results", "--output", path)
     report(*command)
     path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
-    report(*command, "--caption", "Second")
+    second = ("--caption", "Second", "--only=variant=a")
+    report(*command, *second)
     written = path.read_bytes()
-    assert b"Second" in written
-    for own in (b"my paper", written.replace(b"Second", b"Edited"), written + b"More text"):
+    assert b"1.5" in written and b"11.5" not in written
+    for own in (b"my paper", written.replace(b"1.5", b"9.5"), written + b"More text"):
         path.write_bytes(own)
         assert "--force" in report(*command, status=2) and path.read_bytes() == own
-    report(*command, "--caption", "Second", "--force")
+    report(*command, *second, "--force")
     assert path.read_bytes() == written
 
 

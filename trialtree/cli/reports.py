@@ -20,9 +20,9 @@ from trialtree.core.errors import InputError
 from trialtree.core.function import Function, import_from
 from trialtree.core.redaction import without_password
 from trialtree.environment import ports
+from trialtree.report.document import Report, Table
 
 if TYPE_CHECKING:
-    from trialtree.report.document import Report, Table
     from trialtree.report.results import Results
     from trialtree.store.sweep_reader import StoredSweep
 
@@ -71,7 +71,9 @@ def report(
     form: Annotated[
         Format | None,
         typer.Option(
-            "--format", help="The format of the report. Default: the suffix of --output, or md."
+            "--format",
+            help="The format of the report. Default: the suffix of --output, or md, "
+            "or csv for the tables of trials and curves.",
         ),
     ] = None,
     output: Annotated[
@@ -93,7 +95,7 @@ def report(
         typer.Option(
             metavar="KIND_OR_TITLE",
             help="Write only this table: results, tuning, differences, claims, effects, "
-            "bootstrap or a title. In LaTeX, it is then a file for \\input.",
+            "bootstrap, trials, curves or a title. In LaTeX, it is then a file for \\input.",
         ),
     ] = None,
     caption: Annotated[
@@ -196,7 +198,9 @@ def report(
     if label and not latex.LABEL.fullmatch(label):
         raise InputError(f"--label '{label}' may contain only letters, digits and : . _ / + -")
     suffix = output.suffix.lower().removeprefix(".") if output else ""
-    form = form or Format.__members__.get(suffix, Format.md)
+    form = form or Format.__members__.get(
+        suffix, Format.csv if table in selection.PLAIN else Format.md
+    )
     store, names = store_of(home, store_uri), [name, *(others or ())]
     sweeps = [StoredSweep.find(store, each, profile) for each in names]
     sweep = options.joined(sweeps, imports or ())
@@ -232,12 +236,15 @@ def report(
     pictures = None
     if not table and (form == "html" or (output and form != "csv")):
         pictures = "pdf" if form == "tex" else "png"
-    with redirect_stdout(sys.stderr):  # The user's metric may print.
-        resampling = _bootstrap(sweep, spec.trainable, scorer, draws) if bootstrap else None
-        extras = build.Extras(effects, resampling)
-        built = build.report(
-            sweep, spec, command, only=only or (), pictures=pictures, extras=extras
-        )
+    if table and table in selection.PLAIN:
+        built = Report(sweep.record.name, [selection.plain_table(sweep, table, only or ())])
+    else:
+        with redirect_stdout(sys.stderr):  # The user's metric may print.
+            resampling = _bootstrap(sweep, spec.trainable, scorer, draws) if bootstrap else None
+            extras = build.Extras(effects, resampling)
+            built = build.report(
+                sweep, spec, command, only=only or (), pictures=pictures, extras=extras
+            )
     if table:
         chosen = selection.one_table(built, table)
         built.blocks = [replace(chosen, title=caption or chosen.title)]
@@ -255,7 +262,7 @@ COMMANDS = (report,)
 
 def _bootstrap(
     sweep: "StoredSweep", trainable: str, path: str | None, draws: int | None
-) -> Callable[["Results"], "Table"]:
+) -> Callable[["Results"], Table]:
     """Import the metric at `path`, and return the function that builds the bootstrap's table."""
     from trialtree.report.resampled_differences import resampled_differences
     from trialtree.report.scorer import Scorer
@@ -276,27 +283,28 @@ def _bootstrap(
 
 
 def _write_report(
-    built: "Report", form: Format, output: Path | None, mlflow: str, label: str | None, force: bool
+    built: Report, form: Format, output: Path | None, mlflow: str, label: str | None, force: bool
 ) -> None:
     """Render the report, and write it to `output` or, without one, to standard output.
 
-    If there is a `label`, the report is a single table, which LaTeX gets without a document.
+    If there is a `label`, the report is a single table, which LaTeX gets without a document and
+    CSV without its title and notes.
     """
     from trialtree.report import artifacts
-    from trialtree.report.document import Table
     from trialtree.report.formats import csv_json, html, latex, markdown, terminal
 
-    def tex() -> str:
-        if label and isinstance(first := built.blocks[0], Table):
-            return latex.fragment(first, label, built.latex)
-        return latex.document(built, prefix)
-
+    first = built.blocks[0]
+    alone = first if label and isinstance(first, Table) else None
     # LaTeX can't take every character in a figure's path.
     prefix = re.sub(r"[^A-Za-z0-9_-]", "_", output.stem) + "-" if output else ""
     text = {
         Format.md: lambda: markdown.document(built, prefix),
-        Format.tex: tex,
-        Format.csv: lambda: csv_json.as_csv(built),
+        Format.tex: lambda: (
+            latex.fragment(alone, label or "", built.latex)
+            if alone
+            else latex.document(built, prefix)
+        ),
+        Format.csv: lambda: csv_json.table_as_csv(alone) if alone else csv_json.as_csv(built),
         Format.html: lambda: html.document(built, mlflow),
     }[form]()
     if output is None:

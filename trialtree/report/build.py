@@ -13,7 +13,14 @@ from trialtree.planning.report_spec import Layout
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.planning.titles import title_of
 from trialtree.planning.tuning_spec import TUNED, in_role
-from trialtree.report import mlflow_links, published, reliability, tuning_tables, winners
+from trialtree.report import (
+    mlflow_links,
+    published,
+    reliability,
+    tuning_tables,
+    unfinished,
+    winners,
+)
 from trialtree.report.combined import CombinedSweep, parts_of
 from trialtree.report.document import Block, Picture, Report, Table
 from trialtree.report.figures import sharing_tree
@@ -59,7 +66,7 @@ def report(
     `command` holds the arguments of `trialtree report` that reproduce it, and `only` holds the
     `--only` filters. `pictures` is the file type of the figures; if it is None, none are drawn.
     """
-    blocks: list[Block] = []
+    blocks: list[Block] = [line for part in parts_of(sweep) for line in unfinished.progress(part)]
     if spec.search:
         if spec.description:
             blocks.append(spec.description)
@@ -144,12 +151,8 @@ def _search_blocks(
     """Yield the report of a search's confirmation sweep, followed by its stored findings."""
     files, store = sweep.record.files, sweep.store
     if FINDINGS not in files:
-        ended = sum(record.status != "stopped" for record in sweep.records.values())
-        raise InputError(
-            f"the search {sweep.record.name} has no findings yet: {ended} of its "
-            f"{sweep.record.total} trials have ended. Wait for it to finish, or run it again to "
-            "resume it."
-        )
+        yield from unfinished.points(sweep, spec)
+        return
     stored = json.loads(store.blob(files[FINDINGS]).read())
     searched = sweep_file.stored(sweep.record)
     assert searched.search

@@ -16,6 +16,8 @@ Kind = Literal[
     "tuning",
     "samples",
     "provenance",
+    "trials",
+    "curves",
 ]
 
 
@@ -82,7 +84,7 @@ class Table:
         columns = [
             (index, suffix)
             for index in range(len(self.header))
-            for suffix in dict.fromkeys(key for row in rows for key in row[index])
+            for suffix in dict.fromkeys(key for row in rows for key in row[index]) or [""]
         ]
         header = [f"{self.header[index]} {suffix}".strip() for index, suffix in columns]
         flat = [[row[index].get(suffix) for index, suffix in columns] for row in rows]

@@ -26,6 +26,16 @@ def as_csv(report: Report) -> str:
             rows += [[*header], *body, [], [table.title], *notes]
     rows.append([])
     rows += [[block] for block in report.blocks if isinstance(block, str)]
+    return _text(rows)
+
+
+def table_as_csv(table: Table) -> str:
+    """Return a table's header and rows as CSV, without its title and notes."""
+    header, body = table.flat()
+    return _text([[*header], *body])
+
+
+def _text(rows: list[list[Value]]) -> str:
     width, text = max(map(len, rows)), io.StringIO()
     csv.writer(text).writerows(
         [*map(_escape_formula, row), *[""] * (width - len(row))] for row in rows
