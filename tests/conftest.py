@@ -117,3 +117,9 @@ def project(tmp_path):
 @pytest.fixture
 def launch():
     return yaml.safe_load((Path(__file__).parents[1] / "cluster.yaml").read_text())
+
+
+@pytest.fixture(scope="session")
+def mlflow_uri(tmp_path_factory):
+    """One MLflow database for many tests, because creating its tables takes seconds."""
+    return f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"

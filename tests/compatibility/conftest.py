@@ -4,13 +4,14 @@ import subprocess
 import sys
 import tarfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from tests.harness import ROOT
 
-RELEASES = ("426747c",)
+RELEASES = ("426747c", "c469047")
 """The commit of each release. Add one whenever main is released."""
 
 
@@ -34,12 +35,28 @@ class Release:
         return done.stdout
 
 
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    """Returns the release with a given commit."""
+
+    @cache
+    def unpack(commit):
+        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+        if archive.returncode:
+            pytest.skip(f"needs the commit {commit}: use a clone with its full history")
+        code = tmp_path_factory.mktemp("release")
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(code, filter="data")
+        return Release(code)
+
+    return unpack
+
+
 @pytest.fixture(scope="session", params=RELEASES)
-def release(request, tmp_path_factory):
-    archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"needs the commit {request.param}: use a clone with its full history")
-    code = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(code, filter="data")
-    return Release(code)
+def release(request, unpacked):
+    return unpacked(request.param)
+
+
+@pytest.fixture(scope="session")
+def first_release(unpacked):
+    return unpacked(RELEASES[0])

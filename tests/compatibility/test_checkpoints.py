@@ -5,8 +5,8 @@ from trialtree import Blob
 from trialtree.store.store import Store
 
 
-def test_a_released_checkpoint_opens_and_its_blobs_serve_the_next_one(release, tmp_path):
-    release.run("write_checkpoint.py", tmp_path / "store", cwd=tmp_path)
+def test_a_released_checkpoint_opens_and_its_blobs_serve_the_next_one(first_release, tmp_path):
+    first_release.run("write_checkpoint.py", tmp_path / "store", cwd=tmp_path)
     store = Store(tmp_path / "store")
     checkpoint = opened(store)
     state = checkpoint.load()

@@ -37,15 +37,15 @@ READERS = {
 
 
 @pytest.fixture(scope="module")
-def old(release, tmp_path_factory):
+def old(first_release, tmp_path_factory):
     """A project whose home the release has filled, and the JSON that its commands printed."""
     folder = tmp_path_factory.mktemp("project")
-    shutil.copytree(release.code / "examples", folder / "examples")
+    shutil.copytree(first_release.code / "examples", folder / "examples")
     (folder / "measures.py").write_text(
         "def length(predictions, references):\n    return len(' '.join(predictions).split())\n"
     )
     commands = json.dumps(SWEEPS | READERS)
-    printed = json.loads(release.run("make_home.py", commands, cwd=folder).splitlines()[-1])
+    printed = json.loads(first_release.run("make_home.py", commands, cwd=folder).splitlines()[-1])
     home = folder / ".trialtree"
     yield SimpleNamespace(printed=printed, home=home, run=Terminal(folder, {}), folder=folder)
     assert not Store(home / "store").damaged()
@@ -59,8 +59,8 @@ def key_paths(value, path=""):
     return {path}
 
 
-def results(summary):
-    return {t["id"]: (t["status"], t["metrics"], t["mlflow_run_id"]) for t in summary["trials"]}
+def scores(summary):
+    return {trial["id"]: (trial["status"], trial["metrics"]) for trial in summary["trials"]}
 
 
 @pytest.mark.parametrize("name", READERS)
@@ -117,23 +117,28 @@ def test_the_ui_shows_the_released_runs(old):
 
 
 @pytest.mark.parametrize("name", ["digits", "digits_search"])
-def test_finished_trials_of_unchanged_code_stay_finished(old, name):
+def test_finished_trials_are_reused_after_keep(old, name):
+    assert "trialtree keep" in old.run("plan", *SWEEPS[name][1:]).out
+    assert old.run("keep", *SWEEPS[name][1:], "--json").json["checked"]
     then, now = old.printed[name], old.run(*SWEEPS[name], "--json").json
-    assert now["stages"]["executed"] == 0 and results(now) == results(then)
+    assert now["stages"]["executed"] == 0 and scores(now) == scores(then)
+    assert not now.get("confirmation") or now["confirmation"]["stages"]["executed"] == 0
     # These two map the names of stages, of which none ran this time.
     kept = {p for p in key_paths(then) if not p.count("executed_by_stage.") and ".plan." not in p}
     assert kept <= key_paths(now)
 
 
 def test_a_seed_is_added_to_a_users_sweep(old):
+    old.run("keep", *DIGITS, "--no-check")
     again = ["digits@last", *DIGITS[1:], "--set=seeds=[1, 2, 3]"]
     now = old.run("sweep", *again, "--json").json
-    assert results(old.printed["digits"]).items() < results(now).items()
+    assert scores(old.printed["digits"]).items() < scores(now).items()
     assert now["executed_by_stage"] == {"digits:features": 1, "digits:classify": 2}
 
 
 def test_a_seed_is_added_on_ray_under_the_released_trainables(old):
+    old.run("keep", f"{DMEA}@last", *ONE_TRIAL, "--no-check")
     now = sweep(f"{DMEA}@last", old.home, *ONE_TRIAL, "--set=seeds=[1, 2]")
-    assert results(old.printed[DMEA]).items() < results(now).items()
+    assert scores(old.printed[DMEA]).items() < scores(now).items()
     assert [trial["status"] for trial in now["trials"]] == ["finished"] * 2
     assert not any(stage.endswith(":warm_up") for stage in now["executed_by_stage"])

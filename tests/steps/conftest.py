@@ -15,12 +15,6 @@ def scripts(tmp_path, monkeypatch):
     return Scripts(tmp_path / "project", tmp_path / "home")
 
 
-@pytest.fixture(scope="session")
-def mlflow_uri(tmp_path_factory):
-    """One MLflow database for all these tests, because creating its tables takes seconds."""
-    return f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"
-
-
 @pytest.fixture
 def run(scripts, mlflow_uri):
     """Runs commands in the project's folder, in this process."""

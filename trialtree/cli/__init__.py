@@ -11,7 +11,19 @@ from typing import Annotated
 
 import typer
 
-from trialtree.cli import history, init, logs, maintenance, models, reports, sweeps, tasks, verify
+from trialtree.cli import (
+    history,
+    init,
+    keep,
+    logs,
+    maintenance,
+    merge,
+    models,
+    reports,
+    sweeps,
+    tasks,
+    verify,
+)
 from trialtree.cli.cluster_options import with_cluster_options
 from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri
 from trialtree.core.arguments import command_line, no_arguments
@@ -50,7 +62,19 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for module in (init, sweeps, reports, maintenance, logs, tasks, models, history, verify):
+for module in (
+    init,
+    sweeps,
+    reports,
+    maintenance,
+    logs,
+    tasks,
+    models,
+    history,
+    verify,
+    keep,
+    merge,
+):
     for command in module.COMMANDS:
         app.command()(with_cluster_options(command))
 

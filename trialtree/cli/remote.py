@@ -23,7 +23,7 @@ from trialtree.remote.connection import Connection, Down, Unreachable
 from trialtree.remote.discovery import Target
 from trialtree.remote.log_protocol import JobLogReader
 
-HARDWARE_COMMANDS = ("sweep", "plan", "doctor", "sheet")
+HARDWARE_COMMANDS = ("sweep", "plan", "keep", "doctor", "sheet")
 """The commands whose result depends on the hardware. The others need only the store."""
 JOB_COMMANDS = (*HARDWARE_COMMANDS, "status", "logs", "report", "gc")
 """The commands that run on the cluster as Ray jobs. The others run here, on its store."""

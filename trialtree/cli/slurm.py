@@ -42,6 +42,11 @@ def run(
         return command(**values)
     if name == "plan" and values["smoke"]:
         raise InputError("plan --smoke would train on the login node. Give --smoke to sweep.")
+    if name == "keep" and not values["no_check"]:
+        raise InputError(
+            "keep would run its check on the login node. Run it without --cluster in a job with "
+            "the sweep's hardware, as with srun, or give --no-check."
+        )
     with detect.assuming(config.hardware()):
         if name != "sweep":
             return command(**values)

@@ -1,8 +1,10 @@
 """The `verify` command."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,7 +21,12 @@ from trialtree.cli.options import (
 )
 from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
+from trialtree.planning.plan import Plan
+from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
+
+if TYPE_CHECKING:
+    from trialtree.workflows.session import Session
 
 Sample = Annotated[
     int, typer.Option(min=1, metavar="N", help="The number of stored stages to compute again.")
@@ -54,11 +61,7 @@ def verify(
 
     The exit status is 1 if any result differs.
     """
-    from trialtree.store.timings import Timings
-    from trialtree.workflows import progress_display
     from trialtree.workflows import verify as workflow
-    from trialtree.workflows.budget import Limits
-    from trialtree.workflows.session import Session
 
     store = store_of(home, store_uri)
     record = StoredSweep.find(store, name, profile).record
@@ -74,29 +77,41 @@ def verify(
         raise InputError(f"{version} has no finished trial whose stages are still stored.")
     chosen = workflow.sampled(found, sample, seed)
     print_status(f"Computing {len(chosen)} of the {len(found)} stored stages again.")
-    log = progress_display.log_file(plan.setup.home, f"{record.name}-verify")
-    with (
-        progress_display.redirect_output(log) as screen,
-        Session(store, Timings(store), Limits(), screen, log) as session,
-    ):
-        workflow.run(plan, chosen, session, tolerance)
-    checks = [check for check, _ in chosen]
+    with checking(plan, store) as session:
+        rows = [check.as_json() for check in workflow.run(plan, chosen, session, tolerance)]
     if as_json:
-        rows = [vars(check) for check in checks]
         print(json.dumps({"sweep": record.name, "tolerance": tolerance, "stages": rows}))
     else:
-        for check in checks:
-            agreement = "equal" if check.exact else f"within {tolerance:g}"
-            outcome = f"DIFFERS: {check.difference}" if check.difference else agreement
-            since = "".join(f"; {change}" for change in check.changed_inputs)
-            print(f"{check.label} ({check.stage}) for {check.trial}: {outcome}{since}")
-    if differing := sorted({c.stage.partition(":")[2] for c in checks if c.difference}):
+        for row in rows:
+            agreement = "equal" if row["exact"] else f"within {tolerance:g}"
+            outcome = f"DIFFERS: {row['difference']}" if row["difference"] else agreement
+            since = "".join(f"; {change}" for change in row["changed_inputs"])
+            print(f"{row['label']} ({row['stage']}) for {row['trial']}: {outcome}{since}")
+    if differing := sorted({r["stage"].partition(":")[2] for r in rows if r["difference"]}):
         print_status(
             f"These stages gave other results: {', '.join(differing)}. Such a stage draws "
             "unseeded random numbers, or has an input that was not recorded or has changed. "
             "`sweep --rerun STAGE` computes it again, and keeps the earlier version."
         )
         raise typer.Exit(1)
+
+
+@contextmanager
+def checking(plan: Plan, store: Store, debug: bool = False) -> Iterator["Session"]:
+    """Yield a session that computes stored stages again, and writes its output to a log."""
+    from trialtree.store.timings import Timings
+    from trialtree.workflows import progress_display
+    from trialtree.workflows.budget import Limits
+    from trialtree.workflows.session import Session, Supervision
+
+    log = progress_display.log_file(plan.setup.home, f"{plan.sweep.name}-verify")
+    with (
+        progress_display.redirect_output(log) as screen,
+        Session(
+            store, Timings(store), Limits(), screen, log, supervision=Supervision(debug)
+        ) as session,
+    ):
+        yield session
 
 
 COMMANDS = (verify,)

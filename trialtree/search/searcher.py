@@ -152,18 +152,23 @@ class Searcher(TrialSource):
         A point that failed earlier is retried as a new Optuna trial.
         """
         for point in self._upcoming:
-            branch = self.branches[point.branch]
-            point.trials = point.trials or branch.trials_at(point.params)
-            if point.optuna_state == TrialState.FAIL or point.number < 0:
-                versions = [trial.version for trial in point.trials]
-                attributes = {"variant": branch.variant, "versions": versions}
-                point.number = branch.study.add(point.params, attributes)
-                point.optuna_state = TrialState.RUNNING
-            branch.points[identity(point.params)] = point
-            self._points |= {trial.id: point for trial in point.trials}
+            self._start(point)
             return point.trials
         self._count_trials()
         return []
+
+    def adopt(self, point: Candidate) -> None:
+        """Add a point that an earlier study tried, with its outcome if the store has that."""
+        if point.optuna_state in SETTLED:
+            return
+        self._start(point)
+        stored = [self.store.trial(trial.id, trial.version) for trial in point.trials]
+        statuses = {record and record.status for record in stored}
+        if statuses == {"finished"} or "pruned" in statuses:
+            for trial, record in zip(point.trials, stored, strict=True):
+                record = record or TrialRecord(trial.axes, {}, {}, "pruned")
+                self.logged(trial, record.points)
+                self.ended(trial, record)
 
     def settled(self, trial: Trial) -> TrialRecord | None:
         """Return a pruned record if the trial's point is already pruned, and None otherwise."""
@@ -226,6 +231,18 @@ class Searcher(TrialSource):
         """Back up every study to the store."""
         for branch in self.branches.values():
             branch.study.save()
+
+    def _start(self, point: Candidate) -> None:
+        """Give a point its trials and, unless it is running or settled, a new Optuna trial."""
+        branch = self.branches[point.branch]
+        point.trials = point.trials or branch.trials_at(point.params)
+        if point.optuna_state == TrialState.FAIL or point.number < 0:
+            versions = [trial.version for trial in point.trials]
+            attributes = {"variant": branch.variant, "versions": versions}
+            point.number = branch.study.add(point.params, attributes)
+            point.optuna_state = TrialState.RUNNING
+        branch.points[identity(point.params)] = point
+        self._points |= {trial.id: point for trial in point.trials}
 
     def _conclude(self, point: Candidate, status: Status) -> None:
         point.status = status

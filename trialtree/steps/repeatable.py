@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 from trialtree.core.blob import Blob
 from trialtree.core.errors import InputError
@@ -31,8 +31,6 @@ def part_of(result: Result, name: str, spec: SweepFile) -> dict[str, Any]:
 
 
 def _scores(result: Result, name: str, spec: SweepFile) -> list[tuple[str, float]]:
-    if "logs" not in result:  # An earlier release stored the scores themselves.
-        return sorted(cast(Any, result)["scores"].items())
     try:
         return sorted(scores(result, spec.all_steps[name], select_sign(name, spec)).values.items())
     except InputError:

@@ -13,7 +13,7 @@ class Result(TypedDict):
 
     folder: Folder
     logs: NotRequired[Folder]
-    """What it printed and logged. A plan's sketch and an earlier release's result lack it."""
+    """What it printed and logged. A plan's sketch lacks it."""
     shown: list[str]
     """The files of the folder that are small enough to be artifacts of each trial."""
     refers_to: list[str]

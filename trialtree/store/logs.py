@@ -43,11 +43,16 @@ def put_calls(store: Store, trial_id: str, version: str, keys: dict[str, str]) -
     store.write(f"{of_trial(trial_id, version)}.json", keys)
 
 
+def called(store: Store, trial_id: str, version: str) -> dict[str, str]:
+    """Return what `put_calls` has recorded for a trial."""
+    return _calls(store, f"{of_trial(trial_id, version)}.json")
+
+
 def of_calls(store: Store, trial_id: str, version: str, record: TrialRecord) -> dict[str, str]:
     """Return the paths of all a trial's logs by label, in the order of its calls."""
     own, keys = of_trial(trial_id, version), {use.label: use.key for use in record.stages}
     if record.status != "finished":  # The record lacks the stages that gave no result.
-        keys |= _calls(store, f"{own}.json")
+        keys |= called(store, trial_id, version)
     paths = {label: of_stage(key) for label, key in keys.items()}
     return paths | {f"{TRAINABLE}()" if TRAINABLE in paths else TRAINABLE: own}
 

@@ -30,7 +30,7 @@ def reasons(dry_run: DryRun, calls: Iterable[tuple[Call, dict[str, str]]]) -> li
         stored = [record.recipe for t in timings if (record := dry_run.stored(t.key))]
         if stored:
             nearest = min(stored, key=lambda old: len(_differences(old, recipe)))
-            found[call.stage.name, _explain(nearest, recipe)] += 1
+            found[call.stage.name, explain(nearest, recipe)] += 1
     return [
         f"{stage}{f' (×{count})' if count > 1 else ''}: {cause}"
         for (stage, cause), count in found.most_common()
@@ -41,7 +41,7 @@ def _differences(old: dict[str, str], new: dict[str, str]) -> list[str]:
     return [part for part in new | old if old.get(part) != new.get(part)]
 
 
-def _explain(old: dict[str, str], new: dict[str, str]) -> str:
+def explain(old: dict[str, str], new: dict[str, str]) -> str:
     """Describe how the recipe of a needed stage, `new`, differs from a stored one, `old`."""
     by_kind: dict[str, list[str]] = defaultdict(list)
     for part in _differences(old, new):

@@ -66,6 +66,8 @@ class Estimate:
     """The names of the stages after which the dry run could not follow some trial."""
     not_reused: list[str] = field(default_factory=list)
     """The reasons why stages that resemble stored ones must run."""
+    inputs_changed: bool = False
+    """Whether a file or a variable that a stored stage used has changed."""
     errors: dict[str, list[str]] = field(default_factory=dict)
     """The names of the trials whose trainable raised in the dry run, by the error."""
 
@@ -94,6 +96,7 @@ def estimate(
     result.unseen = sorted(cheap.cut_short | costly.cut_short)
     result.not_reused = cache_misses.reasons(dry_run, cheap.first_needs.values())
     explained = {change for call, _ in cheap.first_needs.values() for change in call.changes}
+    result.inputs_changed = bool(explained)
     if rest := sorted({change for trial in certain for change in trial.changes} - explained):
         result.not_reused.append(f"trials: {cache_misses.abridged(rest)}")
     result.errors = costly.errors | cheap.errors

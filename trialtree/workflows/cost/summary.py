@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from trialtree.core.console import abridged, duration, size
 from trialtree.core.errors import InputError
+from trialtree.core.trial import Trial
 from trialtree.environment.machine import WorkerGroupSpec
 from trialtree.planning.plan import Plan
 from trialtree.store.store import Store
+from trialtree.workflows import earlier_trials
 from trialtree.workflows.cost.dry_run import TRAINABLE_START
 from trialtree.workflows.cost.estimate import Estimate, Range, estimate
 
@@ -104,6 +106,9 @@ def cost_summary(
         cost, remarks = _estimate_search(search, store)
     else:
         cost, remarks = estimate([plan], store, plan.trials), []
+    if cost.stored_trials < cost.trials and cost.stages.high != 0:
+        trials = search.expected_trials() if search else plan.trials
+        remarks[:0] = _about_keep(plan, store, trials, cost)
     if plan.reserve and cost.stored_trials < cost.trials:
         remarks.append(
             f"Rounds may add up to {len(plan.reserve):,} more trials until the claims are "
@@ -140,6 +145,22 @@ def cost_summary(
     hours = cost.gpu_hours if cost.uses_gpus else cost.seconds.times(1 / 3600)
     total_price = None if price is None else hours.times(price)
     return CostSummary(cost, plan.group_spec, total_price, remarks)
+
+
+def _about_keep(plan: Plan, store: Store, trials: list[Trial], cost: Estimate) -> list[str]:
+    """Return a remark about `keep` if it could save any of the trials' work."""
+    runs = earlier_trials.find(plan, store, trials, earlier_trials.versions_of(plan, store))
+    if any(run.record.status != "stopped" and not run.record.observed for run in runs):
+        return [
+            "An earlier release stored results for these trials, without recording all their "
+            "inputs. To reuse them, first run `trialtree keep` with the same sweep."
+        ]
+    if any(run.record.status == "finished" or cost.inputs_changed for run in runs):
+        return [
+            "If the change can't affect the results, first run `trialtree keep` with the same "
+            "sweep. It checks one step, and takes the stored results as valid."
+        ]
+    return []
 
 
 def _estimate_search(search: "Searcher", store: Store) -> tuple[Estimate, list[str]]:

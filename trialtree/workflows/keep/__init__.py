@@ -1,0 +1,1 @@
+"""`trialtree keep`, which takes stored results as valid for today's inputs."""
