@@ -117,9 +117,7 @@ def test_a_range_keeps_its_type_also_when_stored(planned, key, values, ends):
     plan = planned(f"{SEARCH}trials: 2, space: {{{key}: {values}}}}}")
     stored = plan.sweep.spec.model_dump(mode="json", exclude_unset=True, exclude={"trainable"})
     for own in (plan, planned(dump(stored))):
-        assert repr(Space(own, own.sweep.spec.search, own.axes[0]).dimensions[key].ends) == repr(
-            ends
-        )
+        assert repr(Space(own, own.sweep.spec.search.space).dimensions[key].ends) == repr(ends)
 
 
 def aliases(first, levels, width):
@@ -157,7 +155,7 @@ REFUSED = {
 def test_a_file_without_a_safe_reading_or_past_a_limit_is_refused(planned, cause):
     with pytest.raises(InputError, match=f"s.yaml.*{cause}"):
         plan = planned(REFUSED[cause])
-        Space(plan, plan.sweep.spec.search, plan.axes[0])
+        Space(plan, plan.sweep.spec.search.space)
 
 
 def test_an_option_without_its_section_is_blamed_rather_than_the_file(planned):

@@ -8,7 +8,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from trialtree import InputError
-from trialtree.planning.search_spec import Search
 from trialtree.search.space import Space
 
 
@@ -70,8 +69,7 @@ def test_the_grid_has_each_point_once_and_neighbours_differ_in_the_first_paramet
         "rate": [i / 2 for i in range(sizes[1])],
         "colour": list("abcde"[: sizes[2]]),
     }
-    plan, search = source().plan, Search(metric="valid/score", space=values)
-    points = [tuple(p.values()) for p in Space(plan, search, plan.axes[0]).grid()]
+    points = [tuple(p.values()) for p in Space(source().plan, values).grid()]
     assert sorted(points) == sorted(itertools.product(*values.values()))
     assert sizes[0] == 1 or all(a[0] != b[0] for a, b in itertools.pairwise(points))
 

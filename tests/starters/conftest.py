@@ -24,7 +24,7 @@ def init(tmp_path, monkeypatch):
         path, notes = create(Path(next(iter(files))), output)
         plan = plan_of(path, tmp_path / "home")
         spec = plan.sweep.spec
-        space = spec.search and Space(plan, directed_search(spec), plan.axes[0])
+        space = spec.search and Space(plan, directed_search(spec).space)
 
         def command(**changes):
             (call,) = step_calls.inputs_of(spec, merge(spec.config, changes)).calls

@@ -141,7 +141,7 @@ class Search(Config):
     """The validation metric to optimise. A point's objective is its mean over the trials."""
     direction: Goal = "maximize"
     """Whether to maximise or minimise the metric. If unset, `direction.of_search` infers it."""
-    space: dict[str, Values] = Field(default_factory=dict)
+    space: dict[str, Values]
     """The values of each hyperparameter, by its dotted key in the config. Null removes one."""
     when: dict[str, Condition] = Field(default_factory=dict)
     """The values that other hyperparameters must have for one to be searched. Null removes one."""
@@ -216,7 +216,7 @@ class Search(Config):
                 data[key] = {k: v for k, v in section.items() if v is not None and k not in gone}
             elif section is None:
                 data.pop(key, None)
-        return data
+        return {"space": {}} | data  # The variants may have all the hyperparameters.
 
     @model_validator(mode="after")
     def _check_objectives(self) -> Self:

@@ -71,7 +71,7 @@ class Branch:
         own = [t for t in plan.trials if all(label(t.axes[a]) == label(place[a]) for a in place)]
         self._plan, self._axes = plan, [trial.axes for trial in own]
         self._spec = spec = search.of(self.variant)
-        self.space = space = Space(plan, spec, self._axes[0])
+        self.space = space = Space(plan, spec.space, self._axes[0])
         self._check_sampler()
         self.default = space.of(plan, own[0])
         """The config's own values. In the shipped sweeps, these are the paper's values."""

@@ -13,7 +13,7 @@ from trialtree.core.trial import Trial, label
 from trialtree.planning import limits
 from trialtree.planning.nested import lookup
 from trialtree.planning.plan import Plan
-from trialtree.planning.search_spec import Range, Search
+from trialtree.planning.search_spec import Range
 from trialtree.search.dimension import Dimension, as_setting, coerced, dimension_of, param
 
 Params = dict[str, Any]
@@ -35,15 +35,22 @@ def identity(params: Params) -> str:
 class Space:
     """The dimensions of a search. Its `size` is infinite if any of them is continuous."""
 
-    def __init__(self, plan: Plan, search: Search, axes: dict[str, Any]) -> None:
-        """`search` is that of one variant, and its values are checked at that variant's `axes`."""
-        self._axes, path = axes, plan.sweep.path
+    def __init__(
+        self,
+        plan: Plan,
+        declared: dict[str, Range | list[Any]],
+        axes: dict[str, Any] | None = None,
+    ) -> None:
+        """The values are checked at `axes`, by default the plan's first. They name the variant."""
+        assert plan.sweep.spec.search
+        self._axes, path = axes or plan.axes[0], plan.sweep.path
+        search = plan.sweep.spec.search.of(self._axes["variant"])
         self.dimensions: dict[str, Dimension] = {}
         """The dimensions by name. Each comes after those that its condition names."""
         self.conditions: dict[str, dict[str, list[Any]]] = {}
         """For each conditional dimension, the values that each of some others may have."""
-        for name in search.space:
-            self._add(plan, name, search.space, search.when)
+        for name in declared:
+            self._add(plan, name, declared, search.when)
         switches = [
             name for name in self.dimensions if any(name in c for c in self.conditions.values())
         ]
