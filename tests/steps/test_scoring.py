@@ -211,7 +211,7 @@ def test_the_checkpoint_that_a_saved_state_names_gives_the_scores():
     files = {"checkpoint-30/trainer_state.json": json.dumps(state)}
     found = scored("bleu 7\nbleu 8\nbleu 9", files=files, metrics=r"bleu (?P<bleu>\d)")
     assert found.values == {"eval_loss": 1, "eval_f1": 2, "bleu": 8}
-    assert "the checkpoint that Trainer kept" in found.notes[0]
+    assert "the checkpoint that the script kept" in found.notes[0]
 
 
 def test_a_resumed_step_is_one_run():

@@ -102,6 +102,17 @@ def test_a_trainer_that_reports_nowhere_is_scored_by_the_model_that_it_ends_with
     assert losses == [approx(0, abs=1e-4), approx(4, abs=1e-4), None]
 
 
+def test_lightning_with_wandb_is_scored_by_its_monitored_checkpoint(stock):
+    setup = """callbacks=[lightning.pytorch.callbacks.ModelCheckpoint(monitor="val_error")],
+        logger=lightning.pytorch.loggers.WandbLogger(save_dir=args.root, offline=True),
+        max_epochs=3"""
+    stock.edit("with_lightning.py", "max_epochs=2", setup)
+    stock.put("s.yaml", "command: python with_lightning.py --lr 1.5 --root {out}")
+    outcome = stock.sweep()
+    assert outcome.curve("val_error") == [(0, 4), (1, 8), (2, 16)]
+    assert outcome.metrics["val_error"] == 4
+
+
 def test_verify_accepts_a_trainers_timings_and_logs_but_not_other_weights(stock, run):
     stock.put("s.yaml", "command: python with_trainer.py --lr 0.25 --output_dir {out}")
     stock.edit("with_trainer.py", 'save_strategy="no"', "save_steps=2")

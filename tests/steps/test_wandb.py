@@ -107,6 +107,19 @@ def test_several_runs_are_combined_and_an_unread_setting_fails(scripts, monkeypa
     assert "did not read droput from wandb.config" in misspelt.error
 
 
+def test_a_search_prunes_a_running_script(scripts, run):
+    code = """
+    import wandb
+    wandb.init()
+    wandb.log({"val_loss": wandb.config.lr})
+    time.sleep(600 * (wandb.config.lr == 9))
+    """
+    search = "sampler: grid, metric: val_loss, space: {lr: [1, 9]}, pruning: {after_points: 1}"
+    scripts.write(f"{PLAIN}\nconfig: {{lr: 1}}\nsearch: {{{search}, confirm_seeds: 0}}", t=code)
+    trials = run("sweep", "s.yaml", "--json").json["trials"]
+    assert [trial["status"] for trial in trials] == ["finished", "pruned"]
+
+
 def test_a_setting_still_must_reach_a_script_that_starts_no_run(scripts):
     with pytest.raises(InputError, match="lr reaches no step"):
         scripts.write(f"{PLAIN}\nconfig: {{lr: 1}}", t="import wandb").planned()

@@ -1,4 +1,4 @@
-"""Records what a step's Python programs log to W&B and Trainer, in the step's journal.
+"""Records what a step's Python programs log to W&B, Trainer or Lightning, in the step's journal.
 
 This package runs in the step's own interpreter, where trialtree may not be installed. So it uses
 only the standard library of Python 3.8. `sitecustomize` executes this file.
@@ -19,7 +19,12 @@ JOURNAL_VARIABLE = "TRIALTREE_JOURNAL"
 WANDB_VARIABLE = "TRIALTREE_WANDB_DIR"
 """The folder for W&B's runs, unless the user has chosen one."""
 PACKAGE = "trialtree_hooks"
-_HOOKS = {"wandb": "for_wandb", "transformers.trainer": "for_trainer"}
+_HOOKS = {
+    "wandb": "for_wandb",
+    "transformers.trainer": "for_trainer",
+    "lightning.pytorch.callbacks.model_checkpoint": "for_lightning",
+    "pytorch_lightning.callbacks.model_checkpoint": "for_lightning",
+}
 """The module whose `hook` is called after the import of each library."""
 variables = {JOURNAL_VARIABLE: "", WANDB_VARIABLE: ""}
 """Their values when the program started. It may clear them before it imports a library."""

@@ -6,6 +6,7 @@ Each line is a JSON object with a `source` and a `run`, and one of these keys:
 - `summary`: values that were assigned to W&B's summary;
 - `define`: a name or glob that `define_metric` was given, with its `step_metric` and `rule`;
 - `kept`: the step of the model that Trainer has ended with, or null if that is the last one;
+- `best`: the monitored metric of the checkpoint that Lightning has kept, with its value;
 - `read`: a key of `wandb.config` that the script has read.
 """
 
@@ -27,6 +28,7 @@ class Journal:
         self.summary: dict[tuple[str, str], Point] = {}
         """The values in W&B's summary that no later row has replaced, by run and name."""
         self.kept: dict[str, float | None] = {}
+        self.best: list[dict[str, float]] = []
         self.read_keys: set[str] = set()
         self._defined: dict[str, dict[str, Any]] = defaultdict(dict)
         self._latest: dict[tuple[str, str], Any] = {}
@@ -52,6 +54,8 @@ class Journal:
             self._defined[entry["define"]] |= {k: v for k, v in entry.items() if v}
         elif "kept" in entry:
             self.kept[run] = entry["kept"]
+        elif "best" in entry:
+            self.best.append(entry["best"])
         elif "read" in entry:
             self.read_keys.add(entry["read"])
         return source, points

@@ -154,7 +154,7 @@ class _Scorer:
     ) -> tuple[Curve | None, int | None, str]:
         """Return the curve that decides for one of a metric's runs, its step, and the rule."""
         guides: Sequence[tuple[Curve, int | None]] = self._reported.trainers
-        rule = "the value at the checkpoint that Trainer kept"
+        rule = "the value at the checkpoint that the script kept"
         if self._select:
             guides = [
                 (run, None) for run in self._curves[self._source(self._select), self._select]

@@ -1,6 +1,7 @@
 """Gathers all that a stored step has reported, in the order in which its sources count."""
 
 import codecs
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -29,7 +30,7 @@ class Reported:
     sources: dict[str, Series] = field(default_factory=dict)
     """The points of each metric in each source. An earlier source overrides a later one."""
     trainers: list[tuple[curves.Curve, int | None]] = field(default_factory=list)
-    """Each Trainer's evaluations, and the index of that whose model it has ended with."""
+    """Each Trainer's evaluations, and the index of that whose checkpoint it has kept."""
     journal: Journal = field(default_factory=Journal)
     """That of the last attempt."""
     read_keys: set[str] = field(default_factory=set)
@@ -69,6 +70,7 @@ def gather(files: Files, logs: Folder, scoring: Scoring) -> Reported:
         found.trainers = list(_trainers(live["trainer"], kept))
     else:
         found.trainers = list(_trainers(curve_sources["state"], state_kept))
+    found.trainers = found.trainers or list(_monitored(curve_sources, found.journal.best))
     return found
 
 
@@ -112,6 +114,18 @@ def _trainers(
         ordered, step = sorted(own), kept.get(run)
         index = ordered.index(step) if step in ordered else None
         yield curves.Curve(ordered, [[0.0] for _ in ordered], numbered=True, run=run), index
+
+
+def _monitored(
+    sources: dict[str, Series], best: list[dict[str, float]]
+) -> Iterator[tuple[curves.Curve, int | None]]:
+    """Yield the curves that Lightning has monitored, each with the index of its kept value."""
+    fits = [fit for own in best for fit in own.items()]
+    points = next((s[fits[0][0]] for s in sources.values() if fits and fits[0][0] in s), [])
+    for curve, (_, kept) in zip(curves.runs_of(points), fits, strict=False):
+        gaps = [(abs(own[0] - kept), index) for index, own in enumerate(curve.values)]
+        # A printed value is rounded, so the nearest counts.
+        yield curve, min((gap for gap in gaps if math.isfinite(gap[0])), default=(0, None))[1]
 
 
 def _by_name(points: Iterable[Point]) -> Series:
