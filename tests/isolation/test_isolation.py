@@ -108,7 +108,7 @@ def test_a_stage_sees_what_its_trainable_has_changed(project, top, change, readi
     ("top", "change"),
     [
         ("class A:\n    k = 0", "A.k = lambda: seed"),
-        ("import random\nA = random.Random()", "A.seed(seed)"),
+        ("A = iter([1, 2])", "next(A)"),
     ],
 )
 def test_a_change_that_cannot_be_sent_is_refused_before_the_stage_runs(project, top, change):

@@ -6,6 +6,8 @@ import textwrap
 
 import pytest
 
+from tests.harness import sweep
+
 TOKENIZER = """
     import threading
     class Tokenizer:
@@ -77,6 +79,20 @@ EQUAL = {
         "import torch", "with torch.random.fork_rng([]): return torch.rand(1).item()",
         "return torch.initial_seed()",
         "torch.default_generator.manual_seed(seed); return a(0) + b(0) + torch.rand(1).item()"),
+    "nested forks": (
+        "import torch", "with torch.random.fork_rng([]), torch.random.fork_rng([]): pass", "pass",
+        "torch.manual_seed(seed); a(0); return torch.rand(1).item()"),
+    "generators of its own": (
+        "import numpy, random, torch\nA, B = numpy.random.default_rng(0), random.Random(0)\n"
+        "C, D = numpy.random.RandomState(0), torch.Generator().manual_seed(0)",
+        "return A.random() + B.random() + C.randn() + torch.rand(1, generator=D).item()", "pass",
+        "B.seed(seed); return a(0) + 2 * a(0) + C.randn()"),
+    "a vocabulary that grows": (
+        "import collections\nIDS = collections.defaultdict(lambda: len(IDS))", "return IDS[x]",
+        "pass", "return a('x') + a(seed) * 10 + IDS['y'] * 100"),
+    "globals set by name": (
+        "import importlib, math, other", "vars(other).update(K=x)", "return other.K + math.tau",
+        "importlib.import_module('math').tau = 7; a(seed); return b(0)"),
     "seeded on import": (
         "import random\nrandom.seed(4)", "return random.random()", "return random.gauss()",
         "return a(0) - a(0) + b(0) + b(0) + random.random()"),
@@ -116,9 +132,6 @@ REFUSED = {
         "stage a has changed its arguments.*one object twice"),
     "an argument that can't be stored": (
         "", "x.append(object())", "pass", "return a([])", "stage a has changed an argument"),
-    "a generator of its own": (
-        "import numpy\nR = numpy.random.default_rng(0)", "return R.random()", "return R.random()",
-        "return a(0) + b(0)", "stage a has changed t.R, which stage b uses"),
     "an iterator": (
         "G = (n for n in range(9))", "return next(G)", "pass", "return a(0) + next(G)",
         "stage a has changed t.G, which the trainable uses"),
@@ -253,8 +266,7 @@ READS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_random_programs_that_share_state_equal_the_plain_functions(project, seed):
+def write_random_program(project, seed):
     chance = random.Random(seed)
 
     def lines(count):
@@ -273,8 +285,24 @@ def test_random_programs_that_share_state_equal_the_plain_functions(project, see
     code = [function(f"@stage\ndef s{number}(rows, n):", lines(6)) for number in range(5)]
     code += [function("def go(n):", ["rows = [[1], [2]]", *body, *ending])]
     project.write(TOP + "".join(code), other_py="TABLE, LIMIT = {}, 0\ndef limit(): return LIMIT")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_programs_that_share_state_equal_the_plain_functions(project, seed):
+    write_random_program(project, seed)
     expected = project.plain_each([1, 2, 3])
     assert project.sweep([1, 2, 3]).values == expected
     project.edit("t.py", '{"value": go(seed)}', '{"value": go(seed), "new": 0}')
     again = project.sweep([3, 2, 1])
     assert (again.values, again.executed) == (expected[::-1], [])
+
+
+@pytest.mark.slow
+def test_trials_on_ray_that_request_one_stage_with_different_seeds_each_get_their_own(project):
+    write_random_program(project, 4)
+    slow = "@stage\ndef draw():\n    import time\n    time.sleep(2)\n    return random.random()\n"
+    project.edit("t.py", "def go(n):", f"{slow}def go(n):\n    random.seed(n); first = draw()")
+    project.edit("t.py", "total = 0\n    rows =", "total = first\n    rows =")
+    project.put("s.yaml", "trainable: t:run\nseeds: [1, 2, 3]\nresources: {cpus: 1, gpus: 0}")
+    trials = sweep(project.path / "s.yaml", project.home)["trials"]
+    assert [trial["metrics"]["value"] for trial in trials] == project.plain_each([1, 2, 3])

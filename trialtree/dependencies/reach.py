@@ -36,6 +36,8 @@ class Reach:
     """The module and name of each global that the code uses."""
     loaded: frozenset[str]
     """The project modules that it may import."""
+    whole: frozenset[str]
+    """Those in which it may use or create any global."""
     libraries: frozenset[str]
     """The full names of the other modules that it uses."""
     words: frozenset[str]
@@ -198,6 +200,7 @@ class _Walk:
             order=tuple(m for m in analysis.imported if any(map(_acts, self.effects_of(m)))),
             names=frozenset((module, chain[0]) for module, chain in self.followed),
             loaded=frozenset(self.loaded),
+            whole=frozenset(self.whole),
             libraries=frozenset(self.libraries),
             words=frozenset(self.words),
             patches=self.patches(),

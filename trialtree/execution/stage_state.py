@@ -25,7 +25,7 @@ class StageState:
         process_state.apply(request.settings)
         sending.receive(request.globals, request.patches, workspace.libraries, open_blob)
         if request.globals:
-            workspace.state.accept(workspace.state.changed(block.reach.names, if_unsure=False))
+            workspace.state.accept(workspace.state.changed(self._names(), if_unsure=False))
             workspace.invalidate()
         if device != "cpu" and "torch.cuda" in request.generators:
             import torch
@@ -45,7 +45,8 @@ class StageState:
         """Return what the stage has changed. `assigned` holds the variables that it has set."""
         workspace, project = self._block.workspace, self._block.workspace.snapshot.sources
         globals_, patches, left = {}, {}, []
-        for change in workspace.state.changes(self._block.reach.names):
+        for change in workspace.state.changes(self._names()):
+            workspace.invalidate()
             try:
                 _refuse_credential(change.place, change.value)
                 globals_[change.place] = sending.of_global(change, blobs, set())
@@ -66,8 +67,13 @@ class StageState:
         }
         return {kind: found for kind, found in effects.items() if found}
 
+    def _names(self) -> frozenset[tuple[str, str]]:
+        return self._block.workspace.state.reached(self._block.reach)
+
     def _changed_settings(self, assigned: Collection[str]) -> process_state.State:
-        changes = process_state.changes(self._settings, process_state.capture())
+        changes = process_state.changes(self._settings, now := process_state.capture())
+        # In another shell, an assignment that has changed nothing here may do so.
+        changes |= {f"${name}": now.get(f"${name}") for name in sorted(assigned)}
         changes.pop("torch.threads", None)  # Each stage's resources decide it.
         if not {"sys", "path"} <= self._block.reach.at_run_time.words:
             changes.pop("sys.path", None)  # Some libraries extend it when they are imported.

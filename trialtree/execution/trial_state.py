@@ -52,7 +52,7 @@ class TrialState:
             except TypeError:
                 unsent.append(Stranded(place, "patched", {}))
         checked: frozenset[tuple[str, str]] = frozenset()
-        while names := (reach := snapshot.reach(references)).names - checked:
+        while names := workspace.state.reached(reach := snapshot.reach(references)) - checked:
             checked |= names
             for change in workspace.state.changes(names):
                 try:

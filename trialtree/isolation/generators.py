@@ -6,6 +6,7 @@ a seed from the system.
 
 import base64
 import functools
+import json
 import random
 import sys
 import threading
@@ -62,7 +63,7 @@ def _get_gpu(torch: Any) -> list[Any]:
 
 
 def _set_gpu(torch: Any, state: list[Any]) -> None:
-    if torch.cuda.is_initialized() or _idle_gpu[0] != state[0] or not state[0]:
+    if torch.backends.cuda.is_built():
         torch.cuda.manual_seed_all(state[0])
     _idle_gpu[:] = state
     if torch.cuda.is_initialized():
@@ -166,6 +167,32 @@ def seed(number: int | None) -> None:
     restore(dict.fromkeys(_GENERATORS, number))
 
 
+def state_of_own(value: Any) -> Any:
+    """Return the state of a generator that code has created, or None for any other value."""
+    if type(value) is random.Random:
+        return _get_random(value)
+    if (torch := sys.modules.get("torch")) and type(value) is torch.Generator:
+        return _text(value.get_state().numpy().tobytes())
+    if (numpy := sys.modules.get("numpy.random")) and type(value) is numpy.RandomState:
+        return json.dumps(value.get_state(legacy=False), default=lambda words: words.tolist())
+    if numpy and type(value) is numpy.Generator:
+        return json.dumps(value.bit_generator.state, default=lambda words: words.tolist())
+    return None
+
+
+def restore_own(value: Any, state: Any) -> None:
+    """Give such a generator the state that `state_of_own` has returned."""
+    if type(value) is random.Random:
+        _set_random(value, state)
+    elif hasattr(value, "bit_generator"):
+        value.bit_generator.state = json.loads(state)
+    elif hasattr(value, "manual_seed"):
+        torch = sys.modules["torch"]
+        value.set_state(torch.frombuffer(bytearray(base64.b64decode(state)), dtype=torch.uint8))
+    else:
+        value.set_state(json.loads(state))
+
+
 class Watch:
     """Notes what a block does to the generators, by wrapping the functions that seed them.
 
@@ -180,7 +207,8 @@ class Watch:
         self._replaced: set[str] = set()
         """The generators whose state no longer follows from the one that the block found."""
         self._drawn: set[str] = set()
-        self._copied: set[str] = set()
+        self._copied: dict[str, bool] = {}
+        """The generators whose initial state was read, and whether it has not been put back."""
 
     def __enter__(self) -> "Watch":
         _watches.append(self)
@@ -193,7 +221,7 @@ class Watch:
         """Return the generators whose initial state the block has drawn from or copied."""
         for name in _GENERATORS:
             self.note_draws(name)
-        return self._drawn | self._copied
+        return self._drawn | {name for name, is_kept in self._copied.items() if is_kept}
 
     def chosen(self) -> States:
         """Return the state of each generator that code has seeded."""
@@ -224,10 +252,10 @@ class Watch:
     def note_call(self, name: str, action: str, has_argument: bool) -> None:
         """Note that one of a generator's functions has returned."""
         if action == "get":
-            self._copied |= {name} - self._replaced
+            self._copied |= {} if name in self._replaced else {name: True}
         elif action == "set" and name in self._copied and state_of(name) == self.start[name]:
             # The copy only served to put the state back, as in `torch.random.fork_rng`.
-            self._copied.discard(name)
+            self._copied[name] = False
             self._replaced.discard(name)
             self.seeded -= {name} - self._seeded_at_start
         else:

@@ -30,6 +30,7 @@ _IGNORED = re.compile(
 )
 """What `process_state` looks after, and what changes no result."""
 _SETS_BY_NAME = {"setattr", "delattr", "patch", "vars", "__dict__"}
+_IMPORTS_BY_NAME = {"import_module", "__import__", "modules"}
 _spoiled: WeakSet[CodeSnapshot] = WeakSet()
 
 
@@ -61,6 +62,9 @@ def _names(statements: tuple[Statement, ...], project: frozenset[str]) -> _Names
 
     for statement in statements:
         found.chains |= resolved(statement.uses)
+        if statement.words & _IMPORTS_BY_NAME:
+            named = (tuple(text.split(".")) for text in statement.strings)
+            found.chains |= {chain for chain in named if chain[0] not in project}
         found.targets |= resolved(statement.changes)
         found.mocks |= {chain for chain in statement.mocks if chain[0] not in project}
         found.keys |= {chain[-1] for chain in statement.changes}
@@ -80,6 +84,7 @@ class _Holder:
         self.chain, self.value, self._properties = chain, value, properties
         self.is_container = isinstance(value, dict | list | set)
         self.saved = dict(self.contents())
+        self.is_namespace = not (self.is_container or properties)
 
     def contents(self) -> Mapping[Any, Any]:
         if isinstance(self.value, list | set):
@@ -125,6 +130,11 @@ class LibraryState:
         self._snapshot, self._sources = snapshot, 0
         self._names = _Names()
         self._holders: dict[int, _Holder] = {}
+        self._others: list[_Holder] = []
+        """The holders that are more than a namespace."""
+        self._namespaces: list[Mapping[str, Any]] = []
+        self._copies: list[dict[str, Any]] = []
+        self._seen_imports: dict[str, tuple[int, int]] = {}
         self._found: dict[Chain, Any] = {}
         self._missing: list[Chain] = []
         """The chains whose objects have not been imported yet, with the shortest first."""
@@ -137,7 +147,7 @@ class LibraryState:
     def patches(self) -> Patches:
         """Return the patches that are in force."""
         found = {}
-        for holder in list(self._holders.values()):
+        for holder in self._suspects():
             for key, value in holder.differences().items():
                 if isinstance(key, str) and self._is_patch(holder, key, value):
                     found[f"{'.'.join(holder.chain)}:{key}"] = value
@@ -176,10 +186,18 @@ class LibraryState:
 
     def _accept(self) -> None:
         """Take the libraries to be unpatched now."""
-        for holder in self._holders.values():
+        for holder in self._suspects():
             if holder.differences():
-                holder.saved = dict(holder.contents())
+                holder.saved.clear()
+                holder.saved.update(holder.contents())
         self.extend()
+
+    def _suspects(self) -> list[_Holder]:
+        """Return the holders that may have changed. This runs before every stage call."""
+        with suppress(Exception):
+            if self._namespaces == self._copies:
+                return list(self._others)
+        return list(self._holders.values())
 
     def extend(self) -> None:
         """Start to watch what has been imported since the last call."""
@@ -224,12 +242,11 @@ class LibraryState:
             module = original(name, globals, *arguments, **options)
             if globals and globals.get("__name__") in self._snapshot.sources:
                 state = len(sys.modules), len(getattr(module, "__dict__", ()))
-                if seen.get(name) != state:
-                    seen[name] = state
+                if self._seen_imports.get(name) != state:
+                    self._seen_imports[name] = state
                     self.extend()
             return module
 
-        seen: dict[str, tuple[int, int]] = {}
         builtins.__import__ = load
         try:
             yield
@@ -265,7 +282,12 @@ class LibraryState:
             own = () if is_container or isinstance(value, type) else self._names.targets
             keys = [t[-1] for t in own if t[:-1] == chain and t in self._names.chains]
             properties = [key for key in keys if key not in vars(value)]
-            self._holders[id(value)] = _Holder(chain, value, properties)
+            holder = self._holders[id(value)] = _Holder(chain, value, properties)
+            if holder.is_namespace:
+                self._namespaces.append(vars(value))
+                self._copies.append(holder.saved)
+            else:
+                self._others.append(holder)
 
     def _place(self, place: str) -> tuple[_Holder, str]:
         path, _, key = place.partition(":")

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 from trialtree.core import in_place
 from trialtree.core.kept import KeptLoaded
 from trialtree.core.stage import Stage
-from trialtree.isolation import summary
+from trialtree.dependencies.reach import Reach
+from trialtree.isolation import generators, summary
 from trialtree.isolation.caches import CachedResults
 from trialtree.isolation.summary import Summary
 from trialtree.isolation.watch import Watch
@@ -119,6 +120,10 @@ class ModuleState:
         current = [(module, name) for module in chosen for name in vars(self._modules[module])]
         return list({*current, *(name for name in self._saved if name[0] in chosen)})
 
+    def reached(self, reach: Reach) -> frozenset[Name]:
+        """Return the globals that some code may use, including any that it creates by name."""
+        return reach.names.union(self.names(reach.whole)) if reach.whole else reach.names
+
     def accept(self, names: Iterable[Name]) -> None:
         """Make the current values of these globals the ones to compare with."""
         self._watches.clear()
@@ -149,7 +154,8 @@ class ModuleState:
             return []
         # The hash of code and of its instances also covers the other globals that they refer to.
         is_code = self.contents(value) is not NotImplemented or self._is_plain_instance(value)
-        if (digest is None or is_code) and summary.of(value, self._modules) == saved.summary:
+        is_unsure = digest is None or is_code or generators.state_of_own(value)
+        if is_unsure and summary.of(value, self._modules) == saved.summary:
             return []
         return [Change(place, value, saved.summary, saved.size)]
 

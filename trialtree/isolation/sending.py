@@ -1,5 +1,7 @@
 """Encodes the new values of globals and of libraries' attributes for another process."""
 
+import pkgutil
+from collections import defaultdict
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
@@ -8,12 +10,15 @@ from trialtree.core import bulk, codec
 from trialtree.core.blob import Blob
 from trialtree.core.encoding import Refusal
 from trialtree.core.import_paths import path_of, resolve
-from trialtree.isolation import module_state
+from trialtree.isolation import generators, module_state
 from trialtree.isolation.library_state import LibraryState
 from trialtree.isolation.module_state import ABSENT, Change
 
 Sent = dict[str, list[Any]]
-"""By place: how the value is sent (`value`, `contents`, `code` or `deleted`), and its encoding."""
+"""By place, the kind of change and its encoding.
+
+The kind is `value`, `code` or `deleted`, or else `contents` or `generator` for a change in place.
+"""
 
 
 class _Encoder(codec.BlobEncoder):
@@ -41,8 +46,15 @@ def of_patch(value: Any, blobs: dict[str, Blob[Any]], references: set[str]) -> l
 
 def of_global(change: Change, blobs: dict[str, Blob[Any]], references: set[str]) -> list[Any]:
     """Encode a change of a global, or raise `TypeError`."""
-    how, encoded = of_patch(change.value, blobs, references)
-    if how == "deleted" or change.is_cached or (change.before and how == "code"):
+    value = change.value
+    if change.is_cached:
+        raise TypeError("a cache can't be given a result")
+    if change.before and (state := generators.state_of_own(value)):
+        return ["generator", state]
+    if change.before and type(value) is defaultdict:
+        value = defaultdict(None, value)  # The other process has the factory, often a lambda.
+    how, encoded = of_patch(value, blobs, references)
+    if how == "deleted" or (change.before and how == "code"):
         raise TypeError("the change is not in its value")
     return ["contents" if change.before else how, encoded]
 
@@ -58,5 +70,8 @@ def receive(
         return resolve(encoded) if how == "code" else codec.decode(encoded, Any, open_blob)
 
     for place, (how, encoded) in globals_.items():
-        module_state.put(place, decoded(how, encoded), is_in_place=how == "contents")
+        if how == "generator":
+            generators.restore_own(pkgutil.resolve_name(place), encoded)
+        else:
+            module_state.put(place, decoded(how, encoded), is_in_place=how == "contents")
     libraries.apply({place: decoded(*sent) for place, sent in patches.items()})

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from trialtree.core import bulk
 from trialtree.core.encoding import SCALARS
+from trialtree.isolation import generators
 
 MAX_ELEMENTS = 1 << 20
 """The number of evenly spaced elements that stand for a larger tensor."""
@@ -38,10 +39,10 @@ class Summary(NamedTuple):
 def of(value: Any, project: Container[str]) -> Summary:
     """Return the summary of a value. `project` holds the names of the project's modules."""
     walk = _Walk(project)
-    if isinstance(value, FunctionType):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        value = [value.__qualname__, cells, value.__defaults__, value.__kwdefaults__]
-    with suppress(RecursionError):
+    with suppress(Exception):  # Any library's object may be in there, however it behaves.
+        if isinstance(value, FunctionType) and value.__globals__.get("__name__") in project:
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            value = [value.__qualname__, cells, value.__defaults__, value.__kwdefaults__]
         walk.visit(value, is_own=True)
     data, tensors, options = (part.hexdigest()[:16] for part in walk.parts.values())
     return Summary(data, tensors, options, walk.evolves)
@@ -98,7 +99,7 @@ class _Walk:
             if value.flags.writeable:  # A read-only array may map a file of any size.
                 for chunk in bulk.ARRAY.write(value):
                     self.add("data", chunk)
-        elif (state := _random_state(value)) is not None:
+        elif (state := generators.state_of_own(value)) is not None:
             self.evolves = True
             self.add("data", state)
         else:
@@ -115,6 +116,9 @@ class _Walk:
             with suppress(Exception):
                 self.add("data", pickle.dumps(value)) if is_own else None
             return
+        if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+            self.evolves = True
+            self.add("data", value.getstate())
         derived = [cls.__module__ in self.project for cls in type(value).__mro__[:-1]]
         is_record = all(derived) or type(value).__module__ in ("types", "argparse")
         if is_own and not is_record:
@@ -126,15 +130,3 @@ class _Walk:
                 self.add("options", (name, item))
             else:
                 self.visit(item, is_record or (is_public and derived[0]))
-
-
-def _random_state(value: Any) -> Any:
-    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
-        return value.getstate()
-    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Generator):
-        return value.get_state().numpy().tobytes()
-    numpy = sys.modules.get("numpy.random")
-    if numpy and isinstance(value, numpy.Generator | numpy.RandomState):
-        state = value.bit_generator.state if hasattr(value, "bit_generator") else value.get_state()
-        return json.dumps(state, default=lambda words: words.tolist())
-    return None
