@@ -18,7 +18,7 @@ from trialtree.planning.sweep_file import SweepFile
 from trialtree.report.results import Results
 from trialtree.report.stats import sequential
 from trialtree.report.stats.claims import SUPPORTED, judge
-from trialtree.report.stats.significance import ALPHA
+from trialtree.report.stats.significance import LEVEL
 from trialtree.store.records import TrialRecord, TrialRef
 from trialtree.store.sweep_reader import StoredSweep
 from trialtree.workflows.rounds import next_round
@@ -78,7 +78,8 @@ def _run_rounds(spec: SweepFile, records: Sequence[TrialRecord]) -> Results:
     listed, new = [], [trial for trial in reserve if trial.axes["seed"] <= first]
     while new:
         listed += new
-        sweep = SimpleNamespace(record=SimpleNamespace(trials=listed), records=by_id, store=None)
+        stored = SimpleNamespace(trials=listed, looks=[], time=0.0, spec=spec)
+        sweep = SimpleNamespace(record=stored, records=by_id, store=None)
         results = Results(cast(StoredSweep, sweep), spec)
         wanted, known = next_round(results)[1], {trial.id for trial in listed}
         new = [trial for trial in reserve if trial.id not in known and wanted(trial.axes)]
@@ -92,7 +93,7 @@ def fixed_seeds(power: float) -> float:
     decided. It is interpolated between whole numbers of seeds.
     """
     sizes = range(3, 100)
-    powers = [sequential.power(MIX["small"], n, ALPHA / 2 / (len(MIX) - 1)) for n in sizes]
+    powers = [sequential.power(MIX["small"], n, LEVEL / 2 / (len(MIX) - 1)) for n in sizes]
     return float(np.interp(power, powers, sizes))
 
 

@@ -57,8 +57,8 @@ def test_only_open_claims_get_seeds_and_a_second_run_continues(run, study, capfd
     again = run("sweep", study, "--json").json
     assert again["plan"]["trials"] == {"total": 15, "stored": 15, "to_run": 0}
     assert again["trials"] == first.json["trials"] and again["stages"]["executed"] == 0
-    more = run("sweep", "s@last", "--set", "seeds.max=7", "--json").json
-    assert more["plan"]["trials"]["to_run"] == more["stages"]["executed"] == 2
+    more = run("sweep", "s@last", "--set", "seeds.max=20", "--json").json
+    assert more["plan"]["trials"]["to_run"] == 2 <= more["stages"]["executed"]
     assert len(run("versions", "s", "--json").json["versions"]) == 1
 
 
@@ -86,7 +86,7 @@ def test_a_claim_that_is_unlikely_to_be_decided_gets_no_more_seeds(run, study):
 def test_a_failed_trial_ends_the_rounds_of_its_claim(run, study):
     done = run("sweep", study, "--set", "config.broken_seed=4", "--json", status=1)
     assert seeds_of(done.json) == {"full": 4, "no_big": 3, "no_idle": 4}
-    assert "The next round against no_idle is incomplete: 1 failed." in done.err
+    assert "The further seeds against no_idle are incomplete: 1 failed." in done.err
     assert "Deciding it" not in done.err
     again = run("sweep", study, "--set", "config.broken_seed=4", "--json", status=1)
     assert again.json["plan"]["trials"] == {"total": 11, "stored": 10, "to_run": 1}
@@ -96,7 +96,7 @@ def test_rounds_start_from_all_the_seeds_that_are_stored(run, study):
     method = study.with_name("noisy.py")
     method.write_text(METHOD.replace("[1, 2, 0.2, 0.9, 0.1,", "[1, -1, 0.2, 1.5, 1.5,"))
     run("sweep", study, "--set", "seeds=[1, 2, 3, 4, 5]")
-    done = run("sweep", study, "--set", "seeds.max=10", "--json")
+    done = run("sweep", study, "--set", "seeds.max=40", "--json")
     assert seeds_of(done.json)["no_idle"] > seeds_of(done.json)["no_big"] == 5
 
 
@@ -108,9 +108,9 @@ def test_only_does_not_change_the_reference_of_the_default_claims(run, study):
 
 def test_rounds_under_only_stop_when_the_report_has_a_verdict(run, study):
     # The stored `no_big` stays open, and so doubles the corrected p-value of `no_idle`.
-    method = METHOD.replace("100 * big + ", "").replace("0.2, 0.9, 0.1, -0.3", "0.5, 1, 1.2, 1")
-    study.with_name("noisy.py").write_text(method)
-    study.write_text(FILE.replace("max: 6", "max: 7"))
+    method = METHOD.replace("100 * big + ", "").replace("1, 2, 0.2, 0.9, 0.1,", "3, 5, 6, 4, 5,")
+    study.with_name("noisy.py").write_text(method.replace("-0.3, 1]", "5.5, 5]"))
+    study.write_text(FILE.replace("max: 6", "max: 20"))
     pair = ["--only", "variant=full,no_idle", "--json"]
     assert seeds_of(run("sweep", study, *pair).json) == {"full": 5, "no_idle": 5}
     run("sweep", study, "--only", "variant=no_big", "--only", "seed=1,2,3")
@@ -125,7 +125,7 @@ def test_rounds_under_only_stop_when_the_report_has_a_verdict(run, study):
 
 def test_a_round_needs_its_other_side_to_be_selected_or_stored(run, study):
     run("sweep", study, "--set", "seeds=[1, 2, 3]")
-    one_side = ["--only", "variant=no_idle", "--json"]
+    one_side = ["--only", "variant=no_idle", "--set", "seeds.max=30", "--json"]
     assert seeds_of(run("sweep", study, *one_side).json) == {"no_idle": 3}
     run("sweep", study, "--only", "variant=full", "--set", "seeds=[1, 2, 3, 4, 5]")
     assert seeds_of(run("sweep", study, *one_side).json) == {"no_idle": 5}

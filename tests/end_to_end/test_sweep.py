@@ -48,14 +48,13 @@ def test_trials_that_need_a_stage_at_once_compute_it_once(first):
     assert 0 < result["stage_seconds"]["executed"] < result["stage_seconds"]["unshared"]
 
 
-def test_standard_error_has_the_profile_the_table_and_no_library_noise(first):
+def test_standard_error_has_the_plan_the_table_and_no_library_noise(first):
     _, result, _ = first
     lines = result["stderr"].splitlines()
-    assert lines[0] == "toy: The file has no profiles, so it runs as written."
-    assert "4.50 ± 2.12" in result["stderr"] and " ui --home " in lines[-1]
+    assert "4.50 ± 2.12" in result["stderr"] and " report toy --output " in lines[-1]
     assert "Ray instance" not in result["stderr"]
     assert "Ray instance" in Path(re.search("Log: (.*)", result["stderr"])[1]).read_text()
-    assert lines[2:4] == ["Plan", "  Trials      4: 0 stored, 4 to run"]
+    assert lines[1:3] == ["Plan", "  Trials      4: 0 stored, 4 to run"]
 
 
 def test_mlflow_has_a_parent_with_the_table_and_a_full_run_for_each_trial(first):

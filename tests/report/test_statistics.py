@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.stats import tstd, ttest_rel
 
+from benchmarks.verdicts import ever, normal, verdicts
 from tests.report.made import records, shown, store_sweep, tables
+from trialtree.planning.seeds_spec import Rounds
 from trialtree.report.stats.significance import holm, t_test
 
 SCORES = st.integers(0, 10_000).map(lambda n: n / 100)
@@ -92,21 +94,21 @@ def judged(home, claim, *, seeds=(1, 2, 3, 4), orders=("x",), table=None):
 @pytest.mark.parametrize(
     ("claim", "verdict", "evidence"),
     [
-        ({"than": "worse"}, "supported", "+10.03 against worse (p = "),
+        ({"than": "worse"}, "supported", "10.03 above worse (p = "),
         ({"than": "worse", "metric": "loss"}, "contradicted", "loss over 4 pairs from 4 seeds"),
-        ({"than": "level"}, "inconclusive", "against level (p = 0.9"),
-        ({"than": ["worse", "level"]}, "inconclusive", "against worse"),
-        ({}, "contradicted", "-9.97 against better"),
+        ({"than": "level"}, "inconclusive", "above level (p = 0.9"),
+        ({"than": ["worse", "level"]}, "inconclusive", "above worse"),
+        ({}, "contradicted", "9.97 below better"),
         ({"than": "same"}, "inconclusive", "Changed nothing."),
         ({"than": "broken"}, "inconclusive", "1 failed."),
         ({"than": ["worse", "wrose"]}, "inconclusive", "Did you mean 'worse'?"),
         ({"than": "worse", "metric": "scor"}, "inconclusive", "Did you mean 'score'?"),
         ({"than": "worse", "at": "z"}, "inconclusive", "z has not run."),
         ({"than": "worse", "margin": 12}, "contradicted", "score (margin 12) over 4 pairs"),
-        ({"than": "level", "margin": 2}, "contradicted", "against level"),
+        ({"than": "level", "margin": 2}, "contradicted", "above level"),
         ({"equal": ["ours", "level"], "margin": 2}, "supported", "score (margin 2)"),
         ({"equal": ["ours", "level"], "margin": 0.5}, "inconclusive", "would take about"),
-        ({"equal": ["ours", "level", "worse"], "margin": 2}, "contradicted", "against worse"),
+        ({"equal": ["ours", "level", "worse"], "margin": 2}, "contradicted", "above worse"),
         ({"equal": ["ours", "same"], "margin": 2}, "inconclusive", "Changed nothing."),
         ({"than": "x"}, "inconclusive", "x is not another value of variant."),
     ],
@@ -148,3 +150,39 @@ def test_differences_that_no_seed_changes_get_no_p_value(tmp_path):
     )
     rows = records(tables(sweep, "differences")[0])
     assert {(row["reading"], row["p"]) for row in rows} == {("no spread to test against", None)}
+
+
+def test_each_seed_is_shown_with_the_sign_of_the_differences_and_a_collapse_is_named(tmp_path):
+    leads = [5.1, 4.9, 5.0, -9.0, 5.2, 4.8, 5.05, 4.95]
+    spec = {"variants": {"ours": {}, "base": {}}, "seeds": list(range(1, 9))}
+    spec["claims"] = {"It": {"better": "ours"}}
+    sweep = store_sweep(
+        tmp_path, spec, lambda variant, seed: {"s": seed + leads[seed - 1] * (variant == "ours")}
+    )
+    [row] = records(tables(sweep, "seeds")[0])
+    assert row["difference"] == "base minus ours"
+    assert [-row[f"seed {seed}"] for seed in spec["seeds"]] == approx(leads)
+    assert "Against base, seed 4 lies far" in shown(tables(sweep, "claims")[0])[1][2]
+
+
+@pytest.mark.parametrize(("seeds", "bold"), [(2, ["best"]), (4, ["best", "close"])])
+def test_bold_marks_the_rows_that_enough_seeds_cannot_tell_from_the_best(tmp_path, seeds, bold):
+    scores = {"far": [1, 2.1, 3, 4.2], "best": [7, 8, 9, 10], "close": [6, 8.5, 9.2, 9.9]}
+    spec = {"variants": dict.fromkeys(scores), "seeds": list(range(1, seeds + 1))}
+    sweep = store_sweep(tmp_path, spec, lambda variant, seed: {"score": scores[variant][seed - 1]})
+    [table] = tables(sweep)
+    assert [name.text for name, cell in table.rows if cell.bold] == bold
+    assert ("can't tell from it" in table.notes[0]) == (len(bold) > 1)
+
+
+def test_the_advice_costs_only_the_stages_that_depend_on_the_seed(tmp_path):
+    def trial(variant, seed):
+        stages = [("warm", "warm", 500.0), ("fit", f"{variant}{seed}", 60.0)]
+        return {"score": seed - 1 if variant == "full" else 0, "_": {"stages": stages}}
+
+    claims = {"It": {"better": "full"}}  # The leads are 0, 1 and 2: one standard deviation.
+    spec = {"variants": {"full": {}, "other": {}}, "seeds": [1, 2, 3], "claims": claims}
+    [table] = tables(store_sweep(tmp_path, spec, trial), "claims")
+    assert "about 28 more seeds, 31 in all" in shown(table)[1][2]
+    assert "(at most 56 trials, about 56m" in table.notes[1] and "{max: 31}" in table.notes[1]
+    assert 0.75 < ever(verdicts(normal(2000, 1), [3, Rounds(max=31)]), 1) < 0.9

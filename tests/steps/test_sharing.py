@@ -10,7 +10,7 @@ import pytest
 
 
 def test_six_trials_pretrain_four_times(scripts):
-    assert "10 to run (training stages: 10)" in scripts.two_steps().plan()
+    assert "Steps       0 stored, 10 to run\n" in scripts.two_steps().plan()
     first = scripts.sweep()
     assert first.executed == {"pretrain": 4, "finetune": 6}
     assert first.records["fast seed=2"].metrics == {"eval_f1": 2.15 + 1e-3, "pretrain/loss": 0.15}

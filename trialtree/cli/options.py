@@ -200,12 +200,10 @@ def load(
     # A requested profile reaches `Config.prepare`, so only `demo` would be a false label.
     if not loaded.spec.profiles and requested in (None, "demo"):
         loaded = replace(loaded, spec=loaded.spec.model_copy(update={"profiles": {}}))
-    message = f"{loaded.name}:"
-    if titles.profile_of(loaded):
-        message += f" profile {profile}, {reason}."
-    if not loaded.spec.profiles:
-        message += " The file has no profiles, so it runs as written."
-    print_status(message)
+    if loaded.spec.profiles and titles.profile_of(loaded):
+        print_status(f"{loaded.name}: profile {profile}, {reason}.")
+    elif requested:
+        print_status(f"{loaded.name}: the file has no profiles, so it runs as written.")
     if loaded.spec.search:
         print_status(direction.explain_search(loaded.spec))
     return loaded

@@ -28,7 +28,6 @@ from trialtree.cli.options import (
     TrackingUri,
     check_credentials,
     plan_of,
-    program,
     store_of,
 )
 from trialtree.core.console import print_status
@@ -258,13 +257,11 @@ def sweep(
         options += f" --store {shlex.quote(store.uri)}"
     current_job = job_spec.current()
     place = current_job.ui_options.partition(" --tracking-uri")[0] if current_job else options
-    selection = f"{shlex.quote(sweep_plan.sweep.name)}{place}"
-    print_closing_lines(outcome.summary, outcome.errors, selection)
-    if tracking_uri:
-        options += f" --tracking-uri {shlex.quote(without_password(uri))}"
-    if current_job:
-        options = current_job.ui_options
-    print_status(f"Open the runs in MLflow: {program()} ui{options}")
+    again = [f"--only={kept}" for kept in only or () if kept.partition("=")[0].strip() != "seed"]
+    if not current_job:  # A job's paths and servers are those of its cluster.
+        given = {"--data-dir": data_dir, "--tracking-uri": tracking_uri and without_password(uri)}
+        again += [f"{option}={value}" for option, value in given.items() if value]
+    print_closing_lines(sweep_plan, outcome, place, again + ["--debug"] * debug)
     if session.stopped_by == INTERRUPTED:
         raise typer.Exit(128 + signal.SIGINT)
     if session.stopped_by not in (None, REPEATED_FAILURE):

@@ -7,9 +7,11 @@ from trialtree.core.arguments import command_line
 from trialtree.core.errors import DamageError
 from trialtree.core.redaction import concealed_argument, without_password
 from trialtree.planning import sweep_file
+from trialtree.planning.looks import looks_so_far
 from trialtree.planning.plan import Plan
 from trialtree.store.records import SweepRecord, TrialRef
 from trialtree.store.store import Store
+from trialtree.store.sweep_reader import StoredSweep
 
 
 class Listing:
@@ -42,6 +44,8 @@ class Listing:
             total=0,
             time=time.time(),
         )
+        if previous := self.previous_record():
+            self.record.looks = looks_so_far(StoredSweep(store, previous))
 
     def previous_record(self) -> SweepRecord | None:
         """Return the record that this command continues, as it is in the store now."""

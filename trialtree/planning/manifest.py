@@ -62,6 +62,8 @@ class Manifest:
             record.total, record.time = total + len(kept), time.time()
             if old:
                 record.mlflow = record.mlflow or old.mlflow
+                # A command that runs beside this one may have recorded a look.
+                record.looks += [look for look in old.looks if look not in record.looks]
                 if kept:
                     record.notes = list(dict.fromkeys(record.notes + old.notes))
             if old and old.version and not self._drops_finished_trial(old):

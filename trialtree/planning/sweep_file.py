@@ -130,6 +130,11 @@ class SweepFile(Config):
         return {COMMAND: self.command} if self.command else self._steps
 
     @property
+    def unit(self) -> str:
+        """What messages call a piece of a trial's work: a step, or else a stage."""
+        return "step" if self.all_steps else "stage"
+
+    @property
     def step_identities(self) -> dict[str, dict[str, Any]]:
         """The parts of each step that can change its result, by the step's name."""
         return {name: step.identity for name, step in self.all_steps.items()}

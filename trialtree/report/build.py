@@ -26,9 +26,10 @@ from trialtree.report.document import Block, Picture, Report, Table
 from trialtree.report.figures import sharing_tree
 from trialtree.report.numbers import count
 from trialtree.report.provenance import provenance
-from trialtree.report.results import Results
+from trialtree.report.results import Results, grouped
 from trialtree.report.samples import samples
 from trialtree.report.stats import factorial
+from trialtree.report.stats.by_seed import by_seed
 from trialtree.report.stats.differences import differences
 from trialtree.report.stats.verdicts import verdicts
 from trialtree.report.tables import Pivot
@@ -101,9 +102,12 @@ def report(
 def summary(sweep: StoredSweep, spec: SweepFile) -> list[Block]:
     """Return the short report that a sweep prints when it ends.
 
-    It has the results tables, the differences and effects in the first metric, and the claims.
+    It has the main table and a line for each claim.
     """
-    return list(_tables(Results(sweep, spec), brief=True))
+    results = Results(sweep, spec)
+    main, title = Pivot(results, results.table, main=True), title_of(sweep.record)
+    table = next(_results_tables(main, title, _caveats(results)))
+    return [table, *filter(None, [verdicts(results, brief=True)])]
 
 
 def findings_file(blocks: Sequence[Block], confirmation: str | None, goal: str) -> bytes:
@@ -179,7 +183,7 @@ def _search_blocks(
 
 def _body(results: Results, pictures: str | None, extras: Extras) -> Iterator[Block]:
     at = ", ".join(results.shown(axis) for axis in results.grid if axis != results.compared)
-    for block in _tables(results, brief=False, extras=extras):
+    for block in _tables(results, extras):
         yield replace(block, at=at) if isinstance(block, Table) else block
     if pictures:
         from trialtree.report.figures.build import figures
@@ -188,19 +192,12 @@ def _body(results: Results, pictures: str | None, extras: Extras) -> Iterator[Bl
     yield from samples(results)
 
 
-def _tables(results: Results, *, brief: bool, extras: Extras = NO_EXTRAS) -> Iterator[Block]:
-    """Yield the results, differences, claims, detail, effects and bootstrap tables.
-
-    If `brief` is true, the differences and effects cover only the first metric, and the caveats
-    appear only under the main table.
-    """
+def _tables(results: Results, extras: Extras) -> Iterator[Block]:
+    """Yield the results, differences, claims, detail, effects, bootstrap and seeds' tables."""
     caveats = _caveats(results)
     main = Pivot(results, results.table, main=True)
-    title = title_of(results.sweep.record) if brief else results.spec.description or "Results"
-    yield from _results_tables(main, title, caveats)
-    caveats = [] if brief else caveats
-    tested = winners.tested_metrics(results) or main.metrics
-    metrics = [m for m in tested if not brief or m.place["metric"] == tested[0].place["metric"]]
+    yield from _results_tables(main, results.spec.description or "Results", caveats)
+    metrics = winners.tested_metrics(results) or main.metrics
     tuning = None if isinstance(results.sweep, CombinedSweep) else results.spec.tuning
     gains = tuning_tables.gains(results, tuning) if tuning else None
     for table in filter(None, [gains, differences(results, metrics), verdicts(results)]):
@@ -213,6 +210,9 @@ def _tables(results: Results, *, brief: bool, extras: Extras = NO_EXTRAS) -> Ite
     effects = factorial.effects(results, metrics) if wanted else None
     for table in filter(None, [effects, extras.bootstrap and extras.bootstrap(results)]):
         yield replace(table, notes=table.notes + caveats)
+    first = [m for m in metrics if m.place["metric"] == metrics[0].place["metric"]]
+    if seeds := by_seed(results, first):
+        yield replace(seeds, notes=caveats)
 
 
 def _detail_tables(
@@ -243,7 +243,8 @@ def _caveats(results: Results) -> list[str]:
         notes.append(
             f"This report covers {covered} of the sweep's {count(results.total, 'trial')}."
         )
-    if any(results.rounds_of.values()):
+    seeds = {len(own) for _, own in grouped(results.runs, ["variant", *results.grid])}
+    if any(results.rounds_of.values()) and len(seeds) > 1:
         notes.append(
             "Later rounds added seeds only to the variants of open claims, so means may cover "
             "different seeds. Only the differences and claims allow for that."

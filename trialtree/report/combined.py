@@ -9,13 +9,14 @@ from trialtree.core.console import abridged
 from trialtree.core.errors import InputError
 from trialtree.core.trial import distinct, labelled
 from trialtree.planning import sweep_file
+from trialtree.planning.looks import key_of, looks_at
 from trialtree.planning.nested import lookup, merge
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.planning.titles import profile_of, title_of
 from trialtree.planning.tuning_spec import TUNED, Tuning
 from trialtree.report import imported
 from trialtree.report.numbers import listed
-from trialtree.store.records import TrialRecord, TrialRef
+from trialtree.store.records import Look, TrialRecord, TrialRef
 from trialtree.store.sweep_reader import StoredSweep
 
 _ABSENT = object()
@@ -100,6 +101,7 @@ def combine(sweeps: Sequence[StoredSweep], files: Sequence[Path]) -> CombinedSwe
         first.record,
         spec=first.record.spec | keys,
         trials=trials,
+        looks=list(_looks(sweeps, trials)),
         total=len(trials) + sum(s.record.total - len(s.record.trials) for s in sweeps),
         notes=notes + first.record.notes,
     )
@@ -140,6 +142,15 @@ def _tuning(sweeps: Sequence[StoredSweep], sources: Sequence[_Source]) -> Tuning
                 choices += [choice.model_copy(update={"of": n, "variant": n}) for n in names]
     notes = tuple(note for tuning in sections for note in tuning.notes)
     return Tuning(objectives=sections[0].objectives, choices=tuple(choices), notes=notes)
+
+
+def _looks(sweeps: Sequence[StoredSweep], joined: Sequence[TrialRef]) -> Iterator[Look]:
+    """Yield the sweeps' looks at their trials, with which `joined` starts under new names."""
+    new = iter(joined)
+    for sweep in sweeps:
+        names = {key_of(trial): key_of(next(new)) for trial in _at_winners(sweep).record.trials}
+        for look in looks_at(sweep):
+            yield look._replace(trials=[names[key] for key in look.trials if key in names])
 
 
 def _named(sweeps: Sequence[StoredSweep]) -> Iterator[tuple[str, StoredSweep]]:

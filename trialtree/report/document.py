@@ -10,6 +10,7 @@ Kind = Literal[
     "published",
     "differences",
     "claims",
+    "seeds",
     "effects",
     "bootstrap",
     "search",

@@ -13,13 +13,14 @@ from trialtree.core import metric_names, splits
 from trialtree.core.errors import DamageError, suggest
 from trialtree.core.trial import label, labelled, restrict
 from trialtree.planning import composites, direction
+from trialtree.planning.looks import key_of, looks_at
 from trialtree.planning.report_spec import PLACEHOLDER, Layout, axis_name
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.planning.tuning_spec import TUNED, UNTUNED, Tuning, in_role
 from trialtree.report import repeats
 from trialtree.report.combined import CombinedSweep
 from trialtree.report.numbers import listed
-from trialtree.store.records import TrialRecord
+from trialtree.store.records import Look, TrialRecord
 from trialtree.store.sweep_reader import StoredSweep
 
 ABSENT = TrialRecord({}, {}, {}, "stopped")
@@ -43,6 +44,8 @@ class Run:
     """Whether all seeds gave the same results but count as repeats, as in `Repeats`."""
     planned: bool = True
     """Whether the trial's variant has this seed at all. If not, the trial is no gap."""
+    look: Look | None = None
+    """The look at which the trial was first seen, if the sweep lists it."""
 
     def repeat(self, metric: str) -> str:
         """Return the seed that this trial counts as. A timing is measured anew in every trial."""
@@ -141,11 +144,13 @@ class Results:
             later = set(map(label, spec.all_seeds[spec.rounds[0] :]))
             self.total += sum(key[-1] in later for key in refs)
         certain = {v: own[: min(self.rounds_of[v], default=None)] for v, own in seeds.items()}
+        seen = {key: look for look in reversed(looks_at(sweep)) for key in look.trials}
         self._runs: dict[tuple[str, ...], Run] = {}
         for key in itertools.product(*self.axes.values()):
             place = dict(zip(self.axes, key, strict=True))
             if trial := refs.get(key):
-                self._runs[key] = Run(place, sweep.records[trial.id], trial.run_id)
+                record, look = sweep.records[trial.id], seen[key_of(trial)]
+                self._runs[key] = Run(place, record, trial.run_id, look=look)
             else:
                 self._runs[key] = Run(place, ABSENT, None, planned=key[-1] in certain[key[0]])
         self._mark_copies()

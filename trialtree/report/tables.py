@@ -14,12 +14,14 @@ from trialtree.report.stats.comparison import (
     describe_missing,
     same_outputs,
 )
+from trialtree.report.stats.ties import tied_with
 
 Key = tuple[str, ...]
 MARK = "†"
 """The mark on a cell whose outputs are identical to those of the reference."""
 COPIES_MARK = "‡"
 """The mark on a cell in which some seeds changed nothing."""
+BEST, TIED = "best", "tied with the best"
 
 
 @dataclass
@@ -32,6 +34,8 @@ class _Entry:
     summary: Summary | None
     missing: str
     """A count of the trials that lack the metric, such as `1 failed`. It is empty if none do."""
+    rank: str = ""
+    """`BEST` or `TIED` if the cell is bold."""
 
 
 class Pivot:
@@ -155,19 +159,27 @@ class Pivot:
         return rows, columns
 
     def _cells(self) -> Iterator[tuple[tuple[Key, Key], Cell]]:
-        """Yield each cell with its row and column key. The best of the compared cells is bold."""
-        rivals: dict[Key, list[float]] = {}
+        """Yield each cell with its row and column key."""
+        rivals: dict[Key, list[_Entry]] = {}
         others = [axis for axis in self.values if axis != self.results.compared]
-        for entry in self._entries:
-            if self._competes(entry):
-                rivals.setdefault(key_of(others, entry.place), []).append(self._merit(entry))
+        for entry in filter(self._competes, self._entries):
+            rivals.setdefault(key_of(others, entry.place), []).append(entry)
+        for group in rivals.values():
+            self._rank(group)
         places = {metric: self._places(metric, others) for metric in self.values["metric"]}
         for entry in self._entries:
-            merits = rivals.get(key_of(others, entry.place), [])
-            best = self._competes(entry) and math.isclose(self._merit(entry), max(merits))
-            best = best and not math.isclose(min(merits), max(merits))
-            cell = self._cell(entry, places[entry.place["metric"]], best)
+            cell = self._cell(entry, places[entry.place["metric"]])
             yield (key_of(self.rows, entry.place), key_of(self.columns, entry.place)), cell
+
+    def _rank(self, rivals: Sequence[_Entry]) -> None:
+        """Mark the best entry and those tied with it, unless all their means are equal."""
+        axis, best = self.results.compared, max(rivals, key=self._merit)
+        behind = [e for e in rivals if not math.isclose(self._merit(e), self._merit(best))]
+        runs = {entry.place[axis]: entry.runs for entry in behind}
+        tied = tied_with(self.results, best.place[axis], runs, best.metric)
+        for entry in rivals if behind else ():
+            value = entry.place[axis]
+            entry.rank = BEST if value not in runs else TIED if value in tied else ""
 
     def _places(self, metric: str, others: Sequence[str]) -> int:
         """Return a metric's decimal places. Cells that agree on the `others` axes are rivals."""
@@ -192,7 +204,7 @@ class Pivot:
         """Return the entry's mean, signed so that higher is better."""
         return self.results.sign(entry.metric) * (entry.summary.mean if entry.summary else 0.0)
 
-    def _cell(self, entry: _Entry, places: int, best: bool) -> Cell:
+    def _cell(self, entry: _Entry, places: int) -> Cell:
         runs, summary = entry.runs, entry.summary
         if summary is None:
             reasons = {run.missing_reason for run in runs}
@@ -207,11 +219,11 @@ class Pivot:
                 text, runs=run_ids(runs), values={"": None, "sd": None, "n": 0, "note": text}
             )
         unchanged = self._changed_nothing(runs)
-        cell = Cell(number(summary.mean, places), bold=best, runs=run_ids(runs))
+        cell = Cell(number(summary.mean, places), bold=bool(entry.rank), runs=run_ids(runs))
         if summary.sd is not None:
             cell.text += f" ± {number(summary.sd, places)}"
         asides = [] if self._shared_n else [f"n={summary.n}"]
-        notes = ["best"] if best else []
+        notes = [entry.rank] if entry.rank else []
         if entry.missing:
             asides.append(entry.missing)
             notes.append(entry.missing)
@@ -264,7 +276,9 @@ class Pivot:
             averaged = " and ".join(self.layout.average)
             parts.append(f"The results of each seed are first averaged over {averaged}.")
         if any(cell.bold for cell in all_cells):
-            parts.append(f"Bold marks the best {results.shown(results.compared)}.")
+            has_ties = any(entry.rank == TIED for entry in self._entries)
+            ties = ", and those that a paired t-test can't tell from it" if has_ties else ""
+            parts.append(f"Bold marks the best {results.shown(results.compared)}{ties}.")
             if any(map(self._arrow, self.values["metric"])):
                 parts.append("Lower is better for metrics marked ↓.")
             else:

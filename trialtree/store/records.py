@@ -145,6 +145,16 @@ class TrialRef(NamedTuple):
     """The id of the trial's MLflow run."""
 
 
+class Look(NamedTuple):
+    """The trials whose results one command showed for the first time."""
+
+    time: float
+    rounds: tuple[int, ...]
+    """The number of seeds after each of the command's rounds. It is empty for listed seeds."""
+    trials: list[str]
+    """Each trial as `ID/VERSION`."""
+
+
 @dataclass
 class SweepRecord:
     """Everything that is needed to read a sweep without its file or its code."""
@@ -188,3 +198,5 @@ class SweepRecord:
 
     A run that would drop a finished trial from `trials` starts the next version.
     """
+    looks: list[Look] = field(default_factory=list)
+    """The looks of the commands before the last one, in this version and the earlier ones."""

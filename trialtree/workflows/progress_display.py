@@ -76,9 +76,11 @@ def unredirected(stream: TextIO) -> Iterator[TextIO]:
 class Display:
     """A sweep's progress, as a live panel on a terminal and as plain lines elsewhere."""
 
-    def __init__(self, state: SweepState, screen: TextIO, *, plain: bool = False) -> None:
+    def __init__(
+        self, state: SweepState, screen: TextIO, *, plain: bool = False, unit: str = "stage"
+    ) -> None:
         """If `plain` is true, there is no panel, because other output shares the screen."""
-        self._state = state
+        self._state, self._unit = state, unit
         self._console = Console(
             file=screen,
             force_terminal=False if plain else None,
@@ -137,7 +139,7 @@ class Display:
         stages, left = state.stages, state.seconds_left
         return (
             f"{duration(state.elapsed)} | {len(state.records)}/{state.total} trials | "
-            f"{stages['executed']} stages executed, "
+            f"{stages['executed']} {self._unit}s executed, "
             f"{max(stages['requested'] - stages['executed'], 0)} shared | "
             + ("time left not known yet" if left is None else f"about {duration(left)} left")
         )

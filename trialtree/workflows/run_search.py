@@ -134,6 +134,7 @@ def run(
         outcome.summary["confirmation"] = confirmed.summary
         outcome.summary["stopped_by"] = session.stopped_by
         outcome.errors |= confirmed.errors
+        outcome.advice = confirmed.advice
         seeds = ", ".join(map(str, distinct(t.axes["seed"] for t in confirming.trials)))
         publish(f"Confirmation on fresh seeds ({seeds}).", confirmed=confirmed)
     return outcome

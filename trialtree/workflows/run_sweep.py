@@ -13,6 +13,8 @@ from trialtree.planning.titles import profile_of
 from trialtree.report import artifacts, build, reliability
 from trialtree.report.formats import markdown
 from trialtree.report.results import Results
+from trialtree.report.stats.claims import judge
+from trialtree.report.stats.further_seeds import Advice, advice
 from trialtree.store.leases import renew
 from trialtree.store.records import TrialRecord
 from trialtree.store.sweep_reader import StoredSweep
@@ -46,6 +48,8 @@ class Outcome:
     """The results as Markdown, for the terminal and the parent run in MLflow."""
     files: dict[str, bytes] = field(default_factory=dict)
     """The artifacts of the parent run, by file name."""
+    advice: Advice | None = None
+    """The further seeds that would decide open claims."""
 
     def track(self) -> None:
         """Bring the trials' MLflow runs up to date, and note their ids here and in the store."""
@@ -75,8 +79,9 @@ def run(plan: Plan, session: Session, tracking_uri: str, show: Show | None = Non
     if show:
         show(outcome.text)
     outcome.track()
-    warnings = reliability.warnings(Results(outcome.stored, plan.sweep.spec))
-    outcome.summary["notes"] = [*warnings, *plan.notes]
+    results = Results(outcome.stored, plan.sweep.spec)
+    outcome.advice = advice(results, list(judge(results).values()))
+    outcome.summary["notes"] = [*reliability.warnings(results), *plan.notes]
     # Figures would add a second or more to every round of editing and running.
     pictures = None if session.supervision.debug else "png"
     outcome.files = artifacts.files(outcome.stored, plan.sweep.spec, {}, pictures)

@@ -112,7 +112,8 @@ class Session(ExitStack):
         Return the final state. If a limit was reached, `stopped_by` names its option.
         """
         state = SweepState(source.total, self.store)
-        with Display(state, self.screen, plain=self.supervision.debug) as display:
+        unit = plan.sweep.spec.unit
+        with Display(state, self.screen, plain=self.supervision.debug, unit=unit) as display:
             self._display, self._mlflow_sync = display, mlflow_sync
             coordinator = _Coordinator(self, plan, source, state, display, mlflow_sync, manifest)
             try:

@@ -3,18 +3,38 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from trialtree.core.errors import suggest
 from trialtree.planning.report_spec import Claim
 from trialtree.report import winners
 from trialtree.report.results import Results
 from trialtree.report.stats.comparison import NO_SPREAD, TOO_FEW, Comparison, compare
-from trialtree.report.stats.sequential import p_above, p_below, predictive_power
-from trialtree.report.stats.significance import ALPHA, holm, mean_and_error
+from trialtree.report.stats.sequential import Looks, p_above, p_below, predictive_power
+from trialtree.report.stats.significance import LEVEL, holm, mean_and_error
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+    from numpy.typing import ArrayLike
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE = "supported", "contradicted", "inconclusive"
 FUTILE = 0.1
 """The chance of a verdict below which a comparison gets no further seeds."""
+
+
+def p_values(
+    leads: "ArrayLike", looks: Looks, is_equality: bool = False, margin: float = 0.0
+) -> dict[str, "ndarray"]:
+    """Return the p-value of each verdict on a claim, given each seed's lead over one rival."""
+    import numpy as np
+
+    if is_equality:  # Two one-sided tests.
+        support = np.maximum(p_above(leads, -margin, looks), p_below(leads, margin, looks))
+        against = 2 * np.minimum(p_above(leads, margin, looks), p_below(leads, -margin, looks))
+    else:
+        support = 2 * p_above(leads, 0, looks)
+        against = (1 if margin else 2) * p_below(leads, margin, looks)
+    return {CONTRADICTED: np.minimum(against, 1.0), SUPPORTED: np.minimum(support, 1.0)}
 
 
 @dataclass(eq=False)
@@ -26,6 +46,8 @@ class Finding:
     """1 if higher values are better, and -1 if lower ones are."""
     is_equality: bool
     margin: float
+    most: int = 0
+    """The number of seeds that the sweep's rounds may reach."""
     corrected: float = 1.0
     """The Holm-corrected p-value of `leaning`."""
 
@@ -37,16 +59,10 @@ class Finding:
     @cached_property
     def p_values(self) -> dict[str, float]:
         """The p-value of each verdict. Both are 1 if there can be no test."""
-        leads, looks, margin = self.leads, self.comparison.looks, self.margin
         if self.comparison.obstacle:
-            against, support = 1.0, 1.0
-        elif self.is_equality:  # Two one-sided tests.
-            support = max(p_above(leads, -margin, looks), p_below(leads, margin, looks))
-            against = 2 * min(p_above(leads, margin, looks), p_below(leads, -margin, looks))
-        else:
-            support = 2 * p_above(leads, 0, looks)
-            against = (1 if margin else 2) * p_below(leads, margin, looks)
-        return {CONTRADICTED: min(against, 1.0), SUPPORTED: min(support, 1.0)}
+            return {CONTRADICTED: 1.0, SUPPORTED: 1.0}
+        found = p_values(self.leads, self.comparison.looks, self.is_equality, self.margin)
+        return {verdict: float(p) for verdict, p in found.items()}
 
     @property
     def effects(self) -> dict[str, float]:
@@ -62,22 +78,30 @@ class Finding:
     @property
     def is_futile(self) -> bool:
         """Whether rounds remain, but a verdict in them has become too unlikely to pay for."""
-        seeds, looks = self.comparison.seeds, self.comparison.looks
-        if self.comparison.obstacle or seeds >= looks[-1]:
+        seeds, most = self.comparison.seeds, self.most
+        if self.comparison.obstacle or seeds >= most:
             return False
-        return all(predictive_power(e, seeds, looks) < FUTILE for e in self.effects.values())
+        looks = self.comparison.looks
+        ends = {
+            n: looks.level(n, LEVEL / 2) for n in (looks.design[-1], most) if seeds < n <= most
+        }
+        return all(
+            predictive_power(effect, seeds, *end) < FUTILE
+            for effect in self.effects.values()
+            for end in ends.items()
+        )
 
     @property
     def leaning(self) -> str:
         """The verdict with the smaller p-value. A real lead below its margin contradicts."""
-        if self.p_values[CONTRADICTED] < ALPHA:
+        if self.p_values[CONTRADICTED] < LEVEL:
             return CONTRADICTED
         return min(self.p_values, key=self.p_values.__getitem__)
 
     @property
     def verdict(self) -> str:
         """The verdict on the claim if this were its only rival."""
-        return self.leaning if self.corrected < ALPHA else INCONCLUSIVE
+        return self.leaning if self.corrected < LEVEL else INCONCLUSIVE
 
     @property
     def needs_seeds(self) -> bool:
@@ -183,7 +207,8 @@ def _gather(
             kind = bool(claim.equal), claim.margin or 0.0
             key = (axis, rival, metric, kind, *(tuple(run.place.values()) for run in runs))
             if key not in family:
-                family[key] = Finding(compare(results, runs, axis, rival, metric), sign, *kind)
+                comparison = compare(results, runs, axis, rival, metric)
+                family[key] = Finding(comparison, sign, *kind, max(results.rounds, default=0))
             findings[shown] = family[key]
     if not (findings or problems):
         return untestable(f"{axis} has no other value.")

@@ -1,16 +1,23 @@
 """Compares two variants on trials that are paired by seed and by point of the grid."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import fmean
 
 from trialtree.planning.seeds_spec import MIN_SEEDS
 from trialtree.report.numbers import count, precision
 from trialtree.report.repeats import PREDICTIONS
 from trialtree.report.results import Results, Run, grouped
-from trialtree.report.stats import sequential, significance
+from trialtree.report.stats import collapses, sequential, significance
+from trialtree.report.stats.sequential import Looks
+from trialtree.store.records import Look
+
+Pairs = Sequence[tuple[Run, Run]]
+"""The paired trials of one seed."""
 
 TOO_FEW = "too few seeds"
 CHANGED_NOTHING = "changed nothing"
@@ -24,8 +31,9 @@ RULE = f"A claim requires at least {MIN_SEEDS} seeds."
 class Comparison:
     """The paired difference between two values of an axis, in one metric."""
 
+    metric: str
     runs: list[Run]
-    """The runs on both sides of the comparison."""
+    """The runs on both sides of the comparison, pair by pair."""
     pairs: int
     seeds: int
     mean: float | None
@@ -37,23 +45,33 @@ class Comparison:
     """The number of decimal places to print."""
     differences: list[float] = field(default_factory=list)
     """The mean difference of each seed. These are the independent observations."""
-    looks: sequential.Looks = ()
+    labels: list[str] = field(default_factory=list)
+    """The seed of each difference."""
+    looks: Looks = field(default_factory=Looks)
     """The numbers of seeds at which the differences are tested."""
     of_pairs: significance.TTest | None = None
     """The test that takes every pair as independent, although pairs share seeds."""
     stalled: str = ""
-    """The trials of a later round that ended without a value, as in `1 failed`."""
+    """The trials of a later look that ended without a value, as in `1 failed`."""
     corrected: float | None = None
     """The Holm-corrected p-value. It is None until `correct` sets it."""
 
     @property
     def significant(self) -> bool:
-        """Whether the comparison can support a claim and its corrected p is below `ALPHA`."""
+        """Whether the comparison can support a claim and its corrected p is below `LEVEL`."""
         return (
             not self.obstacle
             and self.corrected is not None
-            and self.corrected < significance.ALPHA
+            and self.corrected < significance.LEVEL
         )
+
+    @cached_property
+    def outliers(self) -> list[str]:
+        """The seeds whose differences lie far above or below those of the others."""
+        if not (values := self.differences):
+            return []
+        low, high = collapses.collapsed([values, [-value for value in values]])
+        return list(itertools.compress(self.labels, low | high))
 
     @property
     def size(self) -> str:
@@ -74,27 +92,26 @@ def compare(
         [(run, results.partner(run, axis, other)) for run in own]
         for _, own in grouped(results.paired(runs, axis, other), ["seed"])
     ]
-    variants = {run.place["variant"] for pair in by_seed[0] for run in pair}
-    rounds, stalled = tuple(sorted({n for v in variants for n in results.rounds_of[v]})), ""
-    if rounds:
-        whole = _last_whole_round(by_seed, rounds, metric)
-        by_seed, later = by_seed[:whole], by_seed[whole:]
-        rest = (run for pairs in later for pair in pairs for run in pair)
-        stalled = describe_missing((r for r in rest if r.record.status != "stopped"), metric)
+    by_seed.sort(key=lambda pairs: _first_seen(pairs).time)
+    tested = _last_whole_look(by_seed, metric)
+    rest = (run for pairs in by_seed[tested:] for pair in pairs for run in pair)
+    stalled = describe_missing((run for run in rest if run.record.status != "stopped"), metric)
+    by_seed = by_seed[:tested]
     listed = [pair for pairs in by_seed for pair in pairs]
     both = [run for pair in listed for run in pair]
     if missing := describe_missing(both, metric):
-        return Comparison(both, len(listed), len(by_seed), None, None, missing)
-    distinct = {
-        tuple(run.repeat(metric) for pair in pairs for run in pair): [
-            (a.value(metric) or 0.0) - (b.value(metric) or 0.0) for a, b in pairs
-        ]
-        for pairs in by_seed
-    }
-    repeats = list(distinct.values())
-    reached = [size for size in rounds if size <= len(repeats)]
-    repeats = repeats[: max(reached, default=len(repeats))]
-    differences, looks = [fmean(own) for own in repeats], rounds if reached else (len(repeats),)
+        return Comparison(metric, both, len(listed), len(by_seed), None, None, missing)
+    distinct: dict[tuple[str, ...], Pairs] = {}
+    for pairs in by_seed:
+        distinct.setdefault(tuple(run.repeat(metric) for pair in pairs for run in pair), pairs)
+    planned = Looks.of([_first_seen(pairs) for pairs in distinct.values()])
+    counted = list(distinct.values())[: max(planned.within(len(distinct)), default=None)]
+    repeats = [
+        [(a.value(metric) or 0.0) - (b.value(metric) or 0.0) for a, b in pairs]
+        for pairs in counted
+    ]
+    differences = [fmean(own) for own in repeats]
+    looks = planned if planned.design else Looks((len(repeats),))
     test, obstacle = sequential.t_test(differences, looks), ""
     if all(same_outputs(*pair) for pair in listed):
         obstacle = CHANGED_NOTHING
@@ -103,7 +120,7 @@ def compare(
     elif any(run.copy_of and "unseeded" in run.seedless.values() for run in both):
         # Such a trial is not deterministic: its spread is unknown, not zero.
         test, obstacle = None, UNSEEDED
-    elif len(repeats) < max((MIN_SEEDS, *rounds[:1])):
+    elif not planned.design:
         obstacle = TOO_FEW
     elif test is None:
         obstacle = NO_SPREAD
@@ -111,19 +128,26 @@ def compare(
     places = precision([run.value(metric) or 0.0 for run in both], [error * len(repeats) ** 0.5])
     each = [difference for own in repeats for difference in own]
     of_pairs = significance.t_test(each) if obstacle in ("", TOO_FEW) else None
-    found = Comparison(both, len(each), len(repeats), mean, test, obstacle, places)
-    return replace(found, differences=differences, looks=looks, of_pairs=of_pairs, stalled=stalled)
+    found = Comparison(metric, both, len(each), len(repeats), mean, test, obstacle, places)
+    found.differences, found.labels = differences, [own[0][0].place["seed"] for own in counted]
+    return replace(found, looks=planned, of_pairs=of_pairs, stalled=stalled)
 
 
-def _last_whole_round(
-    by_seed: Sequence[Sequence[tuple[Run, Run]]], rounds: Sequence[int], metric: str
-) -> int:
-    """Return the seeds of the last round that has all its values, or else those of the first."""
+def _first_seen(pairs: Pairs) -> Look:
+    """Return the look that completed a seed's pairs, with the rounds of either side."""
+    looks = [run.look or Look(math.inf, (), []) for pair in pairs for run in pair]
+    rounds = {size for look in looks for size in look.rounds}
+    return Look(max(look.time for look in looks), tuple(rounds), [])
+
+
+def _last_whole_look(by_seed: Sequence[Pairs], metric: str) -> int:
+    """Return the seeds of the last look that has all its values, or else those of the first."""
     whole = (
         all(run.value(metric) is not None for pair in pairs for run in pair) for pairs in by_seed
     )
     seeds = len(list(itertools.takewhile(bool, whole)))
-    return max((size for size in rounds if size <= seeds), default=rounds[0])
+    sizes = Looks.of([_first_seen(pairs) for pairs in by_seed]).within(len(by_seed))
+    return max((n for n in sizes if n <= seeds), default=min(sizes, default=len(by_seed)))
 
 
 def correct(family: Iterable[Comparison]) -> None:
@@ -136,15 +160,13 @@ def correct(family: Iterable[Comparison]) -> None:
         comparison.corrected = p
 
 
-def name_of_test(results: Results) -> str:
-    """Return the name of the tests that a sweep's seeds call for, as a note gives it."""
-    designs = set(results.rounds_of.values())
-    if max(map(len, designs)) < 2:
+def name_of_test(comparisons: Iterable[Comparison]) -> str:
+    """Return the name of the tests of these comparisons, as a note gives it."""
+    tested = [c for c in comparisons if c.looks.design]
+    if all(len(c.looks.design) == 1 and not c.looks.later for c in tested):
         return "t-tests"
-    if len(designs) > 1:
-        return "t-tests (group-sequential where a side ran in rounds)"
-    [rounds] = designs
-    return f"group-sequential t-tests (looks at {', '.join(map(str, rounds))} seeds)"
+    sizes = sorted({n for c in tested for n in c.looks.within(c.seeds)})
+    return f"group-sequential t-tests (looks so far at {', '.join(map(str, sizes))} seeds)"
 
 
 def describe_missing(runs: Iterable[Run], metric: str) -> str:

@@ -20,11 +20,10 @@ HEADER = ["difference", "95% interval", "pairs", "p", "p (Holm)", "reading"]
 OF_PAIRS = "p (all pairs)"
 
 
-def differences(results: Results, metrics: Sequence[Metric]) -> Table | None:
-    """Return the table of differences from the reference, or None if there are none to show.
-
-    The comparisons of each metric form one family for Holm's correction.
-    """
+def from_reference(
+    results: Results, metrics: Sequence[Metric]
+) -> list[tuple[list[str], Comparison]]:
+    """Return each comparison with the reference, with the names of its metric, scope and value."""
     axis, reference = results.compared, results.reference
     scopes, found = list(results.scopes()), []
     for metric in metrics:
@@ -35,6 +34,16 @@ def differences(results: Results, metrics: Sequence[Metric]) -> Table | None:
                     where = ", ".join(filter(None, [scope, results.heading(part)]))
                     names = [metric.place["metric"], where, place[axis]]
                     found.append((names, compare(results, own_runs, axis, reference, metric.key)))
+    return found
+
+
+def differences(results: Results, metrics: Sequence[Metric]) -> Table | None:
+    """Return the table of differences from the reference, or None if there are none to show.
+
+    The comparisons of each metric form one family for Holm's correction.
+    """
+    axis, reference = results.compared, results.reference
+    found = from_reference(results, metrics)
     measured = dict.fromkeys(names[0] for names, c in found if c.mean is not None)
     if not measured:
         return None
@@ -58,9 +67,9 @@ def differences(results: Results, metrics: Sequence[Metric]) -> Table | None:
             del row[column]
     others = [results.shown(a) for a in results.axes if a != axis and len(results.axes[a]) > 1]
     pairing = " and ".join(reversed(others)) or "seed"
+    test = name_of_test(c for _, c in found)
     notes = [
-        f"The p-values are from two-sided {name_of_test(results)}, paired by {pairing}. "
-        + estimates.CORRECTION
+        f"The p-values are from two-sided {test}, paired by {pairing}. {estimates.CORRECTION}"
     ]
     if shares_seeds:
         notes.append(

@@ -7,7 +7,7 @@ from statistics import median_high
 from trialtree.report.document import Cell, Kind, Table, Value, cells
 from trialtree.report.numbers import number, precision
 from trialtree.report.results import Run, run_ids
-from trialtree.report.stats.significance import ALPHA, TTest, holm
+from trialtree.report.stats.significance import LEVEL, TTest, holm
 
 CORRECTION = (
     "Holm's correction is applied across the rows of each metric. The confidence intervals are "
@@ -62,7 +62,7 @@ def row_of(e: Estimate, corrected: float | None, places: int) -> list[Cell]:
     p, low, high = e.test or (None, None, None)
     bounds = f"[{number(e.test.low, places)}, {number(e.test.high, places)}]" if e.test else "-"
     reading = "not significant"
-    if corrected is not None and corrected < ALPHA:
+    if corrected is not None and corrected < LEVEL:
         reading = "higher" if (e.mean or 0.0) > 0 else "lower"
     return [
         cell("-" if e.mean is None else number(e.mean, places, "+"), {"": e.mean}),

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 ALPHA = 0.05
+LEVEL = 0.048
+"""The p-value below which a test is significant. The rest of `ALPHA` is kept for added seeds."""
 ROUNDING = 1e-9
 """A standard deviation below this fraction of the mean is treated as rounding error."""
 

@@ -1,33 +1,60 @@
-"""The table of verdicts on a sweep's claims."""
+"""The table of verdicts on a sweep's claims, in full or with one short line for each claim."""
+
+from collections.abc import Iterator
 
 from trialtree.planning.titles import profile_of
 from trialtree.report.document import Cell, Table
-from trialtree.report.numbers import number
+from trialtree.report.numbers import count, listed, number
 from trialtree.report.results import Results, run_ids
 from trialtree.report.stats import further_seeds
-from trialtree.report.stats.claims import INCONCLUSIVE, Finding, Judgement, judge
+from trialtree.report.stats.claims import CONTRADICTED, INCONCLUSIVE, Finding, Judgement, judge
 from trialtree.report.stats.comparison import RULE, name_of_test
-from trialtree.report.stats.significance import ALPHA
+from trialtree.report.stats.earlier_versions import EarlierVersions
+from trialtree.report.stats.significance import ALPHA, LEVEL
 
 
-def verdicts(results: Results) -> Table | None:
+def verdicts(results: Results, *, brief: bool = False) -> Table | None:
     """Return the table of verdicts, or None if the sweep has no claims."""
     if not (judgements := judge(results)):
         return None
-    still_open = {finding for judgement in judgements.values() for finding in judgement.open}
-    rows = []
+    family = len({finding for judgement in judgements.values() for finding in judgement.open})
+    rows, earlier = [], EarlierVersions(results.sweep)
     for text, judgement in judgements.items():
-        findings, evidence = judgement.findings.values(), _evidence(results, judgement)
+        comparisons = [finding.comparison for finding in judgement.findings.values()]
+        evidence = _gist(judgement) if brief else _evidence(results, judgement)
+        evidence += _doubts(judgement)
+        if versions := earlier.testing(comparisons):
+            evidence.append(f"{count(versions, 'earlier version')} of the sweep tested it too.")
         if judgement.open and all(finding.is_futile for finding in judgement.open):
-            most = judgement.open[0].comparison.looks[-1]
-            evidence.append(f"A verdict within {most} seeds has become unlikely.")
-        if judgement.open:
-            evidence.append(further_seeds.advice(results, judgement, len(still_open)))
-        runs = run_ids(run for finding in findings for run in finding.comparison.runs)
+            evidence.append(f"A verdict within {results.rounds[-1]} seeds has become unlikely.")
+        if judgement.open and not brief:
+            evidence += further_seeds.estimate(judgement, family)
+        runs = run_ids(run for comparison in comparisons for run in comparison.runs)
         verdict = Cell(judgement.verdict, bold=judgement.verdict != INCONCLUSIVE, runs=runs)
         rows.append([Cell(text), verdict, Cell(" ".join(evidence))])
-    notes = _notes(results, list(judgements.values()))
+    found = list(judgements.values())
+    notes = [] if brief else _method(results, found)
+    directed = (j for j in found if any(not f.is_equality for f in j.findings.values()))
+    notes += results.assumed(judgement.metric for judgement in directed)
+    if not brief or any(judgement.verdict != INCONCLUSIVE for judgement in found):
+        notes.append(_scope(results))
     return Table("claims", "Claims", ["claim", "verdict", "evidence"], rows, 1, notes)
+
+
+def _gist(judgement: Judgement) -> list[str]:
+    """Describe only the comparison on which a claim's verdict turns."""
+    if not (findings := judgement.findings):
+        return list(judgement.problems)
+
+    def weakness(rival: str) -> tuple[bool, float]:
+        return findings[rival].verdict == CONTRADICTED, findings[rival].corrected
+
+    rival = max(findings, key=weakness)
+    c = findings[rival].comparison
+    remark = c.obstacle or f"p = {findings[rival].corrected:.2g}, {count(c.seeds, 'seed')}"
+    if c.looks.later and not c.obstacle:
+        remark += f", allowing for {count(len(c.looks.within(c.seeds)) - 1, 'earlier look')}"
+    return [f"{_distance(rival, findings[rival])} ({remark}).", *judgement.problems]
 
 
 def _evidence(results: Results, judgement: Judgement) -> list[str]:
@@ -38,52 +65,64 @@ def _evidence(results: Results, judgement: Judgement) -> list[str]:
     common = obstacles.pop() if len(obstacles) == 1 else ""
     by_size: dict[str, list[str]] = {}
     for rival, finding in findings.items():
-        by_size.setdefault(finding.comparison.size, []).append(_against(rival, finding, common))
+        remark = finding.comparison.obstacle or f"p = {finding.corrected:.2g}"
+        part = _distance(rival, finding) + ("" if common else f" ({remark})")
+        by_size.setdefault(finding.comparison.size, []).append(part)
     metric = results.shown(judgement.metric)
     if margin := next(iter(findings.values())).margin:
         metric += f" (margin {margin:g})"
     return [
         *([f"{common.capitalize()}."] if common else []),
         *(f"{metric} over {size}: {'; '.join(parts)}." for size, parts in by_size.items()),
-        *(
-            f"The next round against {rival} is incomplete: {finding.comparison.stalled}."
-            for rival, finding in findings.items()
-            if finding.comparison.stalled
-        ),
         *judgement.problems,
     ]
 
 
-def _against(rival: str, finding: Finding, common: str) -> str:
-    """Describe one comparison. An obstacle that is `common` to all rivals is not repeated."""
-    c = finding.comparison
-    difference = "no value" if c.mean is None else number(c.mean, c.places, "+")
-    remark = c.obstacle or f"p = {finding.corrected:.2g}"
-    return f"{difference} against {rival}" + ("" if common else f" ({remark})")
+def _distance(rival: str, finding: Finding) -> str:
+    """Give a difference in words, because the table of differences may subtract the other way."""
+    if (mean := finding.comparison.mean) is None:
+        return f"no value against {rival}"
+    size = number(abs(mean), finding.comparison.places)
+    return f"{size} {'below' if mean < 0 else 'above'} {rival}" if mean else f"level with {rival}"
 
 
-def _notes(results: Results, judgements: list[Judgement]) -> list[str]:
+def _doubts(judgement: Judgement) -> Iterator[str]:
+    """Yield a sentence for the seeds that a mean would hide, and for those that it leaves out."""
+    for rival, finding in judgement.findings.items():
+        c = finding.comparison
+        if seeds := c.outliers:
+            subject = "seed {} lies" if len(seeds) == 1 else "seeds {} lie"
+            yield f"Against {rival}, {subject.format(listed(seeds))} far from the others."
+        if c.stalled:
+            yield f"The further seeds against {rival} are incomplete: {c.stalled}."
+
+
+def _method(results: Results, judgements: list[Judgement]) -> list[str]:
     findings = [finding for judgement in judgements for finding in judgement.findings.values()]
     notes = [
-        f"A claim is supported if it holds against every alternative (p < {ALPHA}), and "
+        f"A claim is supported if it holds against every alternative (p < {LEVEL}), and "
         "contradicted if the opposite holds against any. The p-values are from paired "
-        f"{name_of_test(results)} on the mean difference of each seed, with Holm's correction "
-        f"across all comparisons in this table. {RULE}"
+        f"{name_of_test(f.comparison for f in findings)} on the mean difference of each seed, "
+        "with Holm's correction across all comparisons in this table. The error rate stays "
+        f"within {ALPHA:.0%} if seeds are added. {RULE}"
     ]
     if any(finding.is_equality for finding in findings):
         notes.append("Equality is supported if two one-sided tests put it within the margin.")
     if any(finding.margin and not finding.is_equality for finding in findings):
         notes.append("A lead that is shown to be smaller than its margin contradicts a claim.")
-    if any(judgement.open for judgement in judgements):
-        fix = "add seeds only where needed, give a limit, as in --set 'seeds={min: 3, max: 30}'"
-        if results.rounds:
-            fix = "allow more seeds, raise seeds.max"
+    if advice := further_seeds.advice(results, judgements):
+        noun, option = "sweep", advice.option
+        if results.spec.tuning:
+            noun, option = "search", advice.search_option
         notes.append(
-            f"The estimates are for a power of {further_seeds.POWER:.0%}, if the "
-            f"differences and spreads so far are the true ones, so they are rough. To {fix}."
+            f"{advice.purpose}, run the {noun} again with {option}. Estimates of seeds "
+            f"are for a power of {further_seeds.POWER:.0%} if the differences and spreads so far "
+            "are the true ones, so they are rough."
         )
-    directed = (j for j in judgements if any(not f.is_equality for f in j.findings.values()))
-    notes += results.assumed(judgement.metric for judgement in directed)
-    if (profile := profile_of(results.sweep.record)) not in ("", "paper"):
-        notes.append(f"The verdicts apply to this {profile} run, not to any published result.")
     return notes
+
+
+def _scope(results: Results) -> str:
+    if (profile := profile_of(results.sweep.record)) in ("", "paper"):
+        return "The verdicts hold for this test set. They allow for other seeds, not other data."
+    return f"The verdicts hold for the test set of this {profile} run, not for a published result."

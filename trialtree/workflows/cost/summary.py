@@ -31,6 +31,8 @@ class CostSummary:
     """The total price, or None without `--price`."""
     remarks: list[str]
     """Sentences that explain the bounds, and how to improve them."""
+    unit: str = "stage"
+    """What a piece of a trial's work is called."""
 
     def as_json(self) -> dict[str, Any]:
         """Return the plan as the JSON data that `--json` prints."""
@@ -59,33 +61,16 @@ class CostSummary:
 
     def text(self) -> str:
         """Return the plan as a short table, followed by the remarks."""
-        cost, group_spec = self.cost, self.group_spec
+        cost = self.cost
         to_run = cost.trials - cost.stored_trials
         rows = [("Trials", f"{cost.trials:,}: {cost.stored_trials:,} stored, {to_run:,} to run")]
         stages_to_run = _format_range(cost.stages, _format_count, unknown="an unknown number")
         stages = f"{cost.stored_stages:,} stored, {stages_to_run} to run"
-        if cost.stages.high == 0:
-            rows.append(("Stages", stages))
-        else:
-            training = _format_range(cost.training_stages, _format_count)
-            time = _format_range(cost.seconds, duration)
-            noun = "worker groups" if group_spec.capacity > 1 else "worker group"
-            gpu_hours = _format_range(cost.gpu_hours, _format_amount) if cost.uses_gpus else "none"
-            if self.price:
-                price = _format_range(self.price, "{:,.2f}".format)
-            else:
-                unit = "one GPU" if cost.uses_gpus else "this machine"
-                price = f"not known (give --price with the hourly price of {unit})"
-            rows.append(("Stages", f"{stages} (training stages: {training})"))
-            if cost.passes.low or cost.passes.high:
-                passes = _format_range(cost.passes, _format_count)
-                rows.append(("Training", f"{passes} example passes"))
-            rows += [
-                ("Time", f"{time} (on {group_spec.capacity} {noun}, excluding start-up)"),
-                ("GPU-hours", gpu_hours),
-                ("Disk", _format_range(cost.disk_bytes, size)),
-                ("Price", price),
-            ]
+        if self.unit == "stage" and cost.training_stages.high != 0:
+            stages += f" (training stages: {_format_range(cost.training_stages, _format_count)})"
+        rows.append((f"{self.unit.capitalize()}s", stages))
+        if cost.stages.high != 0:
+            rows += [(name, value) for name, value in self._costs().items() if value]
         reasons = cost.not_reused[:MAX_REASONS]
         if len(cost.not_reused) > MAX_REASONS:
             hidden = len(cost.not_reused) - MAX_REASONS
@@ -93,6 +78,21 @@ class CostSummary:
         rows += [("" if i else "Not reused", reason) for i, reason in enumerate(reasons)]
         lines = [f"  {name:12}{value}" for name, value in rows]
         return "\n".join(["Plan", *lines, *(f"  {remark}" for remark in self.remarks)])
+
+    def _costs(self) -> dict[str, str]:
+        """Return the text of each kind of cost. It is empty if it is unknown or doesn't apply."""
+        cost, groups = self.cost, self.group_spec.capacity
+        has_passes = cost.passes.low or cost.passes.high
+        passes = _format_range(cost.passes, _format_count, "") if has_passes else ""
+        time = _format_range(cost.seconds, duration, "")
+        workers = f"{groups} worker group{'s' if groups > 1 else ''}"
+        return {
+            "Training": passes and f"{passes} example passes",
+            "Time": time and f"{time} (on {workers}, excluding start-up)",
+            "GPU-hours": _format_range(cost.gpu_hours, _format_amount, "") * cost.uses_gpus,
+            "Disk": _format_range(cost.disk_bytes, size, ""),
+            "Price": _format_range(self.price, "{:,.2f}".format) if self.price else "",
+        }
 
 
 def cost_summary(
@@ -114,7 +114,8 @@ def cost_summary(
             f"Rounds may add up to {len(plan.reserve):,} more trials until the claims are "
             "decided. The plan leaves them out. --max-time and --max-gpu-hours limit them."
         )
-    if cost.stages.high is not None and cost.stages.low < cost.stages.high:
+    has_range = cost.stages.high is not None and cost.stages.low < cost.stages.high
+    if has_range and not plan.sweep.spec.all_steps:  # Steps make no choices.
         remarks.append(
             "Some stages depend on choices that trials make as they run. The lower bounds assume "
             "that all trials make the same, cheapest choices, and so share their later stages. "
@@ -133,18 +134,19 @@ def cost_summary(
             f"{', '.join(cost.unseen)}. To get them, declare a placeholder result for each such "
             "stage with `@sketch`, or let one trial finish first."
         )
-    if cost.untimed:
-        smoke = ", or give --smoke if the config has a `shortened` method"
+    if cost.untimed and plan.sweep.spec.all_steps:
+        remarks.append("To estimate the time and disk space, first run one trial with --only.")
+    elif cost.untimed:
         remarks.append(
             "Time and disk space can't be fully estimated yet, because these stages have not been "
             f"timed with this model and hardware: {', '.join(cost.untimed)}. To time them, run "
-            f"one trial with --only{'' if plan.sweep.spec.all_steps else smoke}."
+            "one trial with --only, or give --smoke if the config has a `shortened` method."
         )
     if cost.from_smoke:
         remarks.append("Some times are scaled up from a smoke run, so they are rough.")
     hours = cost.gpu_hours if cost.uses_gpus else cost.seconds.times(1 / 3600)
     total_price = None if price is None else hours.times(price)
-    return CostSummary(cost, plan.group_spec, total_price, remarks)
+    return CostSummary(cost, plan.group_spec, total_price, remarks, plan.sweep.spec.unit)
 
 
 def _about_keep(plan: Plan, store: Store, trials: list[Trial], cost: Estimate) -> list[str]:
