@@ -175,3 +175,34 @@ def test_a_search_keeps_its_points_and_its_confirmation(run, project):
     again = run("sweep", "s.yaml", "--json").json
     assert again["stages"]["executed"] == again["confirmation"]["stages"]["executed"] == 0
     assert [t["metrics"] for t in again["trials"]] == [t["metrics"] for t in first["trials"]]
+
+
+def test_keep_and_verify_pass_on_what_stages_have_changed(run, project):
+    project.write("""
+        import random
+
+        @stage
+        def draw():
+            return random.random() * 2
+
+        @stage
+        def extend(rows):
+            rows.append(1)
+
+        @stage
+        def total(rows):
+            return sum(rows)
+
+        def go(seed):
+            random.seed(seed)
+            extend(rows := [draw(), draw()])
+            return total(rows)
+    """).put("s.yaml", "trainable: t:run\nseeds: [1, 2]")
+    run("sweep", "s.yaml")
+    project.edit("t.py", "random.random() * 2", "2 * random.random()")
+    assert run("keep", "s.yaml", "--json").json["stages"] == 4
+    again = project.sweep([1, 2])
+    assert (again.values, again.executed) == (project.plain_each([1, 2]), [])
+    assert run("verify", "s", "--sample=3").out.count(": equal") == 3
+    project.edit("t.py", "rows.append(1)", "rows.append(2)")
+    assert "changes its arguments differently" in run("keep", "s.yaml", status=1).err

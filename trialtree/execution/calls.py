@@ -130,8 +130,10 @@ class TrialContext(Context):
         with self.lock:
             returned = self.state.repeat_on_arguments(name, call.arguments, effects, open_blob)
             self.state.repeat(name, call.request.references, effects, open_blob)
-        if returned:
-            return returned[0]
+        return returned[0] if returned else self.decode(call, stored)
+
+    def decode(self, call: Call, stored: StageRecord) -> Any:
+        """Return the value that a record holds."""
         return codec.decode(stored.result, call.stage.hints.get("return", Any), self.open_blob)
 
     def workload(self, call: Call, sketch: Sketch | None) -> Workload:

@@ -12,6 +12,7 @@ from trialtree.core.stage import Stage
 from trialtree.core.trial import Trial
 from trialtree.execution.calls import Call, TrialContext
 from trialtree.execution.context import SweepContext
+from trialtree.execution.request import Request
 from trialtree.planning.plan import Plan
 from trialtree.steps import earlier_results, repeatable
 from trialtree.store.records import StageRecord
@@ -40,6 +41,20 @@ class Match:
     changed_inputs: list[str]
     """The recorded inputs that are no longer what they were."""
 
+    @property
+    def identity(self) -> str:
+        """Today's key, with the states of the generators that the stage drew from."""
+        return codec.digest([self.call.key, self._drawn(self.call.request)])
+
+    def answers(self, request: Request) -> bool:
+        """Return whether a request is for the same call, with the same generators to draw from."""
+        is_same = self.call.key in (request.key, *request.follows)
+        return is_same and self._drawn(request) == self._drawn(self.call.request)
+
+    def _drawn(self, request: Request) -> list[Any]:
+        inputs = self.record.inputs or {}
+        return [item for item in request.generators.items() if f"generator {item[0]}" in inputs]
+
 
 class Replay(TrialContext):
     """A trial whose stages return what they returned in a stored run. It computes none."""
@@ -52,15 +67,21 @@ class Replay(TrialContext):
         super().__init__(sweep_context, trial, lambda n: plan.blobs.get(n) or store.blob(n))
         self._unmatched = {label: (key, store.stage(key)) for label, key in keys.items()}
         self.matches: dict[str, Match] = {}
-        """The calls so far, by today's key."""
+        """The calls so far, by their identity."""
 
     def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
         """Pair the call with a stored result, and return that."""
         with self.lock:
             call, label = self.look_up(stage, arguments), self.label(stage)
-            if call.key not in self.matches:
-                self.matches[call.key] = self.match(call, label)
-        return value_of(call, self.answer(self.matches[call.key]), self.store)
+            earlier = (m for m in self.matches.values() if m.call.key == call.key)
+            if (match := next((m for m in earlier if m.answers(call.request)), None)) is None:
+                match = self.match(call, label)
+                self.matches[match.identity] = match
+        return self.result(call, self.answer(match))
+
+    def decode(self, call: Call, stored: StageRecord) -> Any:
+        """Return a record's result, whichever release stored it."""
+        return value_of(call, stored, self.store)
 
     def answer(self, match: Match) -> StageRecord:
         """Return the record whose result the trainable gets."""
@@ -71,7 +92,8 @@ class Replay(TrialContext):
         recipe, checker = self.recipe(call), self.block.checker
         # Threads, or an edit, may reorder the calls of a stage, so the label is the last choice.
         alike = {n: found for n, found in self._unmatched.items() if _stem(n) == _stem(label)}
-        choices = [n for n, (key, _) in alike.items() if key in (call.key, *call.request.follows)]
+        choices = [n for n, (key, _) in alike.items() if key == call.key]
+        choices += [n for n, (key, _) in alike.items() if key in call.request.follows]
         choices += [n for n, (_, old) in alike.items() if old and _same_arguments(old, recipe)]
         if (chosen := next(iter(choices), label)) not in alike:
             raise NoMatch
@@ -103,6 +125,10 @@ def difference_from(
 
     Only numbers from a GPU may differ by `tolerance`. The timings and logs of a step don't count.
     """
+    if match.record.observed and other.observed and not match.call.request.group_spec.gpus:
+        for kind in ("arguments", "globals", "settings", "patches", "generators"):
+            if len({codec.digest(r.effects.get(kind)) for r in (match.record, other)}) > 1:
+                return f"it changes its {kind} differently"
     if other.result == match.record.result:
         return None
     with plan.project.trials.entered():

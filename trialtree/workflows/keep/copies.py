@@ -34,13 +34,13 @@ class Copier:
     def __init__(self, sweep_context: SweepContext, seen: Mapping[str, Iterable[str]]) -> None:
         """`seen` holds the inputs that a check has seen each stage use, by the stage's path."""
         self._sweep_context, self._store, self.seen = sweep_context, sweep_context.store, seen
-        self._outdated: dict[str, Match] = {}
+        self._outdated: list[Match] = []
         self.stages: list[StageRecord] = []
         """The copies so far."""
 
     def keep(self, chain: Chain) -> TrialRecord | None:
         """Copy a trial's stages, and return the trial's new record if they complete it."""
-        self._outdated = {match.call.key: match for match in chain.outdated}
+        self._outdated = chain.outdated
         if chain.matches or not (chain.whole or chain.obstacle):
             with suppress(_NotKept):
                 trial = chain.earlier.trial
@@ -48,12 +48,13 @@ class Copier:
         return self._copy_trial(chain) if chain.whole else None
 
     def _copy_stage(self, request: Request) -> None:
-        if (match := self._outdated.get(request.key)) is None:
+        if (match := next((m for m in self._outdated if m.answers(request)), None)) is None:
             raise _NotKept
         store, workspace, old = self._store, self._sweep_context.project.trials, match.record
         blobs: dict[str, Blob[Any]] = {}
         with workspace.entered():
             checker, result = workspace.checker(), old.result
+            checker.generators = request.generators
             if old.inputs is None:  # The first release had another encoding.
                 result = codec.encode(value_of(match.call, old, store), blobs)
             is_covered = bool(old.observed) and request.stage in self.seen

@@ -54,13 +54,17 @@ class _Replay(Replay):
     def match(self, call: Call, label: str) -> Match:
         self.latest = label
         match = super().match(call, label)
-        current = self._answers.setdefault(call.key, call.stored or match.record)
+        old, is_seeded = match.record, bool(call.request.generators)
+        # An earlier release passed on neither of these, so its numbers were not the functions'.
+        if not old.observed and (old.mutated or (is_seeded and old.randomness == "unseeded")):
+            raise NoMatch
+        current = self._answers.setdefault(match.identity, call.stored or match.record)
         if difference_from(match, current, self.plan, self.store, self._tolerance):
             raise _Diverged
         return match
 
     def answer(self, match: Match) -> StageRecord:
-        return self._answers[match.call.key]
+        return self._answers[match.identity]
 
 
 def chains(
@@ -102,7 +106,7 @@ def _end_where_sharing_ends(found: list[Chain]) -> None:
     """
     successors: dict[str, set[str]] = defaultdict(set)
     for match in (match for chain in found for match in chain.matches):
-        successors[match.key].add(match.call.key)
+        successors[match.key].add(match.identity)
     for chain in found:
         if split := next((m for m in chain.outdated if len(successors[m.key]) > 1), None):
             chain.matches, chain.whole = chain.matches[: chain.matches.index(split)], False
