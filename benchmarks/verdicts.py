@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trialtree.planning.seeds_spec import Rounds
+from trialtree.report.stats import sequential
 from trialtree.report.stats.claims import CONTRADICTED, SUPPORTED, p_values
 from trialtree.report.stats.sequential import Looks
 from trialtree.report.stats.significance import LEVEL
@@ -71,13 +72,16 @@ def main() -> None:
         wrong = ever(verdicts(normal(sweeps), commands), 1, -1)
         power = ever(verdicts(normal(sweeps // 10, 1), commands), 1)
         print(f"{habit}: {wrong:.2%} wrong, power {power:.0%}", flush=True)
-    for command in (5, 12, Rounds(max=12), Rounds(max=20), Rounds(max=30)):
-        false, true = (verdicts(x, [command]) for x in (collapsing(10_000), normal(10_000, 1)))
-        name = f"{command} listed" if isinstance(command, int) else f"max {command.max}"
-        print(
-            f"{name}: {ever(false, 1):.0%} supported although seeds collapse, "
-            f"power {ever(true, 1):.0%} with {mean_seeds(true):.1f} seeds"
-        )
+    for early_lead in (sequential.EARLY_LEAD, 0):
+        sequential.EARLY_LEAD = early_lead
+        print(f"Early rounds need a total lead of {early_lead} standard deviations:")
+        for command in (5, Rounds(max=12), Rounds(max=20), Rounds(max=30)):
+            false, true = (verdicts(x, [command]) for x in (collapsing(10_000), normal(10_000, 1)))
+            name = f"{command} listed" if isinstance(command, int) else f"max {command.max}"
+            print(
+                f"  {name}: {ever(false, 1):.0%} supported although seeds collapse, "
+                f"power {ever(true, 1):.0%} with {mean_seeds(true):.1f} seeds"
+            )
 
 
 if __name__ == "__main__":

@@ -94,8 +94,9 @@ def report(
         str | None,
         typer.Option(
             metavar="KIND_OR_TITLE",
-            help="Write only this table: results, tuning, differences, claims, effects, "
-            "bootstrap, trials, curves or a title. In LaTeX, it is then a file for \\input.",
+            help="Write only this table: results, tuning, differences, claims, seeds, "
+            "effects, bootstrap, trials, curves or a title. In LaTeX, it is then a file for "
+            "\\input.",
         ),
     ] = None,
     caption: Annotated[
