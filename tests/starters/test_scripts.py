@@ -1,8 +1,5 @@
 """`init` on scripts. The real parser of each library reads the command that it writes."""
 
-import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,18 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.end_to_end.terminal import Terminal
+from tests.starters.running import received
 from trialtree import InputError
 from trialtree.planning.strict_yaml import parse
 from trialtree.starters.yaml_text import Line, block
 
 PARSER = "import argparse, json, pathlib\np = argparse.ArgumentParser()\n"
 SHOW = "\nprint(json.dumps(vars(p.parse_args()), default=str))\n"
-
-
-def received(command):
-    done = subprocess.run([sys.executable, *command[1:]], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
 
 
 def test_argparse_gets_its_own_defaults_and_each_change(init):
@@ -51,12 +43,11 @@ p.add_argument("--output", default="results/scores.json")
     own = {"random_seed": 7, "save_dir": "OUT", "output": "OUT/scores.json"}
     expected = received(["python", "train.py"]) | own
     assert received(made.command()) == expected
-    changes = {"fp16": True, "layers": [8], "b": 4, "data": "x", "computed": 1}
-    assert received(made.command(**changes, **{"no-cache": True, "no-amp": True})) == (
+    changes = {"fp16": True, "layers": [8], "b": 4, "data": "x", "computed": 1, "shuffle": True}
+    assert received(made.command(**changes, **{"cache": False, "amp": False})) == (
         expected | changes | {"cache": False, "amp": False}
     )
     assert made.spec.config["learning-rate"] == 0.001 and made.spec.seeds == (1, 2, 3)
-    assert "before you vary --shuffle" in made.notes
     assert "empty folder is passed to --save_dir." in made.notes
 
 
@@ -69,6 +60,8 @@ for size in "ab":
     p.add_argument(f"--{size}")
 """
     made = init({"train.py": PARSER + options})
+    with pytest.raises(InputError, match="corpus is still CHANGE_ME"):
+        made.plan()
     assert made.spec.config == {"corpus": "CHANGE_ME", "name": "CHANGE_ME"}
     assert made.spec.seeds == (1,) and "abc123" not in made.path.read_text()
     for words in ("in corpus and name", "api_key looks", "line 8", "a seed", "an output folder"):
@@ -159,15 +152,15 @@ def test_any_other_script_gets_a_skeleton_that_runs_it(init, name):
     Path("sweeps").mkdir()
     made = init({name: "import wandb"}, Path("sweeps/first.yaml"))
     assert made.command(lr=1) == ["python" if name.endswith("py") else "bash", name, "--lr=1"]
-    assert made.plan.sweep.folder == Path.cwd()
-    assert "No options" in made.notes and ("wandb.log" in made.notes) == name.endswith("py")
+    assert made.plan().sweep.folder == Path.cwd()
+    assert "No options" in made.notes
 
 
 def test_bad_input_writes_nothing(init):
     for name, text, cause in [
         ("a.py", "x = 1\ndef f(:", "a.py, line 2: not valid Python"),
         ("a.ipynb", "{}", "is not a script"),
-        ("a.yml", "lr: 1", "is not a W&B sweep"),
+        ("a.yml", "- 1", "must be a mapping"),
     ]:
         with pytest.raises(InputError, match=cause):
             init({name: text})

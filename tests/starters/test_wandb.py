@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.starters.running import received
 from trialtree import InputError
 from trialtree.planning.search_spec import Pruning, Range
 from trialtree.starters import wandb_distributions
@@ -49,14 +50,14 @@ def test_a_search_keeps_its_space_goal_and_budget(init):
     assert (search.sampler, search.trials, search.direction) == ("gp", 12, "minimize")
     assert search.pruning == Pruning(rule="halving", factor=3, from_step=3, to_step=27)
     assert search.space["lr"] == Range(low=1e-5, high=1e-2, log=True)
-    assert made.space.dimensions["optimizer.beta"].values is None
-    assert list(made.space.dimensions["optimizer.warmup"].values) == list(range(10))
+    assert made.space().dimensions["optimizer.beta"].values is None
+    assert list(made.space().dimensions["optimizer.warmup"].values) == list(range(10))
     assert made.command() == [
         *("python", "train.py", "--seed=7", "--lr=0.002", "--language=no"),
         *("--optimizer.beta=0.5", "--optimizer.warmup=4", "--output_dir=OUT"),
     ]
     assert "project, metric.target and early_terminate.strict" in made.notes
-    assert "wandb.log" in made.notes and "eval/f1 is minimised" in made.notes
+    assert "eval/f1 is minimised" in made.notes
 
 
 def test_a_grid_runs_every_combination(convert):
@@ -67,7 +68,7 @@ def test_a_grid_runs_every_combination(convert):
     }
     made = convert(parameters, method="grid", metric={"name": "score"}, run_cap=2)
     assert made.spec.grid == {"layers": [1, 2, 3], "drop": [0.1, 0.2, 0.3]}
-    assert len(made.plan.trials) == 9 and made.spec.table.best == {"score": "lowest"}
+    assert len(made.plan().trials) == 9 and made.spec.table.best == {"score": "lowest"}
     assert "--output_dir=OUT" in made.command() and "carried over: run_cap" in made.notes
 
 
@@ -107,9 +108,9 @@ def test_every_distribution_plans_and_each_change_is_named(convert):
         for name in wandb_distributions.NAMES
     }
     made = convert(parameters)
-    assert made.space.dimensions.keys() == parameters.keys() - set(listed)
-    assert made.space.dimensions["uniform"].values is None
-    assert list(made.space.dimensions["q_log_uniform_values"].values) == [1, 2, 3, 4]
+    assert made.space().dimensions.keys() == parameters.keys() - set(listed)
+    assert made.space().dimensions["uniform"].values is None
+    assert list(made.space().dimensions["q_log_uniform_values"].values) == [1, 2, 3, 4]
     assert "log_uniform as natural logarithms, so the range is 2.718 to 54.6" in made.notes
     assert "no beta distribution" in made.notes and "no run_cap" in made.notes
 
@@ -182,3 +183,31 @@ def test_a_bad_sweep_is_refused_with_its_cause(convert, spec, keys, cause):
     with pytest.raises(InputError, match=f"sweep.yaml: .*{cause}"):
         convert({"lr": spec}, **keys)
     assert not Path("sweep_trialtree.yaml").exists()
+
+
+def test_each_parameter_is_passed_in_the_form_that_the_script_takes(convert):
+    script = """
+    import argparse, json
+    p = argparse.ArgumentParser()
+    p.add_argument("--crf", action="store_true")
+    p.add_argument("--shuffle", action="store_false")
+    p.add_argument("--augment", type=bool, default=True)
+    p.add_argument("--sizes", type=int, nargs="+", default=[8])
+    p.add_argument("--batch-size", type=int)
+    p.add_argument("--save", default="net.pt")
+    print(json.dumps(vars(p.parse_args())))
+    """
+    values = {name: [True, False] for name in ("crf", "shuffle", "augment")}
+    values |= {"sizes": [[4, 4], [16]], "batch_size": [1, 2]}
+    made = convert({k: {"values": v} for k, v in values.items()}, script, method="grid")
+    assert len(made.plan().trials) == 32
+    for i in (0, 1):
+        point = {key: both[i] for key, both in values.items()}
+        assert received(made.command(**point)) == point | {"save": "OUT/net.pt"}
+
+
+def test_a_command_without_arguments_stays_so_for_a_script_that_starts_a_run(convert):
+    parameters = {"lr": {"values": [1, 2]}, "seed": {"values": [3, 4]}}
+    script, command = "import wandb\nwandb.init()", ["python", "${program}"]
+    made = convert(parameters, script, method="grid", command=command)
+    assert made.command() == ["python", "train.py"] and len(made.plan().trials) == 4

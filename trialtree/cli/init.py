@@ -15,9 +15,14 @@ def init(
     source: Annotated[
         Path,
         typer.Argument(
-            metavar="SCRIPT_OR_SWEEP", help="A training script, or the YAML file of a W&B sweep."
+            metavar="SCRIPT_OR_SWEEP",
+            help="A training script, a program's config file, or a W&B sweep.",
         ),
     ],
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The script's own YAML, JSON or TOML config file."),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -36,7 +41,7 @@ def init(
     """
     from trialtree.starters.create import create
 
-    path, notes = create(source, output)
+    path, notes = create(source, output, config)
     if as_json:
         print(json.dumps({"file": str(path), "notes": notes}))
         return

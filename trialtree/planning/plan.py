@@ -28,6 +28,7 @@ from trialtree.isolation import process_state
 from trialtree.isolation.process_state import State
 from trialtree.isolation.project import Project
 from trialtree.planning import search_checks, step_calls
+from trialtree.planning.delivery import Delivery
 from trialtree.planning.nested import assign, lookup, merge
 from trialtree.planning.sweep_file import LoadedSweep
 from trialtree.planning.typed_settings import typed
@@ -83,6 +84,9 @@ class Plan:
         with workspace.entered():
             self.sweep = sweep = typed(sweep, config_type)
         spec = sweep.spec
+        self._delivery = Delivery(spec, sweep.folder)
+        self._first_places: dict[str, str] = {}
+        """Where each problem of the steps was first found, so that it is reported once."""
         self.group_spec: WorkerGroupSpec = machine.group_spec(spec.resources)
         gpus = tuple(sorted(machine.gpu_models())) if self.group_spec.gpus else ()
         self.setup = replace(self.setup, gpus=gpus, workers=self.group_spec.workers)
@@ -216,11 +220,14 @@ class Plan:
         where = self.sweep.where(variant)
         try:
             inputs = step_calls.inputs_of(spec, config.model_extra or {})
+            if not self._is_stored:
+                self._delivery.check(inputs.calls, config.model_extra or {})
             where = str(path)
             if self.machine.scale == "machine" and not self._is_stored:
                 for call in inputs.calls:
                     step_calls.check_programs(call, Path.cwd())  # The workspace has entered it.
         except InputError as error:
+            where = self._first_places.setdefault(str(error), where)
             raise InputError(f"{where}: {error}") from None
         return Prepared(inputs)
 

@@ -72,7 +72,10 @@ def read_unquoted(text: str, place: str) -> Any:
         advice = f"Write {new}, {f'{old} if it is octal, ' * octal}or '{text}' in quotes for text"
         return Ambiguous(text, place, (new, text), stored_as, advice, always_doubtful=octal)
     if stored_as is None:
-        return new
+        # A number such as 1.10 may be a version, which its value would spell otherwise.
+        is_respelt = type(new) in (int, float) and str(new) != text
+        is_plain = not isinstance(new, float) or not re.search("[a-zA-Z]", text)
+        return Ambiguous(text, place, (new, text)) if is_respelt and is_plain else new
     if math.isinf(new):  # A hash such as 12e4567 is too large for a float.
         return text
     like_a_hash = re.fullmatch(r"\d{3,}e\d+", text)

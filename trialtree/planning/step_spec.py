@@ -10,6 +10,7 @@ from trialtree.core.needs import GpuShare, Memory, Needs
 from trialtree.core.trial import label
 from trialtree.planning import templates
 from trialtree.planning.config_file import SUFFIXES
+from trialtree.planning.scalars import Location
 from trialtree.planning.scoring_spec import Scoring
 from trialtree.planning.templates import ARGS, OUT, SEED, Placeholder
 
@@ -85,8 +86,9 @@ class Step(Scoring):
         if "python" in run[0] and run[1:] and re.fullmatch(r"-[a-zA-Z]*[IES][a-zA-Z]*", run[1]):
             raise ValueError(f"{run[1]} would hide what the script reads. Leave it out")
         for word in run:
-            for found in templates.placeholders(word):
-                if found.expands and word != str(found):
+            expanding = [found for found in templates.placeholders(word) if found.expands]
+            for found in expanding:
+                if word != str(found) and (found.style != "list" or expanding[1:]):
                     raise ValueError(f"{found} must be an argument by itself, not part of {word}")
         return run
 
@@ -124,10 +126,14 @@ class Step(Scoring):
         return [found for found in self.placeholders if found.style == templates.CONFIG]
 
     @property
+    def texts(self) -> list[str]:
+        """Every text of the step that may have placeholders."""
+        return [*self.run, *self.env.values(), *self.depends_on, *templates.texts(self.config)]
+
+    @property
     def placeholders(self) -> list[Placeholder]:
         """Every placeholder of the step."""
-        texts = (*self.run, *self.env.values(), *self.depends_on, *templates.texts(self.config))
-        return [found for text in texts for found in templates.placeholders(text)]
+        return [found for text in self.texts for found in templates.placeholders(text)]
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -151,6 +157,12 @@ def check_name(name: str) -> str:
     if name in (OUT, SEED, ARGS):
         raise ValueError(f"{{{name}}} has another meaning, so give the step another name")
     return name
+
+
+def is_word(location: Location) -> bool:
+    """Return whether a place in a sweep file is an argument or variable of a step, and so text."""
+    inner = {"command": location[1:], "steps": location[2:]}.get(str(location[0]))
+    return bool(inner and (inner[0] in ("run", "env") or isinstance(inner[0], int)))
 
 
 def _word(value: Any) -> Any:

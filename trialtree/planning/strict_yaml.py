@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -50,6 +51,17 @@ def read(text: str | bytes, where: str) -> Document:
 def parse(text: str | bytes, where: str) -> Any:
     """Return the data in YAML text as plain values, for which no setting's type is consulted."""
     return scalars.plain(read(text, where).data)
+
+
+def load(path: Path) -> Any:
+    """Return the data of another tool's file, with each value read in the likeliest way."""
+    try:
+        data = read(path.read_bytes(), str(path)).data
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}.") from error
+    for _, ambiguous in scalars.find(data):
+        ambiguous.start()
+    return scalars.plain(data)
 
 
 class _Scanner(Scanner):

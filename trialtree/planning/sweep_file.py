@@ -28,7 +28,7 @@ from trialtree.planning.nested import assign, lookup
 from trialtree.planning.report_spec import Claim, Figure, Table, check
 from trialtree.planning.search_spec import Range, Search
 from trialtree.planning.seeds_spec import Rounds, Seeds
-from trialtree.planning.step_spec import COMMAND, Step, check_name
+from trialtree.planning.step_spec import COMMAND, Step, check_name, is_word
 from trialtree.planning.sweep_source import PROFILES, Extends, Profile
 from trialtree.planning.sweep_source import shipped as shipped
 from trialtree.planning.tuning_spec import Tuning
@@ -234,6 +234,9 @@ def resolve(
         raise InputError(f"{path}: a profile or --set can't give `extends`. Put it at the top.")
     data = scalars.copied(data)  # The profile's values are also under `profiles`.
     ablations.expand(data, str(path))
+    for at, value in scalars.find(data):
+        if is_word(at):
+            value.start(value.text)
     readings.fit(SweepFile, data)
     found = {at: value for at, value in scalars.find(data) if at[0] != "profiles"}
     ambiguous = {at: value for at, value in found.items() if _is_for_trainable(at)}

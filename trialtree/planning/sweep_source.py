@@ -81,6 +81,8 @@ def read(path: Path, extending: tuple[Path, ...] = ()) -> SweepSource:
     """
     document = _parse(path)
     own = document.data
+    if own.get("config") is None:  # It may hold only comments.
+        own.pop("config", None)
     section = {"profiles": own.get("profiles", {})}
     profiles = checked(_Profiles, section, str(path)).profiles
     if (extends := own.pop("extends", None)) is None:

@@ -11,6 +11,8 @@ from trialtree.core.trial import label
 OUT, SEED, ARGS = "out", "seed", "args"
 CONFIG = "config"
 """The style of `{config:FILE}`, which is `{args}` in another form."""
+MISSING = "CHANGE_ME"
+"""What `init` writes where the user must supply a value."""
 OWN_CONFIG = "{config}"
 """The key under which a step's own `config` travels among its values. No setting can have it."""
 _TOKEN = re.compile(
@@ -111,13 +113,13 @@ def arguments(
 ) -> Iterator[str]:
     """Yield a command's arguments. `unnamed` holds the settings for `{args}`, by dotted key."""
     for word in words:
-        found = next(placeholders(word), None)
-        if found is None or not found.expands:
+        found = next((found for found in placeholders(word) if found.expands), None)
+        if found is None:
             yield fill(word, values)
         elif found.style == "flag":
             yield from filter(None, [found.detail.split(":")[not values[found.name]]])
         elif found.style == "list":
-            yield from map(as_text, values[found.name])
+            yield from (fill(word, {**values, found.name: item}) for item in values[found.name])
         elif found.style == "hydra":
             yield from (f"{key}={_for_hydra(value)}" for key, value in unnamed.items())
         else:

@@ -7,7 +7,8 @@ from typing import Any
 
 from trialtree.core.config import Config
 from trialtree.core.trial import label
-from trialtree.planning import readings
+from trialtree.planning import readings, spelling
+from trialtree.planning.delivery import Delivery
 from trialtree.planning.nested import assign, merge
 from trialtree.planning.scalars import Ambiguous, copied, find, plain
 from trialtree.planning.sweep_file import LoadedSweep
@@ -47,6 +48,8 @@ def typed(sweep: LoadedSweep, config_type: type[Config]) -> LoadedSweep:
         value.start()
     for settings, _ in points:
         readings.fit(config_type, settings)
+    if spec.all_steps:
+        spelling.keep_texts(data, spec, Delivery(spec, sweep.folder))
     notes = [*sweep.notes, *readings.notes(values, could_be_text), *_repeats(data["grid"])]
     _keep_ids(config_type, points)
 

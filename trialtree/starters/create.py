@@ -6,27 +6,38 @@ from pathlib import Path
 from trialtree.core.errors import InputError
 from trialtree.core.validation import checked
 from trialtree.planning import strict_yaml
+from trialtree.planning.config_file import SUFFIXES, ConfigFile
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.starters import from_script, from_wandb
 from trialtree.starters.draft import Draft
-from trialtree.starters.yaml_text import printable, read
 
 
-def create(source: Path, output: Path | None) -> tuple[Path, list[str]]:
-    """Write a sweep file for a script or a W&B sweep. Return its path, and notes for the user."""
-    if not source.is_file():
-        raise InputError(f"{source} is not a file. Name a training script or a W&B sweep.")
+def create(
+    source: Path, output: Path | None, config: Path | None = None
+) -> tuple[Path, list[str]]:
+    """Write a sweep file for a script, a config file or a W&B sweep.
+
+    `config` is the script's own config file. Return the new path, and notes for the user.
+    """
+    for path in filter(None, (source, config)):
+        if not path.is_file():
+            raise InputError(
+                f"{path} is not a file. Name a script, its config file or a W&B sweep."
+            )
     suffix, absolute = source.suffix.lower(), Path(os.path.abspath(source))
     folder = Path.cwd() if absolute.is_relative_to(Path.cwd()) else absolute.parent
-    if suffix in (".yaml", ".yml", ".json"):
-        draft, folder = _convert(source, [folder, absolute.parent])
+    if suffix in (".py", ".sh"):
+        draft = from_script.draft_for(absolute, folder, config)
+        usual = Path(f"{source.stem}.yaml")
+        is_config = any(f"{{config:{usual}}}" in word for word in draft.words)
+        output = output or (Path(f"{source.stem}_trialtree.yaml") if is_config else usual)
+    elif suffix in SUFFIXES and not config:
+        draft, folder = _from_file(absolute, [folder, absolute.parent])
         output = output or Path(f"{source.stem}_trialtree.yaml")
-    elif suffix in (".py", ".sh"):
-        draft = from_script.draft_for(source, str(absolute.relative_to(folder)))
-        output = output or Path(f"{source.stem}.yaml")
     else:
-        raise InputError(f"{source} is not a script (.py or .sh) or a W&B sweep (.yaml or .json).")
-    draft.notes = list(dict.fromkeys(map(printable, draft.notes)))
+        others = "" if config else ", a config file or a W&B sweep (.yaml, .json or .toml)"
+        raise InputError(f"{source} is not a script (.py or .sh){others}.")
+    draft.finish()
     relative = os.path.relpath(folder.resolve(), output.parent.resolve())
     text = draft.text("" if relative == "." else relative)
     where = f"the sweep file for {source}"
@@ -43,17 +54,21 @@ def create(source: Path, output: Path | None) -> tuple[Path, list[str]]:
     return output, draft.notes
 
 
-def _convert(source: Path, folders: list[Path]) -> tuple[Draft, Path]:
-    """Convert a W&B sweep, whose command starts in the first folder that has its program."""
-    sweep = read(source)
-    if not isinstance(sweep, dict) or not {"method", "parameters"} <= sweep.keys():
-        raise InputError(
-            f"{source} is not a W&B sweep, which has the keys `method` and `parameters`. For a "
-            "config file of Hydra's, name the script instead."
-        )
+def _from_file(source: Path, folders: list[Path]) -> tuple[Draft, Path]:
+    """Return the draft for a config file or a W&B sweep, and the folder in which it starts."""
+    keys = {key.partition(".")[0] for key in ConfigFile(source).values()}
+    if "parameters" not in keys or not keys & {"method", "program"}:
+        scripts = [
+            p
+            for p in sorted(folders[0].glob("*.py"))
+            if os.fsencode(source.name) in p.read_bytes()
+        ]
+        script = scripts[0] if len(scripts) == 1 else None
+        return from_script.draft_for(script, folders[0], source), folders[0]
+    sweep = strict_yaml.load(source)
     folder = next((f for f in folders if (f / str(sweep.get("program"))).is_file()), folders[0])
     try:
         draft = from_wandb.draft_for(sweep, folder)
     except InputError as error:
-        raise InputError(f"{source}: {error}") from error
+        raise InputError(f"{source.name}: {error}") from error
     return draft, folder

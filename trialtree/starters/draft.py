@@ -4,16 +4,13 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import Any
 
 from trialtree.core import redaction
 from trialtree.core.errors import InputError
 from trialtree.planning import templates
-from trialtree.starters.yaml_text import Line, block, comment, inline
+from trialtree.starters.yaml_text import Line, block, comment, inline, printable
 
-MISSING = "CHANGE_ME"
-"""The value of a setting that the user must supply."""
 _RESERVED = (templates.OUT, templates.SEED, templates.ARGS)
 
 
@@ -26,6 +23,11 @@ class Draft:
     """The command's words, with placeholders."""
     settings: dict[str, Line] = field(default_factory=dict)
     """The config, by dotted key."""
+    env: dict[str, str] = field(default_factory=dict)
+    own_config: dict[str, str] = field(default_factory=dict)
+    """The values with placeholders that go into the command's config file."""
+    unused: list[str] = field(default_factory=list)
+    """The words that would pass each option for which no value is known."""
     sections: dict[str, Any] = field(default_factory=dict)
     """The keys that follow the config."""
     notes: list[str] = field(default_factory=list)
@@ -52,12 +54,35 @@ class Draft:
             key = key.replace(".", "_") if "." in key else f"{key}_"
         return key
 
+    def names(self, placeholder: str) -> bool:
+        """Return whether the command or its config file gets a placeholder."""
+        texts = (*self.words, *self.env.values(), *self.own_config.values())
+        return any(str(p) == placeholder for text in texts for p in templates.placeholders(text))
+
+    def finish(self) -> None:
+        """Add the notes that concern the whole draft."""
+        missing = [k for k, line in self.settings.items() if templates.MISSING in str(line.value)]
+        missing += ["the command"] * any(templates.MISSING in word for word in self.words)
+        if missing:
+            self.notes.append(f"Replace {templates.MISSING} in {listing(missing)}.")
+        self.notes = list(dict.fromkeys(map(printable, self.notes)))
+
     def text(self, folder: str) -> str:
         """Return the file's text. The command starts in `folder`, relative to the file's own."""
         lines = [line for note in self.notes for line in comment(note, "# NOTE: ", "#   ")]
         lines += block({"description": self.description} | ({"folder": folder} if folder else {}))
-        lines.append(f"command: {_command(self.words)}")
-        lines += block({"config": templates.nested(self.settings)} if self.settings else {})
+        if more := {k: v for k, v in (("env", self.env), ("config", self.own_config)) if v}:
+            lines += ["command:", f"  run: {_command(self.words)}"]
+            lines += block(more, "  ")
+        else:
+            lines.append(f"command: {_command(self.words)}")
+        if self.unused:
+            words = f"To use more options, give them values and add: {' '.join(self.unused)}"
+            lines += comment(words, "# ", "#   ")
+        # A line that is commented out must work without the lines around it.
+        is_flat = any(line.is_example for line in self.settings.values())
+        settings = self.settings if is_flat else templates.nested(self.settings)
+        lines += ["config:", *block(settings, "  ")] if settings else []
         lines += block(self.sections)
         lines += [f"# {line}".rstrip() if line else "" for line in self.advice]
         return "\n".join(lines) + "\n"
@@ -73,16 +98,6 @@ def literal(word: str) -> str:
     return word.replace("{", "{{").replace("}", "}}")
 
 
-def output_word(name: str, path: Any) -> str:
-    """Return the value that puts an option's output in the step's folder, in place of `path`.
-
-    A file keeps its name, so `results/scores.json` becomes `{out}/scores.json`.
-    """
-    old = PurePath(path if isinstance(path, str) else "")
-    is_file = re.fullmatch(r"\.[A-Za-z]\w*", old.suffix) and not name.endswith(("dir", "folder"))
-    return f"{{out}}/{literal(old.name)}" if is_file else "{out}"
-
-
 def listing(names: Iterable[str]) -> str:
     """Return names as `a, b and c`."""
     *others, last = names
@@ -91,6 +106,6 @@ def listing(names: Iterable[str]) -> str:
 
 def _command(words: list[str]) -> str:
     """Return a command as it would be typed, or as a list if any word would need quotes."""
-    bare = [re.sub("[{}]", "", word) for word in words]
+    bare = [re.sub(r"\{[^{}\s'\"\\#]*\}|[{}]", "x", word) for word in words]
     is_simple = all(shlex.quote(word) == word and not word.endswith(":") for word in bare)
     return " ".join(words) if is_simple and words[0][0].isalpha() and words[1:] else inline(words)

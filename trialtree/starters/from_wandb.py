@@ -4,17 +4,20 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from trialtree.core import metric_names, splits
 from trialtree.core.errors import InputError, suggest
+from trialtree.planning.scripts.interface import Interface, Option
+from trialtree.planning.scripts.script import interface_of
+from trialtree.planning.scripts.source import UNKNOWN, Source
 from trialtree.planning.search_spec import MIN_FACTOR
-from trialtree.starters import wandb_command, wandb_distributions
-from trialtree.starters.draft import MISSING, Draft, listing, literal, output_word
-from trialtree.starters.from_script import WANDB_LOG, interface_of
-from trialtree.starters.interface import Option, is_output, is_seed
-from trialtree.starters.source import UNKNOWN, Source
+from trialtree.planning.templates import MISSING
+from trialtree.starters import passing, wandb_command, wandb_distributions
+from trialtree.starters.draft import Draft, listing
+from trialtree.starters.names import is_output, is_seed, output_word
 from trialtree.starters.wandb_command import Parameter
 from trialtree.starters.wandb_distributions import Converted
 from trialtree.starters.yaml_text import Line
@@ -30,16 +33,16 @@ def draft_for(sweep: dict[str, Any], folder: Path) -> Draft:
     if not isinstance(method, str) or method not in _SAMPLERS:
         raise InputError(f"unknown method '{method}'. {suggest(method, _SAMPLERS)}")
     titles = [str(sweep[key]).strip() for key in ("name", "description") if sweep.get(key)]
-    draft = Draft(": ".join(titles) or "A sweep converted from W&B", notes=[WANDB_LOG])
+    draft = Draft(": ".join(titles) or "A sweep converted from W&B")
     program = _typed(sweep, "program", str) or MISSING
     command = _typed(sweep, "command", list) or wandb_command.DEFAULT
-    options = _script_options(draft, folder, [program, *map(str, command)])
-    given, axes = _add_parameters(draft, _typed(sweep, "parameters", dict) or {}, options)
-    draft.words = wandb_command.words_of(draft, command, program, given)
-    _add_output(draft, options)
-    if program == MISSING and MISSING in draft.words:
-        draft.notes.append(f"The sweep names no program. Replace {MISSING} in the command.")
-    if not any("{seed}" in word for word in draft.words):
+    source = _script(draft, folder, [program, *map(str, command)])
+    interface = (interface_of(source) if source else None) or Interface()
+    given, axes = _add_parameters(draft, _typed(sweep, "parameters", dict) or {}, interface)
+    reads_wandb = bool(source and source.uses("wandb") and source.calls("init"))
+    draft.words = wandb_command.words_of(draft, command, program, given, reads_wandb)
+    _add_other_options(draft, interface, source, given)
+    if not draft.names("{seed}"):
         draft.sections.pop("seeds", None)
 
     metric = _typed(sweep, "metric", dict) or {}
@@ -63,13 +66,12 @@ def draft_for(sweep: dict[str, Any], folder: Path) -> Draft:
 
 
 def _add_parameters(
-    draft: Draft, parameters: dict[str, Any], options: list[Option]
+    draft: Draft, parameters: dict[str, Any], interface: Interface
 ) -> tuple[list[Parameter], dict[str, Converted]]:
     """Add the settings and seeds. Return how each parameter is passed, and those that vary."""
     given, axes = [], {}
-    defaults = {option.name: option.default for option in options}
     for name, found in _converted(draft, parameters, ""):
-        values = found.listed()
+        values, option = found.listed(), interface.named(name)
         if draft.refuses(name, values):
             continue
         if is_seed(name) and "seeds" not in draft.sections and type(found.typical) is int:
@@ -77,23 +79,22 @@ def _add_parameters(
                 values = [found.values["low"] + i for i in range(3)]
                 draft.notes.append(f"Seeds are not sampled, so {name} became three fixed seeds.")
             draft.sections["seeds"] = values
-            given.append(Parameter(name, "{seed}"))
+            given.append(Parameter(name, "{seed}", option=option))
         elif is_output(name) and values == [found.typical] and isinstance(found.typical, str):
-            given.append(Parameter(name, output_word(name, found.typical)))
+            given.append(Parameter(name, output_word(name, found.typical), option=option))
             draft.notes.append(f"{name} is now each trial's own folder, in place of {values[0]}.")
         else:
             key, varies = draft.key_for(name), values != [found.typical]
-            default = defaults.get(name, UNKNOWN)
+            default = option.default if option else UNKNOWN
             is_default = varies and type(default) is type(found.typical)
             draft.settings[key] = Line(default if is_default else found.typical)
             if varies:
                 axes[key] = found
             if found.note:
                 draft.notes.append(f"{name}: {found.note}")
-            if None in (values or ()):
-                draft.notes.append(f"{name}: {{args}} leaves out a null, which W&B gave as None.")
             is_boolean = all(isinstance(value, bool) for value in values or [0])
-            given.append(Parameter(name, f"{{{key}}}", is_boolean))
+            option = _as_given(option, name, values)
+            given.append(Parameter(name, f"{{{key}}}", is_boolean, option))
     return given, axes
 
 
@@ -179,8 +180,22 @@ def _add_pruning(draft: Draft, rule: dict[str, Any]) -> list[str]:
     return [f"early_terminate.{key}" for key in rule if key not in known]
 
 
-def _script_options(draft: Draft, folder: Path, words: list[str]) -> list[Option]:
-    """Return the options of the sweep's script, if it is there and declares any."""
+def _as_given(option: Option | None, name: str, values: list[Any] | None) -> Option | None:
+    """Return the option in the form that passes these values as the sweep means them."""
+    if (
+        option
+        and option.kind == "switch"
+        and name.replace("-", "_") != option.name.replace("-", "_")
+    ):
+        return Option(f"--{name}", False, "switch", on=f"--{name}")  # As in `no-cache: true`.
+    if option and option.kind in ("list", "repeated"):
+        are_lists = values and all(isinstance(value, list) for value in values)
+        return option if are_lists else replace(option, kind="value")
+    return option
+
+
+def _script(draft: Draft, folder: Path, words: list[str]) -> Source | None:
+    """Return the sweep's script, if it is there and can be parsed."""
     name = next((word for word in words if word.endswith(".py")), None)
     if name and not (folder / name).is_file():
         draft.notes.append(
@@ -188,24 +203,27 @@ def _script_options(draft: Draft, folder: Path, words: list[str]) -> list[Option
         )
     elif name:
         with suppress(InputError):
-            if found := interface_of(Source(folder / name)):
-                return found.options
-            draft.notes.append(
-                f"Check that {name} reads its settings from its command line, because "
-                "wandb.config won't have them."
-            )
-    return []
+            return Source(folder / name)
+    return None
 
 
-def _add_output(draft: Draft, options: list[Option]) -> None:
-    """Pass the step's folder to the script's own option for it, unless the command has it."""
-    if any("{out}" in word for word in draft.words):
-        return
-    for option in options:
-        if is_output(option.name) and option.kind == "value" and option.name not in draft.settings:
-            draft.words.append(f"{literal(option.flag)}={output_word(option.name, option.path)}")
-            return
-    draft.notes.append("Pass {out} to the script as its output folder, to have its files kept.")
+def _add_other_options(
+    draft: Draft, interface: Interface, source: Source | None, given: list[Parameter]
+) -> None:
+    """Pass the script's options that the sweep leaves out, but that a step needs."""
+    passed = [interface.named(parameter.name) for parameter in given]
+    passed += [interface.flagged(word.partition("=")[0]) for word in draft.words]
+    others = [o for o in interface.options if o not in passed and o.kind != "positional"]
+    outputs = passing.outputs(draft, others, source)
+    for option in others:
+        if option.flag in outputs:
+            draft.words += option.given(outputs[option.flag])
+        elif option.required:
+            draft.words += passing.add_setting(draft, option, has_args=False)
+    if not draft.names("{out}"):
+        draft.notes.append(
+            "Pass {out} to the script as its output folder, to have its files kept."
+        )
 
 
 def _typed(section: dict[str, Any], key: str, kind: Any) -> Any:

@@ -4,8 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from trialtree.starters.draft import MISSING, Draft, literal, output_word
-from trialtree.starters.interface import is_output
+from trialtree.planning.scripts.interface import Option
+from trialtree.planning.templates import MISSING
+from trialtree.starters.draft import Draft, literal
+from trialtree.starters.names import is_output, output_word
+from trialtree.starters.passing import fits_args
 
 DEFAULT = ["${env}", "${interpreter}", "${program}", "${args}"]
 _MACRO = re.compile(r"\$\{([^{}]*)\}")
@@ -28,6 +31,8 @@ class Parameter:
     text: str
     """Its value in the command, such as `{lr}`, `{seed}` or `{out}`."""
     is_boolean: bool = False
+    option: Option | None = None
+    """The script's option for it, if that could be read."""
 
     @property
     def in_args(self) -> bool:
@@ -35,8 +40,13 @@ class Parameter:
         return self.name not in ("seed", "out") and self.text == f"{{{self.name}}}"
 
 
-def words_of(draft: Draft, command: list[Any], program: str, given: list[Parameter]) -> list[str]:
-    """Return the step's words, and add any notes and settings that they need to the draft."""
+def words_of(
+    draft: Draft, command: list[Any], program: str, given: list[Parameter], reads_wandb: bool
+) -> list[str]:
+    """Return the step's words, and add any notes that they need to the draft.
+
+    With `reads_wandb`, the script starts a W&B run, whose config gets the settings.
+    """
     words: list[str] = []
     for item in map(str, command):
         macro = whole[1] if (whole := _MACRO.fullmatch(item)) else ""
@@ -50,12 +60,13 @@ def words_of(draft: Draft, command: list[Any], program: str, given: list[Paramet
             parts[::2] = map(literal, parts[::2])
             parts[1::2] = [_text_of(draft, name, program) for name in parts[1::2]]
             words.append("".join(parts))
-    if given and not any(str(item)[2:-1] in (*_PREFIXES, *_JSON) for item in command):
+    is_passed = any(str(item)[2:-1] in (*_PREFIXES, *_JSON) for item in command)
+    if given and not is_passed and reads_wandb:
+        # Only a step that names the seed gets it, and a strict parser would refuse an argument.
+        draft.env = {"TRIAL_SEED": "{seed}"} if any(p.text == "{seed}" for p in given) else {}
+    elif given and not is_passed:
         words += _arguments("args", given)
-        draft.notes.append(
-            "The command passed no parameters, so they were added as --key=value. The script must "
-            "read them from its command line, because wandb.config won't have them."
-        )
+        draft.notes.append("The command passed no parameters, so they were added as --key=value.")
     return _checked_values(draft, words)
 
 
@@ -63,7 +74,17 @@ def _arguments(macro: str, given: list[Parameter]) -> list[str]:
     prefix, words = _PREFIXES[macro], []
     rest = {"args": "{args}", "args_no_boolean_flags": "{args}", "args_no_hyphens": "{args:hydra}"}
     for parameter in given:
-        if macro == "args_no_boolean_flags" and parameter.is_boolean and parameter.in_args:
+        option = parameter.option
+        if prefix == "--" and option and not fits_args(option, parameter.name):
+            key = parameter.text[1:-1]
+            is_setting = parameter.text != "{seed}" and "{out}" not in parameter.text
+            words += option.words(key) if is_setting else option.given(parameter.text)
+        elif (
+            macro == "args_no_boolean_flags"
+            and not option
+            and parameter.is_boolean
+            and parameter.in_args
+        ):
             words.append(f"{{{parameter.name}:flag}}")
         elif macro == "args_no_equals":
             words += [literal(prefix + parameter.name), parameter.text]
@@ -91,7 +112,7 @@ def _text_of(draft: Draft, macro: str, program: str) -> str:
     if macro in ("interpreter", "program"):
         return "python" if macro == "interpreter" else literal(program)
     # The value of `envvar:NAME` is not copied, because it may be private.
-    draft.notes.append(f"${{{macro}}} can't be carried over. Replace {MISSING} in the command.")
+    draft.notes.append(f"${{{macro}}} can't be carried over.")
     return MISSING
 
 

@@ -4,14 +4,11 @@ import re
 import sys
 import textwrap
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from trialtree.core.errors import InputError
-from trialtree.planning import scalars, strict_yaml
-from trialtree.starters.source import UNKNOWN
+from trialtree.planning.scripts.source import UNKNOWN
 
 WIDTH = 99
 _PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_][\w./-]*\Z", re.ASCII)
@@ -23,17 +20,8 @@ class Line:
 
     value: Any
     comment: str = ""
-
-
-def read(path: Path) -> Any:
-    """Return a file's data, with each value read in the likeliest way: `1e-3` is a number."""
-    try:
-        data = strict_yaml.read(path.read_bytes(), str(path)).data
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror}.") from error
-    for _, ambiguous in scalars.find(data):
-        ambiguous.start()
-    return scalars.plain(data)
+    is_example: bool = False
+    """Whether the line is commented out although it has a value."""
 
 
 def block(data: dict[str, Any], indent: str = "") -> list[str]:
@@ -87,4 +75,4 @@ def printable(text: str) -> str:
 def _is_set(item: Any) -> bool:
     if isinstance(item, dict) and item:
         return any(map(_is_set, item.values()))
-    return not (isinstance(item, Line) and item.value is UNKNOWN)
+    return not (isinstance(item, Line) and (item.value is UNKNOWN or item.is_example))

@@ -8,6 +8,7 @@ from trialtree.core.console import abridged, duration, size
 from trialtree.core.errors import InputError
 from trialtree.core.trial import Trial
 from trialtree.environment.machine import WorkerGroupSpec
+from trialtree.planning.first_commands import first_commands
 from trialtree.planning.plan import Plan
 from trialtree.store.store import Store
 from trialtree.workflows import earlier_trials
@@ -31,6 +32,8 @@ class CostSummary:
     """The total price, or None without `--price`."""
     remarks: list[str]
     """Sentences that explain the bounds, and how to improve them."""
+    commands: dict[str, str]
+    """The first trial's commands, by step."""
     unit: str = "stage"
     """What a piece of a trial's work is called."""
 
@@ -57,6 +60,7 @@ class CostSummary:
             "untimed": cost.untimed,
             "not_reused": cost.not_reused,
             "remarks": self.remarks,
+            "commands": self.commands,
         }
 
     def text(self) -> str:
@@ -77,7 +81,10 @@ class CostSummary:
             reasons.append(f"and {hidden} more, which `trialtree plan --json` lists")
         rows += [("" if i else "Not reused", reason) for i, reason in enumerate(reasons)]
         lines = [f"  {name:12}{value}" for name, value in rows]
-        return "\n".join(["Plan", *lines, *(f"  {remark}" for remark in self.remarks)])
+        lines += [f"  {remark}" for remark in self.remarks]
+        lines += ["The first trial runs"] * bool(self.commands)
+        lines += [f"  {name}: {command}" for name, command in self.commands.items()]
+        return "\n".join(["Plan", *lines])
 
     def _costs(self) -> dict[str, str]:
         """Return the text of each kind of cost. It is empty if it is unknown or doesn't apply."""
@@ -146,7 +153,8 @@ def cost_summary(
         remarks.append("Some times are scaled up from a smoke run, so they are rough.")
     hours = cost.gpu_hours if cost.uses_gpus else cost.seconds.times(1 / 3600)
     total_price = None if price is None else hours.times(price)
-    return CostSummary(cost, plan.group_spec, total_price, remarks, plan.sweep.spec.unit)
+    commands, unit = first_commands(plan), plan.sweep.spec.unit
+    return CostSummary(cost, plan.group_spec, total_price, remarks, commands, unit)
 
 
 def _about_keep(plan: Plan, store: Store, trials: list[Trial], cost: Estimate) -> list[str]:

@@ -1,29 +1,39 @@
-"""Reading the settings of a script that uses Hydra, from its main config file."""
+"""Reading the settings of a script that takes `key=value`, through Hydra or OmegaConf."""
 
+import ast
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from trialtree.core.errors import InputError
-from trialtree.starters import yaml_text
-from trialtree.starters.interface import Interface, Option
-from trialtree.starters.source import UNKNOWN, Source, keywords
+from trialtree.planning import strict_yaml
+from trialtree.planning.config_file import ConfigFile
+from trialtree.planning.scripts import dataclass_options, fields
+from trialtree.planning.scripts.interface import Interface, Option
+from trialtree.planning.scripts.source import UNKNOWN, Source, keywords, name_of
 
 
 def read(source: Source) -> Interface | None:
     """Return the keys and groups of the config that `hydra.main` names, or None without it."""
     calls = [call for call in source.calls("main") if call.args or call.keywords]
     if not calls or not source.uses("hydra"):
-        return None
+        return _for_omegaconf(source)
     given = dict(zip(("config_path", "config_name"), calls[0].args, strict=False))
     given |= keywords(calls[0])
     folder = source.path.parent / source.text(given.get("config_path"))
     name = source.text(given.get("config_name")).removesuffix(".yaml") or "config"
-    found = Interface(is_hydra=True)
+    found = Interface(is_hydra=True, is_dotlist=True, is_open=True)
     try:
-        config = yaml_text.read(folder / f"{name}.yaml")
+        config = strict_yaml.load(folder / f"{name}.yaml")
     except InputError:
         config = None
+    for call in source.calls("store") if config is None else ():
+        stored = dict(zip(("name", "node"), call.args, strict=False)) | keywords(call)
+        if source.text(stored.get("name")) == name:  # The config is a dataclass.
+            own = fields.of_class(source, name_of(stored.get("node")))
+            found.options += dataclass_options.options_of(own, "hydra", "")
+            return found
     if not isinstance(config, dict):
         found.notes.append(f"{name}.yaml could not be read, so add its keys to config yourself.")
         return found
@@ -39,6 +49,22 @@ def read(source: Source) -> Interface | None:
     return found
 
 
+def _for_omegaconf(source: Source) -> Interface | None:
+    """Return the keys into which a script merges `OmegaConf.from_cli()`, or None without that."""
+    calls = [call for call in source.calls("from_cli") if "OmegaConf" in ast.unparse(call)]
+    if not calls or source.calls("add_argument"):
+        return None
+    found = Interface(is_dotlist=True, is_open=True)
+    for call in (call for call in source.calls("structured", "load") if call.args):
+        own = fields.of_class(source, name_of(call.args[0]))
+        found.options += dataclass_options.options_of(own, "omegaconf", "")
+        if (name := source.text(call.args[0])).endswith((".yaml", ".yml")):
+            with suppress(InputError):
+                values = ConfigFile(source.path.parent / name).values()
+                found.options += [_option(key, value, True) for key, value in values.items()]
+    return found
+
+
 def _option(key: str, value: Any, is_final: bool, help_text: str = "") -> Option:
     is_plain = isinstance(value, str | int | float) and "${" not in str(value) and value != "???"
     return Option(
@@ -46,7 +72,8 @@ def _option(key: str, value: Any, is_final: bool, help_text: str = "") -> Option
         value if is_plain and is_final else UNKNOWN,
         required=value == "???" and is_final,
         help=help_text,
-        path=value,
+        written=value,
+        type=type(value).__name__ if is_plain else "",
     )
 
 

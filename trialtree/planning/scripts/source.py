@@ -1,6 +1,9 @@
 """The syntax of a script and of the modules beside it. Nothing here runs or imports them."""
 
 import ast
+import operator
+import os
+import re
 import warnings
 from contextlib import suppress
 from functools import cached_property
@@ -11,6 +14,7 @@ from trialtree.core.errors import InputError
 
 UNKNOWN: Any = object()
 """The value of an expression that only running the script would reveal."""
+_ARITHMETIC: dict[type, Any] = {ast.Mult: operator.mul, ast.Div: operator.truediv}
 
 
 class Source:
@@ -40,22 +44,60 @@ class Source:
         for node in self.nodes:
             if isinstance(node, ast.Import):
                 names |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and node.module:
-                names |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+            elif isinstance(node, ast.ImportFrom):
+                start = [node.module] if node.module else []
+                names |= {*start, *(".".join([*start, alias.name]) for alias in node.names)}
         return names
 
     @cached_property
     def neighbours(self) -> list["Source"]:
-        """The modules that the file imports from its own folder, without their main blocks."""
+        """The user's modules that the file imports, without their main blocks."""
+        # A script may be run from a folder above its own, or as a module of its package.
+        folders = [self.path.parent, *self.path.absolute().parents[1:3]]
         found = []
         for name in sorted(self.imports):
-            base = self.path.parent.joinpath(*name.split("."))
-            for path in filter(Path.is_file, (base.with_suffix(".py"), base / "__init__.py")):
+            bases = [folder.joinpath(*name.split(".")) for folder in folders]
+            paths = [p for base in bases for p in (Path(f"{base}.py"), base / "__init__.py")]
+            if (path := next(filter(os.path.isfile, paths), None)) and path != self.path:
                 with suppress(InputError):
                     module = Source(path)
                     module.tree.body = [n for n in module.tree.body if not _is_main_block(n)]
                     found.append(module)
         return found
+
+    @cached_property
+    def functions(self) -> dict[str, ast.FunctionDef]:
+        """The functions that the file defines, by name."""
+        return {node.name: node for node in self.nodes if isinstance(node, ast.FunctionDef)}
+
+    @cached_property
+    def called_functions(self) -> list["Source"]:
+        """Its neighbours, each cut down to its constants and the functions that the file calls."""
+        called = {name_of(node) for node in self.nodes if isinstance(node, ast.Call)}
+        called -= self.functions.keys()
+        found = []
+        for module in self.neighbours:
+            part = Source(module.path)
+            part.tree.body = [n for n in part.tree.body if _is_constant(n)]
+            part.tree.body += [f for name, f in module.functions.items() if name in called]
+            found.append(part)
+        return found
+
+    def definition(self, name: str) -> tuple["Source", ast.ClassDef | ast.FunctionDef | None]:
+        """Return the class or function of this name in the file or a neighbour, and its file."""
+        for module in (self, *self.neighbours):
+            for node in module.nodes:
+                if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name:
+                    return module, node
+        return self, None
+
+    def mentions(self, name: str) -> bool:
+        """Return whether the code or a string has this name, with `_` and `-` taken as alike."""
+        return name.replace("-", "_") in self._words
+
+    @cached_property
+    def _words(self) -> set[str]:
+        return set(re.findall(r"[^\W_]\w*|__\w+__", ast.unparse(self.tree).replace("-", "_")))
 
     @property
     def has_relative_imports(self) -> bool:
@@ -81,7 +123,7 @@ class Source:
         ]
 
     def value(self, node: ast.expr | None, absent: Any = None) -> Any:
-        """Return the value of a literal, a `Path` of one, or a constant in capitals.
+        """Return the value of a literal, a `Path` or product of them, or a constant in capitals.
 
         Any other expression gives `UNKNOWN`, and None gives `absent`.
         """
@@ -89,9 +131,14 @@ class Source:
             return absent
         if isinstance(node, ast.Name) and node.id.isupper():
             values = self.assigned(node.id)
-            node = values[0] if len(values) == 1 else node
+            is_plain = len(values) == 1 and not isinstance(values[0], ast.BinOp)
+            node = values[0] if is_plain else node
         if isinstance(node, ast.Call) and name_of(node) == "Path" and len(node.args) == 1:
             node = node.args[0]
+        if isinstance(node, ast.BinOp) and (apply := _ARITHMETIC.get(type(node.op))):
+            sides = self.value(node.left), self.value(node.right)
+            is_known = all(type(side) in (int, float) and side for side in sides)
+            return apply(*sides) if is_known else UNKNOWN
         try:
             return ast.literal_eval(node)
         except (ValueError, TypeError):
@@ -118,14 +165,8 @@ def keywords(node: ast.expr | None) -> dict[str, ast.expr]:
     return {k.arg: k.value for k in getattr(node, "keywords", []) if k.arg}
 
 
-def type_name(annotation: ast.expr | None) -> str:
-    """Return the name of an annotation's type, without `Optional`, `| None` or `Annotated`."""
-    if isinstance(annotation, ast.BinOp):
-        return type_name(annotation.left) or type_name(annotation.right)
-    if isinstance(annotation, ast.Subscript) and name_of(annotation) in ("Optional", "Annotated"):
-        inner = annotation.slice
-        return type_name(inner.elts[0] if isinstance(inner, ast.Tuple) else inner)
-    return name_of(annotation)
+def _is_constant(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Assign) and not isinstance(node.value, ast.Call)
 
 
 def _is_main_block(node: ast.stmt) -> bool:

@@ -1,0 +1,1 @@
+"""Reads what a script accepts on its command line, without running or importing it."""
