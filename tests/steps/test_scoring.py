@@ -118,14 +118,16 @@ def test_result_files_are_read_as_people_save_them(name, text, values):
 @pytest.mark.parametrize(
     ("scoring", "cause"),
     [
-        ({"results": "*.csv"}, "matches no file. Its JSON and CSV files are: a/r.csv, torn.json"),
+        ({"results": "*.csv"}, "matches no file. Its JSON and CSV files are: a/r.csv, a/titled"),
         ({"results": "torn.json"}, "torn.json is not valid JSON"),
-        ({"results": "a/*", "select": "val_f"}, "Did you mean 'val_f1'"),
+        ({"results": "a/titled.tsv"}, "must have one row of names"),
+        ({"results": "a/r*", "select": "val_f"}, "Did you mean 'val_f1'"),
     ],
 )
 def test_a_key_that_names_nothing_readable_is_refused(scoring, cause):
+    files = {"a/r.csv": "val_f1\n1", "a/titled.tsv": "Run\nf1\n1", "torn.json": '{"a": 1}\n{"a'}
     with pytest.raises(InputError, match=cause):
-        scored(files={"a/r.csv": "val_f1\n1", "torn.json": '{"a": 1}\n{"a'}, **scoring)
+        scored(files=files, **scoring)
 
 
 @pytest.mark.parametrize("scoring", [{"select": "test_acc"}, {"results": "../other.json"}])

@@ -32,6 +32,7 @@ Row = dict[str, Any]
 
 TRAINER_FILES = [f"{split}_results.json" for split in ("all", "train", "eval", "test", "predict")]
 _USUAL_FILES = [*TRAINER_FILES, "metrics.json"]
+_CSV = (".csv", ".tsv")
 _LABEL_KEYS = ("split", "phase", "mode", "subset", "task", "dataset", "benchmark", "metric")
 """The columns that say what a row's numbers are about, and so become part of their names."""
 
@@ -51,7 +52,7 @@ class ResultFiles:
         for glob in globs:
             parts = PurePosixPath(glob).parts
             if not (found := [name for name in files if _matches(name.split("/"), parts)]):
-                others = [n for n in files if n.endswith((".json", ".jsonl", ".csv", ".tsv"))]
+                others = [n for n in files if n.endswith((".json", ".jsonl", *_CSV))]
                 raise InputError(
                     f"`results: {glob}` matches no file. Its JSON and CSV files are: "
                     f"{shorten(', '.join(others), 300) or 'none'}."
@@ -82,7 +83,7 @@ class ResultFiles:
         rows = [dict(leaves(_scores_part(row))) for row in read_rows(name, blob)]
         keys = {key.lower(): key for row in rows for key in row}
         step_key = next((keys[key] for key in STEP_KEYS if key in keys), None)
-        is_table = len(rows) > 1 or name.endswith((".csv", ".tsv"))
+        is_table = len(rows) > 1 or name.lower().endswith(_CSV)
         is_log = bool(step_key) and len(rows) > 1
         steps = [finite(row.get(step_key or "")) for row in rows]
         if is_log and str(step_key).lower() != "epoch":
@@ -149,7 +150,7 @@ class ResultFiles:
 def read_rows(name: str, blob: Blob[bytes]) -> list[Row]:
     """Return the mappings in a file: one for a JSON object, or one for each item or line."""
     text = decode_text(blob.read(), name)
-    if name.endswith((".csv", ".tsv")):
+    if name.lower().endswith(_CSV):
         return _csv_rows(name, text)
     rows, position, decoder = [], 0, json.JSONDecoder()
     try:
@@ -171,7 +172,9 @@ def _csv_rows(name: str, text: str) -> list[Row]:
     except csv.Error as error:
         raise InputError(f"its {name} is not valid CSV: {error}.") from None
     header, rows = table[0] if table else [], []
-    if any(header) and len(set(filter(None, header))) < len(list(filter(None, header))):
+    if table[2:] and all(number(cell) is None for cell in table[1]):
+        raise InputError(f"its {name} must have one row of names, and then rows with numbers.")
+    if len(set(filter(None, header))) < len(list(filter(None, header))):
         raise InputError(f"its {name} has two columns with the same name.")
     for cells in (cells for cells in table[1:] if cells != header):
         if any(cells[len(header) :]):
