@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from tests.harness import sweep
+from tests.harness import ROOT, sweep
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
 
@@ -111,6 +111,14 @@ def test_lightning_with_wandb_is_scored_by_its_monitored_checkpoint(stock):
     outcome = stock.sweep()
     assert outcome.curve("val_error") == [(0, 4), (1, 8), (2, 16)]
     assert outcome.metrics["val_error"] == 4
+
+
+def test_the_trl_example_is_planned_as_the_docs_show_it(scripts):
+    shutil.copytree(ROOT / "examples/trl_lm_eval", scripts.path, ignore=lambda *_: [".venv"])
+    text = (scripts.path / "opposites.yaml").read_text()
+    assert text[text.index("steps:") :] in (ROOT / "docs/steps.md").read_text()
+    scripts.put("s.yaml", text.replace(".venv/bin/", "env "))
+    assert "4 to run" in scripts.plan()
 
 
 def test_verify_accepts_a_trainers_timings_and_logs_but_not_other_weights(stock, run):

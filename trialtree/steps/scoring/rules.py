@@ -63,8 +63,9 @@ def score(reported: Reported, scoring: Scoring, sign: int) -> Scores:
         found.unsettled.append(f"{listed(names)} {verb} {text}.")
     found.notes += found.unsettled
     for rule, names in scorer.rules.items():
-        if names := [name for name in names if not metric_names.is_bookkeeping(name)]:
-            found.notes.append(f"{rule} is the score of {listed(list(dict.fromkeys(names)))}.")
+        scored = dict.fromkeys(name for name in names if not metric_names.is_bookkeeping(name))
+        if names := sorted(scored, key=lambda name: not splits.is_validation(name)):
+            found.notes.append(f"{rule} is the score of {listed(names)}.")
     return found
 
 
