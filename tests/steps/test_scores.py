@@ -133,6 +133,13 @@ def test_changing_how_scores_are_read_runs_nothing_and_mends_a_trial(scripts, ru
     assert "the mean of 2 runs is the score of val_f1" in run("sweep", "s.yaml", "--debug").out
 
 
+def test_the_table_shows_once_what_trainer_also_gives_wandb(scripts, run):
+    code = "score(eval_f1=1, eval={'f1': 1, 'em': 2}, train={'global_step': 3})"
+    scripts.write(PLAIN, t=code)
+    table = run("sweep", "s.yaml", "--debug").out
+    assert "eval_f1" in table and "eval/em" in table and "eval/f1" not in table
+
+
 def test_select_needs_a_direction(scripts):
     sweep = "command: {run: python t.py, metrics: '(?P<gap>.+)', select: gap}"
     scripts.write(sweep, t="print(2); print(1); print(3)")

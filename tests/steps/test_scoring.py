@@ -175,7 +175,10 @@ def test_values_without_steps_are_runs_only_if_the_file_says_so():
 
 
 def test_two_values_for_one_step_are_not_averaged():
-    logged = [[row("mlflow", step, eval_loss=v) for step, v in [(1, 2), (2, 1), (2, 9)]]]
+    values = [(1, 2), (2, 1), (2, 9)]
+    logged = [[row("mlflow", step, train_loss=v) for step, v in values]]
+    assert scored(logged=logged).values == {"train_loss": 9}
+    logged = [[row("mlflow", step, eval_loss=v) for step, v in values]]
     for runs, value in {None: NAN, "mean": NAN, "first": 1, "last": 9}.items():
         found = scored(logged=logged, runs=runs)
         assert found.values == same({"eval_loss": value})

@@ -131,6 +131,8 @@ class _Scorer:
     ) -> tuple[float, str]:
         """Return a metric's score in one run, and the rule that gave it if it had a choice."""
         curve = runs[index]
+        if splits.is_training(name) and _is_training(name) and how != "first":
+            how = "last"  # Its batches are often logged under their epoch.
         if len(curve.steps) == 1:
             return curve.at(0, how), ""
         summary = self._reported.journal.defined(name, "rule") if source == "wandb" else None
