@@ -3,9 +3,13 @@
 import shlex
 from dataclasses import replace
 
+import pandas
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.report.made import run_report, store_sweep
+from trialtree.report import imported
 
 SPEC = {
     "variants": {"ours": {}, "plain": {}},
@@ -136,3 +140,17 @@ def test_files_are_imported_as_spreadsheets_pandas_and_trackers_write_them(repor
     row = rows_of(report("made", "--import=saved.csv", "--json"))[2]
     assert (row["variant"], row["score"], row["score n"]) == ("rival (imported)", 70.1, 1)
     assert not any("Runtime" in column for column in row)
+
+
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(
+    st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=4),
+    st.sampled_from([(",", "."), ("\t", "."), (";", "."), (";", ",")]),
+    st.booleans(),
+)
+def test_what_pandas_writes_is_read_back(tmp_path_factory, scores, marks, index):
+    path = tmp_path_factory.getbasetemp() / "pandas.csv"
+    frame = pandas.DataFrame({"variant": 'a, "b"; c', "seed": range(len(scores)), "f1": scores})
+    frame.to_csv(path, sep=marks[0], decimal=marks[1], index=index)
+    records = imported.read(path, {}, ["f1"]).records
+    assert [[*r.axes.values(), r.metrics["f1"]] for r in records] == frame.values.tolist()

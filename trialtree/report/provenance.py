@@ -68,7 +68,7 @@ def _reuse(records: Iterable[TrialRecord]) -> Iterator[tuple[str, str]]:
     for observed, amount in Counter(record.observed for record in finished).items():
         yield "inputs", f"{count(amount, 'trial')}: {_OBSERVED[observed]}"
     for changes, amount in Counter("; ".join(r.kept) for r in finished if r.kept).items():
-        yield "kept", f"{count(amount, 'trial')}, by `trialtree keep`, although {changes}"
+        yield "kept", f"{count(amount, 'trial')}, by trialtree keep, although {changes}"
 
 
 def _sweep_arguments(record: SweepRecord) -> list[str]:

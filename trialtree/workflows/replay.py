@@ -134,8 +134,10 @@ def difference_from(
     with plan.project.trials.entered():
         old, new = (value_of(match.call, r, store) for r in (match.record, other))
         if (spec := plan.sweep.spec).all_steps:
+            if not match.record.observed:  # That release stored fewer parts of a step's result.
+                new = {part: value for part, value in new.items() if part in old}
             old, new = (repeatable.part_of(r, match.call.stage.name, spec) for r in (old, new))
-            if not match.record.observed:  # That release recorded fewer sources of scores.
+            if not match.record.observed:  # It also knew fewer sources of scores.
                 new["scores"] = {k: v for k, v in new["scores"].items() if k in old["scores"]}
         allowed = tolerance if match.call.request.group_spec.gpus else 0
         return difference(old, new, allowed, "result")
