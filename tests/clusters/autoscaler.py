@@ -155,10 +155,11 @@ def brief(home):
 
 
 SCRIPT = """
-import sys, time
+import os, sys, time
 from pathlib import Path
 import helper
 
+assert os.environ["GITHUB_TOKEN"][-4:] == "0001" and "0002" in open("llm.yaml").read()
 saved = Path(sys.argv[2], "checkpoint")
 if not saved.exists():
     n, one = (int(open(name).read()) for name in ("data/n", sys.argv[1]))
@@ -172,7 +173,9 @@ def steps(home):
     """Run a script that only the job brings, and kill its node once it has saved something."""
     study = Folder(WORK / "study", home)
     step = {"run": f"python t.py {WORK}/one {{out}}", "metrics": r"total (?P<total>\d+)"}
-    spec = {"command": step | {"resume": True}, "resources": {"gpus": 0}}
+    step |= {"resume": True, "env": {"GITHUB_TOKEN": "made_up_0001"}}
+    spec = {"command": step, "resources": {"gpus": 0}}
+    study.put("llm.yaml", "api_key: made_up_0002")
     files = {"t.py": SCRIPT, "helper.py": "K = 2", "data/n": "3", "../one": "1"}
     for name, text in (files | {"s.yaml": json.dumps(spec)}).items():
         study.put(name, text)
@@ -184,6 +187,9 @@ def steps(home):
     kill(workers()[0])
     assert sweep.ends().json["trials"][0]["metrics"] == {"total": 7}
     assert "lost a worker" in sweep.err
+    kept = [*home.glob("[!f]*/**/*"), *WORK.glob("ray/session_2*/**/*")]  # files/ has the copies.
+    leaks = [file for file in kept if file.is_file() and b"made_up_0001" in file.read_bytes()]
+    assert not leaks, leaks
 
 
 def scenario(size="demo"):
