@@ -1,8 +1,10 @@
 """What counts as a credential. All the values here are made up."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from trialtree.core.redaction import holds_credential, is_credential
+from trialtree.core.redaction import holds_credential, is_credential, masked_bytes
 
 RANDOM = "q7Zt4LmX9vB2nR8kW3yH6cJ1pD5sF0gA4eU7"
 COMMIT = "607a30d783dfa663caf39e06633721c8d4cfcd7e"
@@ -16,6 +18,7 @@ CREDENTIALS = [
     ("MY_SERVICE_TOKEN", "made_up_000005"),
     ("WANDB_API_KEY", COMMIT),
     ("AWS_SECRET_ACCESS_KEY", f"{RANDOM}/a+b"),
+    ("AWS_SECRET_ACCESS_KEY", f"/{RANDOM}a+b"),
     ("PGPASSWORD", "hunter2"),
     ("SERPER_KEY", COMMIT),
     ("judge", f"hf_{RANDOM}"),
@@ -34,6 +37,7 @@ ORDINARY = [
     ("revision", COMMIT),
     ("cache_key", COMMIT),
     ("watermark_key", RANDOM),
+    ("WATERMARK_SECRET_KEY", RANDOM),
     ("text_key", "question_with_context_2"),
     ("judge_key", "Llama-3.1-8B-Instruct"),
     ("secret", "banana"),
@@ -79,3 +83,10 @@ def test_settings_and_variables(name, value):
 def test_files(tmp_path, name, text, expected, encoding):
     (tmp_path / name).write_bytes(text.encode(encoding))
     assert holds_credential(str(tmp_path / name)) == expected
+
+
+@given(st.binary(), st.binary())
+def test_masking_keeps_every_other_byte_of_a_log_in_place(before, after):
+    token = f"hf_{RANDOM}".encode()
+    log = before + b" %s " % token + after
+    assert masked_bytes(log) == log.replace(token, b"*" * len(token))

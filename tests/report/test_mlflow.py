@@ -110,6 +110,9 @@ def test_the_report_is_two_clicks_away_and_trials_can_be_filtered_and_grouped(tm
             assert client.list_artifacts(run.info.run_id, "logs")
             if "seed" in run.data.params:
                 assert run.data.metrics["cost/worker_seconds"] == 3
+            else:
+                files = {file.path for file in client.list_artifacts(run.info.run_id)}
+                assert {"table.tex", "trials.csv"} <= files
 
         phone = context.new_page()
         phone.set_viewport_size({"width": 390, "height": 800})

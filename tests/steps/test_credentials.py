@@ -81,3 +81,11 @@ def test_a_stored_sweep_asks_for_its_credentials_only_if_it_has_work(write, run)
     assert "TRIALTREE_CREDENTIAL_CONFIG_OPENAI_KEY" in held and all(n in refused for n in held)
     run.environment |= held
     assert [trial["metrics"] for trial in run(*more).json["trials"]] == [{"score": 5}] * 2
+
+
+@pytest.mark.parametrize(
+    "section", ["config: {password: swordfish}", "grid: {api_key: [made_up_1, made_up_2]}"]
+)
+def test_what_may_be_a_part_of_the_experiment_is_refused(write, run, scripts, section):
+    scripts.put("s.yaml", f"command: python train.py {{args}}\n{section}")
+    assert "unclear whether" in run("sweep", "s.yaml", status=2).err

@@ -22,10 +22,10 @@ _TOKEN_NAME = re.compile(r"(^|_)(token|secret|credentials?|pwd)$")
 _KEY_NAME = re.compile(r"(^|_)key$")
 _ORDINARY_NAME = re.compile(
     r"(^|_)(pad|[be]os|unk|sep|cls|mask|special|start|end|stop|image|placeholder|trigger|cache"
-    r"|hash|hashing|watermark|prf|rng|seed|commit|model|data|dataset|run|public)_(token|key)$"
+    r"|hash|hashing|prf|rng|seed|commit|model|data|dataset|run|public)_(token|key)$|watermark"
 )
 _STAND_IN = re.compile(
-    r"[$%{<\[(*~/@]|--|\.+/|(none|null|true|false|empty|dummy|unused|not.?needed)$|your|change.?me"
+    r"[$%{<\[(*~@]|/(?![A-Za-z\d+/]{39}$)|--|\.+/|(none|null|true|false|empty|dummy|unused|not.?needed)$|your|change.?me"
     r"|.*(\.\.\.|\*\*\*|xxxx|\{[\w.]+\}|\.(txt|json|ya?ml|pem|env)$)|(?-i:[A-Z]+(_[A-Z]+)+$)",
     re.IGNORECASE,
 )
@@ -52,10 +52,10 @@ def is_named_credential(name: str, value: str) -> bool:
     name = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|\W", "_", name).lower()
     if not re.fullmatch(r"(?i)(bearer |basic )?\S{6,}", value) or _STAND_IN.match(value):
         return False
-    if _CERTAIN_NAME.search(name):
-        return True
     if _ORDINARY_NAME.search(name):
         return False
+    if _CERTAIN_NAME.search(name):
+        return True
     if _TOKEN_NAME.search(name) and looks_like_token(value):
         return True
     return bool(_KEY_NAME.search(name) and "/" not in value and _GENERATED.search(value))

@@ -13,6 +13,8 @@ _PASSWORD = r"(://[^:/@\s]*):[^\s]*@"
 _OPTION = r"[?&](?:password|passwd|pwd|token)="
 MAX_FILE_BYTES = 1_000_000
 """A larger file is data or weights, and is not searched."""
+_STUDIED = ("_PASSWORD", "_SECRET_KEY", "_PRIVATE_KEY")
+"""The names of credentials that research on safety and watermarks also uses for its settings."""
 _KEY_FILE = re.compile(
     r"\.?(netrc|pgpass|(\w+[_.-])?(secrets?|credentials|token|api_?keys?)(\.\w+)?)", re.IGNORECASE
 )
@@ -112,4 +114,24 @@ def refuse_credentials(value: Any, where: str, key: str = "") -> None:
         raise InputError(
             f"{where}: {key} looks like a credential, and settings are stored and logged. Read "
             "it from an environment variable instead."
+        )
+
+
+def refuse_doubtful(data: dict[str, Any], where: str) -> None:
+    """Raise `InputError` if a stand-in in a sweep file's data may hide a part of the experiment.
+
+    Changing a credential reruns nothing, which would be wrong for a password that a model learns.
+    """
+    doubtful = stand_ins.PATTERN.findall(repr([data.get("grid"), data.get("search")]))
+    settings = stand_ins.PATTERN.findall(repr([data.get("config"), data.get("variants")]))
+    doubtful += [
+        name
+        for name, value in stand_ins.held().items()
+        if name in settings and name.endswith(_STUDIED) and not credentials.looks_like_token(value)
+    ]
+    if doubtful:
+        place = doubtful[0].removeprefix(stand_ins.PREFIX).lower()
+        raise InputError(
+            f"{where}: it is unclear whether {place} is a credential or a part of the experiment. "
+            "Put a credential under the step's `env`, and give a setting another name."
         )

@@ -246,6 +246,7 @@ def resolve(
         # A trainable could pass a credential on to a stage, whose arguments are stored.
         redaction.refuse_credentials(data, str(path))
     data = stand_ins.conceal(data)
+    redaction.refuse_doubtful(data, str(path))
     spec = checked(SweepFile, data, str(path))
     _check_size(spec, path)
     _check_rounds(spec, path)

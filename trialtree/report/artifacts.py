@@ -7,7 +7,7 @@ from dataclasses import replace
 from trialtree.core.blob import Blob
 from trialtree.core.imports import quick_imports
 from trialtree.planning.sweep_file import SweepFile
-from trialtree.report import build, provenance
+from trialtree.report import build, provenance, selection
 from trialtree.report.document import Block, Picture, Report, Table
 from trialtree.report.formats import csv_json, html, latex, markdown
 from trialtree.store.sweep_reader import StoredSweep
@@ -47,6 +47,7 @@ def files(
         "report.md": markdown.document(signed("md")),
         "report.tex": latex.document(signed("tex")),
         "report.csv": f"\ufeff{csv_json.as_csv(signed('csv'))}",
+        "trials.csv": f"\ufeff{csv_json.table_as_csv(selection.plain_table(sweep, 'trials', ()))}",
     }
     tables = (block for block in report.blocks if isinstance(block, Table))
     if main := next((table for table in tables if table.kind == "results"), None):
