@@ -63,6 +63,13 @@ def test_seeds_that_are_listed_after_a_look_get_a_stricter_test(run, study):
     ] == [6, 4]
 
 
+def test_an_edit_that_changes_no_score_is_no_fresh_start(run, study):
+    study(UNCLEAR)
+    run(*listing(3))
+    study([*UNCLEAR, 0])
+    assert "allowing for 1 earlier look" in run(*listing(5)).out
+
+
 def test_two_seeds_or_a_failed_command_use_up_no_look(run, study):
     study(UNCLEAR)
     run(*listing(2))

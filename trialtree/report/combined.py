@@ -101,7 +101,7 @@ def combine(sweeps: Sequence[StoredSweep], files: Sequence[Path]) -> CombinedSwe
         first.record,
         spec=first.record.spec | keys,
         trials=trials,
-        looks=list(_looks(sweeps, trials)),
+        looks=list(_looks(sweeps, (key_of(trial, records) for trial in trials))),
         total=len(trials) + sum(s.record.total - len(s.record.trials) for s in sweeps),
         notes=notes + first.record.notes,
     )
@@ -144,11 +144,10 @@ def _tuning(sweeps: Sequence[StoredSweep], sources: Sequence[_Source]) -> Tuning
     return Tuning(objectives=sections[0].objectives, choices=tuple(choices), notes=notes)
 
 
-def _looks(sweeps: Sequence[StoredSweep], joined: Sequence[TrialRef]) -> Iterator[Look]:
-    """Yield the sweeps' looks at their trials, with which `joined` starts under new names."""
-    new = iter(joined)
+def _looks(sweeps: Sequence[StoredSweep], joined: Iterator[str]) -> Iterator[Look]:
+    """Yield the sweeps' looks, naming their trials by the keys with which `joined` starts."""
     for sweep in sweeps:
-        names = {key_of(trial): key_of(next(new)) for trial in _at_winners(sweep).record.trials}
+        names = {key_of(t, sweep.records): next(joined) for t in _at_winners(sweep).record.trials}
         for look in looks_at(sweep):
             yield look._replace(trials=[names[key] for key in look.trials if key in names])
 

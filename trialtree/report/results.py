@@ -149,7 +149,7 @@ class Results:
         for key in itertools.product(*self.axes.values()):
             place = dict(zip(self.axes, key, strict=True))
             if trial := refs.get(key):
-                record, look = sweep.records[trial.id], seen[key_of(trial)]
+                record, look = sweep.records[trial.id], seen[key_of(trial, sweep.records)]
                 self._runs[key] = Run(place, record, trial.run_id, look=look)
             else:
                 self._runs[key] = Run(place, ABSENT, None, planned=key[-1] in certain[key[0]])

@@ -152,7 +152,7 @@ class Look(NamedTuple):
     rounds: tuple[int, ...]
     """The number of seeds after each of the command's rounds. It is empty for listed seeds."""
     trials: list[str]
-    """Each trial as `ID/VERSION`."""
+    """Each trial's id, with a digest of its scores."""
 
 
 @dataclass

@@ -51,7 +51,7 @@ def _gist(judgement: Judgement) -> list[str]:
 
     rival = max(findings, key=weakness)
     c = findings[rival].comparison
-    remark = c.obstacle or f"p = {findings[rival].corrected:.2g}, {count(c.seeds, 'seed')}"
+    remark = c.obstacle or f"{_strength(findings[rival])}, {count(c.seeds, 'seed')}"
     if c.looks.later and not c.obstacle:
         remark += f", allowing for {count(len(c.looks.within(c.seeds)) - 1, 'earlier look')}"
     return [f"{_distance(rival, findings[rival])} ({remark}).", *judgement.problems]
@@ -65,7 +65,7 @@ def _evidence(results: Results, judgement: Judgement) -> list[str]:
     common = obstacles.pop() if len(obstacles) == 1 else ""
     by_size: dict[str, list[str]] = {}
     for rival, finding in findings.items():
-        remark = finding.comparison.obstacle or f"p = {finding.corrected:.2g}"
+        remark = finding.comparison.obstacle or _strength(finding)
         part = _distance(rival, finding) + ("" if common else f" ({remark})")
         by_size.setdefault(finding.comparison.size, []).append(part)
     metric = results.shown(judgement.metric)
@@ -76,6 +76,14 @@ def _evidence(results: Results, judgement: Judgement) -> list[str]:
         *(f"{metric} over {size}: {'; '.join(parts)}." for size, parts in by_size.items()),
         *judgement.problems,
     ]
+
+
+def _strength(finding: Finding) -> str:
+    """Give the p-value, unless the rule for early rounds has kept every look from counting."""
+    c = finding.comparison
+    if c.looks.is_early(c.seeds) and min(finding.p_values.values()) == 1:
+        return "too unclear for an early verdict"
+    return f"p = {finding.corrected:.2g}"
 
 
 def _distance(rival: str, finding: Finding) -> str:

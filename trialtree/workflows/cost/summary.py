@@ -70,7 +70,7 @@ class CostSummary:
         rows = [("Trials", f"{cost.trials:,}: {cost.stored_trials:,} stored, {to_run:,} to run")]
         stages_to_run = _format_range(cost.stages, _format_count, unknown="an unknown number")
         stages = f"{cost.stored_stages:,} stored, {stages_to_run} to run"
-        if self.unit == "stage" and cost.training_stages.high != 0:
+        if self.unit == "stage" and any(cost.training_stages):
             stages += f" (training stages: {_format_range(cost.training_stages, _format_count)})"
         rows.append((f"{self.unit.capitalize()}s", stages))
         if cost.stages.high != 0:
