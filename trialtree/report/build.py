@@ -102,12 +102,15 @@ def report(
 def summary(sweep: StoredSweep, spec: SweepFile) -> list[Block]:
     """Return the short report that a sweep prints when it ends.
 
-    It has the main table and a line for each claim.
+    It has the main table and a line for each claim. Without claims, a search shows its gains.
     """
     results = Results(sweep, spec)
     main, title = Pivot(results, results.table, main=True), title_of(sweep.record)
     table = next(_results_tables(main, title, _caveats(results)))
-    return [table, *filter(None, [verdicts(results, brief=True)])]
+    second = verdicts(results, brief=True)
+    if not second and spec.tuning:
+        second = tuning_tables.gains(results, spec.tuning)
+    return [table, second] if second else [table]
 
 
 def findings_file(blocks: Sequence[Block], confirmation: str | None, goal: str) -> bytes:
