@@ -23,7 +23,9 @@ def trial(variant, rate, seed):
         "modules.json": {"p": ["p@0", "p@1"], "q": ["p@0", "q@1"]},
         "predictions/valid/t.txt": "unseen\n",
         "predictions/test/t.txt": "".join(f"{variant} says {i}\n" for i in range(3)),
-        "examples/test/t.json": [{"context": text} for text in ("one", "one", "two")],
+        "examples/test/t.json": [
+            {"context": t, "answers": list(t[1:])} for t in ("one", "one", "two")
+        ],
     }
     points = [MetricPoint("s", step, step * seed * rate, 0) for step in (1, 2)]
     stages = [
@@ -52,6 +54,7 @@ def test_a_matrix_is_the_mean_over_seeds_and_a_reused_module_keeps_its_colour(re
     figure, _ = heatmaps.matrix(results, Figure(kind="matrix", of="scores.json#test"))
     assert [text.get_text() for text in figure.axes[0].texts] == ["15", "4", "20"]
     assert figure.axes[3].get_title() == "rate=1, b (1 of 2)"
+    assert figure.axes[-1].get_ylabel() == "scores.json#test"  # The colour key.
     figure, _ = heatmaps.reuse(results, Figure(kind="reuse", of="modules.json"))
     first, second, reused, new = figure.axes[0].collections[0].get_facecolor().tolist()
     assert first == second == reused != new and len(figure.axes[0].texts) == 3
@@ -69,9 +72,9 @@ def test_without_configuration_there_are_figures_samples_and_the_time_saved(resu
         "compared with 1m17s without sharing, a saving of 50s (65%)."
     ) in blocks
     assert shown(tables(results.sweep, "samples")[0]) == [
-        ["input", "a", "b"],
-        ["one (test/t, rate=10, seed=1)", "a says 0", "b says 0"],
-        ["two (test/t, rate=10, seed=1)", "a says 2", "b says 2"],
+        ["input", "reference", "a", "b"],
+        ["one (test/t, rate=10, seed=1)", "n (and 1 more)", "a says 0", "b says 0"],
+        ["two (test/t, rate=10, seed=1)", "w (and 1 more)", "a says 2", "b says 2"],
     ]
 
 
