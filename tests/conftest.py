@@ -30,6 +30,13 @@ for name in ("TRIALTREE_HOME", "TRIALTREE_STORE", "MLFLOW_TRACKING_URI", "SLURM_
     os.environ.pop(name, None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def supervised_thread():
+    from tests import supervised
+
+    supervised.install()
+
+
 @pytest.fixture(scope="module", autouse=True)
 def own_imports(tmp_path_factory):
     """Sweeps add their folders to the path. Test files run in any order, so none may keep them."""

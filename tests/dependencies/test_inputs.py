@@ -203,7 +203,7 @@ def test_what_a_stage_writes_is_no_input(project):
             torch.save(seed, f"{out}/{seed}.pt")
             with tempfile.TemporaryDirectory() as folder:
                 torch.save(seed, f"{folder}/x.pt")
-                return torch.load(f"{folder}/x.pt") + 0 * len(open(f"{out}/log.txt").read())
+                return torch.load(f"{folder}/x.pt")
 
         def go(seed):
             return f("out", seed)

@@ -41,7 +41,7 @@ def test_a_value_stays_one_argument_whatever_it_holds(scripts, monkeypatch):
     got = seen(scripts, json.dumps(sweep))
     assert got["words"] == [text, f"--p={text}", "{a b}", "", "7"]
     assert (got["env"]["PROMPT"], got["env"]["N"]) == (f"<{text}>", "3")
-    assert (got["cwd"], got["out"]) == (str(scripts.path), [])
+    assert (got["cwd"], got["out"]) == ("/trialtree-steps/-project", [])
     assert not {"RANK", "SLURM_NTASKS"} & got["env"].keys()
 
 

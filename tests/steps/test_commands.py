@@ -26,7 +26,10 @@ def test_a_stored_sweep_can_be_reported_exported_verified_and_extended(scripts, 
     assert executed("s@last", "--set=seeds=[1, 2, 3]") == 5
     assert executed("s.yaml", "--rerun=pretrain", "--only=variant=base") == 2
     scripts.edit("finetune.py", "eval_f1=", "eval_f1=1 + ")
-    assert "finetune.py changed" in run("sweep", "s@last", "--set=seeds=[4]", status=2).err
+    (scripts.path / "pretrain.py").unlink()
+    added = run("sweep", "s@last", "--set=seeds=[4]", "--only=variant=no_mask", "--json").json
+    (new,) = (trial for trial in added["trials"] if trial["axes"]["seed"] == 4)
+    assert new["metrics"]["eval_f1"] == 4.0001  # The stored scripts have run.
 
 
 def test_a_search_prunes_running_scripts_and_confirms_its_winner(scripts, run):
@@ -80,42 +83,25 @@ def test_curves_reach_the_trials_run_while_the_script_runs(scripts, run, mlflow_
     assert sorted((point.step, point.value) for point in history) == [(1, 2), (2, 4)]
 
 
-def test_the_table_warns_of_a_script_that_was_edited_during_the_sweep(scripts, run):
-    code = """os.system("sed -i s/x=[1]/x=2/ t.p[y]") if words[0] == "1" else 0; score(x=1)"""
-    scripts.write("command: python t.py {seed} {out}\nseeds: [1, 2]", t=code)
-    assert "Warning: t.py changed while the sweep ran" in run("sweep", "s.yaml").out
-    scripts.edit("t.py", '== "1"', '== "0"')
-    assert "changed while" not in run("sweep", "s.yaml").out
+def test_the_table_names_the_files_that_steps_wrote_by_absolute_paths(scripts, run, tmp_path):
+    code = f"Path('best.pt').touch(); Path('{tmp_path}/plot.png').touch(); score(x=1)"
+    table = scripts.write("command: python t.py {out}", t=code) and run("sweep", "s.yaml").out
+    assert f"Steps wrote {tmp_path}/plot.png by absolute paths" in table and "best" not in table
 
 
-def test_the_table_names_the_files_that_steps_wrote_outside_their_folders(scripts, run):
+def test_verify_compares_scores_and_predictions_but_not_timings_or_logs(scripts, run, monkeypatch):
     code = """
-    if not os.path.exists("cache.txt"):
-        Path("cache.txt").write_text("rows")
-    Path("cache.txt").read_text()
-    Path("best.pt").write_text(words[0])
-    Path(f"plot{words[0]}.png").touch()
-    score(x=int(Path("best.pt").read_text()))
-    """
-    scripts.write("command: python t.py {seed} {out}\nseeds: [1, 2]", t=code)
-    table = run("sweep", "s.yaml").out
-    assert "several steps wrote best.pt, outside {out}" in table
-    assert "a step wrote cache.txt, outside {out}, and a step read it" in table
-    assert "Steps wrote plot1.png, plot2.png outside {out}" in table
-    assert "several steps wrote best.pt" in run("report", "s").out
-
-
-def test_verify_compares_scores_and_predictions_but_not_timings_or_logs(scripts, run):
-    code = """
-    score(f1=0.5, train_seconds=time.time())
+    noise = os.getenv("PYTEST_NOISE")  # No launcher's variable is an input.
+    score(f1=0.6 if noise == "score" else 0.5, train_seconds=time.time())
     (out / "train.log").write_text(time.ctime() + str(os.getpid()))
     (out / "args.bin").write_text(str(out))
-    (out / "predictions.json").write_text(json.dumps({"time": 1, "speed": time.time()}))
+    predictions = {"time": 2 if noise == "text" else 1, "speed": time.time()}
+    (out / "predictions.json").write_text(json.dumps(predictions))
     """
     scripts.write("command: python t.py {out}", t=code)
     run("sweep", "s.yaml")
     run("verify", "s")
-    scripts.edit("t.py", '"time": 1', '"time": 2')
+    monkeypatch.setenv("PYTEST_NOISE", "text")
     assert "predictions.json.time is 2, but 1 is stored" in run("verify", "s", status=1).out
-    scripts.edit("t.py", "f1=0.5", "f1=0.6")
+    monkeypatch.setenv("PYTEST_NOISE", "score")
     assert "scores.f1 is 0.6, but 0.5 is stored" in run("verify", "s", status=1).out

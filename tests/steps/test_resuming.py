@@ -12,11 +12,12 @@ saved = out / "checkpoint"
 start = int(saved.read_text()) if saved.exists() else 0
 if not start:
     print("step 1 loss 9")
+    Path("beside").write_text("7")
     saved.write_text(Path("data").read_text())
-while os.system("test -e g[o]"):
+while not os.getenv("PYTEST_GO"):  # No launcher's variable is an input.
     time.sleep(0.1)
 print("step 2 loss 8")
-score(start=start)
+score(start=start, beside=int(Path("beside").read_text()))
 """
 SWEEP = r"""
 command:
@@ -28,18 +29,19 @@ config: {n: 1}
 
 
 @pytest.fixture
-def cut_off(scripts):
+def cut_off(scripts, monkeypatch):
     scripts.write(SWEEP, t=CODE).put("data", "5")
     with mock.patch.object(StageContext, "_emit_saved", side_effect=CutOff), pytest.raises(CutOff):
         scripts.sweep()
-    scripts.put("go", "")
+    monkeypatch.setenv("PYTEST_GO", "1")
     return scripts
 
 
 def test_a_step_resumes_with_its_files_and_curves_and_no_other_step_gets_them(cut_off):
     assert cut_off.sweep("config.n=2").metrics["start"] == 0
     resumed = cut_off.sweep()
-    assert resumed.metrics["start"] == 5 and resumed.curve("loss") == [(1, 9), (2, 8)]
+    assert (resumed.metrics["start"], resumed.metrics["beside"]) == (5, 7)
+    assert resumed.curve("loss") == [(1, 9), (2, 8)]
     assert not [path for path in cut_off.home.glob("store/checkpoints/**/*") if path.is_file()]
 
 

@@ -169,11 +169,12 @@ def test_a_failure_names_its_cause(scripts, code, cause):
 def test_no_process_outlives_its_step(scripts, ending):
     code = f"""
     import subprocess
-    Path("pid").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+    daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    Path("{scripts.path.parent}/pid").write_text(str(daemon.pid))
     {ending}
     """
     limit = ", timeout: 3" if "sleep" in ending else ""
     outcome = scripts.write(f"command: {{run: 'python t.py {{out}}'{limit}}}", t=code).sweep()
     assert "time-out of 3s" in outcome.record.error if limit else outcome.metrics
-    pid = int((scripts.path / "pid").read_text())
+    pid = int((scripts.path.parent / "pid").read_text())
     eventually(lambda: not (psutil.pid_exists(pid) and alive(psutil.Process(pid))))

@@ -45,7 +45,7 @@ def test_editing_hydras_conf_runs_the_step_again_and_its_outputs_do_not(stock):
         "s.yaml", r"command: {run: python with_hydra.py, metrics: 'val_loss (?P<val_loss>\S+)'}"
     )
     assert stock.sweep().metrics == approx({"val_loss": 3.2**2})
-    (stock.path / "outputs/another_day").mkdir()
+    (stock.path / "outputs/another_day").mkdir(parents=True)
     assert not stock.sweep().executed
     stock.put("conf/optimiser/sgd.yaml", "lr: 0.25")
     assert stock.sweep().metrics == {"val_loss": 4}
@@ -121,11 +121,13 @@ def test_the_trl_example_is_planned_as_the_docs_show_it(scripts):
     assert "4 to run" in scripts.plan()
 
 
-def test_verify_accepts_a_trainers_timings_and_logs_but_not_other_weights(stock, run):
+def test_verify_accepts_a_trainers_timings_and_logs_but_not_other_weights(stock, run, monkeypatch):
     stock.put("s.yaml", "command: python with_trainer.py --lr 0.25 --output_dir {out}")
     stock.edit("with_trainer.py", 'save_strategy="no"', "save_steps=2")
+    noise = "float(__import__('os').getenv('PYTEST_NOISE', 0))"  # A launcher's is no input.
+    nudge = f"    trainer.model.weight.data += {noise}; trainer.save_model()\n    return scores"
+    stock.edit("with_trainer.py", "    return scores", nudge)
     run("sweep", "s.yaml")
     assert ": equal" in run("verify", "s").out
-    nudge = "    trainer.model.weight.data += 1e-6; trainer.save_model()\n    return scores"
-    stock.edit("with_trainer.py", "    return scores", nudge)
+    monkeypatch.setenv("PYTEST_NOISE", "1e-6")
     assert "model.safetensors.weight differs" in run("verify", "s", status=1).out

@@ -31,7 +31,7 @@ def test_paths_lead_to_the_copies_in_later_steps_and_in_an_export(scripts, run, 
     assert json.loads((model / "prep/meta.json").read_text()) == {"vocab": f"{model}/prep/vocab"}
     assert (model / "prep2/adapter.yaml").read_text() == f"base: {model}/prep"
 
-    scripts.edit("prep.py", '("7")', '("7")  # The folder is the same.')
+    scripts.edit("prep.py", '("7")', '("7" * 1)  # The folder is the same.')
     assert scripts.sweep().executed == {"prep": 1}
 
 

@@ -107,6 +107,7 @@ def gc(
     models are kept, unless --models or --results names their sweep. It refuses to run while a
     sweep is using the store.
     """
+    from trialtree.steps.unfinished import salvage
     from trialtree.store.gc import survey
     from trialtree.store.leases import live_leases
 
@@ -119,6 +120,7 @@ def gc(
 
     store = store_of(home, store_uri)
     refuse_if_in_use()
+    salvage(store, is_idle=True)
     sweeps_before = store.sweeps()
     garbage = survey(store, models=models or (), results=results or (), unfinished=unfinished)
     sizes = {kind: sum(entry.size for entry in found) for kind, found in garbage.files.items()}

@@ -15,7 +15,8 @@ from trialtree.core import redaction
 from trialtree.core.arguments import no_arguments
 from trialtree.core.console import print_status
 from trialtree.core.errors import InputError
-from trialtree.environment import detect, home_folder
+from trialtree.dependencies.tree import SAVED_VARIABLE
+from trialtree.environment import detect, home_folder, slurm
 from trialtree.execution import output
 from trialtree.planning.plan import Plan
 from trialtree.remote import slurm_job
@@ -78,6 +79,10 @@ def _sweep(
         name, *arguments = command_line(invocation, values)
         secrets = {"MLFLOW_TRACKING_URI": uri} if (uri := values["tracking_uri"]) else {}
         arguments = list(map(redaction.concealed_argument, arguments))
+        if tree := plan.project.tree:
+            home_folder.writable(home, slurm.FOLDER)
+            tree.save(submission.file("snapshot"))
+            secrets[SAVED_VARIABLE] = str(submission.file("snapshot"))
         job = submission.submit(config, [name, f"--home={home}", *arguments], secrets)
         print_status(
             f"Submitted SLURM job {job}, which keeps running if you log out. "

@@ -113,6 +113,10 @@ class Folder:
         files = dict(sorted((other._files | self._files).items()))
         return self._of(files, sorted([*self._executable, *added]), self._empty)
 
+    def _replacing(self, files: Mapping[str, Blob[Any]]) -> "Folder":
+        """Return this folder with other contents for some of its files."""
+        return self._of(self._files | dict(files), self._executable, self._empty)
+
     def _contents(self) -> tuple[Any, ...]:
         return tuple(self._files.items()), self._executable, self._empty
 

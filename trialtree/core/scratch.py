@@ -2,7 +2,9 @@
 
 import atexit
 import fcntl
+import hashlib
 import itertools
+import json
 import os
 import shutil
 import socket
@@ -13,19 +15,27 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
+MARK = ".unfinished.json"
+"""The file that has a folder from `named` set aside, instead of removed. It names a `store`."""
+
 _lifetimes: list[list[Path]] = []
 """The folders of each running trial or stage, outermost first."""
 _current: ContextVar[list[Path]] = ContextVar("scratch")
 
 
+def cache_folder() -> Path:
+    """Return trialtree's own folder among the user's caches."""
+    caches = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.path.abspath(caches), "trialtree")
+
+
 def root() -> Path:
     """Return the folder that holds this process's temporary files. It is removed at exit.
 
-    It lies in the user's cache folder, because `/tmp` is often small or in memory, and because
-    no file in a cache folder counts as a stage's input or output.
+    It lies in the user's cache folder, because `/tmp` is often small or in memory. No file in it
+    counts as a stage's input or output.
     """
-    caches = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    parent = Path(os.path.abspath(caches), "trialtree", "scratch")
+    parent = cache_folder() / "scratch"
     try:
         own = _claim(parent, os.getpid())
         own.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -64,13 +74,24 @@ def named(name: str) -> Iterator[Path]:
                     continue
             if not os.fstat(lock.fileno()).st_nlink:  # Another process has just cleared it up.
                 continue
-            shutil.rmtree(path, ignore_errors=True)
+            _clear(path)
             path.mkdir(mode=0o700)
             try:
                 yield path
             finally:
                 _remove(path, os.getpid())
             return
+
+
+def set_aside(also_in_use: bool = False) -> Iterator[tuple[Path, dict[str, str]]]:
+    """Yield each marked folder with its mark. With `also_in_use`, look on other machines too."""
+    for parent in ("unfinished", "scratch")[: 1 + also_in_use]:
+        for mark in list((cache_folder() / parent).glob(f"*/{MARK}")):
+            try:
+                details = json.loads(mark.read_text())
+            except (OSError, ValueError):  # Another process has just moved it.
+                continue
+            yield mark.parent, details
 
 
 @contextmanager
@@ -109,5 +130,19 @@ def _claim(parent: Path, process: int) -> Path:
 
 def _remove(path: Path, process: int) -> None:
     if os.getpid() == process:  # A forked process inherits its parent's exit handlers.
-        shutil.rmtree(path, ignore_errors=True)
+        _clear(path)
         Path(f"{path}.lock").unlink(missing_ok=True)
+
+
+def _clear(path: Path) -> None:
+    """Remove a folder, or set it aside in place of an older one with the same mark."""
+    with suppress(OSError, ValueError):
+        name = hashlib.sha256((path / MARK).read_bytes()).hexdigest()[:32]
+        target = cache_folder() / "unfinished" / name
+        target.parent.mkdir(exist_ok=True)
+        shutil.rmtree(target, ignore_errors=True)
+        path.rename(target)
+        for other, details in set_aside():
+            if "://" not in details["store"] and not os.path.exists(details["store"]):
+                shutil.rmtree(other, ignore_errors=True)
+    shutil.rmtree(path, ignore_errors=True)

@@ -1,45 +1,42 @@
 """Checks whether the inputs that a result was computed from are still the same.
 
-A result's inputs map `KIND NAME` to a hash. The kinds are `file`, `folder` (all its files),
-`listing` (its names), `module`, `library`, `installed` (a library that a program has loaded),
-`variable`, `variables` (all with a prefix), `generator` (a global random generator) and
-`location` (the result spells out the project's folder).
+A result's inputs map `KIND NAME` to a hash. These are the kinds:
+
+- `file`, `folder` (all its files) and `listing` (its names);
+- `code`, a Python script without its comments, and `module`, one that a stage found at run time;
+- `download`, a file that a library fetches, which counts only on a machine that has it;
+- `imports NAMES in FOLDER`, which of these modules are there, and `program`, what `PATH` leads to;
+- `library` (one that a stage imports) and `installed` (any other that was loaded);
+- `variable`, and `variables` for a list of those that were not set;
+- `generator`, the state of a global random generator that the stage drew from;
+- `location`, if the result spells out the project's folder.
 """
 
 import os
-import re
+import shutil
+import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from trialtree.core import codec
-from trialtree.dependencies import file_hashes, installed
+from trialtree.dependencies import file_hashes, installed, supervision
+from trialtree.dependencies.file_hashes import ABSENT
 from trialtree.dependencies.locations import Locations
 from trialtree.dependencies.snapshot import CodeSnapshot, source_digest
+from trialtree.dependencies.tree import Tree
+from trialtree.dependencies.variables import Variables
 from trialtree.store.records import StageRecord, TrialRecord
 
 R = TypeVar("R", StageRecord, TrialRecord)
 
-PATH_KINDS = ("file", "folder", "listing", "module")
+PATH_KINDS = ("file", "code", "download", "folder", "listing", "module")
 UNSTABLE = "changed while it was in use"
 """The value of an input that had several. It equals no later value."""
 EARLIER_RELEASE = "release earlier"
 """The change that outdates every record that does not say how its inputs were found."""
-_NOT_AN_INPUT = re.compile(
-    r"(LOCAL_|GROUP_|NODE_|ROLE_|CROSS_)?(RANK|WORLD_SIZE)|LOCAL_SIZE|MASTER_(ADDR|PORT)"
-    r"|(SLURMD?|SBATCH|SRUN|PBS|LSB|OMPI|PMIX?|RAY|TUNE|TORCHELASTIC|NCCL|GLOO|KUBERNETES|SSH"
-    r"|TRIALTREE|MLFLOW|AWS|XDG|PYTEST)_.*|JOB_ID|CUDA_VISIBLE_DEVICES|(OMP|MKL|OPENBLAS)_NUM_THREADS"
-    r"|PYTHON(PATH|HASHSEED|UNBUFFERED|USERBASE)|TOKENIZERS_PARALLELISM|HF_HUB_DISABLE_TELEMETRY"
-    r"|(LD_LIBRARY_)?PATH|HOME|HOSTNAME|(OLD)?PWD|TMPDIR|TERM|COLUMNS|LINES|HF_HOME|.*_CACHE(_DIR)?"
-    r"|(.*_)?(SECRET|PASSWORD|PASSWD|CREDENTIALS?|(API|ACCESS|SECRET|PRIVATE)_?KEY(_ID)?)"
-    r"|(?!(.*_)?(PAD|EOS|BOS|SEP|MASK|UNK|CLS|STOP|START|END|SPECIAL)_)(.*_)?TOKEN"
-)
-"""The variables that a launcher or trialtree sets, the locations of caches, and credentials."""
-
-
-def is_input_variable(name: str) -> bool:
-    """Return whether an environment variable can be an input."""
-    return not _NOT_AN_INPUT.fullmatch(name)
+LIBRARIES, PYTHON_PATH = "the libraries", "PYTHONPATH"
+"""The places in `imports` that stand for trialtree's own environment, and for that variable."""
 
 
 def merge(inputs: dict[str, str], more: Mapping[str, str]) -> None:
@@ -66,26 +63,37 @@ class Checker:
 
     locations: Locations
     snapshot: CodeSnapshot
+    variables: Variables
+    tree: Tree | None = None
+    """For steps, the copy of the project in which a relative path is looked up."""
     retired: Collection[str] = ()
     """The keys of the stages that `--rerun` has replaced."""
     remembered: dict[str, str] | None = None
     """The values computed so far, if nothing can change them while this checker is used."""
-    environment: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    loaded: dict[str, str] = field(default_factory=dict)
+    """The values of the libraries that the stages' processes have imported, and so keep."""
     generators: Mapping[str, object] = field(default_factory=dict)
     """The states of the global random generators that the trial has seeded."""
 
     def value(self, entry: str) -> str:
         """Return the current value of an input."""
-        if self.remembered is None:
-            return self._compute(entry)
-        if entry not in self.remembered:
-            self.remembered[entry] = self._compute(entry)
-        return self.remembered[entry]
+        known = self.remembered
+        if self.tree is None and entry.startswith(("installed ", "imports ")):
+            known = self.loaded
+        if known is not None and entry in known:
+            return known[entry]
+        value = self._compute(*entry.split(" ", 1))
+        return value if known is None else known.setdefault(entry, value)
 
     def changed(self, inputs: Mapping[str, str] | None) -> dict[str, str]:
         """Return the current value of each input that differs from its recorded value."""
-        current = ((entry, old, self.value(entry)) for entry, old in (inputs or {}).items())
-        return {entry: now for entry, old, now in current if now != old}
+        with supervision.paused():
+            current = [(entry, old, self.value(entry)) for entry, old in (inputs or {}).items()]
+        return {
+            entry: now
+            for entry, old, now in current
+            if now != old and not (now == ABSENT and entry.startswith("download "))
+        }
 
     def outdated(self, record: StageRecord | TrialRecord) -> dict[str, str]:
         """Return what has changed since a record was written, which is nothing if it holds."""
@@ -118,7 +126,14 @@ class Checker:
         """Describe the change of an input, in the words of a plan."""
         kind, name = entry.split(" ", 1)
         if kind in ("variable", "variables"):
-            return f"the environment variable {name}{'*' if kind == 'variables' else ''} changed"
+            names = self.variables.matching(name) or name.split(",")[:1]
+            return f"the environment variable {' or '.join(names)} changed"
+        if kind == "imports":
+            place = name.partition(" in ")[2]
+            place = place if place in (LIBRARIES, PYTHON_PATH) else self.locations.shown(place)
+            return f"a module that is imported or looked for came or went in {place}"
+        if kind == "program":
+            return f"the program {name} changed"
         if kind in ("library", "installed"):
             return f"the library {name} changed"
         if entry == EARLIER_RELEASE:
@@ -129,11 +144,44 @@ class Checker:
             return f"--rerun asked for {name} to run again"
         if kind == "location":
             return "the project has moved, and the result holds one of its paths"
-        noun = {"listing": "list of files in", "module": "code in"}.get(kind, kind)
-        return f"the {noun} {self.locations.shown(name)} changed"
+        nouns = {"listing": "list of files in", "folder": "folder", "module": "code in"}
+        return f"the {nouns.get(kind, 'file')} {self.locations.shown(name)} changed"
 
-    def _compute(self, entry: str) -> str:
-        kind, name = entry.split(" ", 1)
+    def of_path(self, kind: str, path: str, is_private: bool = False) -> str:
+        """Return the value of an input at one absolute path, in the tree if `is_private`."""
+        hidden = self.locations.hidden
+        if is_private and self.tree:
+            if (copied := self.tree.value(kind, path, hidden)) is not None:
+                return copied
+            path = self.tree.resolved(path)
+        if kind == "folder":
+            return file_hashes.of_tree(path, hidden)
+        if kind == "listing":
+            return file_hashes.of_names(path, file_hashes.names_in(path), hidden)
+        if kind == "module":  # A sweep runs its snapshot, whatever the file holds by now.
+            sources = list(self.snapshot.sources.values())
+            return next((s.digest for s in sources if s.path == path), None) or source_digest(path)
+        return file_hashes.of_script(path) if kind == "code" else file_hashes.of_file(path)
+
+    def importable(self, names: Collection[str], folder: str, is_private: bool) -> list[str]:
+        """Return those of the names that Python could import from a folder."""
+
+        def listed(path: str) -> list[str]:
+            copied = self.tree.names(path) if self.tree and is_private else None
+            return file_hashes.names_in(path) if copied is None else copied
+
+        def is_module(name: str) -> bool:
+            return name.endswith((".py", ".so", ".pyc"))
+
+        found = (name for name in listed(folder) if name.partition(".")[0] in names)
+        return sorted(
+            name.partition(".")[0]
+            for name in found
+            if is_module(name)
+            or ("." not in name and any(map(is_module, listed(f"{folder}/{name}"))))
+        )
+
+    def _compute(self, kind: str, name: str) -> str:
         if kind == "generator":
             return codec.digest(self.generators.get(name))[:32]
         if kind == "location":
@@ -142,21 +190,35 @@ class Checker:
             return codec.digest(self.snapshot.libraries([name]))[:32]
         if kind == "installed":
             return installed.version(name)
-        if kind == "variable":
-            return codec.digest([name, self.environment.get(name)])[:32]
-        if kind == "variables":
-            names = sorted(n for n in self.environment if n.startswith(name))
-            return codec.digest([(n, self.environment[n]) for n in names if is_input_variable(n)])
-        values = (self.of_path(kind, path) for path in self.locations.paths(name))
-        return " or ".join(dict.fromkeys(values))
+        if kind in ("variable", "variables"):
+            return self.variables.value(name)
+        if kind == "program":
+            return self._program(name)
+        if kind == "imports":
+            return self._imports(*name.split(" in ", 1))
+        paths = self.locations.paths(name)
+        return " or ".join(dict.fromkeys(self.of_path(kind, p, name[0] == ".") for p in paths))
 
-    def of_path(self, kind: str, path: str) -> str:
-        """Return the value of an input of this kind at one absolute path."""
-        if kind == "folder":
-            return file_hashes.of_tree(path, self.locations.own)
-        if kind == "listing":
-            return file_hashes.of_listing(path, self.locations.own)
-        if kind == "module":  # A sweep runs its snapshot, whatever the file holds by now.
-            sources = list(self.snapshot.sources.values())
-            return next((s.digest for s in sources if s.path == path), None) or source_digest(path)
-        return file_hashes.of_file(path)
+    def _program(self, name: str) -> str:
+        """Return a hash of the program, or nothing if it is the system's or a library's script."""
+        own = os.path.dirname(sys.executable)
+        found = shutil.which(name, path=os.pathsep.join([self.variables.path, own])) or ""
+        if not found or not self.locations.is_input(os.path.realpath(found)):
+            return ""
+        is_own = os.path.dirname(found) == own and installed.is_entry_point(found)
+        return "" if is_own else file_hashes.of_file(found)
+
+    def _imports(self, names: str, place: str) -> str:
+        wanted = set(names.split(","))
+        if place == PYTHON_PATH:
+            parts = filter(None, self.variables.python_path.split(os.pathsep))
+            folders = [
+                os.path.normpath(os.path.join(self.locations.roots["cwd"], p)) for p in parts
+            ]
+            found = [(f, self.importable(wanted, f, True)) for f in dict.fromkeys(folders)]
+            return self.locations.digest([pair for pair in found if pair[1]])[:32]
+        folders = (
+            installed.own_folders() if place == LIBRARIES else self.locations.paths(place)[:1]
+        )
+        present = {n for f in folders for n in self.importable(wanted, f, place[0] == ".")}
+        return codec.digest(sorted(present))[:32]

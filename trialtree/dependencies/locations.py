@@ -7,37 +7,67 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from trialtree.core import codec
+from trialtree.core import codec, scratch
 
-_CACHE_VARIABLES = (
-    "XDG_CACHE_HOME",
-    "HF_HOME",
-    "HF_HUB_CACHE",
-    "HF_DATASETS_CACHE",
-    "HF_MODULES_CACHE",
-    "TRANSFORMERS_CACHE",
-    "TORCH_HOME",
-    "TORCH_EXTENSIONS_DIR",
-    "TORCHINDUCTOR_CACHE_DIR",
-    "TRITON_CACHE_DIR",
-    "MPLCONFIGDIR",
+_ENGINE = str(Path(__file__).parents[1])
+_SYSTEM = """
+    /proc /sys /run /dev/fd /dev/pts /dev/char /dev/dri /dev/infiniband /etc /bin /sbin /lib /lib32
+    /lib64 /snap /var/lib /var/run /var/cache /var/db /usr/bin /usr/sbin /usr/lib /usr/lib32
+    /usr/lib64 /usr/libexec /usr/include /usr/local/lib /usr/local/lib64 /usr/local/include
+    /usr/local/nvidia /opt/nvidia /usr/share/locale /usr/share/locale-langpack /usr/share/zoneinfo
+    /usr/share/fonts /usr/share/fontconfig /usr/share/terminfo /usr/share/ca-certificates
+    /usr/share/perl /usr/share/perl5 /usr/share/X11 /usr/local/share/fonts
+"""
+_STARTS = (
+    *("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/std", "/dev/nv"),
+    *("/dev/ptmx", "/dev/kfd", "/usr/local/cuda", "/opt/rocm", "/tmp/tt-", "/tmp/torchinductor_"),
 )
-_NEVER = re.compile(
-    r"/(proc|sys|run|dev(?!/shm))(/|$)|.*/(site|dist)-packages(/|$)"
-    r"|.*/(__pycache__|\.git|\.aws|\.ssh|torchinductor_\w+|\.triton)(/|$)"
-    r"|.*/\.?((hf|api|auth|access)[_-])?token(\.txt)?$"
-    r"|.*/(\.netrc|\.?(\w+[_-])?(secrets?|credentials|api_?key)(\.\w+)?)$"
-)
-"""Devices, installed libraries, their caches and credentials."""
-_SYSTEM = re.compile(r"/(etc|bin|sbin|lib\w*|usr/(local/)?(lib\w*|s?bin|share|include|cuda.*))/")
+_CREDENTIALS = ".netrc .aws .ssh .ray .git-credentials .gitconfig .config/git .config/wandb"
+_DERIVED = {
+    # What a library builds from files that the code reads anyway, and its logs and credentials.
+    "HF_DATASETS_CACHE": "{hf}/datasets",
+    "HF_MODULES_CACHE": "{hf}/modules",
+    "HF_METRICS_CACHE": "{hf}/metrics",
+    "HF_XET_CACHE": "{hf}/xet",
+    "HF_TOKEN_PATH": "{hf}/token",
+    "TORCH_EXTENSIONS_DIR": "{cache}/torch_extensions",
+    "PYTORCH_KERNEL_CACHE_PATH": "{cache}/torch/kernels",
+    "TORCHINDUCTOR_CACHE_DIR": "{cache}/torch/inductor",
+    "TRITON_CACHE_DIR": "{home}/.triton",
+    "CUDA_CACHE_PATH": "{home}/.nv",
+    "VLLM_CACHE_ROOT": "{cache}/vllm",
+    "NUMBA_CACHE_DIR": "{cache}/numba",
+    "MPLCONFIGDIR": "{cache}/matplotlib",
+    "WANDB_CACHE_DIR": "{cache}/wandb",
+    "WANDB_DATA_DIR": "{home}/.local/share/wandb",
+    "PIP_CACHE_DIR": "{cache}/pip",
+    "UV_CACHE_DIR": "{cache}/uv",
+}
+_DOWNLOADS = {
+    "HF_HOME": "{hf}",
+    "HF_HUB_CACHE": "{hf}/hub",
+    "TRANSFORMERS_CACHE": "{hf}/hub",
+    "TORCH_HOME": "{cache}/torch",
+    "NLTK_DATA": "{home}/nltk_data",
+}
+_INTERPRETERS = re.compile(r"/lib(64)?/python\d(\.?\d+t?)?(/|\.zip$|$)")
+
+
+def _folders(defaults: dict[str, str]) -> list[str]:
+    """Return the folder that each variable names, and its default."""
+    cache, home = str(scratch.cache_folder().parent), os.path.expanduser("~")
+    hf = os.environ.get("HF_HOME") or f"{cache}/huggingface"
+    usual = [path.format(home=home, cache=cache, hf=hf) for path in defaults.values()]
+    named = filter(None, map(os.environ.get, defaults))
+    return [os.path.abspath(os.path.expanduser(path)) for path in (*usual, *named)]
 
 
 def cache_folders() -> list[str]:
     """Return the folders in which libraries keep their downloads and compiled code."""
-    named = (os.environ.get(name) for name in _CACHE_VARIABLES)
-    return [os.path.abspath(os.path.expanduser(f)) for f in ("~/.cache", *named) if f]
+    return [str(scratch.cache_folder().parent), *_folders(_DOWNLOADS | _DERIVED)]
 
 
 def is_below(path: str, folder: str) -> bool:
@@ -101,31 +131,65 @@ class Locations:
         roots = sorted(self.roots.items(), key=lambda item: -len(item[1]))
         return {k: json.dumps(root)[1:-1] for k, root in roots if k != "home" and root != "/"}
 
-    def is_input(self, path: str, caller: str) -> bool:
-        """Return whether a path counts as an input if the `project` or a `library` reads it."""
-        if _NEVER.match(path) or any(is_below(path, folder) for folder in self.own):
-            return False
-        home = self.roots["home"]
-        zones = [*self._caches, sys.prefix, sys.base_prefix]
-        zones = [zone for zone in zones if zone not in ("/usr", "/usr/local")]
-        if system := _SYSTEM.match(path):
-            zones.append(system[0].rstrip("/"))
-        hidden = re.match(rf"{re.escape(home)}/(\.(?!trialtree/)[^/]+|nltk_data)", path)
-        if hidden and caller == "library":
-            zones.append(hidden[0])
-        # A project may itself lie in such a folder.
-        projects = [self.roots[role] for role in ("project", "code")]
-        return not any(
-            is_below(path, zone)
-            and not any(is_below(path, root) and is_below(root, zone) for root in projects)
-            for zone in zones
-        )
+    def is_input(self, path: str) -> bool:
+        """Return whether a path counts as an input if it is read."""
+        is_ignored = (path + "/").startswith(self.ignored) or _INTERPRETERS.search(path)
+        return not (is_ignored or "/__pycache__" in path or "/.git/" in path + "/")
+
+    def is_download(self, path: str) -> bool:
+        """Return whether a library would fetch this file again if it were missing."""
+        return (path + "/").startswith(self._downloads)
+
+    def leads_to_a_root(self, path: str) -> bool:
+        """Return whether a path is a folder on the way to the project, a cache or the system."""
+        return path in self._ways
 
     def is_too_wide(self, folder: str) -> bool:
         """Return whether a folder holds far more than data, as `.` and `/tmp` do."""
         inner = (*self.roots.values(), *self.own, tempfile.gettempdir())
         return any(is_below(path, folder) for path in inner)
 
+    def ledger(self) -> str:
+        """Return the folder in which supervisors note who has written which file."""
+        (folder := scratch.cache_folder() / "writers").mkdir(parents=True, exist_ok=True)
+        return str(folder)
+
     @cached_property
-    def _caches(self) -> list[str]:
-        return cache_folders()
+    def ignored(self) -> tuple[str, ...]:
+        """The starts of the paths that are neither inputs nor outputs."""
+        prefixes = {sys.prefix, sys.base_prefix} - {"/usr", "/usr/local"}
+        parts = ("lib", "lib64", "include", "share", "etc", "ssl", "pyvenv.cfg")
+        paths = [*_SYSTEM.split(), *(f"{prefix}/{part}" for prefix in prefixes for part in parts)]
+        paths += [f"{self.roots['home']}/{name}" for name in _CREDENTIALS.split()]
+        paths += [*self.own, *_folders(_DERIVED), str(scratch.cache_folder()), _ENGINE]
+        paths += [f"{prefix}/bin/python" for prefix in prefixes]
+        return self._beside_the_project([*_STARTS, *(f"{path}/" for path in paths)])
+
+    @cached_property
+    def caches(self) -> tuple[str, ...]:
+        """The starts of the paths that one stage may fill for all."""
+        hidden = f"{self.roots['home']}/."
+        return self._beside_the_project([hidden, *(f"{path}/" for path in cache_folders())])
+
+    @cached_property
+    def hidden(self) -> frozenset[str]:
+        """The paths that are no part of a folder's contents: `own`, and the home that has them."""
+        homes = {os.path.dirname(path) for path in self.own[:1]} - set(self.roots.values())
+        return frozenset([*self.own, *homes, str(scratch.cache_folder())])
+
+    @cached_property
+    def _downloads(self) -> tuple[str, ...]:
+        return self._beside_the_project([f"{path}/" for path in _folders(_DOWNLOADS)])
+
+    @cached_property
+    def _ways(self) -> frozenset[str]:
+        ends = [*self.roots.values(), *self.ignored, *self.caches, tempfile.gettempdir()]
+        return frozenset(str(way) for end in ends for way in Path(end, "_").parents)
+
+    def _beside_the_project(self, starts: list[str]) -> tuple[str, ...]:
+        """Return the starts that the project itself does not lie under."""
+        roots = [self.roots[role] + "/" for role in ("project", "code")]
+        roots = [root for root in roots if "-packages/" not in root]
+        real = [os.path.realpath(start) + "/" for start in starts if start.endswith("/")]
+        every = dict.fromkeys([*starts, *real])
+        return tuple(start for start in every if not any(r.startswith(start) for r in roots))

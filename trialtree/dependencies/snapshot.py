@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trialtree.core import codec
-from trialtree.dependencies import libraries, syntax
+from trialtree.dependencies import libraries, supervision, syntax
 from trialtree.dependencies.reach import Analysis, Reach
 
 Texts = Mapping[str, Mapping[str, str]]
@@ -26,7 +26,8 @@ class Source:
     @classmethod
     def read(cls, path: str) -> "Source":
         """Return the source that is in a file now."""
-        return cls(path, importlib.util.decode_source(Path(path).read_bytes()))
+        with supervision.paused():
+            return cls(path, importlib.util.decode_source(Path(path).read_bytes()))
 
     @property
     def digest(self) -> str:
@@ -127,10 +128,14 @@ class CodeSnapshot:
 
     def source(self, name: str, path: Sequence[str] | None = None) -> Source | None:
         """Return a project module's source, or None. `path` is its package's, if that is known."""
-        if name not in self.sources and (spec := self._locate(name, path)):
-            if spec.origin is None:
+        top = name.partition(".")[0]
+        # Most imports are of a library's parts, and pausing for each would be slow.
+        if name not in self.sources and (top == name or path is None or top in self.sources):
+            with supervision.paused():
+                spec = self._locate(name, path)
+            if spec and spec.origin is None:
                 self.sources[name] = Source()
-            elif spec.origin.endswith(".py"):
+            elif spec and spec.origin and spec.origin.endswith(".py"):
                 self.sources[name] = Source.read(spec.origin)
         return self.sources.get(name)
 
@@ -188,7 +193,9 @@ class CodeSnapshot:
     def _analysed(self, references: frozenset[str]) -> tuple[Reach, str]:
         if references not in self._reaches:
             reach = self._analyser().reach(sorted(references))
-            parts = [reach.code, reach.order[1:] and reach.order, self.libraries(reach.libraries)]
+            with supervision.paused():
+                versions = self.libraries(reach.libraries)
+            parts = [reach.code, reach.order[1:] and reach.order, versions]
             self._reaches[references] = reach, codec.digest(parts)
         return self._reaches[references]
 

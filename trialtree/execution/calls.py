@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import sys
 import threading
 from collections import Counter
@@ -17,7 +16,7 @@ from trialtree.core.sketch import Sketch
 from trialtree.core.stage import STAGES, Context, Stage, scoped
 from trialtree.core.trainable import Trainable
 from trialtree.core.trial import Trial
-from trialtree.dependencies.inputs import is_input_variable
+from trialtree.dependencies import variables
 from trialtree.environment import job_spec
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
@@ -79,10 +78,8 @@ class TrialContext(Context):
             trainable = Trainable.load(self.sweep_context.trainable)
             with observed(workspace, reach, checker) as self.block, self.installed():
                 self.state = TrialState(self.block, trial.references)
-                paths = list(job_spec.strings(trial.settings))
-                if workspace.has_stages:  # Then a folder is theirs to read or write.
-                    paths = [path for path in paths if os.path.isfile(path)]
-                self.block.recording.hand(paths, checker)
+                if not workspace.runs_steps:
+                    self.block.recording.texts.update(job_spec.strings(trial.settings))
                 try:
                     config = trainable.config_type.model_validate(copy.deepcopy(trial.settings))
                     config = (trial.shortened and config.shortened()) or config
@@ -164,7 +161,7 @@ class TrialContext(Context):
         for name, value in request.arguments.items():
             parts |= dict(_leaves(f"argument {name}", value, MAX_DEPTH))
         for name, value in (request.settings | request.globals | request.patches).items():
-            if not name.startswith("$") or is_input_variable(name[1:]):
+            if not name.startswith("$") or variables.is_input(name[1:], value):
                 parts[f"argument {name}"] = f"#{codec.digest(value)[:8]}"
         return parts | {"option --no-share": "off" if self.sweep_context.share else "on"}
 
@@ -188,7 +185,7 @@ class TrialContext(Context):
         changed, patches = self.state.changes(stage.name, blobs, references)
         settings = self.state.settings()
         seeded = self.block.checker.generators = self.state.generators.chosen()
-        keyed = {k: v for k, v in settings.items() if k[0] != "$" or is_input_variable(k[1:])}
+        keyed = {k: v for k, v in settings.items() if k[0] != "$" or variables.is_input(k[1:], v)}
         spec = self.sweep_context.workers_of(stage)
         parts = [
             [place.path, place.twin, snapshot.fingerprint(references)],

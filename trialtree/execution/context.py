@@ -8,6 +8,7 @@ from typing import Any
 
 from trialtree.core.stage import Stage
 from trialtree.core.trainable import STEPS
+from trialtree.dependencies import supervision
 from trialtree.dependencies.snapshot import CodeSnapshot
 from trialtree.environment import job_spec
 from trialtree.environment.machine import Machine, Scale, WorkerGroupSpec
@@ -83,6 +84,11 @@ class SweepContext:
         """Return the workers that a stage runs on. Raise `InputError` if they fit nowhere."""
         name = f"{'step' if self.trainable == STEPS else 'stage'} {stage.name}"
         return self.machine.stage_spec(self.group_spec, name, stage.on, stage.needs)
+
+    def supervise(self) -> None:
+        """Have the files of this process observed. A step gets a supervisor of its own instead."""
+        if self.trainable != STEPS:
+            supervision.attach()
 
     def enter(self) -> None:
         """Make this process find the same libraries and caches as the main process."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from trialtree.core import tracebacks
 from trialtree.core.errors import DamageError, Pruned, Signal, StorageError
-from trialtree.dependencies.recording import recording
+from trialtree.dependencies import recording
 from trialtree.execution import events
 from trialtree.execution.batches import merged
 from trialtree.execution.context import SweepContext
@@ -105,7 +105,9 @@ class InProcessExecutor:
             return
         state = generators.state_of("random")
         try:
-            with recording():  # What the sweep reads now is no input of the running stage.
+            with (
+                recording.suspended()
+            ):  # What the sweep reads now is no input of the running stage.
                 decisions = self._observe(merged(new_events), self._sweep_context.group_spec.gpus)
         except Exception as error:
             raise _Interrupted(error) from None

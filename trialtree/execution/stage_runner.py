@@ -13,9 +13,11 @@ from trialtree.core import codec, tracebacks
 from trialtree.core.blob import Blob
 from trialtree.core.errors import INTERRUPTIONS, ProcessError, Signal
 from trialtree.core.trainable import STEPS
+from trialtree.dependencies import supervision
+from trialtree.dependencies.coarse import named_by
 from trialtree.dependencies.inputs import merge
 from trialtree.dependencies.reach import Reach
-from trialtree.dependencies.recording import named_by
+from trialtree.dependencies.used import refusal
 from trialtree.execution import (
     debugger,
     events,
@@ -149,6 +151,7 @@ def warm_up(sweep_context: SweepContext) -> None:
 @contextmanager
 def _entered(sweep_context: SweepContext) -> Iterator[None]:
     """Enter the workspace of the stages, with the threads that the sweep gives a worker."""
+    sweep_context.supervise()
     with (
         late_torch.prepared(sweep_context.group_spec.cpus),
         sweep_context.project.stages.entered(),
@@ -218,19 +221,19 @@ def _run_here(
     reach, checker = workspace.snapshot.reach(request.references), workspace.checker()
     workspace.preload(reach.libraries)
     blobs: dict[str, Blob[Any]] = {}
-    with observed(workspace, reach, checker) as block:
+    with observed(workspace, reach, checker, request.key) as block:
         for module in request.modules:
             __import__(module)
         stage = request.place.find()
         state = StageState(block, request, store.blob, device)
-        block.recording.environment |= checker.environment
 
         def decoded(name: str) -> Any:
             return codec.decode(request.arguments[name], stage.hints.get(name, Any), store.blob)
 
         arguments = Arguments(request.arguments, decoded)
-        given = [*request.arguments.values(), *request.globals.values()]
-        block.recording.hand(codec.strings(given), checker)
+        if not workspace.runs_steps:
+            given = [*request.arguments.values(), *request.globals.values()]
+            block.recording.texts.update(codec.strings(given))
         emit = emit if rank == 0 else lambda _: None
         context = StageContext(sweep_context, request, block, state, rank, emit, wanted)
         context.device = device
@@ -251,9 +254,11 @@ def _run_here(
         del arguments, result
         # A later stage may read a path that this one returns, so the result holds only as long
         # as that path is unchanged.
-        returned = named_by(codec.strings(encoded), checker)
+        returned = {} if workspace.runs_steps else named_by(codec.strings(encoded), checker)
         used = block.used()
         used.inputs |= state.inputs()
+    if reason := refusal(block.recording.events()):
+        raise ProcessError(f"{reason}. Give each stage a temporary folder of its own.")
     inputs: dict[str, str] = {}
     merge(used.inputs, context.earlier_inputs)
     for part in ranks.gathered(used.inputs, context.ranks):
@@ -263,6 +268,8 @@ def _run_here(
         inputs = returned | inputs
         for role in _roots_in([encoded, effects], blobs, checker.locations.movable):
             inputs[f"location {role}"] = checker.value(f"location {role}")
+        with supervision.paused():  # Under --debug, the trial's recording is open.
+            outputs = used.outputs(checker.locations)
         sources = Blob(request.texts | used.sources) if request.texts or used.sources else None
         record = StageRecord(
             request.stage,
@@ -274,13 +281,13 @@ def _run_here(
             load=request.load,
             recipe=request.recipe,
             inputs=inputs,
-            outputs=used.outputs(checker),
+            outputs=outputs,
             sources=sources.name if sources else None,
             randomness=_randomness(reach, drew, bool(request.generators)),
             follows=request.follows,
             gpus=gpus,
             effects=effects,
-            observed="kernel",
+            observed=used.observed,
         )
         store.commit_stage(request.key, record)
         if context.checkpoints:

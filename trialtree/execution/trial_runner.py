@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from inspect import BoundArguments
@@ -23,7 +23,10 @@ from trialtree.core.errors import (
 from trialtree.core.sketch import sketch_of
 from trialtree.core.stage import Stage
 from trialtree.core.trial import Trial
+from trialtree.dependencies import escapes, supervision
 from trialtree.dependencies.inputs import PATH_KINDS, merge
+from trialtree.dependencies.locations import is_below
+from trialtree.environment import job_spec
 from trialtree.execution import debugger, events, output
 from trialtree.execution.calls import Call, TrialContext
 from trialtree.execution.context import SweepContext
@@ -109,6 +112,7 @@ def _run_alone(
 def _run(
     sweep_context: SweepContext, trial: Trial, compute: Compute, emit: events.Emit
 ) -> TrialRecord:
+    sweep_context.supervise()
     for restarts_left in reversed(range(MAX_RESTARTS)):
         record, damaged = _attempt(sweep_context, trial, compute, emit)
         if not (damaged and restarts_left):
@@ -186,11 +190,12 @@ class _RunningTrial(TrialContext):
         """Give the record the inputs of the trainable and of its stages."""
         used, record, locations = self.block.used(), self.record, self.workspace.locations
         self._check_handover(used.inputs, "the trainable", used.wrote)
-        assigned = {f"variable {name}" for name in self.block.recording.trace.assigned}
+        if used.observed == "coarse":
+            record.observed = used.observed
         for entry, value in self.stage_inputs.items():
             kind, name = entry.split(" ", 1)
             is_own = kind in PATH_KINDS and used.wrote(locations.paths(name)[0])
-            if not is_own and entry not in assigned and kind != "generator":
+            if not is_own and kind != "generator":
                 merge(used.inputs, {entry: value})
         record.inputs = used.inputs
         if used.sources:
@@ -229,6 +234,9 @@ class _RunningTrial(TrialContext):
             wrote = self.block.used().wrote
             self._check_handover(inputs, f"stage {label}", lambda p: p in written or wrote(p))
         self.outputs |= written
+        checker, timed = self.block.checker, job_spec.current() is None
+        if checker.tree and (reason := escapes.first(inputs, checker, self.outputs, timed)):
+            raise StageError(f"step {label} can't be trusted, because {reason}")
         merge(self.stage_inputs, inputs)
         self.record.kept += [change for change in stored.kept if change not in self.record.kept]
         if stored.observed == "coarse":
@@ -243,16 +251,28 @@ class _RunningTrial(TrialContext):
 
         A stored stage does not write its files again, and other trials may have overwritten them.
         """
-        for entry, value in inputs.items():
-            kind, name = entry.split(" ", 1)
-            path = self.workspace.locations.paths(name)[0] if kind == "file" else ""
-            writer, digest = self.outputs.get(path, ("", value))
+        for path, value in self._read_outputs(inputs):
+            writer, digest = self.outputs[path]
             if digest != value and not rewritten(path):
                 raise StageError(
                     f"{reader} read {path}, which no longer holds what stage {writer} wrote to "
-                    "it. A stored stage does not write its files again, so return their contents "
-                    "from it instead."
+                    "it. A stored stage does not write its files again. "
+                    + (escapes.ADVICE if self.workspace.runs_steps else "Return their contents.")
                 )
+
+    def _read_outputs(self, inputs: dict[str, str]) -> Iterator[tuple[str, str]]:
+        """Yield each file of `outputs` that is among the inputs, and its hash as an input."""
+        checker = self.block.checker
+        for entry, value in inputs.items() if self.outputs else ():
+            kind, name = entry.split(" ", 1)
+            path = checker.locations.paths(name)[0] if kind in PATH_KINDS else ""
+            if kind == "file" and path in self.outputs:
+                yield path, value
+            elif kind in ("code", "folder"):
+                for inner in (file for file in self.outputs if is_below(file, path)):
+                    with supervision.paused():
+                        now = checker.of_path("file", inner)
+                    yield inner, now
 
     def _claim_and_request(self, call: Call, label: str) -> Call:
         """Claim the stage and request it, waiting first while another live sweep has the claim."""

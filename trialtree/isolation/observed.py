@@ -1,14 +1,16 @@
 """Runs a trial's or a stage's code in a workspace, and works out what it has used."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from trialtree.dependencies import libraries
+from trialtree.dependencies import installed, libraries, supervision
 from trialtree.dependencies.inputs import Checker, merge
 from trialtree.dependencies.reach import Reach
-from trialtree.dependencies.recording import Recording, Used, recording, still_current, used
+from trialtree.dependencies.recording import Recording, recording
+from trialtree.dependencies.used import Used, file_reads, still_current, used
 from trialtree.isolation import generators
 from trialtree.isolation.workspace import Workspace
 
@@ -24,8 +26,17 @@ class Observed:
 
     def used(self) -> Used:
         """Return what the code, and the import of the project before it, have used so far."""
+        with supervision.paused():
+            result = used(self.recording, self.checker)
+            if self.workspace.runs_steps:
+                merge(result.inputs, result.libraries)
+            else:
+                self._add_code(result)
+        return result
+
+    def _add_code(self, result: Used) -> None:
+        """Add what follows from code that runs in this process, which may be loaded already."""
         workspace, snapshot, checker = self.workspace, self.workspace.snapshot, self.checker
-        result = used(self.recording.events(), self.recording.environment, checker)
         on_import = workspace.used_on_import()
         merge(result.inputs, on_import.inputs)
         result.sources |= on_import.sources
@@ -36,18 +47,32 @@ class Observed:
                 result.inputs[f"module {checker.locations.name(source.path)}"] = source.digest
         for top in libraries.computing(others):
             result.inputs[f"library {top}"] = checker.value(f"library {top}")
-        return result
+        # A library that no requirement explains may be one that any stage needs.
+        workspace.installed |= on_import.libraries | result.libraries
+        own = installed.required_by({*self.reach.libraries, *others})
+        explained = installed.required_by(snapshot.add(snapshot.root)[1]) - own
+        entries = workspace.installed.keys() - {f"installed {name}" for name in explained}
+        for entry in sorted({*entries, *result.libraries, *(f"installed {name}" for name in own)}):
+            result.inputs[entry] = checker.value(entry)
+        texts = (snapshot.sources[name].text for name in {*self.reach.loaded, *modules})
+        names = set().union(*(checker.variables.named_in(text, is_python=True) for text in texts))
+        result.inputs |= {
+            entry: checker.value(entry) for entry in checker.variables.entries(names)
+        }
 
     def load(self, function: Callable[[], Any], slot: dict[str, Any]) -> Any:
         """Return the value that `slot` remembers if its inputs are the same, or else load it."""
         if "events" not in slot or not self._holds(slot):
             slot.clear()
             try:
-                with generators.aside(), recording() as loading:
+                locations, key = self.checker.locations, self.recording.options.key
+                with generators.aside(), recording(locations, key) as loading:
                     slot["value"] = function()
             finally:
                 self.recording.replay(loading.events())
-            slot["events"], slot["environment"] = loading.events(), loading.environment
+            slot["events"] = loading.events()
+            slot["reads"] = file_reads(loading.events(), self.checker.locations)
+            slot["environment"] = _values(loading.events())
         else:
             self.recording.replay(slot["events"])
         return slot["value"]
@@ -64,10 +89,7 @@ class Observed:
         workspace.release([*self.reach.names, *workspace.state.names(modules)])
 
     def _holds(self, slot: dict[str, Any]) -> bool:
-        prefixes = tuple(event[1] for event in slot["events"] if event[0].startswith("variable"))
-        then, now = slot["environment"], self.checker.environment
-        same = all(then.get(n) == now.get(n) for n in {*then, *now} if n.startswith(prefixes))
-        return same and still_current(slot["events"], self.checker)
+        return slot["environment"] == _values(slot["events"]) and still_current(slot["reads"])
 
     def _found_at_run_time(self, imports: set[str]) -> tuple[set[str], set[str]]:
         """Return the project modules and the libraries that the analysis could not foresee."""
@@ -82,10 +104,18 @@ class Observed:
         return modules, others - modules
 
 
+def _values(events: list[list[Any]]) -> dict[str, str]:
+    """Return the variables that the events have looked up, as they are now."""
+    names = {event[1] for event in events if event[0] == "variable"}
+    return {name: value for name, value in os.environ.items() if name in names}
+
+
 @contextmanager
-def observed(workspace: Workspace, reach: Reach, checker: Checker) -> Iterator[Observed]:
-    """Record a block in a workspace that has been entered and reset."""
-    with recording() as current:
+def observed(
+    workspace: Workspace, reach: Reach, checker: Checker, key: str = ""
+) -> Iterator[Observed]:
+    """Record a block in a workspace that has been entered and reset. `key` is a stage's."""
+    with recording(checker.locations, key, of_program=workspace.runs_steps) as current:
         block = Observed(workspace, reach, current, checker)
         try:
             yield block

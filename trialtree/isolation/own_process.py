@@ -17,7 +17,7 @@ import psutil
 
 from trialtree.core import tracebacks
 from trialtree.core.errors import ProcessError, Pruned, Signal, TrialtreeError
-from trialtree.dependencies.startup.trialtree_tracer import LOG_VARIABLE
+from trialtree.dependencies import supervision
 
 _PR_SET_PDEATHSIG = 1
 
@@ -36,11 +36,11 @@ def call(
     ours, theirs = Pipe()
     engine = str(Path(__file__).parents[2])
     start = f"import sys; sys.path[0] = {engine!r}; from {__name__} import _serve; _serve()"
-    variables = {k: v for k, v in os.environ.items() if k != LOG_VARIABLE} | dict(
-        environment or {}
-    )
+    variables = os.environ | dict(environment or {})
     command = [sys.executable, "-u", "-c", start, str(theirs.fileno())]
-    with ours, subprocess.Popen(command, pass_fds=[theirs.fileno()], env=variables) as process:
+    with supervision.paused():  # The new process makes recordings of its own.
+        process = subprocess.Popen(command, pass_fds=[theirs.fileno()], env=variables)
+    with ours, process:
         theirs.close()
         try:
             ours.send(sys.path)

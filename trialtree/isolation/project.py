@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from trialtree.dependencies.snapshot import CodeSnapshot
+from trialtree.dependencies.tree import Tree
+from trialtree.dependencies.variables import Variables
 from trialtree.isolation.workspace import Workspace
 
 _received: dict[str, "Project"] = {}
@@ -15,23 +17,34 @@ _received: dict[str, "Project"] = {}
 class Project:
     """A code snapshot and its workspaces. A process that receives it twice keeps the first."""
 
-    def __init__(self, snapshot: CodeSnapshot, folder: Path, own: Sequence[str]) -> None:
-        """`folder` is the sweep's, and `own` lists the paths that trialtree itself writes."""
-        self.snapshot, self._folder, self._own = snapshot, folder, own
+    def __init__(
+        self,
+        snapshot: CodeSnapshot,
+        folder: Path,
+        own: Sequence[str],
+        variables: Variables,
+        tree: Tree | None,
+    ) -> None:
+        """`folder` is the sweep's, and `own` lists the paths that trialtree itself writes.
+
+        `tree` is the copy of the project that steps run in.
+        """
+        self.snapshot, self.variables, self.tree = snapshot, variables, tree
+        self._parts = (snapshot, folder, own, variables, tree)
         self._id = uuid.uuid4().hex
 
     @cached_property
     def trials(self) -> Workspace:
         """The workspace of the trainable."""
-        return Workspace(self.snapshot, self._folder, self._own)
+        return Workspace(*self._parts)
 
     @cached_property
     def stages(self) -> Workspace:
         """The workspace of the stages, whose global random generators start from a fixed state."""
-        return Workspace(self.snapshot, self._folder, self._own, seed=0)
+        return Workspace(*self._parts, seed=0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _receive, (self._id, self.snapshot, self._folder, self._own)
+        return _receive, (self._id, *self._parts)
 
 
 def _receive(project_id: str, *parts: Any) -> Project:

@@ -17,11 +17,14 @@ from types import CodeType, ModuleType
 from trialtree.core.function import find
 from trialtree.core.stage import STAGES
 from trialtree.core.trainable import STEPS_MODULE
+from trialtree.dependencies import recording, supervision
 from trialtree.dependencies.inputs import Checker
 from trialtree.dependencies.locations import Locations
-from trialtree.dependencies.recording import Event, Used, recording, still_current, used
 from trialtree.dependencies.snapshot import CodeSnapshot, Source
 from trialtree.dependencies.startup import trialtree_tracer as tracer
+from trialtree.dependencies.tree import Tree
+from trialtree.dependencies.used import Used, file_reads, still_current, used
+from trialtree.dependencies.variables import Variables
 from trialtree.isolation import generators, process_state
 from trialtree.isolation.library_state import LibraryState, Patches
 from trialtree.isolation.module_state import ModuleState, Name
@@ -41,7 +44,13 @@ class Workspace:
     """
 
     def __init__(
-        self, snapshot: CodeSnapshot, folder: Path, own: Sequence[str], seed: int | None = None
+        self,
+        snapshot: CodeSnapshot,
+        folder: Path,
+        own: Sequence[str],
+        variables: Variables,
+        tree: Tree | None,
+        seed: int | None = None,
     ) -> None:
         """`folder` is the sweep's, and `own` lists the paths that trialtree writes.
 
@@ -62,9 +71,13 @@ class Workspace:
         """The modules that have been imported since the last `reset`, in order."""
         self.touched = False
         """Whether code has run since then that `release` was not told about."""
-        self.import_events: list[Event] = []
+        self.import_events: list[recording.Event] = []
         """What the import of the trainable's module has read."""
-        self._import_environment: dict[str, str] = {}
+        self.installed: dict[str, str] = {}
+        """The inputs for the libraries that the project's code has loaded in this process."""
+        self._variables, self._tree, self._loaded = variables, tree, dict[str, str]()
+        self._import_reads: list[tuple[str, list[int] | None]] = []
+        self._imported: recording.Recording | None = None
         self._settings: process_state.State = {}
         self._generators: dict[str, object] = {}
         self._outer: process_state.State = {}
@@ -111,7 +124,12 @@ class Workspace:
         if self.touched and not self._stale:
             self.release(self.state.names(self.modules))
         self.touched = False
-        if self._stale or not still_current(self.import_events, self.checker()):
+        was_unseen = self._imported and not self._imported.is_supervised
+        if (
+            self._stale
+            or (was_unseen and supervision.order("ping"))
+            or not still_current(self._import_reads)
+        ):
             self._import()
         self.executed = []
         self.imported_patches = dict(self._patches)
@@ -126,18 +144,18 @@ class Workspace:
     @property
     def has_stages(self) -> bool:
         """Whether the modules that have been imported define any stage, as steps always do."""
-        return self._runs_steps or any(vars(m).get(STAGES) for m in self.modules.values())
+        return self.runs_steps or any(vars(m).get(STAGES) for m in self.modules.values())
 
     @property
-    def _runs_steps(self) -> bool:
+    def runs_steps(self) -> bool:
+        """Whether the trainable is the one that runs a sweep file's commands."""
         return self.snapshot.root == STEPS_MODULE
 
     def used_on_import(self) -> Used:
         """Return what importing the trainable's module has used."""
         if self._used_on_import is None:
-            # The import may give a variable a default, which every later check then sees too.
-            environment = self._import_environment
-            self._used_on_import = used(self.import_events, environment, self.checker())
+            assert self._imported
+            self._used_on_import = used(self._imported, self.checker())
         return self._used_on_import
 
     def release(self, names: Iterable[Name]) -> None:
@@ -155,7 +173,8 @@ class Workspace:
 
     def checker(self, retired: Iterable[str] = ()) -> Checker:
         """Return a checker of inputs. The workspace must have been entered and reset."""
-        return Checker(self.locations, self.snapshot, frozenset(retired))
+        parts = self.locations, self.snapshot, self._variables, self._tree
+        return Checker(*parts, retired=frozenset(retired), loaded=self._loaded)
 
     def preload(self, libraries: Iterable[str]) -> None:
         """Import libraries now, so that no stage's time or random numbers include an import."""
@@ -210,7 +229,7 @@ class Workspace:
 
         If it has any effect or input, it must happen again in each later one that makes it.
         """
-        state, first, events = self.state, len(self.executed), tracer.count()
+        state, first, outer = self.state, len(self.executed), recording.current()
         snapshot, earlier = self.snapshot, state.names(self.modules)
         effects = any(
             map(snapshot.has_effects, snapshot.add(name)[0] - self.modules.keys() | {name})
@@ -219,17 +238,24 @@ class Workspace:
         settings, states = process_state.capture(), generators.capture()
         patches = self.libraries.patches()
         stale, self._stale = self._stale, True  # It stays so if the import fails.
-        yield
+        try:
+            with recording.recording(self.locations, outer.options.key if outer else "") as late:
+                yield
+        finally:
+            if outer:
+                outer.replay(late.events())
+                outer.trace.assigned |= late.trace.assigned
         if effects:
             altered = set(state.changed(earlier, if_unsure=False)) - changed
             state.accept(altered)
             settings = process_state.changes(settings, process_state.capture())
-            own = [k for k in settings if not k.startswith("$") or k[1:] in tracer.assigned()]
+            own = [k for k in settings if not k.startswith("$") or k[1:] in late.trace.assigned]
             drew, patches = states != generators.capture(), self.libraries.since(patches)
             self.imported_patches |= patches
             # A trial passes such modules on to its stages, so every trial must see the import.
             stale |= bool(altered or own or patches) or drew or self._seed is None
-        self._stale = stale or tracer.count() != events
+        looked_up = any(event[0] in ("variable", "import", "declared") for event in late.events())
+        self._stale = stale or looked_up or bool(file_reads(late.events(), self.locations))
         for module in self.executed[first:]:
             state.save(module)
 
@@ -238,7 +264,7 @@ class Workspace:
             raise CannotReset("its import changes a library")
         self.libraries.undo()
         process_state.restore(self._outer)
-        if self._runs_steps:
+        if self.runs_steps:
             os.chdir(self._folder)
         self._remove_modules()
         self.modules.clear()
@@ -247,7 +273,8 @@ class Workspace:
         self._depth += 1
         generators.seed(self._seed)
         try:
-            with recording() as imported, generators.Watch() as watch:
+            block = recording.recording(self._located(), of_program=self.runs_steps)
+            with block as imported, generators.Watch() as watch:
                 find(self.snapshot.root)
         except Exception as error:
             if self._imports > 1:  # For example, a library refuses a second registration.
@@ -259,19 +286,24 @@ class Workspace:
         if not self.snapshot.imported:
             self.snapshot.settle(self.executed)
         root = self.snapshot.root
-        self.import_events = [event for event in imported.events() if event != ["import", root]]
-        self._import_environment, self._used_on_import = dict(os.environ), None
+        imported.events()[:] = [event for event in imported.events() if event != ["import", root]]
+        self.import_events, self._imported = imported.events(), imported
+        self.locations, self._used_on_import = self._located(), None
+        self._import_reads = file_reads(self.import_events, self.locations)
         self._settings = process_state.changes(self._outer, process_state.capture())
         self._generators, self.seeded = generators.capture(), watch.chosen()
         self._patches = self.libraries.patches()
         for name in self.modules:
             self.state.save(name)
+        self._stale = False
+
+    def _located(self) -> Locations:
+        root = self.snapshot.root
         file = Path(self.snapshot.sources.get(root, Source(str(self._folder / "_"))).path)
         code = file.parents[min(root.count(".") + (file.stem == "__init__"), len(file.parts) - 2)]
-        code = self._folder if self._runs_steps else code
+        code = self._folder if self.runs_steps else code
         roots = {"project": self._folder, "code": code, "cwd": Path.cwd(), "home": Path.home()}
-        self.locations = Locations({role: str(path) for role, path in roots.items()}, self._own)
-        self._stale = False
+        return Locations({role: str(path) for role, path in roots.items()}, self._own)
 
     def _remove_modules(self) -> None:
         for name in self.modules:

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +22,8 @@ from trialtree.core.trial import Trial, distinct, restrict, trial_id
 from trialtree.core.validation import checked
 from trialtree.dependencies.inputs import Checker
 from trialtree.dependencies.snapshot import CodeSnapshot, Source, Texts
+from trialtree.dependencies.tree import Tree
+from trialtree.dependencies.variables import Variables
 from trialtree.environment import slurm
 from trialtree.environment.git_commit import commit_of
 from trialtree.environment.machine import Machine, WorkerGroupSpec
@@ -71,9 +74,7 @@ class Plan:
         self.store, self._retired = store, store.retired() if store else frozenset[str]()
         module = spec.trainable.partition(":")[0]
         try:
-            self.project = project or Project(
-                CodeSnapshot(module, stored_code), sweep.folder, _own_paths(setup.home, store)
-            )
+            self.project = project or _project(sweep, _own_paths(setup.home, store), stored_code)
             self.snapshot, workspace = self.project.snapshot, self.project.trials
             with workspace.entered(), quick_imports():
                 if not project:
@@ -178,6 +179,9 @@ class Plan:
                         before, workspace.touched = process_state.capture(), True
                         self._prepared[key] = self._prepare(config, axes["variant"])
                         variables |= process_state.changes(before, process_state.capture())
+                        self.project.variables.update(
+                            {k[1:]: v for k, v in variables.items() if k.startswith("$")}
+                        )
                 except InputError as error:
                     problems[key] = str(error)
                 if not problems:
@@ -271,6 +275,16 @@ class Plan:
 
         found = checker.follow(trial.version, ended)
         return replace(trial, version=found.key, changes=tuple(found.changes))
+
+
+def _project(sweep: LoadedSweep, own: list[str], stored_code: Texts | None) -> Project:
+    """Return the project as it is now, or as it was when this SLURM job was submitted."""
+    root, tree = os.path.realpath(sweep.folder), None
+    if sweep.spec.all_steps:
+        tree = Tree.submitted(root) or Tree.of(root, {*own, os.path.dirname(own[0])})
+        tree.restore(stored_code or {})
+    snapshot = CodeSnapshot(sweep.spec.trainable.partition(":")[0], stored_code)
+    return Project(snapshot, sweep.folder, own, Variables(os.environ), tree)
 
 
 def _own_paths(home: Path, store: Store | None) -> list[str]:

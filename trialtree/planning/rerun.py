@@ -20,6 +20,7 @@ from trialtree.store.records import TrialRef
 from trialtree.store.sweep_reader import StoredSweep
 
 MAX_LISTED = 8
+_LIBRARIES = ("library ", "installed ")
 _COMMIT_KEYS = ("commit", "uncommitted_edits")
 
 
@@ -105,7 +106,8 @@ class RerunPlan(Plan):
             checker = replace(self.project.trials.checker(), remembered={})
             records = (self._records[trial_id] for trial_id in self._finished)
             changed = {entry for record in records for entry in checker.changed(record.inputs)}
-            causes = [checker.explain(e) for e in sorted(changed) if not e.startswith("library ")]
+            kept = (entry for entry in sorted(changed) if not entry.startswith(_LIBRARIES))
+            causes = list(map(checker.explain, kept))
         if causes:
             raise InputError(
                 f"trials can't be added to {self._origin.name}, because "

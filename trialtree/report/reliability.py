@@ -1,10 +1,8 @@
 """The warnings about seeds that changed nothing, doubtful files and mixed GPU models."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable
 
-from trialtree.dependencies.inputs import UNSTABLE, merge
 from trialtree.report.numbers import listed
 from trialtree.report.results import Results, Run
 from trialtree.store.records import TrialRecord
@@ -19,35 +17,14 @@ def warnings(results: Results) -> list[str]:
 
 
 def about_files_of_steps(records: Iterable[TrialRecord]) -> list[str]:
-    """Return warnings about files that steps wrote outside `{out}`, or saw in several versions."""
-    inputs: dict[str, str] = {}
-    writers: dict[str, set[str]] = defaultdict(set)
-    for record in records:
-        merge(inputs, record.inputs or {})
-        for key, names in record.outputs.items():
-            for name in names:
-                writers[_path(name)].add(key)
-    read = [
-        (_path(name), value)
-        for (kind, _, name), value in ((entry.partition(" "), v) for entry, v in inputs.items())
-        if kind in ("file", "folder", "installed")
+    """Return a note on the files that steps wrote outside `{out}` and their working folders."""
+    outputs = (names for record in records for names in record.outputs.values())
+    if not (paths := sorted({_path(name) for names in outputs for name in names})):
+        return []
+    return [
+        f"Steps wrote {listed(paths)} by absolute paths. Such files are not stored, and a step "
+        "that is reused does not write them again."
     ]
-    reused = writers.keys() & {path for path, _ in read}
-    contested = {path for path, keys in writers.items() if len(keys) > 1}
-    edited = {path for path, value in read if value == UNSTABLE} - writers.keys()
-    texts = {
-        "Warning: several steps wrote {}, outside {{out}}. Trials run at the same time, so one "
-        "may have read what another wrote. Make the script write it under {{out}}.": contested,
-        "Warning: a step wrote {}, outside {{out}}, and a step read it. If it is a cache, an edit "
-        "to its source goes unnoticed, and trials use the old data. Build it under {{out}} in a "
-        "step of its own, or delete it after each such edit.": reused - contested,
-        "Warning: {} changed while the sweep ran, so the trials may not be comparable. If you "
-        "edited it, run the sweep again to recompute those that used an earlier version. If a "
-        "step saves it, as with `torch.save`, make the script write it under {{out}}.": edited,
-        "Steps wrote {} outside {{out}}. Such files are not stored, and a step that is reused "
-        "does not write them again.": writers.keys() - contested - reused,
-    }
-    return [text.format(listed(sorted(paths))) for text, paths in texts.items() if paths]
 
 
 def _path(name: str) -> str:

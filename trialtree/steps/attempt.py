@@ -4,23 +4,36 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from trialtree.core import codec, scratch, stand_ins
-from trialtree.core.errors import ProcessError
+from trialtree.core.errors import ProcessError, Pruned, StorageError
 from trialtree.core.folder import Folder
 from trialtree.core.stage import current_context, depends_on
+from trialtree.dependencies import escapes, supervision
+from trialtree.dependencies.recording import Recording
 from trialtree.dependencies.startup import trialtree_tracer as tracer
+from trialtree.dependencies.used import refusal
 from trialtree.execution import mlflow_capture
 from trialtree.execution.stage_context import StageContext
 from trialtree.planning import templates
-from trialtree.steps import handoffs, program, stored_credentials, stored_paths
+from trialtree.steps import crashes, handoffs, program, stored_paths, unfinished
 from trialtree.steps.partial_output import PartialOutput
+from trialtree.steps.private_folder import (
+    Changes,
+    PrivateFolder,
+    combined,
+    no_changes,
+    paths_of,
+    with_files,
+)
 from trialtree.steps.recorder import Recorder
 from trialtree.steps.result import Result
+from trialtree.steps.stored_credentials import concealed, revealed
 from trialtree.steps.team import LAUNCHER_VARIABLES, Team
 
 POLL_SECONDS = 0.25
@@ -38,6 +51,8 @@ class Command:
     args: dict[str, Any]
     """The settings that `{args}` stands for."""
     folders: dict[str, Folder]
+    changes: Changes
+    """What the trial's earlier steps have done to the working folder."""
     env: dict[str, str]
     depends_on: list[str]
 
@@ -47,28 +62,45 @@ def run(command: Command) -> Result:
     context = current_context()
     assert isinstance(context, StageContext), "steps run only in a sweep"
     team, recorder = Team(context), Recorder(context)
-    with _work_folder(command, team) as work, ExitStack() as stack:
+    key = codec.digest(codec.encode(vars(command)))[:12]
+    recording, template = context.block.recording, codec.digest(command.run)[:16]
+    recording.is_supervised = supervision.is_available()
+    with ExitStack() as stack:
+        # Each run of the command gets the same `{out}`, so a checkpoint that records the path
+        # comes out the same. A worker's steps get the same private folder, because libraries key
+        # their caches by the paths of the data.
+        work = stack.enter_context(_shared_folder(f"step-{key}", context, team, ""))
+        project = context.block.checker.locations.roots["cwd"]
+        private = PrivateFolder(
+            stack.enter_context(_shared_folder("project", context, team, project)), project
+        )
         settings = command.settings | command.args
         command = _with_credentials(command)
-        partial = PartialOutput(context, team, work / "out", recorder.folder)
+        values = command.settings | _paths(command, work, private, context, team)
+        recording.given = paths_of(command.changes, private)
+        recording.options = replace(
+            recording.options, root=private.root, protected=[project], command=template
+        )
+        partial = PartialOutput(context, team, work / "out", private, recorder.folder)
         stack.enter_context(recorder)
-        values = command.settings | _paths(command, work, team)
+        stack.enter_context(chdir(private.path))
         texts = [*command.run, *command.env.values(), *command.depends_on]
         values |= handoffs.paths(texts, values, command.args, work, team)
         arguments = list(templates.arguments(command.run, values, command.args))
         variables = {name: templates.fill(text, values) for name, text in command.env.items()}
         _declare([templates.fill(text, values) for text in command.depends_on], work)
-        # Native code may read what an argument names, as in `--data=train.parquet`.
-        words = [*arguments, *variables.values()]
-        named = [*words, *(word.partition("=")[2] for word in words)]
-        context.block.recording.hand(named, context.block.checker)
-        environment = _environment(team.variables() | recorder.variables(settings) | variables)
-        with program.started(arguments, environment, recorder.read, team.rank) as running:
+        recording.texts.update(arguments, variables.values())
+        own = team.variables() | recorder.variables(settings) | variables
+        environment = _environment(own, private, recording)
+        arguments = list(map(private.mapped, arguments))
+        options = recording.options if recording.is_supervised else None
+        with program.started(arguments, environment, recorder.read, team.rank, options) as running:
             while True:
                 ended = running.wait(POLL_SECONDS)
                 recorder.show_new_points()
                 context.end_if_unwanted()
-                states = team.gathered((ended, ended and running.failure()))
+                own_failure = ended and _failure(running, recording, arguments, private)
+                states = team.gathered((ended, own_failure))
                 if failures := [failure for _, failure in states if failure]:
                     # A rank that has only lost its peer does not show the cause.
                     cause = min(failures, key=lambda text: "by peer" in text)
@@ -76,14 +108,25 @@ def run(command: Command) -> Result:
                 if all(ended for ended, _ in states):
                     break
                 partial.save_if_due()
-        return _result(team, work / "out", recorder)
+        return _result(team, work / "out", private, recording, recorder)
+
+
+def _failure(
+    running: program.Program, recording: Recording, arguments: list[str], private: PrivateFolder
+) -> str | None:
+    """Return why a program that has ended counts as failed, or None."""
+    events = recording.events()
+    if reason := refusal(events):
+        return f"The step was stopped, because {reason}. {escapes.ADVICE}"
+    failure = running.failure(crashes.first(events, arguments, private.path, private.root))
+    return failure and failure.replace(private.root, "")
 
 
 def _with_credentials(command: Command) -> Command:
     """Return the command with the sweep file's credentials in place of their stand-ins."""
     texts = {name: getattr(command, name) for name in ("run", "settings", "args", "env")}
-    if refusal := stand_ins.refusal(texts):
-        raise ProcessError(f"The step can't start: {refusal}")
+    if reason := stand_ins.refusal(texts):
+        raise ProcessError(f"The step can't start: {reason}")
     return replace(command, **stand_ins.reveal(texts))
 
 
@@ -100,32 +143,52 @@ def _advice(failure: str, work: Path) -> str:
 
 
 @contextmanager
-def _work_folder(command: Command, team: Team) -> Iterator[Path]:
-    """Yield the folder that this machine's ranks share.
+def _shared_folder(name: str, context: StageContext, team: Team, project: str) -> Iterator[Path]:
+    """Yield a folder that this machine's ranks share, and keep it if the step does not finish.
 
-    Each run of the command gets the same path, so a checkpoint that records it comes out the same.
+    `project` is given for the private folder.
     """
-    key = codec.digest(codec.encode(vars(command)))
-    with ExitStack() as stack:
-        own = stack.enter_context(scratch.named(f"step-{key[:12]}")) if team.leads else None
-        work = team.gathered(own)[team.neighbours[0]]
-        assert work
-        yield work
+    store = context.sweep_context.store
+    with scratch.named(name) if team.leads else nullcontext() as own:
+        if own and team.rank == 0:
+            unfinished.mark(own, store, context.key, project)
+        folder = team.gathered(own)[team.neighbours[0]]
+        assert folder
+        try:
+            yield folder
+        except ProcessError:
+            if team.rank == 0:
+                with suppress(OSError, StorageError):  # It then stays on this machine.
+                    unfinished.save(folder, store)
+            raise
+        except Pruned:
+            unfinished.release(folder)
+            raise
+        unfinished.release(folder)
 
 
-def _paths(command: Command, work: Path, team: Team) -> dict[str, str]:
-    """Return the paths that placeholders stand for, once each machine has filled them.
+def _paths(
+    command: Command, work: Path, private: PrivateFolder, context: StageContext, team: Team
+) -> dict[str, str]:
+    """Return the paths that placeholders stand for, once each machine has filled its folders.
 
     An earlier step's folder is a private copy, so nothing that the program does can damage it.
     """
     paths = {name: work / name for name in (templates.OUT, *command.folders)}
     paths[templates.ARGS] = work / "args.json"
     if team.leads:
+        checker, places = context.block.checker, paths | {stored_paths.PROJECT: private.path}
+        assert checker.tree
+        is_supervised = context.block.recording.is_supervised
+        private.build(checker.tree, None if is_supervised else checker.locations.hidden)
+        files = stored_paths.filled(command.changes["files"], places)
+        private.apply(with_files(command.changes, revealed(files)))
+        private.begin()
         paths[templates.OUT].mkdir(exist_ok=True)
         paths[templates.ARGS].write_text(json.dumps(templates.nested(command.args), indent=2))
         for name, folder in command.folders.items():
-            stored_paths.copy(folder, paths[name], paths | {templates.OUT: paths[name]})
-            stored_credentials.reveal(folder, paths[name])
+            folder = stored_paths.filled(folder, places | {templates.OUT: paths[name]})
+            revealed(folder).copy_to(paths[name])
     team.gathered(None)
     return {name: str(path) for name, path in paths.items()}
 
@@ -133,29 +196,44 @@ def _paths(command: Command, work: Path, team: Team) -> dict[str, str]:
 def _declare(paths: list[str], work: Path) -> None:
     for path in map(os.path.expanduser, paths):
         if not os.path.exists(path):
-            raise ProcessError(f"depends_on names {path}, which does not exist in {os.getcwd()}.")
+            raise ProcessError(f"depends_on names {path}, which does not exist.")
         if not Path(path).is_relative_to(work):
             depends_on(path)
 
 
-def _environment(own: dict[str, str]) -> dict[str, str]:
+def _environment(
+    own: dict[str, str], private: PrivateFolder, recording: Recording
+) -> dict[str, str]:
     """Return this process's environment with a step's variables, and none of a launcher's."""
     dropped = (*LAUNCHER_VARIABLES, *mlflow_capture.OTHER_SERVERS_VARIABLES)
     environment = {name: value for name, value in os.environ.items() if name not in dropped}
-    if "PYTHONPATH" in own:
-        folders = [os.path.dirname(tracer.__file__), own["PYTHONPATH"]]
-        own = own | {"PYTHONPATH": os.pathsep.join(folders)}
-    return environment | {"PYTHONUNBUFFERED": "1", "PWD": os.getcwd()} | own
+    environment |= {"PYTHONUNBUFFERED": "1", "PWD": os.getcwd(), "GIT_OPTIONAL_LOCKS": "0"}
+    environment |= {name: private.mapped(value) for name, value in own.items()}
+    folders = [supervision.HOOKS, private.mapped(environment.get("PYTHONPATH", ""))]
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    return environment | {tracer.LOG_VARIABLE: recording.options.log}
 
 
-def _result(team: Team, out: Path, recorder: Recorder) -> Result:
+def _result(
+    team: Team, out: Path, private: PrivateFolder, recording: Recording, recorder: Recorder
+) -> Result:
     logs, shown = Folder._of({}, (), ()), list[str]()
     if team.rank == 0:
         logs = recorder.finish(out)
         files = (path for path in sorted(out.glob("*")) if path.is_file())
         shown = [path.name for path in files if path.stat().st_size <= MAX_SHOWN_BYTES]
-    work_folders, folder, named = team.gathered(out.parent), team.collected(out), set[str]()
+    written = team.gathered([event[1] for event in recording.events() if event[0] == "write"])
+    changes = private.changes(chain(*written), take=True) if team.leads else no_changes()
+    changes = with_files(changes, concealed(changes["files"]))
+    for other in team.collected(changes, Changes):
+        changes = combined(other, changes)
+    folder = concealed(Folder.take(out)) if team.leads else Folder._of({}, (), ())
+    for part in team.collected(folder, Folder):
+        folder = folder._with(part)
+    folders, named = team.gathered((out.parent, private.path, private.root)), set[str]()
     if team.rank == 0:
-        folder, named = stored_paths.portable(folder, work_folders)
-    refers_to = sorted(named - {templates.OUT, templates.ARGS})
-    return Result(folder=folder, logs=logs, shown=shown[:MAX_SHOWN_FILES], refers_to=refers_to)
+        folder, named = stored_paths.portable(folder, folders)
+        changes = with_files(changes, stored_paths.portable(changes["files"], folders)[0])
+    refers_to = sorted(named - {templates.OUT, templates.ARGS, stored_paths.PROJECT})
+    shown = shown[:MAX_SHOWN_FILES]
+    return Result(folder=folder, logs=logs, changes=changes, shown=shown, refers_to=refers_to)

@@ -13,7 +13,8 @@ def export(folders: dict[str, Folder], target: Path, *, moved_to: Path) -> None:
     inner = {name: name if len(folders) > 1 else "" for name in folders}
     places = {name: moved_to / inner[name] for name in folders}
     for name, folder in folders.items():
-        stored_paths.copy(folder, target / inner[name], places | {OUT: places[name]})
+        own = {OUT: places[name], stored_paths.PROJECT: places[name]}
+        stored_paths.filled(folder, places | own).copy_to(target / inner[name])
 
 
 def generate(folders: dict[str, Folder], inputs: list[str]) -> list[str]:

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from trialtree.core import redaction
 from trialtree.core.errors import ProcessError
 from trialtree.core.tracebacks import MAX_LINE_LENGTH
+from trialtree.dependencies import supervision
 from trialtree.isolation.own_process import ending, kill_descendants
 from trialtree.planning.step_calls import find_program, search_path
 
@@ -39,18 +40,21 @@ class Program:
         self._pump.join(seconds)
         return not self._pump.is_alive()
 
-    def failure(self) -> str | None:
-        """Return the error of a program that has ended, or None if it succeeded."""
-        if not (status := self._process.returncode):
+    def failure(self, crash: str | None = None) -> str | None:
+        """Return the error of a program that has ended, or None if it succeeded.
+
+        `crash` describes a failure that its exit status does not show.
+        """
+        status, lines = self._process.returncode, list(self._tail)
+        if not (what := f"The program {ending(status)}." if status else crash):
             return None
-        how, lines = ending(status), list(self._tail)
         starts = [i for i, line in enumerate(lines) if line.endswith(_TRACEBACK)]
-        if starts and status > 0:
+        if starts and status >= 0:
             # A launcher's own traceback follows that of the script.
             start = next((i for i in reversed(starts) if _has_own_code(lines[i:])), starts[-1])
-            return "\n".join([f"The program {how}.", _TRACEBACK, *_traceback(lines[start:])])
+            return "\n".join([what, _TRACEBACK, *_traceback(lines[start:])])
         last = next((line.strip() for line in reversed(lines) if line.strip()), "")
-        return f"The program {how}." + (last and f" Its last output was: {last[:MAX_LINE_LENGTH]}")
+        return what + (last and f" Its last output was: {last[:MAX_LINE_LENGTH]}")
 
     def _pass_on(self) -> None:
         """Copy output until the program has ended. What it left running may keep the pipe open."""
@@ -81,17 +85,29 @@ class Program:
 
 @contextmanager
 def started(
-    arguments: list[str], environment: dict[str, str], read: Callable[[str], None], rank: int
+    arguments: list[str],
+    environment: dict[str, str],
+    read: Callable[[str], None],
+    rank: int,
+    options: supervision.Options | None,
 ) -> Iterator[Program]:
-    """Run a program during the block. Afterwards, it and all that it has started are dead."""
+    """Run a program during the block. Afterwards, it and all that it has started are dead.
+
+    It runs under a supervisor if that is given `options`.
+    """
     path = search_path(environment.get("PATH"))
     if not (executable := find_program(arguments[0], os.getcwd(), path)):
-        raise ProcessError(f"There is no program {arguments[0]}. Steps start in {os.getcwd()}.")
+        raise ProcessError(f"There is no program {arguments[0]}.")
+    folder, name = os.path.split(executable)
+    if any(os.path.exists(f"{folder}/../{sign}") for sign in ("pyvenv.cfg", "conda-meta")):
+        # An environment's libraries must not seem to move with the private folder.
+        executable = os.path.join(os.path.realpath(folder), name)
+    command = [executable, *arguments[1:]]
     if rank == 0:
         print(f"$ {shlex.join(map(redaction.concealed_argument, arguments))}", flush=True)
     try:
         process = subprocess.Popen(
-            [executable, *arguments[1:]],
+            supervision.command(options, command) if options else command,
             env=environment | {"PATH": path},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -11,7 +11,7 @@ from trialtree.core.folder import Folder
 from trialtree.core.metric_names import is_timing
 from trialtree.planning.step_calls import select_sign
 from trialtree.planning.sweep_file import SweepFile
-from trialtree.steps.result import Result, scores
+from trialtree.steps.result import Result, all_files, scores
 
 _LEFT_OUT = re.compile(
     r"(^|/)(.*\.log|log\.txt|events\.out\.tfevents\..*|version_\d+/metrics\.csv|(wandb|\.hydra)/.*"
@@ -22,7 +22,7 @@ _LEFT_OUT = re.compile(
 
 def part_of(result: Result, name: str, spec: SweepFile) -> dict[str, Any]:
     """Return a step's scores and files, without timings and logs."""
-    folder, values = result["folder"], _scores(result, name, spec)
+    folder, values = all_files(result), _scores(result, name, spec)
     files = {file: _file(folder, file) for file in folder.names if not _LEFT_OUT.search(file)}
     return {
         "scores": {n: v for n, v in values if not (is_timing(n) or n.startswith("system/"))},

@@ -4,6 +4,7 @@ from typing import NotRequired, TypedDict
 
 from trialtree.core.folder import Folder
 from trialtree.planning.scoring_spec import Scoring
+from trialtree.steps.private_folder import Changes, beside
 from trialtree.steps.scoring import rules, sources
 from trialtree.steps.scoring.result_files import Files
 
@@ -14,6 +15,8 @@ class Result(TypedDict):
     folder: Folder
     logs: NotRequired[Folder]
     """What it printed and logged. A plan's sketch lacks it."""
+    changes: NotRequired[Changes]
+    """What it did to its working folder."""
     shown: list[str]
     """The files of the folder that are small enough to be artifacts of each trial."""
     refers_to: list[str]
@@ -28,5 +31,12 @@ def scores(result: Result, scoring: Scoring, sign: int) -> rules.Scores:
     return rules.score(sources.gather(_files(result), result["logs"], scoring), scoring, sign)
 
 
+def all_files(result: Result) -> Folder:
+    """Return the files in a step's `{out}`, and those that it wrote in its working folder."""
+    changes = result.get("changes")
+    return beside(result["folder"], changes["files"]) if changes else result["folder"]
+
+
 def _files(result: Result) -> Files:
-    return {name: result["folder"].blob(name) for name in result["folder"].names}
+    folders = [*([result["changes"]["files"]] if "changes" in result else []), result["folder"]]
+    return {name: folder.blob(name) for folder in folders for name in folder.names}

@@ -5,7 +5,6 @@ and pickles get as many asterisks as the credential has bytes, so that their off
 """
 
 import re
-from pathlib import Path
 
 from trialtree.core import redaction, stand_ins
 from trialtree.core.blob import Blob
@@ -35,17 +34,17 @@ def concealed(folder: Folder) -> Folder:
             data = redaction.masked_bytes(data)
         if data != old:
             changed[name] = Blob.of_bytes(data)
-    executable = [name for name in folder._executable if name in changed]
-    return Folder._of(changed, executable, folder._empty)._with(folder)
+    return folder._replacing(changed)
 
 
-def reveal(folder: Folder, copy: Path) -> None:
-    """Fill in the stand-ins in a step's private copy of a folder."""
-    for file in (copy / name for name in folder.names if name.endswith(SETTINGS)):
-        if file.stat().st_size <= MAX_BYTES:
-            text = file.read_bytes().decode(errors="surrogateescape")
-            if (filled := stand_ins.reveal(text)) != text:
-                file.write_bytes(filled.encode(errors="surrogateescape"))
+def revealed(folder: Folder) -> Folder:
+    """Return the folder with its stand-ins filled in, for a step's private copy."""
+    changed = {}
+    for name in (name for name in folder.names if name.endswith(SETTINGS)):
+        text = _small(folder.blob(name)).decode(errors="surrogateescape")
+        if (filled := stand_ins.reveal(text)) != text:
+            changed[name] = Blob.of_bytes(filled.encode(errors="surrogateescape"))
+    return folder._replacing(changed)
 
 
 def _small(blob: Blob[bytes]) -> bytes:

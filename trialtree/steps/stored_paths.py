@@ -15,33 +15,47 @@ from trialtree.core.folder import Folder
 SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".md")
 """The files that are parsed whole, so that no offset or length refers to a place in them."""
 MAX_BYTES = 16_000_000
+PROJECT = "-project"
+"""The name in the stand-in for the working folder. No step can have it."""
 _STAND_IN = b"/trialtree-steps/"
 _REFERENCE = re.compile(re.escape(_STAND_IN) + rb"([\w-]+)")
 
 
-def portable(folder: Folder, work_folders: Iterable[Path]) -> tuple[Folder, set[str]]:
-    """Return a step's folder with stand-ins for its paths, and the placeholders that it names."""
-    roots = {f"{form}/" for work in work_folders for form in (work, work.resolve())}
-    spellings = {os.fsencode(text) for root in roots for text in (root, json.dumps(root)[1:-1])}
-    path = re.compile(b"|".join(map(re.escape, sorted(spellings, key=len, reverse=True))))
+def portable(folder: Folder, places: Iterable[tuple[Path, Path, str]]) -> tuple[Folder, set[str]]:
+    """Return a step's folder with stand-ins for its paths, and the placeholders that it names.
+
+    `places` has each rank's folder of placeholders, its working folder, and its mirror's root.
+    """
+    stand_ins: dict[bytes, bytes] = {}
+    for work, project, root in places:
+        own = {f"{work}/": _STAND_IN, f"{work.resolve()}/": _STAND_IN, root: b""}
+        for text, stand_in in (own | {str(project): _STAND_IN + PROJECT.encode()}).items():
+            stand_ins |= dict.fromkeys(map(os.fsencode, (text, json.dumps(text)[1:-1])), stand_in)
+    spellings = sorted(stand_ins, key=len, reverse=True)
+    ends = (b"" if text.endswith(b"/") else rb"(?![\w.-])" for text in spellings)
+    path = re.compile(
+        b"|".join(re.escape(t) + end for t, end in zip(spellings, ends, strict=True))
+    )
     changed: dict[str, Blob[bytes]] = {}
     named: set[str] = set()
     for name in folder.names:
-        text, count = path.subn(_STAND_IN, _text(folder, name))
+        text, count = path.subn(lambda found: stand_ins[found[0]], _text(folder, name))
         named.update(found.decode() for found in _REFERENCE.findall(text))
         if count:
             changed[name] = Blob.of_bytes(text)
-    executable = [name for name in folder._executable if name in changed]
-    return Folder._of(changed, executable, folder._empty)._with(folder), named
+    return folder._replacing(changed), named
 
 
-def copy(folder: Folder, written: Path, places: Mapping[str, Path]) -> None:
-    """Copy a folder to `written`, replacing its stand-ins with the paths in `places`."""
-    folder.copy_to(written)
-    for name in (name for name in folder.names if name.endswith(SUFFIXES)):
-        file = written / name
-        if file.stat().st_size <= MAX_BYTES and _STAND_IN in (text := file.read_bytes()):
-            file.write_bytes(_filled(text, places, name.endswith(".json")))
+def filled(folder: Folder, places: Mapping[str, Path]) -> Folder:
+    """Return a folder with the paths in `places` instead of its stand-ins."""
+    texts = ((name, _text(folder, name)) for name in folder.names)
+    return folder._replacing(
+        {
+            name: Blob.of_bytes(_filled(text, places, name.endswith(".json")))
+            for name, text in texts
+            if _STAND_IN in text
+        }
+    )
 
 
 def _filled(text: bytes, places: Mapping[str, Path], is_json: bool) -> bytes:

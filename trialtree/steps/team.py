@@ -4,15 +4,12 @@ import os
 import socket
 from datetime import timedelta
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from trialtree.core import codec
 from trialtree.core.blob import Blob
-from trialtree.core.folder import Folder
 from trialtree.environment.ports import free_port
 from trialtree.execution.stage_context import StageContext
-from trialtree.steps import stored_credentials
 
 T = TypeVar("T")
 
@@ -69,19 +66,13 @@ class Team:
             }
         return {name: str(value) for name, value in variables.items()}
 
-    def collected(self, out: Path) -> Folder:
-        """Return the files of every machine's `out` to rank 0. Of two copies, the first counts."""
-        own = (
-            stored_credentials.concealed(Folder.take(out))
-            if self.leads
-            else Folder._of({}, (), ())
-        )
+    def collected(self, value: T, kind: type[T]) -> list[T]:
+        """Return the values of the other machines to rank 0, by way of the store."""
         store, blobs = self._context.sweep_context.store, dict[str, Blob[Any]]()
-        encoded = codec.encode(own, blobs) if self.leads and self.rank else None
+        encoded = codec.encode(value, blobs) if self.leads and self.rank else None
         store.put_blobs(blobs.values())
-        for other in filter(None, self.gathered(encoded)):
-            own = own._with(codec.decode(other, Folder, store.blob))
-        return own
+        others = filter(None, self.gathered(encoded))
+        return [] if self.rank else [codec.decode(other, kind, store.blob) for other in others]
 
     def _gpu(self) -> str:
         """Return the id of this worker's GPU, as `CUDA_VISIBLE_DEVICES` spells it, or ""."""

@@ -22,7 +22,8 @@ from trialtree.planning.step_calls import StepCall, StepInputs
 from trialtree.planning.templates import ARGS, SEED
 from trialtree.report import trial_notes
 from trialtree.steps import attempt
-from trialtree.steps.result import Result, scores
+from trialtree.steps.private_folder import Changes, combined, no_changes
+from trialtree.steps.result import Result, all_files, scores
 from trialtree.steps.scoring.rules import Scores
 
 
@@ -38,25 +39,29 @@ def step(
     settings: dict[str, Any],
     args: dict[str, Any],
     folders: dict[str, Folder],
+    changes: Changes,
     env: dict[str, str],
     depends_on: list[str],
     programs: dict[str, str],
 ) -> Result:
     """Run one command. `programs` only enters the key."""
-    command = attempt.Command(run, settings, args, folders, env, depends_on)
+    command = attempt.Command(run, settings, args, folders, changes, env, depends_on)
     return attempt.run(command)
 
 
 def run(config: Settings, seed: int, inputs: StepInputs) -> dict[str, float]:
     """Run the steps, and return their scores. Those of all but the last have a step's prefix."""
     folders: dict[str, Folder] = {}
+    exported: dict[str, Folder] = {}
+    changes = no_changes()
     found: dict[str, Scores] = {}
     needs: dict[str, set[str]] = {}  # A folder brings along those that its files refer to.
     for call in inputs.calls:
         wanted = {name for earlier in call.earlier for name in needs[earlier]}
         given = {name: folder for name, folder in folders.items() if name in wanted}
-        result = _call(call, seed, given, inputs.speed)
-        folders[call.name] = result["folder"]
+        result = _call(call, seed, given, changes, inputs.speed)
+        folders[call.name], exported[call.name] = result["folder"], all_files(result)
+        changes = combined(changes, result.get("changes") or no_changes())
         others = (needs.get(name, ()) for name in result.get("refers_to", ()))
         needs[call.name] = {call.name}.union(*others)
         for name in result["shown"]:
@@ -64,9 +69,8 @@ def run(config: Settings, seed: int, inputs: StepInputs) -> dict[str, float]:
         try:
             found[call.name] = _scores(call, result, is_last=call is inputs.calls[-1])
         except InputError as error:
-            keep_model(STEPS_HANDLER, folders)
             raise StageError(f"step {call.name} has run and is stored, but {error}") from None
-    keep_model(STEPS_HANDLER, folders)
+    keep_model(STEPS_HANDLER, exported)
     return _combined(found)
 
 
@@ -107,14 +111,17 @@ def _combined(found: dict[str, Scores]) -> dict[str, float]:
     return values
 
 
-def _call(call: StepCall, seed: int, folders: dict[str, Folder], speed: str) -> Result:
-    """Call the stage with nothing but what this step names, so that it is widely shared."""
+def _call(
+    call: StepCall, seed: int, folders: dict[str, Folder], changes: Changes, speed: str
+) -> Result:
+    """Call the stage with nothing but what this step names or finds, so that it is shared."""
     spec = call.step
     arguments: dict[str, Any] = {
         "run": list(spec.run),
         "settings": call.values | ({SEED: seed} if spec.names(SEED) else {}),
         "args": call.unnamed,
         "folders": folders,
+        "changes": changes,
         "env": spec.env,
         "depends_on": list(spec.depends_on),
         "programs": call.programs,

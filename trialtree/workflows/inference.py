@@ -9,11 +9,17 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 from trialtree.core import codec, untagged
+from trialtree.core.blob import Blob
 from trialtree.core.errors import InputError
 from trialtree.core.function import find, import_from
 from trialtree.core.stage import Context
 from trialtree.core.trainable import STEPS_HANDLER
 from trialtree.core.trial import Trial, label, restrict
+from trialtree.steps import unfinished
+from trialtree.steps.result import all_files
+from trialtree.store import logs
+from trialtree.store.leases import live_leases
+from trialtree.store.records import TrialRecord
 from trialtree.store.sweep_reader import StoredSweep
 
 
@@ -22,9 +28,11 @@ class Model:
 
     def __init__(self, sweep: StoredSweep, only: Sequence[str]) -> None:
         self._store, self.trial = sweep.store, _select_trial(sweep, only)
+        self._blobs: dict[str, Blob[Any]] = {}
         record, name = sweep.records[self.trial.id], self.trial.name
-        keeps_steps = record.model and record.model["handler"] == STEPS_HANDLER
-        if record.status != "finished" and not keeps_steps:
+        if record.status != "finished" and sweep.record.spec.get("trainable", STEPS) == STEPS:
+            record = replace(record, model=self._unfinished(record))
+        elif record.status != "finished":
             raise InputError(f"the trial '{name}' is {record.status}, so it has no model.")
         if record.model is None:
             raise InputError(
@@ -48,6 +56,21 @@ class Model:
         with new_folder(folder) as draft:
             self._call("export", draft, folder.resolve())
 
+    def _unfinished(self, record: TrialRecord) -> dict[str, Any]:
+        """Return the folders of a trial's steps, as far as it has got."""
+        store, trial, folders = self._store, self.trial, {}
+        unfinished.salvage(store, is_idle=not live_leases(store))
+        for step, key in logs.of_calls(store, trial.id, trial.version, record).items():
+            if stored := store.stage(key):
+                folders[step] = all_files(codec.decode(stored.result, Any, store.blob))
+            elif (files := unfinished.files_of(store, key)).names:
+                folders[step] = files
+        if not folders:
+            raise InputError(
+                f"the trial '{trial.name}' is {record.status}, and has left no files."
+            )
+        return {"handler": STEPS_HANDLER, "value": codec.encode(folders, self._blobs)}
+
     def _call(
         self, name: str, argument: Any, moved_to: Path | None = None, **options: str | None
     ) -> Any:
@@ -68,7 +91,8 @@ class Model:
         value = self._model_record["value"]
         # A value without tags may be an older record, whose types only the annotation can give.
         decode = codec.decode if codec.is_tagged(value) else untagged.decode
-        return function(decode(value, kind, self._store.blob), argument, **given)
+        model = decode(value, kind, lambda blob: self._blobs.get(blob) or self._store.blob(blob))
+        return function(model, argument, **given)
 
 
 @contextmanager

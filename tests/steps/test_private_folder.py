@@ -1,0 +1,197 @@
+"""Each step has a working folder of its own, and what escapes it fails the trial."""
+
+import os
+from unittest import mock
+
+import pytest
+
+from tests.harness import CutOff
+from trialtree.dependencies import tree
+from trialtree.execution import in_process
+from trialtree.steps.recorder import Recorder
+
+SCORE = "metrics: 'score (?P<score>\\S+)'"
+
+
+def shell(scripts, *commands, rest=""):
+    """Write a sweep with a step for each shell command, which gets the setting `x` as `$1`."""
+    for number, command in enumerate(commands):
+        scripts.put(f"{number}.sh", command)
+    x = " {x}" * bool(rest)
+    steps = (f"  s{n}: {{run: 'bash {n}.sh{x}', {SCORE}}}\n" for n in range(len(commands)))
+    scripts.put("s.yaml", "steps:\n" + "".join(steps) + rest)
+    return scripts
+
+
+def scores(outcome):
+    return [record.error or record.metrics["score"] for record in outcome.records.values()]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(params=["copied", "linked"])
+def project(scripts, request, monkeypatch):
+    """A project whose data is in the snapshot, or is too large for it."""
+    if request.param == "linked":
+        monkeypatch.setattr(tree, "MAX_OTHER_FILES", 0)
+    scripts.put("data/a/k", "1"), scripts.put("best.pt", "1"), scripts.put("../beside/k", "1")
+    (scripts.path / "link").symlink_to(scripts.path.parent / "beside")
+    return scripts
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("echo $1 > best.pt", "cat best.pt"),
+        ("echo $1 > data/a/k", "cat data/a/k"),
+        ("cd data/a; echo $1 > k", "cat data/a/k"),
+        ("echo $1 > ../beside/k", "cat ../beside/k"),
+        ("echo $1 > link/k", "cat link/k"),
+        ("echo $1 > $(realpath data/a/k)", "cat data/a/k"),
+        ("sed -i s/1/$1/ data/a/k", "cat data/a/k"),
+        ("echo +$1-1 >> data/a/k", "echo $(($(cat data/a/k)))"),
+        ("rm -r data; mkdir data; echo $1 > data/j", "cat $(find data -type f)"),
+        ("mv data old; echo $1 > old/a/k", "test ! -e data && cat old/a/k"),
+        ("mkdir new; ln -s new to; echo $1 > to/k", "cat to/k"),
+        ("echo 0 > c10; sleep .02; echo $1 > c09", "cat $(ls -t c* | head -1)"),
+        ("python -c \"import shutil; shutil.rmtree('data')\"", "test ! -e data/a/k && echo $1"),
+    ],
+)
+def test_a_later_step_finds_its_own_trials_files_and_the_users_stay(project, first, second):
+    shell(project, f"set -e; {first}", f"echo score $({second})", rest="grid: {x: [2, 3]}")
+    before = contents(project.path) | contents(project.path.parent / "beside")
+    assert scores(project.sweep()) == [2, 3]
+    assert contents(project.path) | contents(project.path.parent / "beside") == before
+    assert not project.sweep().executed
+
+
+def test_linked_files_look_like_plain_ones(project):
+    code = """
+    walked = sum(len(names) for _, _, names in os.walk("data"))
+    kinds = os.path.islink("best.pt") + os.path.islink("data") + (not os.path.islink("link"))
+    score(walked=walked, size=os.lstat("best.pt").st_size, links=kinds)
+    """
+    found = project.write("command: python t.py {out}", t=code).sweep().metrics
+    assert found == {"walked": 1, "size": 1, "links": 0}
+
+
+def test_a_shared_steps_files_reach_each_trial_whichever_ran_last(scripts):
+    shell(scripts, "cp raw built", "echo score $(cat built)")
+    for value, executed in ((1, 2), (2, 2), (1, 0)):
+        scripts.put("raw", str(value))
+        outcome = scripts.sweep()
+        assert (scores(outcome), sum(outcome.executed.values())) == ([value], executed)
+
+
+def sweep_with_an_edit(scripts, name, text):
+    """Run a sweep during which the user edits a file, after the first trial."""
+    run_trial = in_process.run_trial
+
+    def run_and_edit(*arguments):
+        run_trial(*arguments)
+        scripts.put(name, text)
+
+    with mock.patch.object(in_process, "run_trial", run_and_edit):
+        return scores(scripts.sweep())
+
+
+def test_an_edit_during_the_sweep_counts_from_the_next(scripts):
+    shell(scripts, "echo score 1", rest="grid: {x: [1, 2]}")
+    assert sweep_with_an_edit(scripts, "0.sh", "echo score 2") == [1, 1]
+    assert scores(scripts.sweep()) == [2, 2]
+
+
+@pytest.mark.parametrize("name", ["project/k", "k"])
+def test_an_edit_of_what_is_read_past_the_snapshot_fails_the_trial(scripts, name):
+    path = scripts.path.parent / name
+    shell(scripts, f"echo score $(cat {path})", rest="grid: {x: [1, 2]}").put(path, "1")
+    first, second = sweep_with_an_edit(scripts, path, "2")
+    assert first == 1 and f"it read {path}" in second
+    assert scores(scripts.sweep()) == [2, 2]
+
+
+def test_a_step_is_stopped_before_it_overwrites_a_users_file(scripts):
+    shell(scripts, f"echo 2 > {scripts.path}/k; echo score 2").put("k", "1")
+    assert "it tried to change your own file" in scripts.sweep().record.error
+    assert (scripts.path / "k").read_text() == "1"
+
+
+def test_an_argument_that_spells_out_the_projects_path_leads_to_the_private_folder(scripts):
+    shell(scripts, "echo 2 > $1; echo score $(cat k)", rest=f"config: {{x: {scripts.path}/k}}")
+    scripts.put("k", "1")
+    assert scores(scripts.sweep()) == [2] and (scripts.path / "k").read_text() == "1"
+
+
+def test_a_cache_that_another_trial_left_at_an_absolute_path_is_refused(scripts, tmp_path):
+    command = f"test -e {tmp_path}/c || echo $1 > {tmp_path}/c; echo score $(cat {tmp_path}/c)"
+    shell(scripts, command, rest="grid: {x: [1, 2]}")
+    for _ in range(2):
+        first, second = scores(scripts.sweep())
+        assert first == 1 and "had written for other settings or inputs" in second
+
+
+def test_a_file_that_another_trial_has_overwritten_meanwhile_is_refused(scripts, tmp_path):
+    best = tmp_path / "best"
+    shell(scripts, f"echo 1 > {best}; sleep 1; echo score $(cat {best})")
+
+    def overwrite(_):
+        from trialtree.core import scratch
+        from trialtree.dependencies.kernel import ledger
+
+        if best.exists():
+            ledger.note(str(scratch.cache_folder() / "writers"), str(best), "command", "other")
+
+    with mock.patch.object(Recorder, "show_new_points", overwrite):
+        assert "was overwritten by another trial" in scripts.sweep().record.error
+
+
+CRASH = "print('score 1', flush=True); raise MemoryError('no room')"
+
+
+@pytest.mark.parametrize(
+    ("command", "fails"),
+    [
+        ("python t.py 2>&1 | tee log", True),
+        ("python t.py; echo done", True),
+        ("(cd .; python -m t) | cat", True),
+        ("if python t.py | cat; then :; fi", True),
+        ("python t.py || true", False),
+        ("if ! python t.py; then echo other; fi", False),
+        ("python -c 'import missing'; grep -q absent t.py; echo score 1", False),
+        ("python slow.py & sleep .5; kill -9 $!; wait; echo score 1", False),
+        ("python slow.py | head -1; echo score 1", False),
+    ],
+)
+def test_a_crash_fails_the_step_unless_the_shell_script_tests_for_it(scripts, command, fails):
+    shell(scripts, command).put("t.py", CRASH)
+    scripts.put("slow.py", "import time\nwhile True: print(flush=True); time.sleep(.01)")
+    (found,) = scores(scripts.sweep())
+    assert (
+        "MemoryError: no room" in found and "exited with status 1" in found
+        if fails
+        else found == 1
+    )
+
+
+@pytest.mark.parametrize("ending", ["raise KeyError", "time.sleep(600)"])
+def test_the_files_of_a_failed_or_interrupted_step_are_exported_until_gc(scripts, run, ending):
+    code = f"(out / 'model').write_text('a'); Path('best').write_text('b'); print('up')\n{ending}"
+    scripts.write("command: python t.py {out}", t=code)
+
+    def interrupt(self):
+        if "sleep" in ending and os.path.exists("best") and os.path.getsize("best"):
+            raise CutOff
+
+    with mock.patch.object(Recorder, "show_new_points", interrupt):
+        if "sleep" in ending:
+            with pytest.raises(CutOff):
+                run("sweep", "s.yaml")
+        else:
+            run("sweep", "s.yaml", status=1)
+    run("export", "s", "--output", "../model")
+    found = contents(scripts.path.parent / "model")
+    assert {path.name: data for path, data in found.items()} == {"model": b"a", "best": b"b"}
+    run("gc", "--unfinished", "--yes")
+    assert "has left no files" in run("export", "s", "--output", "../again", status=2).err

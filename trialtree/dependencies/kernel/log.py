@@ -1,0 +1,187 @@
+"""The supervisor's record of one step or block of code, and its rules for each use of a path."""
+
+import json
+import os
+
+from . import ledger, links
+
+UNLISTED = "/./."
+"""The end of the path with which Python's import system lists a folder, which is no input."""
+UNFOLDED_ENTRIES = 5000
+"""How many links a step's listings may turn into, so that it can delete what it has listed."""
+_CONTENTS = ("append", "update", "replace")
+_LIBRARIES = ("/site-packages/", "/dist-packages/")
+
+
+class Refused(Exception):
+    """A call must not take place. The arguments are the kind of event and the path."""
+
+
+def signature(path: str) -> list[int] | None:
+    """Return the metadata that change whenever a file does, or None if there is no file."""
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return [found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino]
+
+
+class Log:
+    """Appends events to a file. Each line is a JSON list of a kind, a path and details."""
+
+    def __init__(self, options: dict[str, object]) -> None:
+        """The options are those that `supervision.Options` describes."""
+        self.path, self.root = str(options["log"]), str(options["root"])
+        self.key, self._command = str(options["key"]), str(options["command"])
+        self._ledger, self.hook = str(options["ledger"]), str(options["hook"])
+        self._ignored: tuple[str, ...] = tuple(options["ignored"])  # type: ignore[arg-type]
+        self._caches: tuple[str, ...] = tuple(options["caches"])  # type: ignore[arg-type]
+        self._protected: set[str] = set(options["protected"])  # type: ignore[call-overload]
+        self.bystanders: set[int] = set(options["bystanders"])  # type: ignore[call-overload]
+        self.inside = self.root + "/" if self.root else "\0"
+        """The start of the paths in the private folder."""
+        self._file = os.open(self.path, os.O_WRONLY | os.O_APPEND)
+        self._seen: set[tuple[str, str]] = set()
+        self._written: set[str] = set()
+        self._noted: set[str] = set()
+        self._temporary: set[str] = set()
+        self._unfolded = 0
+
+    def add(self, *event: object) -> None:
+        """Append an event at once, since a checkpoint may be saved at any moment."""
+        os.write(self._file, (json.dumps(event) + "\n").encode())
+
+    def close(self) -> None:
+        """End the record."""
+        os.close(self._file)
+        for path in self._noted:
+            ledger.close(self._ledger, path, self.key)
+
+    def reads(self, kind: str, given: str, base: str | None, process: int) -> None:
+        """Note a `read`, `probe` or `execute`. `base` is the folder that the path was given in."""
+        if "-packages/" in given and (package := _package(given)):
+            if kind != "probe" and ("package", package) not in self._seen:
+                self._seen.add(("package", package))
+                self.add("package", package, given, signature(given))
+            return
+        if (kind, given) in self._seen and given not in self._noted:
+            return
+        if not self._counts(given):
+            return
+        if given.endswith(UNLISTED) or "/.git/" in given + "/" or "/__pycache__" in given:
+            return
+        path = self._resolved(given)
+        if kind == "read" and os.path.isdir(path):
+            self._lists(path, base, process)
+            return
+        self._seen.add((kind, given))
+        if kind != "probe" and self._is_shared(path):
+            command, key, is_unchanged = ledger.writer(self._ledger, path)
+            if key not in ("", self.key):
+                if path in self._written:
+                    raise Refused("overwritten", path)
+                if command and command == self._command and is_unchanged:
+                    raise Refused("left", path)
+        if path not in self._written:
+            self.add(kind, path, signature(path), base)
+
+    def writes(self, action: str, given: str, base: str | None, process: int) -> None:
+        """Prepare for a change, and note it.
+
+        The action is `append`, `update` or `replace` for a file's contents, `touch` for its
+        metadata, or `create`, `mkdir`, `mkdtemp`, `remove`, `move` or `move onto` for its name.
+        """
+        if "/__pycache__" in given or self.is_passed_through(given):
+            return
+        if action in ("create", "mkdir", "mkdtemp") and os.path.lexists(given):
+            if action != "create" and self._counts(given):
+                self.add("output folder", os.path.normpath(given))
+            return  # The call fails.
+        path, follows = os.path.normpath(given), action in (*_CONTENTS, "touch")
+        if given.startswith(self.inside):
+            path = links.resolve(self.root, given.rstrip("/"), unfold=True, follow=follows)
+        is_private, is_own = path.startswith(self.inside), path in self._written
+        if not self._counts(path):
+            return
+        if not is_own and (action in ("update", "move") or (action == "append" and is_private)):
+            self.add("whole" if action == "move" else "update", path, signature(path), base)
+        if is_private:
+            if follows or (action == "remove" and os.path.isdir(path)):
+                links.make_private(self.root, path, keep=action != "replace")
+        elif not is_own and action != "touch" and self._is_users(path):
+            raise Refused("protected", path)
+        if action in ("mkdir", "mkdtemp"):
+            self._temporary.update([path] if action == "mkdtemp" else [])
+            self.add("mkdir", path)
+        elif action == "touch":
+            self.reads("probe", given, base, process)
+        elif action == "append" and not (is_own or is_private) and os.path.exists(path):
+            self.add("append", path)  # What it held before still counts if it is read.
+        elif not is_own:
+            self._written.add(path)
+            self.add("write", path)
+        if action in (*_CONTENTS, "move onto") and self._is_shared(path):
+            self._noted.add(path)
+            ledger.note(self._ledger, path, self._command, self.key)
+
+    def _counts(self, path: str) -> bool:
+        return path.startswith(self.inside) or not (path + "/").startswith(self._ignored)
+
+    def _resolved(self, given: str) -> str:
+        if "/../" not in given and not given.endswith("/.."):
+            return os.path.normpath(given)
+        if given.startswith(self.inside):
+            return links.resolve(self.root, given, unfold=False, follow=False)
+        parent, _, name = given.rpartition("/")
+        plain = os.path.normpath(given)
+        real = os.path.normpath(f"{os.path.realpath(parent)}/{name}")
+        return plain if os.path.realpath(plain) == os.path.realpath(real) else real
+
+    def _lists(self, path: str, base: str | None, process: int) -> None:
+        self.add("list", path, signature(path), base, process)
+        if not path.startswith(self.inside):
+            return
+        # A folder that is opened through a link is the user's own, and so are the paths below it.
+        real = os.path.realpath(path)
+        if not real.startswith(self.inside) and not self.is_passed_through(path):
+            if (size := self._unfolded + len(os.listdir(real))) <= UNFOLDED_ENTRIES:
+                self._unfolded = size
+                links.resolve(self.root, path + "/", unfold=True)
+            else:
+                self._protected.add(real)
+
+    def is_passed_through(self, path: str) -> bool:
+        """Return whether a path belongs to git or to installed libraries, and is never copied."""
+        return "/.git/" in path + "/" or bool(_package(path + "/"))
+
+    def _is_shared(self, path: str) -> bool:
+        """Return whether other stages could write the same path, apart from caches."""
+        return (
+            bool(self.key)
+            and not path.startswith((self.inside, *self._ignored, *self._caches))
+            and self._temporary.isdisjoint(_parents(path))
+        )
+
+    def _is_users(self, path: str) -> bool:
+        """Return whether a path is a file of the project that no step has written."""
+        if not self._protected or not os.path.isfile(path):
+            return False
+        if self._protected.isdisjoint([*_parents(path), *_parents(os.path.realpath(path))]):
+            return False
+        return not ledger.writer(self._ledger, path)[1]
+
+
+def _package(path: str) -> str:
+    """Return the top-level entry of an environment's libraries that a path lies in, or ""."""
+    for mark in _LIBRARIES:
+        start, found, rest = path.partition(mark)
+        if found:
+            return start + mark + rest.partition("/")[0]
+    return ""
+
+
+def _parents(path: str) -> list[str]:
+    found = []
+    while path := path.rpartition("/")[0]:
+        found.append(path)
+    return found

@@ -1,0 +1,354 @@
+"""The supervisor's loop, which follows processes and threads and passes their calls to a log.
+
+It either runs a step's program as its child, or attaches to a process that runs Python stages.
+Such a process gives orders by asking for a path below `ORDERS`, and so may its descendants.
+"""
+
+import _signal as signal  # type: ignore[import-not-found]  # `signal` takes longer to import.
+import json
+import os
+import struct
+import sys
+
+from . import links, tracee
+from .log import Log, Refused
+from .syscalls import AT_FDCWD, AT_SYMLINK_NOFOLLOW, CALLS, STAT, Call, install_filter, libc
+from .tracee import ARGUMENTS, ptrace, registers
+
+ORDERS = "/proc/trialtree/"
+LOG_VARIABLE = "TRIALTREE_TRACE"
+UNSUPERVISED = 125
+"""The supervisor's exit status if the system does not let it trace."""
+_FORK, _VFORK, _CLONE, _EXEC, _FILTER, _STOP = 1, 2, 3, 4, 7, 128
+_WAIT_FOR_ALL, _PR_SET_PDEATHSIG, _LINK = 0x40000000, 1, 10
+_RETURNED = signal.SIGTRAP | 0x80
+_GROUP_STOPS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+_ASKED_TO_END = (signal.SIGPIPE, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "busybox")
+_ENCODING = sys.getfilesystemencoding()
+
+
+class Process:
+    """A traced process. Its events go to the latest of `logs`, which it may share with others."""
+
+    def __init__(self, pid: int, parent: "Process | None") -> None:
+        self.pid, self.parent = pid, parent
+        self.logs: list[Log] = parent.logs if parent else []
+        self.owns_logs = parent is None
+        self.program: str = parent.program if parent else ""
+        self.is_muted: bool = bool(parent and parent.is_muted)
+        self.arguments: list[str] = []
+        """Empty until it has started a program of its own."""
+        self.was_asked_to_end = False
+        self.failures: list[tuple[str, list[str], int]] = []
+        """If it is a shell, the program, arguments and status of each command that has failed."""
+
+
+class Supervisor:
+    """Serves the threads that it has seized until the first process ends."""
+
+    def __init__(self, pid: int, threads: list[int], log: Log | None) -> None:
+        self._first = Process(pid, None)
+        self._first.logs += [log] if log else []
+        self._takes_orders = log is None
+        self._threads = dict.fromkeys(threads, self._first)
+        self._early: set[int] = set()
+        """The new threads that have stopped before their creator has reported them."""
+        self._paused: set[int] = set()
+        self._buffers: dict[int, int] = {}
+
+    def serve(self) -> int:
+        """Return the wait status of the first process."""
+        while True:
+            thread, status = os.waitpid(-1, _WAIT_FOR_ALL)
+            process, request, passed_on = self._threads.get(thread), tracee.CONTINUE, 0
+            if status & 0xFF != 0x7F:
+                self._ended(thread, status)
+                if thread == self._first.pid:
+                    return status
+                continue
+            if process is None:
+                self._early.add(thread)
+                continue
+            event, number = status >> 16, (status >> 8) & 0xFF
+            try:
+                if event == _FILTER:
+                    if tracee.load(thread) and self._call(thread, process):
+                        request = tracee.UNTIL_RETURN
+                elif event in (_FORK, _VFORK, _CLONE):
+                    self._started(thread, process, tracee.event_message(thread))
+                elif event == _EXEC:
+                    self._executed(process)
+                elif event == _STOP:
+                    request = tracee.LISTEN if number in _GROUP_STOPS else request
+                elif number == _RETURNED:
+                    self._hide_links(thread)
+                else:
+                    passed_on = number
+                    process.was_asked_to_end |= number in _ASKED_TO_END
+            except Refused as refusal:
+                self._refuse(process, *refusal.args)
+            except OSError:
+                pass  # The thread has been killed, or its call is about to fail by itself.
+            ptrace(request, thread, 0, passed_on)
+
+    def _call(self, thread: int, process: Process) -> bool:
+        """Handle a call. Return whether its result must be seen too."""
+        call = CALLS[registers[tracee.NUMBER]]
+        log = process.logs[-1] if process.logs else None
+        if call.path is None:
+            return bool(log and log.root) and self._without_path(thread, call, process)
+        if log is None and call.action != "probe":
+            return False
+        if not (address := registers[ARGUMENTS[call.path]]):
+            return False
+        path, base = _path(thread, call.folder, address)
+        if path.startswith(ORDERS):
+            if self._takes_orders:
+                tracee.write(thread, address, b"/\0")  # The call succeeds, as an answer.
+            self._obey(thread, process, *path[len(ORDERS) :].split("/", 1))
+        elif log and thread not in log.bystanders:
+            is_heard = not process.is_muted and thread not in self._paused
+            if log.root or is_heard:
+                self._use(thread, call, log, path, base, process.pid if is_heard else 0)
+        return False
+
+    def _use(
+        self, thread: int, call: Call, log: Log, path: str, base: str | None, pid: int
+    ) -> None:
+        """Apply a call's use of a path. `pid` is 0 if what the process reads is no input."""
+        action, kind = call.action, ""
+        flags = registers[ARGUMENTS[call.flags]] if call.flags else 0
+        if action == "open" and flags & _WRITES and flags & os.O_TMPFILE != os.O_TMPFILE:
+            log.writes(_change(flags), path, base, pid)
+        elif action == "open":
+            kind = "probe" if flags & (os.O_PATH | _WRITES) else "read"
+        elif action in ("probe", "lstat", "readlink", "chdir"):
+            kind = "probe"
+        elif action == "execute":
+            kind = action
+        elif action in ("rename", "link"):
+            folder, index = call.second
+            second = _path(thread, folder, registers[ARGUMENTS[index]])
+            if action == "rename":
+                log.writes("move", path, base, pid)
+            else:
+                log.writes("touch", path, base, pid)
+            log.writes("move onto" if action == "rename" else "create", *second, pid)
+        elif action == "mkdir":
+            log.writes("mkdtemp" if flags & 0o777 == 0o700 else action, path, base, pid)
+        else:
+            log.writes("update" if action == "truncate" else action, path, base, pid)
+        if kind and pid:
+            log.reads(kind, path, base, pid)
+        if kind and path.startswith(log.inside):
+            _look_through(thread, call, flags, log, path)
+
+    def _without_path(self, thread: int, call: Call, process: Process) -> bool:
+        first = _signed(registers[ARGUMENTS[0]])
+        if call.action == "entries":
+            self._buffers[thread] = registers[ARGUMENTS[1]]
+            return os.readlink(f"/proc/{thread}/fd/{first}").startswith(process.logs[-1].inside)
+        if registers[ARGUMENTS[1]]:
+            for other in set(self._threads.values()):
+                if first == other.pid or (first <= 0 and other is not process):
+                    other.was_asked_to_end = True
+        return False
+
+    def _hide_links(self, thread: int) -> None:
+        """Drop the types of links from a listing, so that the program asks for them."""
+        tracee.load(thread)
+        address, size = self._buffers.pop(thread), _signed(registers[tracee.RESULT])
+        entries, start = bytearray(tracee.read(thread, address, size) if size > 0 else b""), 0
+        while start < size:
+            length, kind = struct.unpack_from("HB", entries, start + 16)
+            entries[start + 18] = 0 if kind == _LINK else kind
+            start += length
+        tracee.write(thread, address, bytes(entries))
+
+    def _obey(self, thread: int, process: Process, order: str, argument: str) -> None:
+        if order == "hooked" and process.logs:
+            process.logs[-1].add("hooked", "", process.pid)
+        elif not self._takes_orders:
+            return
+        elif order == "begin":
+            if not process.owns_logs:
+                process.logs, process.owns_logs, process.is_muted = [], True, False
+            with open(argument) as file:
+                process.logs.append(Log(json.load(file)))
+        elif order == "end":
+            process.logs.pop().close()
+        elif order == "pause":
+            self._paused.add(thread)
+        elif order == "resume":
+            self._paused.discard(thread)
+
+    def _started(self, thread: int, process: Process, new: int) -> None:
+        if os.path.exists(f"/proc/{process.pid}/task/{new}"):
+            self._threads[new] = process
+        else:
+            child = self._threads[new] = Process(new, process)
+            is_bystander = bool(process.logs) and thread in process.logs[-1].bystanders
+            child.is_muted |= is_bystander or thread in self._paused
+        if new in self._early:
+            self._early.remove(new)
+            ptrace(tracee.CONTINUE, new, 0, 0)
+
+    def _executed(self, process: Process) -> None:
+        pid = process.pid
+        process.program = os.readlink(f"/proc/{pid}/exe")
+        name = os.path.basename(process.program)
+        # To tell a commit, git looks at every file. A commit alone must rerun nothing.
+        process.is_muted |= name == "git"
+        if not process.logs or process.is_muted:
+            return
+        log, process.arguments = process.logs[-1], _strings(f"/proc/{pid}/cmdline")
+        log.add("started", process.program, pid, process.arguments[0])
+        if name.startswith(("python", "pypy")):
+            # A shell script may have replaced PYTHONPATH, or the whole environment.
+            given = dict(line.partition("=")[::2] for line in _strings(f"/proc/{pid}/environ"))
+            folders = [log.hook, *given.get("PYTHONPATH", log.hook).split(":")]
+            wanted = {"PYTHONPATH": ":".join(dict.fromkeys(folders)), LOG_VARIABLE: log.path}
+            if not wanted.items() <= given.items():
+                tracee.set_variables(pid, {os.fsencode(k): os.fsencode(wanted[k]) for k in wanted})
+
+    def _ended(self, thread: int, status: int) -> None:
+        self._early.discard(thread)
+        self._paused.discard(thread)
+        if (process := self._threads.pop(thread, None)) is None or process.pid != thread:
+            return
+        code, parent = os.waitstatus_to_exitcode(status), process.parent
+        if process.logs and process.logs[-1].root and not process.was_asked_to_end:
+            if not code:
+                for failure in process.failures:
+                    process.logs[-1].add("ignored failure", *failure)
+            elif parent and os.path.basename(parent.program) in _SHELLS:
+                own = [(process.program, process.arguments[:20], code)]
+                parent.failures += process.failures + (own if process.arguments else [])
+        while process.owns_logs and process.logs:
+            process.logs.pop().close()
+
+    def _refuse(self, process: Process, reason: str, path: str) -> None:
+        """Record why a result can't be trusted. A step ends at once, before its call is made."""
+        log = process.logs[-1]
+        log.add("refused", path, reason)
+        if log.root:
+            for pid in (process.pid, self._first.pid):
+                os.kill(pid, signal.SIGKILL)
+
+
+def _change(flags: int) -> str:
+    """Return what opening a file for writing does to it."""
+    if flags & os.O_CREAT and flags & os.O_EXCL:
+        return "create"
+    if flags & os.O_TRUNC:
+        return "replace"
+    return "append" if flags & os.O_WRONLY else "update"
+
+
+def _look_through(thread: int, call: Call, flags: int, log: Log, path: str) -> None:
+    """Make a call treat a link of the private folder as the file or folder that it stands for."""
+    if call.action == "chdir":
+        if not log.is_passed_through(path):
+            links.resolve(log.root, path + "/", unfold=True)
+        return
+    no_follow = os.O_NOFOLLOW if call.action == "open" else AT_SYMLINK_NOFOLLOW
+    if not (flags & no_follow or call.action in ("lstat", "readlink")) or not links.target(path):
+        return
+    if call.action == "lstat":
+        tracee.set_register(thread, tracee.NUMBER, STAT)
+    elif call.action == "readlink":  # Without room for its result, it fails as for a plain file.
+        tracee.set_register(thread, ARGUMENTS[call.path + 2], 0)
+    else:
+        tracee.set_register(thread, ARGUMENTS[call.flags], flags & ~no_follow)
+
+
+def _path(thread: int, folder: int | None, address: int) -> tuple[str, str | None]:
+    """Return an argument as an absolute path, and the working folder if it is relative to that."""
+    path = tracee.text(thread, address).decode(_ENCODING, "surrogateescape")
+    if path.startswith("/"):
+        return path, None
+    descriptor = AT_FDCWD if folder is None else _signed(registers[ARGUMENTS[folder]])
+    if descriptor == AT_FDCWD:
+        base = os.readlink(f"/proc/{thread}/cwd")
+        return f"{base.rstrip('/')}/{path}", base
+    return os.readlink(f"/proc/{thread}/fd/{descriptor}").rstrip("/") + "/" + path, None
+
+
+def _signed(value: int) -> int:
+    return (value & 0xFFFFFFFF) - ((value & 0x80000000) << 1)
+
+
+def _strings(path: str) -> list[str]:
+    with open(path, "rb") as file:
+        return [os.fsdecode(item) for item in file.read().split(b"\0")[:-1]] or [""]
+
+
+def _ignore_signals() -> None:
+    """Outlast the signals that a terminal or a scheduler sends to every process."""
+    for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2"):
+        signal.signal(getattr(signal, f"SIG{name}"), signal.SIG_IGN)
+
+
+def _run(options: str, *command: str) -> None:
+    """Run a program, and end as it does. All that it has started dies with this process."""
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    ready, go = os.pipe()
+    if not (child := os.fork()):
+        os.close(go)
+        try:
+            if os.read(ready, 1):
+                install_filter(all_threads=False)
+                for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+                    signal.signal(number, signal.SIG_DFL)
+                with open("/proc/self/environ", "rb") as file:  # Python may have set a locale.
+                    variables = dict(v.split(b"=", 1) for v in file.read().split(b"\0") if v)
+                os.execve(command[0], command, variables)
+        except OSError as error:
+            os.write(2, os.fsencode(f"{command[0]} could not be started: {error.strerror}\n"))
+        os._exit(UNSUPERVISED)
+    _ignore_signals()
+    tracee.seize(child)
+    with open(options) as settings:
+        supervisor = Supervisor(child, [child], Log(json.load(settings)))
+    os.write(go, b"1")
+    if (code := os.waitstatus_to_exitcode(supervisor.serve())) < 0:
+        if -code != signal.SIGKILL:
+            signal.signal(-code, signal.SIG_DFL)
+        os.kill(os.getpid(), -code)
+    os._exit(code)
+
+
+def _attach(pid: str, thread: str) -> None:
+    """Supervise a running process, or one thread of it, from a process that is not its child."""
+    if os.fork():
+        os._exit(0)
+    _ignore_signals()
+    print(os.getpid(), flush=True)
+    sys.stdin.readline()  # The process has now allowed this one to trace it.
+    seized: list[int] = []
+    tried: set[int] = set()
+    while (
+        new := {int(t) for t in ([thread] if thread else os.listdir(f"/proc/{pid}/task"))} - tried
+    ):
+        for other in sorted(new):
+            try:
+                tracee.seize(other)
+                seized.append(other)
+            except OSError:
+                # It has ended, or a thread that was seized a moment ago has started it.
+                if not seized:
+                    os._exit(UNSUPERVISED)
+        tried |= new
+    print("attached", flush=True)
+    os.closerange(0, 3)
+    os.chdir("/")
+    Supervisor(seized[0], seized, None).serve()
+    os._exit(0)
+
+
+def main() -> None:
+    """Do what the command line says: `run OPTIONS PROGRAM...` or `attach PID THREAD`."""
+    mode, *arguments = sys.argv[2:]
+    _run(*arguments) if mode == "run" else _attach(*arguments)
