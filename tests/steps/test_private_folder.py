@@ -155,8 +155,8 @@ CRASH = "print('score 1', flush=True); raise MemoryError('no room')"
     [
         ("python t.py 2>&1 | tee log", True),
         ("python t.py; echo done", True),
-        ("(cd .; python -m t) | cat", True),
-        ("if python t.py | cat; then :; fi", True),
+        ("(cd .; python -m t) 2>&1 | cat", True),
+        ("if python t.py 2>&1 | cat; then :; fi", True),
         ("python t.py || true", False),
         ("if ! python t.py; then echo other; fi", False),
         ("python -c 'import missing'; grep -q absent t.py; echo score 1", False),
@@ -168,11 +168,10 @@ def test_a_crash_fails_the_step_unless_the_shell_script_tests_for_it(scripts, co
     shell(scripts, command).put("t.py", CRASH)
     scripts.put("slow.py", "import time\nwhile True: print(flush=True); time.sleep(.01)")
     (found,) = scores(scripts.sweep())
-    assert (
-        "MemoryError: no room" in found and "exited with status 1" in found
-        if fails
-        else found == 1
-    )
+    if fails:
+        assert "exited with status 1" in found and "MemoryError: no room" in found
+    else:
+        assert found == 1
 
 
 @pytest.mark.parametrize("ending", ["raise KeyError", "time.sleep(600)"])

@@ -7,7 +7,7 @@ from typing import Any
 
 from trialtree.core import codec, in_place, redaction
 from trialtree.core.blob import Blob
-from trialtree.dependencies.inputs import is_input_variable
+from trialtree.dependencies import variables
 from trialtree.execution.request import Request
 from trialtree.isolation import generators, process_state, sending, stranded
 from trialtree.isolation.observed import Observed
@@ -80,7 +80,7 @@ class StageState:
         if not os.path.isdir(changes.get("cwd") or ""):
             changes.pop("cwd", None)
         for name in [name[1:] for name in changes if name[0] == "$"]:
-            is_own = name in assigned and is_input_variable(name)
+            is_own = name in assigned and variables.is_input(name)
             if not is_own or redaction.is_credential(name, changes[f"${name}"] or ""):
                 del changes[f"${name}"]
         return changes

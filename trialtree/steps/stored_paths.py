@@ -29,8 +29,10 @@ def portable(folder: Folder, places: Iterable[tuple[Path, Path, str]]) -> tuple[
     stand_ins: dict[bytes, bytes] = {}
     for work, project, root in places:
         own = {f"{work}/": _STAND_IN, f"{work.resolve()}/": _STAND_IN, root: b""}
-        for text, stand_in in (own | {str(project): _STAND_IN + PROJECT.encode()}).items():
-            stand_ins |= dict.fromkeys(map(os.fsencode, (text, json.dumps(text)[1:-1])), stand_in)
+        for place, stand_in in (own | {str(project): _STAND_IN + PROJECT.encode()}).items():
+            stand_ins |= dict.fromkeys(
+                map(os.fsencode, (place, json.dumps(place)[1:-1])), stand_in
+            )
     spellings = sorted(stand_ins, key=len, reverse=True)
     ends = (b"" if text.endswith(b"/") else rb"(?![\w.-])" for text in spellings)
     path = re.compile(

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -13,7 +14,7 @@ from trialtree.core.blob import Blob
 from trialtree.core.errors import InputError
 from trialtree.core.function import find, import_from
 from trialtree.core.stage import Context
-from trialtree.core.trainable import STEPS_HANDLER
+from trialtree.core.trainable import STEPS, STEPS_HANDLER
 from trialtree.core.trial import Trial, label, restrict
 from trialtree.steps import unfinished
 from trialtree.steps.result import all_files
@@ -60,7 +61,8 @@ class Model:
         """Return the folders of a trial's steps, as far as it has got."""
         store, trial, folders = self._store, self.trial, {}
         unfinished.salvage(store, is_idle=not live_leases(store))
-        for step, key in logs.of_calls(store, trial.id, trial.version, record).items():
+        used = {use.label: use.key for use in record.stages}
+        for step, key in (used | logs.called(store, trial.id, trial.version)).items():
             if stored := store.stage(key):
                 folders[step] = all_files(codec.decode(stored.result, Any, store.blob))
             elif (files := unfinished.files_of(store, key)).names:

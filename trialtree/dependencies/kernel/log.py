@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import islice
 
 from . import ledger, links
 
@@ -72,7 +73,9 @@ class Log:
             return
         path = self._resolved(given)
         if kind == "read" and os.path.isdir(path):
-            self._lists(path, base, process)
+            self.add("list", path, signature(path), base, process)
+            if path.startswith(self.inside):
+                self.unfold(path)
             return
         self._seen.add((kind, given))
         if kind != "probe" and self._is_shared(path):
@@ -137,18 +140,23 @@ class Log:
         real = os.path.normpath(f"{os.path.realpath(parent)}/{name}")
         return plain if os.path.realpath(plain) == os.path.realpath(real) else real
 
-    def _lists(self, path: str, base: str | None, process: int) -> None:
-        self.add("list", path, signature(path), base, process)
-        if not path.startswith(self.inside):
-            return
-        # A folder that is opened through a link is the user's own, and so are the paths below it.
+    def unfold(self, path: str) -> None:
+        """Turn a linked folder into a folder of links, since the step may delete what is in it.
+
+        A folder that stays a link is the user's own, and so are the paths below it.
+        """
         real = os.path.realpath(path)
-        if not real.startswith(self.inside) and not self.is_passed_through(path):
-            if (size := self._unfolded + len(os.listdir(real))) <= UNFOLDED_ENTRIES:
-                self._unfolded = size
-                links.resolve(self.root, path + "/", unfold=True)
-            else:
-                self._protected.add(real)
+        if real.startswith(self.inside) or real in self._protected or not os.path.isdir(real):
+            return
+        if self.is_passed_through(path):
+            return
+        with os.scandir(real) as entries:
+            size = self._unfolded + len(list(islice(entries, UNFOLDED_ENTRIES + 1)))
+        if size <= UNFOLDED_ENTRIES:
+            self._unfolded = size
+            links.resolve(self.root, path + "/", unfold=True)
+        else:
+            self._protected.add(real)
 
     def is_passed_through(self, path: str) -> bool:
         """Return whether a path belongs to git or to installed libraries, and is never copied."""

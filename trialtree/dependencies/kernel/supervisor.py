@@ -4,7 +4,7 @@ It either runs a step's program as its child, or attaches to a process that runs
 Such a process gives orders by asking for a path below `ORDERS`, and so may its descendants.
 """
 
-import _signal as signal  # type: ignore[import-not-found]  # `signal` takes longer to import.
+import _signal as signal  # `signal` takes longer to import.
 import json
 import os
 import struct
@@ -256,6 +256,7 @@ def _look_through(thread: int, call: Call, flags: int, log: Log, path: str) -> N
     no_follow = os.O_NOFOLLOW if call.action == "open" else AT_SYMLINK_NOFOLLOW
     if not (flags & no_follow or call.action in ("lstat", "readlink")) or not links.target(path):
         return
+    log.unfold(path)  # `rmtree` checks that the folder which it opens is the one that it saw.
     if call.action == "lstat":
         tracee.set_register(thread, tracee.NUMBER, STAT)
     elif call.action == "readlink":  # Without room for its result, it fails as for a plain file.

@@ -57,7 +57,7 @@ def text(thread: int, address: int) -> bytes:
     _remote[0] = address
     if _read(thread, _local, 1, _remote, 1, 0) != size:
         raise OSError(ctypes.get_errno(), "the memory can't be read")
-    _page[size] = 0
+    _page[size] = b"\0"
     found = _page.value
     return found if len(found) < size else found + text(thread, address + size)
 
