@@ -95,6 +95,8 @@ class _Receiver:
 
     def cannot_take(self, key: str) -> bool:
         """Return whether it is certain that the script has no use for a setting of `{args}`."""
+        if self.interface and self.interface.roots and key[0].isalpha():
+            return re.split("[./@]", key)[0] not in self.interface.roots
         if not (self.script and self.interface) or self.interface.is_open or self.styles != {None}:
             return False
         # argparse accepts the start of a flag.

@@ -41,7 +41,8 @@ def create(
     relative = os.path.relpath(folder.resolve(), output.parent.resolve())
     text = draft.text("" if relative == "." else relative)
     where = f"the sweep file for {source}"
-    checked(SweepFile, strict_yaml.parse(text, where), where)
+    data = strict_yaml.parse(text, where)
+    checked(SweepFile, data | {"config": data.get("config") or {}}, where)
     try:
         with output.open("x", encoding="utf-8") as file:
             file.write(text)

@@ -39,10 +39,13 @@ def read(source: Source) -> Interface | None:
             commands = {"": source.functions[name_of(call.args[0])]}
     if not commands:
         return None
-    found = Interface(is_open=True)  # Options may come from decorators of the user's own.
+    found = Interface()
     decorators = {name_of(d) for f in source.functions.values() for d in f.decorator_list}
     has_group = decorators & {"group", "callback"} or len(commands) > 1
     function = commands[chosen_command([*commands], found) if has_group else next(iter(commands))]
+    # Further options may come from a group, or from decorators of the user's own.
+    others = {name_of(d) for d in function.decorator_list} - {"command", "option", "argument"}
+    found.is_open = bool(has_group or others) or source.mentions("ignore_unknown_options")
     if is_typer:
         own = [f for f in fields.of_function(source, function) if f.type != "Context"]
         found.options = [_from_typer(field) for field in own]

@@ -1,6 +1,7 @@
 """Reading the settings of a script that takes `key=value`, through Hydra or OmegaConf."""
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -37,6 +38,7 @@ def read(source: Source) -> Interface | None:
     if not isinstance(config, dict):
         found.notes.append(f"{name}.yaml could not be read, so add its keys to config yourself.")
         return found
+    found.roots = _roots(folder, source)
     defaults = config.pop("defaults", None) or []
     config.pop("hydra", None)
     # Whatever is listed after `_self_` may override this file's values.
@@ -47,6 +49,24 @@ def read(source: Source) -> Interface | None:
                 found.options.append(_option(group, choice, True, _choices(folder / group)))
     found.options += [_option(key, value, has_last_word) for key, value in _leaves(config, "")]
     return found
+
+
+def _roots(folder: Path, source: Source) -> set[str] | None:
+    """Return the groups and top-level keys of a config folder, unless keys come from elsewhere."""
+    if any(module.calls("store") for module in (source, *source.neighbours)):
+        return None
+    roots: set[str] = set()
+    for path in folder.rglob("*.yaml"):
+        text = path.read_text(errors="replace")
+        if "searchpath" in text:
+            return None
+        # A group's keys lie below its name, unless a package such as `_global_` moves them.
+        is_moved = "@" in text or path.parent == folder
+        roots |= {
+            *path.parent.relative_to(folder).parts[:1],
+            *re.findall(r"[\w-]+", text * is_moved),
+        }
+    return roots | {"hydra"}
 
 
 def _for_omegaconf(source: Source) -> Interface | None:

@@ -89,6 +89,8 @@ class Interface:
     """Whether the options of several subcommands are listed together."""
     is_open: bool = False
     """Whether it may have further options."""
+    roots: set[str] | None = None
+    """Every name with which the key of any option may start, if those are known."""
     drops_unknown: bool = False
     """Whether it ignores an unknown option without a word."""
 
