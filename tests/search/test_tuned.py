@@ -5,6 +5,7 @@ import random
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
@@ -194,6 +195,14 @@ def test_rounds_confirm_until_decided_and_never_on_the_seeds_of_the_search(run, 
         plan_of(best, hill.parent, "seeds=[4, 5]")
 
 
+def test_rounds_of_a_single_variant_decide_whether_tuning_helped(run, hill):
+    hill.write_text(SWEEP.partition("claims")[0].replace(", ours: {method: ours}", ""))
+    settings = (DATA, "search.per=[data]", "search.confirm_seeds={max: 5}")
+    run("sweep", hill, *(f"--set={setting}" for setting in settings))
+    [claim] = report(run, hill)["claims"]
+    assert (claim["claim"], claim["verdict"]) == ("Tuning improves baseline", "supported")
+
+
 def test_a_search_of_the_last_release_reports_its_winners(tmp_path):
     scores = {"baseline": 70, "baseline (tuned)": 80, "ours": 78}
 
@@ -223,10 +232,15 @@ def wrong_verdicts(search, gap, studies):
     def score(variant, lr):
         return noise.gauss(0 if (lr == 0.1) == variant.startswith("ours") else -gap, 1)
 
+    def objective(variant, lr):
+        return fmean(score(variant, lr) for _ in search.plan.sweep.spec.all_seeds)
+
     for _ in range(studies):
         winners = {}
         for name in search.branches:
-            points = [Candidate(name, {"lr": lr}, values=[score(name, lr)]) for lr in (0.1, 0.01)]
+            points = [
+                Candidate(name, {"lr": lr}, values=[objective(name, lr)]) for lr in (0.1, 0.01)
+            ]
             winners[name] = pareto.ranked(search.spec, points)[0].params
         if (key := str(winners)) not in sweeps:
             sweeps[key] = confirmation.sweep_of(search, winners).spec

@@ -20,8 +20,9 @@ def tested_metrics(results: Results) -> list[Metric]:
 
 
 def gain_claims(results: Results) -> dict[str, Claim]:
-    """Return the claims that tuning helped, for rounds that have no rival to decide on."""
-    winners = results.spec.tuning.winners if results.spec.tuning else {}
+    """Return the claims that tuning helped, if a search has no other variant or reference."""
+    is_alone = len(results.declared["variant"]) == 1 and not results.table.reference
+    winners = results.spec.tuning.winners if results.spec.tuning and is_alone else {}
     return {
         f"Tuning improves {results.shown(variant)}": Claim(better=winner, than=(variant,))
         for variant, winner in winners.items()

@@ -1,6 +1,6 @@
 """Builds the sweep that tests a search's winners on fresh seeds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -83,7 +83,7 @@ def sweep_of(search: Searcher, winners: dict[str, Params]) -> LoadedSweep:
         "config": spec.config,
         "variants": variants,
         "grid": grid,
-        "seeds": _seeds(spec, any(len(axis) > 1 for axis in (variants, *grid.values()))),
+        "seeds": _seeds(spec, variants, grid),
         "tuning": tuning,
         "resources": spec.resources,
         "table": spec.table.model_copy(update={"best": spec.table.best | searched}),
@@ -134,14 +134,15 @@ def _choices(
             yield choice, {} if branch.at else settings
 
 
-def _seeds(spec: SweepFile, has_rivals: bool) -> Rounds | list[int]:
-    """Return the seeds that follow those of the search."""
+def _seeds(spec: SweepFile, variants: Sized, grid: dict[str, list[Any]]) -> Rounds | list[int]:
+    """Return the seeds that follow those of the search. Rounds need something to compare."""
     assert spec.search
     wanted, first = spec.search.confirm_seeds, max(spec.all_seeds) + 1
     if spec.all_steps and not spec.passes_seed:
         return [first]
     if not isinstance(wanted, Rounds):
         return list(range(first, first + max(wanted, 1)))
-    if has_rivals:
+    varies = any(len(values) > 1 for values in grid.values())
+    if len(variants) > 1 or (varies and (any(spec.claims.values()) or spec.table.reference)):
         return Rounds(min=wanted.min, max=wanted.max, first=(first,))
     return list(range(first, first + wanted.min))

@@ -17,7 +17,6 @@ from trialtree.planning.composites import parts_at, with_composites
 from trialtree.planning.direction import directed_search
 from trialtree.planning.plan import Plan
 from trialtree.planning.report_spec import axis_name
-from trialtree.planning.seeds_spec import Rounds
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.search import pareto, pruning, sampling
 from trialtree.search.branch import SETTLED, Branch, Candidate, Status
@@ -39,8 +38,6 @@ def separate_axes(spec: SweepFile) -> list[str]:
     names = [name for claim in spec.claims.values() if claim for name in claim.names]
     labels = {axis: list(map(label, values)) for axis, values in spec.grid.items()}
     varied = [axis for axis, values in labels.items() if len(values) > 1]
-    if not names and len(spec.variants) == 1 and isinstance(spec.search.confirm_seeds, Rounds):
-        names += [f"{axis}={labels[axis][0]}" for axis in varied[:1] if not spec.table.reference]
     names += filter(None, [spec.table.reference])
     compared = set()
     for name in (name for name in names if name not in spec.variants):

@@ -161,13 +161,13 @@ def _claims(results: Results) -> dict[str, Claim]:
         return claims
     first = results.compared, next(iter(results.declared[results.compared]))
     axis, reference = results.find(results.table.reference or "") or first
-    return {
+    return winners.gain_claims(results) or {
         f"{results.heading({axis: reference})} beats {results.heading({axis: other})}": Claim(
             better=f"{axis}={reference}", than=(f"{axis}={other}",)
         )
         for other in results.declared[axis]
         if other != reference
-    } or winners.gain_claims(results)
+    }
 
 
 def _gather(
