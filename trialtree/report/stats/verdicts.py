@@ -132,5 +132,10 @@ def _method(results: Results, judgements: list[Judgement]) -> list[str]:
 
 def _scope(results: Results) -> str:
     if (profile := profile_of(results.sweep.record)) in ("", "paper"):
+        if results.spec.tuning:
+            return (
+                "The verdicts hold for this test set and these settings. They allow for other "
+                "seeds, not for other data or another search's winners."
+            )
         return "The verdicts hold for this test set. They allow for other seeds, not other data."
     return f"The verdicts hold for the test set of this {profile} run, not for a published result."
