@@ -101,8 +101,8 @@ def test_several_runs_are_combined_and_an_unread_setting_fails(scripts, monkeypa
         with wandb.init(config={"dropout": 0}) as run:
             run.log({"val_f1": fold + run.config["dropout"]})
     """
-    sweep = "command: {run: python t.py, runs: mean}\nvariants: {a: {dropout: 1}, b: {droput: 1}}"
-    right, misspelt = scripts.write(sweep, t=code).sweep().records.values()
+    sweep = "command: python t.py\nvariants: {a: {dropout: 1}, b: {droput: 1}}"
+    right, misspelt = scripts.write(sweep, t=code).sweep("command.runs=mean").records.values()
     assert right.metrics == {"val_f1": 2.5}
     assert "did not read droput from wandb.config" in misspelt.error
 
@@ -120,6 +120,6 @@ def test_a_search_prunes_a_running_script(scripts, run):
     assert [trial["status"] for trial in trials] == ["finished", "pruned"]
 
 
-def test_a_setting_still_must_reach_a_script_that_starts_no_run(scripts):
+def test_a_setting_still_must_reach_a_script_that_only_logs(scripts):
     with pytest.raises(InputError, match="lr reaches no step"):
-        scripts.write(f"{PLAIN}\nconfig: {{lr: 1}}", t="import wandb").planned()
+        scripts.write(f"{PLAIN}\nconfig: {{lr: 1}}", t="import wandb; wandb.log({})").planned()

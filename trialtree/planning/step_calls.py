@@ -14,6 +14,7 @@ from typing import Any
 from trialtree.core import codec
 from trialtree.core.errors import InputError, suggest
 from trialtree.planning import direction, templates
+from trialtree.planning.scripts.script import script_of
 from trialtree.planning.step_spec import Step
 from trialtree.planning.sweep_file import SweepFile
 from trialtree.planning.templates import ARGS, OUT, SEED, Placeholder
@@ -237,16 +238,12 @@ def _workers(name: str, step: Step, spec: SweepFile) -> int:
 
 
 def _reader_of_wandb_config(steps: Mapping[str, Step]) -> list[str]:
-    """Return the only step whose script starts a W&B run, or none.
+    """Return the only step whose script may read `wandb.config`, or none.
 
     It gets the settings through `wandb.config`, and its trial fails if it leaves any unread.
     """
-
-    def starts_run(word: str) -> bool:
-        is_script = word.endswith(".py") and os.path.isfile(word)
-        return is_script and b"wandb.init" in Path(word).read_bytes()
-
-    found = [name for name, step in steps.items() if any(map(starts_run, step.run))]
+    scripts = {name: script_of(step.run, Path.cwd()) for name, step in steps.items()}
+    found = [name for name, s in scripts.items() if s and s.uses_wandb and s.mentions("config")]
     return found if len(found) == 1 else []
 
 

@@ -359,6 +359,9 @@ def _apply(data: dict[str, Any], setting: str) -> tuple[str, list[str]]:
             keys[2:] = [name, keys[-1]]
         else:
             keys[2:] = [".".join(keys[2:])]
+    step = keys[: {"command": 1, "steps": 2}.get(keys[0], len(keys))]
+    if step != keys and isinstance(run := lookup(data, step, None), str | list):
+        assign(data, step, {"run": run})  # The file gives this step in its short form.
     if text.startswith("#"):
         raise InputError(f"--set {key}: {text} would be a comment. Put the value in quotes.")
     document = strict_yaml.read(text, f"--set {key}")

@@ -27,7 +27,8 @@ def trainer(files: Files) -> tuple[list[Point], dict[str, float | None]]:
     for match in filter(None, map(_TRAINER_STATE.fullmatch, files)):
         with suppress(InputError):  # A checkpoint that was cut off has a torn one.
             states[match[1]] += read_rows(match[0], files[match[0]])
-    points, kept = [], {}
+    points: list[Point] = []
+    kept: dict[str, float | None] = {}
     for run, own in ({"": states[""]} if "" in states else states).items():
         state = max(own, key=lambda state: len(state.get("log_history", ())), default={})
         for row in state.get("log_history", ()):
