@@ -93,6 +93,15 @@ EQUAL = {
     "globals set by name": (
         "import importlib, math, other", "vars(other).update(K=x)", "return other.K + math.tau",
         "importlib.import_module('math').tau = 7; a(seed); return b(0)"),
+    "functions imported from the generators": (
+        "from random import random, seed as start, shuffle\nfrom numpy import random as r\n"
+        "rand = r.rand", "return random() + rand()", "shuffle(x); return x[0]",
+        "start(seed); r.seed(seed); return a(0) - 2 * a(0) + b([1, 2, 3])"),
+    "a library's object that changes as it is used": (
+        "from os import environ", "environ['K'] = str(x); return 1",
+        "return int(environ['K'])", "return a(seed) + b(0)"),
+    "a global as the result": (
+        "V = []", "return V", "return len(V)", "a(0).append(1); return b(0)"),
     "seeded on import": (
         "import random\nrandom.seed(4)", "return random.random()", "return random.gauss()",
         "return a(0) - a(0) + b(0) + b(0) + random.random()"),
@@ -132,6 +141,15 @@ REFUSED = {
         "stage a has changed its arguments.*one object twice"),
     "an argument that can't be stored": (
         "", "x.append(object())", "pass", "return a([])", "stage a has changed an argument"),
+    "a global as an argument": (
+        "V = []", "x.append(1); return len(V)", "pass", "return a(V)",
+        "stage a has changed t.V, which it uses both as a global and as an argument"),
+    "an option of a library's object": (
+        "import textwrap\nW = textwrap.TextWrapper()", "W.width = x", "return W.width",
+        "a(3); return b(0)", "stage a has changed t.W, which stage b uses"),
+    "an open file": (
+        "F = open('t.py')", "return len(F.readline())", "pass", "return a(0) + a(1)",
+        "stage a has changed t.F, which stage a uses"),
     "an iterator": (
         "G = (n for n in range(9))", "return next(G)", "pass", "return a(0) + next(G)",
         "stage a has changed t.G, which the trainable uses"),

@@ -59,6 +59,8 @@ class Uses:
     words: frozenset[str]
     assigned: frozenset[str]
     """The globals and attributes that it assigns, or to whose items it assigns."""
+    imported: frozenset[tuple[str, str]]
+    """The globals that only an import defines."""
 
 
 class Analysis:
@@ -213,7 +215,13 @@ class _Walk:
         assigned = {c[-1] for s in found for c in s.on_call.changes | s.nested.changes}
         assigned |= {word.split(".")[0] for word in self.words if word.endswith(".setdefault")}
         names = frozenset((module, chain[0]) for module, chain in self.followed)
-        return Uses(names, frozenset(self.libraries), frozenset(self.words), frozenset(assigned))
+        imported = frozenset(
+            (module, name)
+            for module, name in names
+            if {s.kind for s in self.included[module] if name in s.binds} == {"import"}
+        )
+        libraries, words = frozenset(self.libraries), frozenset(self.words)
+        return Uses(names, libraries, words, frozenset(assigned), imported)
 
     def patches(self) -> frozenset[tuple[str, int]]:
         return frozenset(

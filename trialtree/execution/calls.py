@@ -123,10 +123,14 @@ class TrialContext(Context):
 
     def result(self, call: Call, stored: StageRecord) -> Any:
         """Repeat the effects of a stored call, and return its value."""
-        name, effects, open_blob = call.stage.name, stored.effects, self.open_blob
         with self.lock:
-            returned = self.state.repeat_on_arguments(name, call.arguments, effects, open_blob)
-            self.state.repeat(name, call.request.references, effects, open_blob)
+            returned = self.state.repeat(
+                call.stage.name,
+                call.request.references,
+                call.arguments,
+                stored.effects,
+                self.open_blob,
+            )
         return returned[0] if returned else self.decode(call, stored)
 
     def decode(self, call: Call, stored: StageRecord) -> Any:

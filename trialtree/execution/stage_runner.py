@@ -250,7 +250,7 @@ def _run_here(
         effects: dict[str, Any] = {}
         if rank == 0 and sweep_context.trainable != STEPS:
             effects = arguments.effects(stage.name, result, blobs, checker.locations.digest)
-            effects |= state.effects(block.recording.trace.assigned, blobs)
+            effects |= state.effects(result, block.recording.trace.assigned, blobs)
         del arguments, result
         # A later stage may read a path that this one returns, so the result holds only as long
         # as that path is unchanged.

@@ -41,7 +41,9 @@ class StageState:
         entries = [f"generator {name}" for name in sorted(self.generators.used())]
         return {entry: self._block.checker.value(entry) for entry in entries}
 
-    def effects(self, assigned: Collection[str], blobs: dict[str, Blob[Any]]) -> dict[str, Any]:
+    def effects(
+        self, result: Any, assigned: Collection[str], blobs: dict[str, Blob[Any]]
+    ) -> dict[str, Any]:
         """Return what the stage has changed. `assigned` holds the variables that it has set."""
         workspace, project = self._block.workspace, self._block.workspace.snapshot.sources
         globals_, patches, left = {}, {}, []
@@ -63,9 +65,16 @@ class StageState:
             "settings": self._changed_settings(assigned),
             "globals": globals_,
             "patches": patches,
+            "returned": type(result) in (list, dict, set) and not left and self._global(result),
             "stranded": [list(item) for item in left if item],
         }
         return {kind: found for kind, found in effects.items() if found}
+
+    def _global(self, value: Any) -> str | None:
+        """Return the place of the global that is this very object, if there is one."""
+        modules = self._block.workspace.modules
+        names = (n for n in sorted(self._block.reach.at_run_time.names) if n[0] in modules)
+        return next((f"{m}:{n}" for m, n in names if vars(modules[m]).get(n) is value), None)
 
     def _names(self) -> frozenset[tuple[str, str]]:
         return self._block.workspace.state.reached(self._block.reach)

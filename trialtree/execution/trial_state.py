@@ -4,6 +4,7 @@ Plain functions share one process, so each finds what the earlier ones have left
 can't be passed on fails the trial as soon as other code would miss it.
 """
 
+import pkgutil
 from collections.abc import Callable, Iterable
 from inspect import BoundArguments
 from typing import Any
@@ -58,7 +59,10 @@ class TrialState:
                 try:
                     globals_[change.place] = sending.of_global(change, blobs, references)
                 except TypeError:
-                    unsent += filter(None, [stranded.of_global(change, snapshot.sources)])
+                    found = stranded.of_global(
+                        change, snapshot.sources, strict=not change.is_cached
+                    )
+                    unsent += [found] if found else []
         uses = reach.at_run_time
         for item in unsent:
             if stranded.is_used(item, uses):
@@ -72,12 +76,33 @@ class TrialState:
         self,
         stage: str,
         references: Iterable[str],
+        arguments: BoundArguments,
         effects: dict[str, Any],
         open_blob: Callable[[str], Blob[Any]],
-    ) -> None:
-        """Give this process a stage's effects. Raise `TypeError` if any code misses a change."""
-        left = [Stranded(*item) for item in effects.get("stranded", ())]
+    ) -> list[Any]:
+        """Give this process a stage's effects. Raise `TypeError` if any code misses a change.
+
+        If the stage returned a global or a part of its arguments, return a list of that object.
+        """
         uses = self._workspace.snapshot.reach(references).at_run_time
+        self._check_stranded(stage, uses, effects)
+        objects = []
+        if effects.keys() & {"arguments", "globals", "returned"}:
+            objects = in_place.objects_in(list(arguments.arguments.values()))
+            self._check_aliases(stage, uses, objects, effects)
+        if changed := effects.get("arguments"):
+            self._change_arguments(stage, arguments, objects, changed, open_blob)
+        settings, changed = effects.get("settings", {}), effects.get("globals", {})
+        process_state.apply(settings)
+        self._assigned.update(name[1:] for name in settings if name[0] == "$")
+        sending.receive(changed, effects.get("patches", {}), self._workspace.libraries, open_blob)
+        self.generators.take(effects.get("generators", {}))
+        if (returned := effects.get("returned")) is None:
+            return []
+        return [objects[returned] if isinstance(returned, int) else pkgutil.resolve_name(returned)]
+
+    def _check_stranded(self, stage: str, uses: Uses, effects: dict[str, Any]) -> None:
+        left = [Stranded(*item) for item in effects.get("stranded", ())]
         for maker, item in self._stranded:
             if stranded.is_used(item, uses) and not stranded.agrees(item, left):
                 raise _refusal(maker, item, f"stage {stage}")
@@ -88,36 +113,40 @@ class TrialState:
                 raise _refusal(f"stage {stage}", item, _TRAINABLE)
             if all(item != known for _, known in self._stranded):
                 self._stranded.append((f"stage {stage}", item))
-        settings, changed = effects.get("settings", {}), effects.get("globals", {})
-        process_state.apply(settings)
-        self._assigned.update(name[1:] for name in settings if name[0] == "$")
-        sending.receive(changed, effects.get("patches", {}), self._workspace.libraries, open_blob)
-        self.generators.take(effects.get("generators", {}))
 
-    def repeat_on_arguments(
+    def _check_aliases(
+        self, stage: str, uses: Uses, objects: list[Any], effects: dict[str, Any]
+    ) -> None:
+        """Refuse a change of an object that the stage had both as a global and an argument."""
+        given = set(map(id, objects))
+        changed = {id(objects[n]) for n, _ in effects.get("arguments", {}).get("changes", ())}
+        places = {p for p, (how, _) in effects.get("globals", {}).items() if how == "contents"}
+        for module, name in uses.names:
+            value = getattr(self._workspace.modules.get(module), "__dict__", {}).get(name)
+            if id(value) in changed or (id(value) in given and f"{module}:{name}" in places):
+                raise TypeError(
+                    f"stage {stage} has changed {module}.{name}, which it uses both as a global "
+                    "and as an argument. It gets a separate copy of each, so use only one of them."
+                )
+
+    def _change_arguments(
         self,
         stage: str,
         arguments: BoundArguments,
-        effects: dict[str, Any],
+        objects: list[Any],
+        changed: dict[str, Any],
         open_blob: Callable[[str], Blob[Any]],
-    ) -> list[Any]:
-        """Change the arguments as the stage has. Return the part that it returned, if any."""
-        if "arguments" not in effects and "returned" not in effects:
-            return []
-        values, changed = arguments.arguments, effects.get("arguments")
-        objects = in_place.objects_in(list(values.values()))
+    ) -> None:
         try:
-            if changed:
-                in_place.repeat(changed["changes"], objects, open_blob)
-                encoded = {name: codec.encode(value) for name, value in values.items()}
-                if self._workspace.locations.digest(encoded) != changed["digest"]:
-                    raise TypeError("they are read-only, or share their memory")
+            in_place.repeat(changed["changes"], objects, open_blob)
+            encoded = {name: codec.encode(value) for name, value in arguments.arguments.items()}
+            if self._workspace.locations.digest(encoded) != changed["digest"]:
+                raise TypeError("they are read-only, or share their memory")
         except TypeError as error:
             raise TypeError(
                 f"stage {stage} has changed its arguments in place, and that can't be repeated "
                 f"in the trainable: {error}. Make the stage change a copy, and return it."
             ) from None
-        return [objects[effects["returned"]]] if "returned" in effects else []
 
     @property
     def _assigned(self) -> set[str]:

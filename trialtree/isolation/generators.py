@@ -167,6 +167,12 @@ def seed(number: int | None) -> None:
     restore(dict.fromkeys(_GENERATORS, number))
 
 
+def is_global(value: Any) -> bool:
+    """Return whether a value is the object behind `random.random` or `numpy.random.random`."""
+    modules = filter(None, map(sys.modules.get, ("random", "numpy.random")))
+    return any(value is getattr(module.random, "__self__", module) for module in modules)
+
+
 def state_of_own(value: Any) -> Any:
     """Return the state of a generator that code has created, or None for any other value."""
     if type(value) is random.Random:

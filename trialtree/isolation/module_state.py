@@ -10,7 +10,7 @@ import pickle
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from trialtree.core import in_place
@@ -232,6 +232,10 @@ class ModuleState:
                 return members, value.__bases__
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
             return members, cells, value.__defaults__, value.__kwdefaults__
+        if isinstance(value, BuiltinFunctionType | MethodType):
+            owner = value.__self__
+            if isinstance(owner, ModuleType) or generators.is_global(owner):
+                return None
         inert = FunctionType | type | ModuleType | KeptLoaded | logging.Logger | property
         is_annotation = type(value).__module__ in ("typing", "typing_extensions")
         is_descriptor = isinstance(value, functools.cached_property) or (

@@ -123,6 +123,9 @@ _SWITCHES = {
         lambda s: dict(sorted(s.get_config().items() - s._config._global_config.items())),
         lambda s, options: s.set_config(**s._config._global_config | options),
     ),
+    "recursion_limit": _Switch(
+        "sys", None, lambda s: s.getrecursionlimit(), lambda s, n: s.setrecursionlimit(n)
+    ),
     "decimal.precision": _decimal("prec", 28),
     "decimal.rounding": _decimal("rounding", "ROUND_HALF_EVEN"),
 }

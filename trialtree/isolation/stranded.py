@@ -36,18 +36,21 @@ class Stranded(NamedTuple):
         return self.place.replace(":", ".").rstrip(".")
 
 
-def of_global(change: Change, project: Container[str]) -> Stranded | None:
-    """Describe a change that can't be sent. Return None if only a library's caches differ."""
+def of_global(change: Change, project: Container[str], *, strict: bool = False) -> Stranded | None:
+    """Describe a change that can't be sent, or return None if it is only a library's own.
+
+    Unless `strict`, that is any change of the private attributes of a library's object.
+    """
     place, value, before = change.place, change.value, change.before
     if before is None:
         return _filled(place, {"": value}, project)
     now = summary.of(value, project)
     if isinstance(value, dict) and len(value) > change.size and not change.is_cached:
         items = list(value.items())
-        if summary.of(dict(items[: change.size]), project) == before:
+        if summary.of(dict(items[: change.size]), project)[:2] == before[:2]:
             added = {summary.of(key, project).data: item for key, item in items[change.size :]}
             return _filled(place, added, project)
-    if now.data != before.data:
+    if now.data != before.data or (strict and now.internals != before.internals):
         return Stranded(place, "changed", {})
     if now.tensors != before.tensors:
         return Stranded(place, "weights", {})
@@ -72,7 +75,11 @@ def is_used(stranded: Stranded, uses: Uses) -> bool:
     """Return whether code may use the place."""
     owner, _, name = stranded.place.partition(":")
     if stranded.kind != "patched":
-        return (owner, name.partition(".")[0]) in uses.names
+        # An imported object is judged where it is defined. A library's may load itself lazily.
+        global_ = owner, name.partition(".")[0]
+        return global_ in uses.names and (
+            stranded.kind == "filled" or global_ not in uses.imported
+        )
     if stranded.place == "builtins:print":
         return False  # It changes no result, and scripts often silence it.
     top, tops = owner.partition(".")[0], {library.partition(".")[0] for library in uses.libraries}
