@@ -119,7 +119,7 @@ def test_no_write_replaces_a_newer_trial_study_or_checkpoint(tmp_path):
     study_backup.save(store, study)
     rewrite(store, "trials", CHANGES["a new field"])
     rewrite(store, "studies", CHANGES["a new field"])
-    store.write("checkpoints/key/1/1-0.json", {"later": True})
+    store.write(f"checkpoints/{'0' * 64}/1/1-0.json", {"later": True})
     before = contents(store)
     with pytest.raises(NewerRecordError):
         store.commit_trial("id", "version", trial)
