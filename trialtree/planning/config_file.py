@@ -150,11 +150,11 @@ def _own_value(mapping: Node, name: str) -> Node:
         inherited = _entries(mapping).get(name)
         key = ScalarNode(f"{TAG}str", name)
         pairs.append((key, _unshared(inherited) if inherited else _node(None)))
-        return pairs[-1][1]  # type: ignore[no-any-return]
+        return pairs[-1][1]
     key, value = pairs[index]
     if value.start_mark and key.start_mark and value.start_mark.index < key.start_mark.index:
         pairs[index] = key, _unshared(value)  # It is an alias.
-    return pairs[index][1]  # type: ignore[no-any-return]
+    return pairs[index][1]
 
 
 def _unshared(node: Node) -> Node:
