@@ -208,6 +208,6 @@ def test_each_parameter_is_passed_in_the_form_that_the_script_takes(convert):
 
 def test_a_command_without_arguments_stays_so_for_a_script_that_starts_a_run(convert):
     parameters = {"lr": {"values": [1, 2]}, "seed": {"values": [3, 4]}}
-    script, command = "import wandb\nwandb.init()", ["python", "${program}"]
+    script, command = "import wandb\nwandb.init().config", ["python", "${program}"]
     made = convert(parameters, script, method="grid", command=command)
     assert made.command() == ["python", "train.py"] and len(made.plan().trials) == 4

@@ -49,8 +49,17 @@ class Delivery:
             _Receiver(call, self.script(call.step.run), self._bases(call)) for call in calls
         ]
         base = dict(templates.flattened(self._spec.config))
-        for key in flat:
-            if takers := [receiver for receiver in receivers if key in receiver.call.unnamed]:
+        searched = [
+            k for k in (self._spec.search.space if self._spec.search else ()) if k not in flat
+        ]
+        for key in (*flat, *searched):
+            takers = [
+                r
+                for r in receivers
+                if key in r.call.unnamed
+                or (key in searched and r.styles and not leaves_out(r.call.step, key))
+            ]
+            if takers:
                 _check_known(key, takers, [] if key in base else [*base])
         for position, receiver in enumerate(receivers):
             try:
@@ -90,8 +99,8 @@ class _Receiver:
         return in_file or bool(self.option(key))
 
     def mentions(self, key: str) -> bool:
-        """Return whether the script's code has the last part of a setting's name."""
-        return bool(self.script and self.script.mentions(key.lstrip("+~").rpartition(".")[2]))
+        """Return whether the script's code has each part of a setting's name."""
+        return bool(self.script and all(map(self.script.mentions, key.lstrip("+~").split("."))))
 
     def cannot_take(self, key: str) -> bool:
         """Return whether it is certain that the script has no use for a setting of `{args}`."""

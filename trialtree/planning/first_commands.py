@@ -6,16 +6,20 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from trialtree.core import codec
 from trialtree.core.redaction import without_password
-from trialtree.planning import step_calls, templates
+from trialtree.core.trial import Trial
+from trialtree.planning import templates
 from trialtree.planning.plan import Plan
-from trialtree.planning.step_calls import StepCall
+from trialtree.planning.step_calls import StepCall, StepInputs
 
 
-def first_commands(plan: Plan) -> dict[str, str]:
-    """Return each step's command in the first trial. Only paths remain as placeholders."""
-    spec, trial = plan.sweep.spec, plan.trials[0]
-    calls = step_calls.inputs_of(spec, trial.settings).calls if spec.all_steps else []
+def first_commands(plan: Plan, trial: Trial | None = None) -> dict[str, str]:
+    """Return each step's command in `trial`, or in the plan's first. Paths stay placeholders."""
+    if not plan.sweep.spec.all_steps:
+        return {}
+    trial = trial or plan.trials[0]
+    calls = codec.decode(trial.inputs, StepInputs, plan.blobs.__getitem__).calls
     return {call.name: _command(call, trial.axes["seed"]) for call in calls}
 
 

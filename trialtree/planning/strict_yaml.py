@@ -235,6 +235,8 @@ class _Reader:
         if is_set:
             return list(own)
         only_names = len(without_colon) == len(own) > 1  # As in `variants: {a, b}`.
+        if list(own) in (["out"], ["seed"]):  # It is a step's placeholder.
+            return merged | own
         for event, key in without_colon:
             if ":" in key or not only_names:
                 self._note(

@@ -39,7 +39,7 @@ def draft_for(sweep: dict[str, Any], folder: Path) -> Draft:
     source = _script(draft, folder, [program, *map(str, command)])
     interface = (interface_of(source) if source else None) or Interface()
     given, axes = _add_parameters(draft, _typed(sweep, "parameters", dict) or {}, interface)
-    reads_wandb = bool(source and source.uses("wandb") and source.calls("init"))
+    reads_wandb = bool(source and source.uses("wandb") and source.mentions("config"))
     draft.words = wandb_command.words_of(draft, command, program, given, reads_wandb)
     _add_other_options(draft, interface, source, given)
     if not draft.names("{seed}"):

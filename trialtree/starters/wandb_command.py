@@ -45,7 +45,7 @@ def words_of(
 ) -> list[str]:
     """Return the step's words, and add any notes that they need to the draft.
 
-    With `reads_wandb`, the script starts a W&B run, whose config gets the settings.
+    With `reads_wandb`, the script takes its settings from `wandb.config`.
     """
     words: list[str] = []
     for item in map(str, command):

@@ -153,7 +153,8 @@ def cost_summary(
         remarks.append("Some times are scaled up from a smoke run, so they are rough.")
     hours = cost.gpu_hours if cost.uses_gpus else cost.seconds.times(1 / 3600)
     total_price = None if price is None else hours.times(price)
-    commands, unit = first_commands(plan), plan.sweep.spec.unit
+    searched = search.expected_trials() if search and plan.sweep.spec.all_steps else []
+    commands, unit = first_commands(plan, next(iter(searched), None)), plan.sweep.spec.unit
     return CostSummary(cost, plan.group_spec, total_price, remarks, commands, unit)
 
 
