@@ -74,19 +74,24 @@ class InProcessExecutor:
         return self._errors.get(request.key)
 
     def _run_stage(self, request: Request) -> None:
-        states, seconds = generators.capture(), None
+        own, seconds = generators.Watch(), None
         self._emit(events.StageStarted(request.key))
         try:
-            seconds = run_stage(
-                self._sweep_context, request, self._emit, device=self._device, wanted=self._wanted
-            )
+            with own:
+                seconds = run_stage(
+                    self._sweep_context,
+                    request,
+                    self._emit,
+                    device=self._device,
+                    wanted=self._wanted,
+                )
         except (DamageError, StorageError):
             raise
         except Exception as error:
             self._errors[request.key] = tracebacks.describe(error)
         finally:
             self._events.append(events.StageEnded(request.key, seconds))
-            generators.restore(states)  # The trial's own, as in a driver.
+            generators.restore(own.start)  # The trial's own, as in a driver.
 
     def _wanted(self) -> bool:
         if time.monotonic() - self._reported > REPORT_SECONDS:

@@ -209,12 +209,13 @@ class Watch:
         """Start from the states in `seeded`, which earlier code has chosen."""
         restore(seeded or {})
         self.start, self.seeded = capture(), set(seeded or ())
-        self._seeded_at_start = frozenset(self.seeded)
         self._replaced: set[str] = set()
         """The generators whose state no longer follows from the one that the block found."""
         self._drawn: set[str] = set()
-        self._copied: dict[str, bool] = {}
-        """The generators whose initial state was read, and whether it has not been put back."""
+        self._kept: set[str] = set()
+        """The generators whose initial state the block has copied, and has not put back."""
+        self._copies: dict[tuple[str, int], tuple[bool, bool]] = {}
+        """For the hash of each copied state, whether it was replaced and seeded by then."""
 
     def __enter__(self) -> "Watch":
         _watches.append(self)
@@ -227,7 +228,7 @@ class Watch:
         """Return the generators whose initial state the block has drawn from or copied."""
         for name in _GENERATORS:
             self.note_draws(name)
-        return self._drawn | {name for name, is_kept in self._copied.items() if is_kept}
+        return self._drawn | self._kept
 
     def chosen(self) -> States:
         """Return the state of each generator that code has seeded."""
@@ -257,16 +258,18 @@ class Watch:
 
     def note_call(self, name: str, action: str, has_argument: bool) -> None:
         """Note that one of a generator's functions has returned."""
+        copy = name, hash(tuple(state_of(name)))
+        is_replaced, is_seeded = True, has_argument
         if action == "get":
-            self._copied |= {} if name in self._replaced else {name: True}
-        elif action == "set" and name in self._copied and state_of(name) == self.start[name]:
+            self._copies[copy] = name in self._replaced, name in self.seeded
+            self._kept |= {name} - self._replaced
+            return
+        if action == "set" and copy in self._copies:
             # The copy only served to put the state back, as in `torch.random.fork_rng`.
-            self._copied[name] = False
-            self._replaced.discard(name)
-            self.seeded -= {name} - self._seeded_at_start
-        else:
-            self._replaced.add(name)
-            (self.seeded.add if has_argument else self.seeded.discard)(name)
+            is_replaced, is_seeded = self._copies[copy]
+            self._kept -= set() if is_replaced else {name}
+        (self._replaced.add if is_replaced else self._replaced.discard)(name)
+        (self.seeded.add if is_seeded else self.seeded.discard)(name)
 
 
 @contextmanager

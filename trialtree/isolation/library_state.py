@@ -39,7 +39,10 @@ _spoiled: WeakSet[CodeSnapshot] = WeakSet()
 class _Names:
     """What the project's source says about the libraries."""
 
-    chains: set[Chain] = field(default_factory=lambda: {("builtins",)})
+    chains: set[Chain] = field(default_factory=set)
+    """The dotted names that it uses, and their prefixes."""
+    exposed: set[Chain] = field(default_factory=set)
+    """Those whose objects it passes around or assigns to. It can patch no other module."""
     targets: set[Chain] = field(default_factory=set)
     """The chains that it assigns to."""
     mocks: set[Chain] = field(default_factory=set)
@@ -73,6 +76,7 @@ def _names(statements: tuple[Statement, ...], project: frozenset[str]) -> _Names
     if any(statement.words & _SETS_BY_NAME for statement in statements):
         found.keys |= {text.rpartition(".")[2] for s in statements for text in s.strings}
     found.targets |= found.mocks
+    found.exposed = found.chains | {chain[:-1] for chain in found.targets}
     found.chains = {c[:n] for c in found.chains | found.targets for n in range(1, len(c) + 1)}
     found.chains = {c for c in found.chains if not _IGNORED.fullmatch(".".join(c))}
     return found
@@ -207,7 +211,7 @@ class LibraryState:
             modules = frozenset(snapshot.sources)
             statements = tuple(s for m in sorted(modules) for s in snapshot.statements(m) or ())
             self._sources, self._names = len(modules), _names(statements, modules)
-            self._missing = sorted(self._names.chains - self._found.keys())
+            self._missing = sorted(self._names.chains)
         self._missing = [chain for chain in self._missing if not self._find(chain)]
 
     def import_mocked(self) -> None:
@@ -273,7 +277,8 @@ class LibraryState:
             return False
         self._found[chain] = value
         is_internal = chain[-1].startswith("_") and isinstance(value, dict | list | set)
-        if not (is_internal or isinstance(value, FunctionType) or self._is_own(value)):
+        is_safe = isinstance(value, ModuleType) and chain not in self._names.exposed
+        if not (is_internal or is_safe or isinstance(value, FunctionType) or self._is_own(value)):
             self._hold(chain, value)
         return True
 
