@@ -51,6 +51,7 @@ def test_results_of_an_earlier_release_are_reused_only_after_keep(run, project):
     assert run("verify", "s", "--sample=1").out.count(": equal") == 1
     assert run("keep", "s.yaml", "--json").json["stages"] == 3
     assert before.items() < results(project.home).items()
+    project.edit("s.yaml", "[1, 2]", "[1, 2, 3]")
     again = project.sweep([1, 2, 3])
     assert (again.values, again.executed) == ([3, 6, 9], ["train"])
     assert "4.5" in (old := run("report", "s@1", "--format=csv").out) and "not all recorded" in old

@@ -80,7 +80,8 @@ def keep(
     from trialtree.workflows.keep.sweeps import keep_search, keep_sweep
     from trialtree.workflows.run_search import sole_searcher
 
-    keeper = Keeper(store, None if no_check else lambda: checking(plan, store, debug), tolerance)
+    sessions = None if no_check else lambda: checking(plan, store, debug)
+    keeper = Keeper(store, plan.sweep.path, sessions, tolerance)
     # The lease stops `gc` from deleting a result while it is being copied.
     with leased(store), redirect_stdout(sys.stderr), output.no_prompts():
         if plan.sweep.spec.search:

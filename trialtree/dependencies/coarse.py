@@ -3,21 +3,24 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from trialtree.dependencies import installed, supervision
+from trialtree.dependencies import file_hashes, installed, supervision
 from trialtree.dependencies.inputs import Checker
 from trialtree.dependencies.locations import is_below
 
 MAX_PATH_LENGTH = 1000
 
 
-def inputs(checker: Checker, texts: Iterable[str]) -> dict[str, str]:
-    """Return the whole project, the libraries, and the paths and variables that are named."""
+def inputs(checker: Checker, texts: Iterable[str], without: str = "") -> dict[str, str]:
+    """Return the whole project, the libraries, and the paths and variables that are named.
+
+    The contents of the file at the absolute path `without` count only if a text names it.
+    """
     locations, texts = checker.locations, list(texts)
     roots = {locations.roots[role] for role in ("project", "code", "cwd")}
     roots = {r for r in roots - {"/", locations.roots["home"]} if "-packages" not in r}
     roots.add(locations.roots["project"])
     outermost = [r for r in roots if not any(r != other and is_below(r, other) for other in roots)]
-    entries = [f"folder {locations.name(root, locations.roots['cwd'])}" for root in outermost]
+    entries = [entry for root in outermost for entry in _covering(root, without, checker)]
     entries += [f"listing {locations.name(folder)}" for folder in installed.own_folders()]
     names = checker.variables.named_in(" ".join(texts))
     for path, file in checker.tree.files.items() if checker.tree else ():
@@ -25,6 +28,18 @@ def inputs(checker: Checker, texts: Iterable[str]) -> dict[str, str]:
     with supervision.paused():
         found = {e: checker.value(e) for e in (*entries, *checker.variables.entries(names))}
     return found | named_by([*texts, *(text.partition("=")[2] for text in texts)], checker)
+
+
+def _covering(path: str, without: str, checker: Checker) -> Iterator[str]:
+    """Yield the inputs that cover all that is at a path, apart from the file `without`."""
+    locations = checker.locations
+    name = locations.name(path, locations.roots["cwd"])
+    if not is_below(without, path):
+        yield f"{'folder' if os.path.isdir(path) else 'file'} {name}"
+    elif path != without:
+        yield f"listing {name}"
+        for inner in file_hashes.counted(path, file_hashes.names_in(path), locations.hidden):
+            yield from _covering(os.path.join(path, inner), without, checker)
 
 
 def named_by(texts: Iterable[str], checker: Checker) -> dict[str, str]:

@@ -27,7 +27,8 @@ def reasons(dry_run: DryRun, calls: Iterable[tuple[Call, dict[str, str]]]) -> li
         if any(timing.key == call.key for timing in timings):
             found[call.stage.name, "its stored result is damaged or was deleted"] += 1
             continue
-        stored = [record.recipe for t in timings if (record := dry_run.stored(t.key))]
+        records = (dry_run.stored(timing.key) for timing in timings)
+        stored = [record.recipe for record in records if record and record.observed]
         if stored:
             nearest = min(stored, key=lambda old: len(_differences(old, recipe)))
             found[call.stage.name, explain(nearest, recipe)] += 1

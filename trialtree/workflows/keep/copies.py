@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -31,9 +32,13 @@ class _NotKept(Signal):
 class Copier:
     """Runs trials with copies of their earlier results in the place of computed stages."""
 
-    def __init__(self, sweep_context: SweepContext, seen: Mapping[str, Iterable[str]]) -> None:
+    def __init__(
+        self, sweep_context: SweepContext, sweep_file: Path, seen: Mapping[str, Iterable[str]]
+    ) -> None:
         """`seen` holds the inputs that a check has seen each stage use, by the stage's path."""
         self._sweep_context, self._store, self.seen = sweep_context, sweep_context.store, seen
+        # Adding a seed or a claim to the sweep file must not outdate what was kept.
+        self._coarse = partial(coarse.inputs, without=str(sweep_file))
         self._outdated: list[Match] = []
         self.stages: list[StageRecord] = []
         """The copies so far."""
@@ -61,7 +66,7 @@ class Copier:
             inputs = _valued([*inputs_of(old.inputs), *self.seen.get(request.stage, ())], checker)
             if not is_covered:
                 given = [*request.arguments.values(), *request.globals.values()]
-                inputs |= coarse.inputs(checker, codec.strings(given))
+                inputs |= self._coarse(checker, codec.strings(given))
             changes = _changes(match, checker)
         texts = request.texts | self._current_texts(old.sources)
         sources = [Blob(texts)] if texts else []
@@ -93,7 +98,7 @@ class Copier:
             seen = [entry for entries in self.seen.values() for entry in entries]
             inputs = _valued([*inputs_of(old.inputs), *seen], checker)
             if not is_covered:
-                inputs |= coarse.inputs(checker, codec.strings([trial.config, trial.inputs]))
+                inputs |= self._coarse(checker, codec.strings([trial.config, trial.inputs]))
             changes = [checker.explain(entry) for entry in checker.outdated(old)]
         changes = changes or ["the code, its libraries or the hardware changed"]
         record = replace(

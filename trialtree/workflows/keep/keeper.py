@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from trialtree.core.console import print_status, silenced
 from trialtree.core.errors import InputError, TrialtreeError
@@ -27,9 +28,12 @@ Sessions = Callable[[], AbstractContextManager[Session]]
 class Keeper:
     """Keeps the results of one command's plans, and notes what it has done."""
 
-    def __init__(self, store: Store, sessions: Sessions | None, tolerance: float) -> None:
+    def __init__(
+        self, store: Store, sweep_file: Path, sessions: Sessions | None, tolerance: float
+    ) -> None:
         """Without `sessions`, nothing is checked."""
         self.store, self._sessions, self._tolerance = store, sessions, tolerance
+        self._sweep_file = sweep_file.resolve()
         self._seen: dict[str, set[str]] = {}
         self.checked: list[str] = []
         """What has run again and given the stored result, as in `train for base seed=1`."""
@@ -54,7 +58,7 @@ class Keeper:
             self._check(plan, chains, self._sessions)
         if chains:
             store.put_blobs(plan.blobs.values())
-        copier = Copier(sweep_context, self._seen)
+        copier = Copier(sweep_context, self._sweep_file, self._seen)
         for chain in chains:
             if (record := copier.keep(chain)) and record.status != "failed":
                 self.trials.append(record)
