@@ -217,6 +217,12 @@ def test_seeds_share_the_stages_that_draw_nothing_or_seed_themselves(project):
     assert project.sweep([1, 2, 3]).executed == ["a", "b"]
 
 
+def test_putting_an_unseeded_state_back_does_not_seed_a_generator(project):
+    go = "random.random(); random.setstate(random.getstate()); return a(0)"
+    project.write(program("import random", "return random.random()", "pass", go))
+    assert project.sweep([1, 2]).executed == ["a"]
+
+
 def test_a_credential_that_a_stage_sets_is_not_stored(project, monkeypatch):
     monkeypatch.setenv("SOURCE", secret := "hf_" + "aB3" * 12)
     body = "global KEY; KEY = os.environ['COPY'] = math.api_key = os.environ['SOURCE']"
