@@ -13,6 +13,7 @@ from trialtree.environment import torch_build
 from trialtree.environment.machine import Machine, WorkerGroupSpec
 from trialtree.execution import signals
 from trialtree.execution.ray import internals
+from trialtree.execution.ray.reaper import reaped
 
 START_ATTEMPTS = 3
 OBJECT_STORE_BYTES = 200_000_000
@@ -38,7 +39,10 @@ def private_ray(
     if group_spec.gpus and machine.gpus:
         torch_build.check_in_child()
     # Unix socket paths must be short, so this can't be under the home folder or a long TMPDIR.
-    with tempfile.TemporaryDirectory(prefix="tt-", dir="/tmp", ignore_cleanup_errors=True) as name:
+    with (
+        tempfile.TemporaryDirectory(prefix="tt-", dir="/tmp", ignore_cleanup_errors=True) as name,
+        reaped(name),
+    ):
         scratch = Path(name)
         os.environ.update(
             environment(group_spec) | _private_environment() | ({} if address else _LOOPBACK)
