@@ -131,3 +131,38 @@ def test_verify_accepts_a_trainers_timings_and_logs_but_not_other_weights(stock,
     assert ": equal" in run("verify", "s").out
     monkeypatch.setenv("PYTEST_NOISE", "1e-6")
     assert "model.safetensors.weight differs" in run("verify", "s", status=1).out
+
+
+def test_a_trainer_with_datasets_and_wandb_follows_its_data_and_tokenises_once(
+    scripts, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.delenv("WANDB_DISABLED", raising=False)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    code = """
+    import datasets, torch, wandb
+    from transformers import Trainer, TrainingArguments
+
+    class Model(torch.nn.Linear):
+        def forward(self, labels):
+            return {"loss": ((self.bias - labels) ** 2).mean()}
+
+    def tokenise(row):
+        print("tokenised 1")
+        return {"labels": float(row["x"])}
+
+    rows = datasets.load_dataset("json", data_files="rows.jsonl")["train"].map(tokenise)
+    torch.nn.init.constant_((model := Model(1, 1)).bias, float(words[0]))
+    arguments = TrainingArguments("results", learning_rate=0, report_to="wandb", use_cpu=True)
+    trainer = Trainer(model, arguments, train_dataset=rows, eval_dataset=rows)
+    trainer.train()
+    trainer.evaluate()
+    """
+    sweep = "command: {run: 'python t.py {b}', metrics: 'tokenised (?P<tokenised>1)'}\n"
+    scripts.write(sweep + "grid: {b: [0, 1]}", t=code)
+    for x, losses in ((2, [4, 1]), (3, [9, 4])):
+        scripts.put("rows.jsonl", f'{{"x": {x}}}\n')
+        metrics = [record.metrics for record in scripts.sweep().records.values()]
+        assert [own["eval_loss"] for own in metrics] == losses
+        assert ["tokenised" in own for own in metrics] == [True, False]
+        assert not scripts.sweep().executed
