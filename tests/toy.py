@@ -19,7 +19,6 @@ class Toy(Config):
 def note(folder, line):
     with Path(folder, "calls").open("a") as file:
         file.write(line + "\n")
-    return Path(folder, "calls").read_text().splitlines().count(line)
 
 
 @stage(on="group")

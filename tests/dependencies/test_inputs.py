@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.projects import Folder
-from trialtree.dependencies import file_hashes
+from trialtree.dependencies import file_hashes, supervision
 
 
 def staged(body, top="", call="f()", parameters=""):
@@ -53,6 +53,8 @@ CASES = {
         "d/a/k.txt",
         "1",
     ),
+    "native": (staged(READ_NATIVELY.format("'d/k'")), "d/k", "1"),
+    "a shell's own read": (staged(RUN.format("'. ./k; echo $K', shell=True")), "k", "K=1"),
     "declared": (staged("depends_on('d'); " + READ_NATIVELY.format("'d/k'")), "d/k", "1"),
     "script": (staged(RUN.format("[sys.executable, 'k.py']")), "k.py", "print(1)"),
     "shell command": (staged(RUN.format("'cat k.txt', shell=True")), "k.txt", "1"),
@@ -326,3 +328,34 @@ def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
     file.write_bytes(b"1" * 2_000_000)
     os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert file_hashes.of_file(str(file)) != first
+
+
+def test_a_library_that_only_another_library_imports_counts(project, tmp_path, monkeypatch):
+    packages = Folder(tmp_path / "site-packages", project.home)
+
+    def install(name, version, code, requires=""):
+        shutil.rmtree(packages.path / f"{name}-1.dist-info", ignore_errors=True)
+        packages.put(f"{name}/__init__.py", code)
+        packages.put(
+            f"{name}-{version}.dist-info/METADATA", f"Name: {name}\nVersion: 1\n{requires}"
+        )
+        packages.put(f"{name}-{version}.dist-info/RECORD", f"{name}/__init__.py,,\n")
+
+    install("outerlib", 1, "from innerlib import K", "Requires-Dist: innerlib\n")
+    project.write(staged("import outerlib; return outerlib.K"))
+    monkeypatch.syspath_prepend(packages.path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for value in (1, 2):
+        install("innerlib", value, f"K = {value}")
+        assert project.sweep().values == [value]
+        del sys.modules["outerlib"], sys.modules["innerlib"]
+
+
+def test_without_the_supervisor_the_whole_project_counts(project, monkeypatch):
+    monkeypatch.setattr(supervision, "order", lambda *_: False)
+    monkeypatch.setenv(supervision.SWITCH, "0")
+    project.write(staged(READ_NATIVELY.format("'d/k'"))).put("d/k", "1")
+    (record,) = project.sweep().records
+    assert record.observed == "coarse" and not project.sweep().executed
+    project.put("d/k", "2")
+    assert project.sweep().values == [2]

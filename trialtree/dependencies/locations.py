@@ -11,20 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from trialtree.core import codec, scratch
+from trialtree.dependencies.kernel.log import is_device
 
 _ENGINE = str(Path(__file__).parents[1])
 _SYSTEM = """
-    /proc /sys /run /dev/fd /dev/pts /dev/char /dev/dri /dev/infiniband /etc /bin /sbin /lib /lib32
-    /lib64 /snap /var/lib /var/run /var/cache /var/db /usr/bin /usr/sbin /usr/lib /usr/lib32
-    /usr/lib64 /usr/libexec /usr/include /usr/local/lib /usr/local/lib64 /usr/local/include
-    /usr/local/nvidia /opt/nvidia /usr/share/locale /usr/share/locale-langpack /usr/share/zoneinfo
-    /usr/share/fonts /usr/share/fontconfig /usr/share/terminfo /usr/share/ca-certificates
-    /usr/share/perl /usr/share/perl5 /usr/share/X11 /usr/local/share/fonts
+    /proc /sys /run /etc /bin /sbin /lib /lib32 /lib64 /snap /var/lib /var/run /var/cache /var/db
+    /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include /usr/local/lib
+    /usr/local/lib64 /usr/local/include /usr/local/nvidia /opt/nvidia /usr/share/locale
+    /usr/share/locale-langpack /usr/share/zoneinfo /usr/share/fonts /usr/share/fontconfig
+    /usr/share/terminfo /usr/share/ca-certificates /usr/share/perl /usr/share/perl5 /usr/share/X11
+    /usr/share/misc /usr/share/mime /usr/share/file /usr/local/share/fonts
 """
-_STARTS = (
-    *("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/std", "/dev/nv"),
-    *("/dev/ptmx", "/dev/kfd", "/usr/local/cuda", "/opt/rocm", "/tmp/tt-", "/tmp/torchinductor_"),
-)
+_STARTS = ("/usr/local/cuda", "/opt/rocm", "/tmp/tt-", "/tmp/torchinductor_")
 _CREDENTIALS = ".netrc .aws .ssh .ray .git-credentials .gitconfig .config/git .config/wandb"
 _DERIVED = {
     # What a library builds from files that the code reads anyway, and its logs and credentials.
@@ -134,6 +132,7 @@ class Locations:
     def is_input(self, path: str) -> bool:
         """Return whether a path counts as an input if it is read."""
         is_ignored = (path + "/").startswith(self.ignored) or _INTERPRETERS.search(path)
+        is_ignored = is_ignored or is_device(path) or "/__editable__" in path
         return not (is_ignored or "/__pycache__" in path or "/.git/" in path + "/")
 
     def is_download(self, path: str) -> bool:
@@ -158,11 +157,10 @@ class Locations:
     def ignored(self) -> tuple[str, ...]:
         """The starts of the paths that are neither inputs nor outputs."""
         prefixes = {sys.prefix, sys.base_prefix} - {"/usr", "/usr/local"}
-        parts = ("lib", "lib64", "include", "share", "etc", "ssl", "pyvenv.cfg")
+        parts = ("lib", "lib64", "include", "share", "etc", "ssl", "bin", "pyvenv.cfg")
         paths = [*_SYSTEM.split(), *(f"{prefix}/{part}" for prefix in prefixes for part in parts)]
         paths += [f"{self.roots['home']}/{name}" for name in _CREDENTIALS.split()]
         paths += [*self.own, *_folders(_DERIVED), str(scratch.cache_folder()), _ENGINE]
-        paths += [f"{prefix}/bin/python" for prefix in prefixes]
         return self._beside_the_project([*_STARTS, *(f"{path}/" for path in paths)])
 
     @cached_property

@@ -116,6 +116,9 @@ class _Reader:
         self._named = checker.variables.named_in(" ".join(recording.texts))
         self._sought: dict[str, set[str]] = defaultdict(set)
         self._entries: set[str] = set()
+        folders = [*checker.variables.path.split(os.pathsep), os.path.dirname(sys.executable)]
+        self._path = {f.rstrip("/") for f in folders} - set(self._locations.roots.values())
+        """The folders in which programs are looked for, which `program` inputs stand for."""
         self._is_coarse = not recording.is_supervised
         for event in _without_first_listings(recording.events()):
             self._take(*event)
@@ -158,7 +161,8 @@ class _Reader:
                 merge(self.result.libraries, {entry: value})
         elif kind == "started":
             self._is_coarse |= os.path.basename(name) in _HAND_WORK_ON
-            self._entries.update([f"program {event[1]}"] if event[1].isidentifier() else [])
+        elif kind == "program" and os.path.dirname(path) in self._path:
+            self._entries.add(f"program {os.path.basename(path)}")
 
     def _real(self, path: str) -> tuple[str, bool]:
         """Return the path that one in the private folder stands for, and whether it is one."""
@@ -173,6 +177,8 @@ class _Reader:
             return False
         # Tracebacks and `inspect` look for the files of modules, whose code is in the key.
         if how == "probe" and (self._locations.leads_to_a_root(path) or path in served):
+            return False
+        if how in ("probe", "execute") and os.path.dirname(path) in self._path:
             return False
         return self._locations.is_input(path)
 

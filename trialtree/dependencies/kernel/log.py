@@ -27,6 +27,11 @@ def signature(path: str) -> list[int] | None:
     return [found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino]
 
 
+def is_device(path: str) -> bool:
+    """Return whether a path is a device's. Data may well be staged in shared memory."""
+    return path.startswith("/dev/") and not path.startswith("/dev/shm/")
+
+
 class Log:
     """Appends events to a file. Each line is a JSON list of a kind, a path and details."""
 
@@ -60,6 +65,8 @@ class Log:
 
     def reads(self, kind: str, given: str, base: str | None, process: int) -> None:
         """Note a `read`, `probe` or `execute`. `base` is the folder that the path was given in."""
+        if kind == "execute":
+            self.add("program", given)
         if "-packages/" in given and (package := _package(given)):
             if kind != "probe" and ("package", package) not in self._seen:
                 self._seen.add(("package", package))
@@ -128,7 +135,8 @@ class Log:
             ledger.note(self._ledger, path, self._command, self.key)
 
     def _counts(self, path: str) -> bool:
-        return path.startswith(self.inside) or not (path + "/").startswith(self._ignored)
+        is_ignored = (path + "/").startswith(self._ignored) or is_device(path)
+        return not is_ignored or path.startswith(self.inside)
 
     def _resolved(self, given: str) -> str:
         if "/../" not in given and not given.endswith("/.."):
@@ -166,7 +174,8 @@ class Log:
         """Return whether other stages could write the same path, apart from caches."""
         return (
             bool(self.key)
-            and not path.startswith((self.inside, *self._ignored, *self._caches))
+            and self._counts(path)
+            and not path.startswith((self.inside, *self._caches))
             and self._temporary.isdisjoint(_parents(path))
         )
 

@@ -204,7 +204,7 @@ class Supervisor:
         if not process.logs or process.is_muted:
             return
         log, process.arguments = process.logs[-1], _strings(f"/proc/{pid}/cmdline")
-        log.add("started", process.program, pid, process.arguments[0])
+        log.add("started", process.program, pid)
         if name.startswith(("python", "pypy")):
             # A shell script may have replaced PYTHONPATH, or the whole environment.
             given = dict(line.partition("=")[::2] for line in _strings(f"/proc/{pid}/environ"))
