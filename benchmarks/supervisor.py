@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from trialtree.store.store import Store
@@ -51,7 +52,7 @@ def main(files: int = 50_000) -> None:
         keys = {os.path.basename(e.name)[:-5]: e for e in store.records_in("stages")}
         supervised = [record.seconds for key in keys if (record := store.stage(key))]
         ends = sorted(Path(name, "h", "store", e.name).stat().st_mtime for e in keys.values())
-        stored = [later - earlier for earlier, later in zip(ends, ends[1:], strict=False)]
+        stored = [later - earlier for earlier, later in pairwise(ends)]
     for way, seconds in {"plain": plain, "supervised": supervised, "stored": stored}.items():
         median = statistics.median(seconds)
         print(f"{way:12}{median:6.2f} s {median / statistics.median(plain):5.1f}x")

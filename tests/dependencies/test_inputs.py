@@ -359,3 +359,21 @@ def test_without_the_supervisor_the_whole_project_counts(project, monkeypatch):
     assert record.observed == "coarse" and not project.sweep().executed
     project.put("d/k", "2")
     assert project.sweep().values == [2]
+
+
+def test_a_key_in_a_module_is_not_stored(project):
+    key = "hf_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hL3o"
+    project.write(staged("return len(__import__('k').KEY)"), k_py=f"KEY = '{key}'")
+    assert project.sweep().values == [len(key)]
+    stored = [path.read_bytes() for path in project.home.rglob("*") if path.is_file()]
+    assert any(b"KEY = " in data for data in stored)
+    assert not any(key.encode() in data for data in stored)
+
+
+def test_a_stage_that_reads_many_files_of_a_folder_follows_them_all(project):
+    project.write(staged("return sum(int(open(f'd/{n}').read()) for n in range(300))"))
+    for number in range(300):
+        project.put(f"d/{number}", "1")
+    assert project.sweep().values == [300] and not project.sweep([1, 2]).executed
+    project.put("d/299", "2")
+    assert project.sweep().values == [301]

@@ -419,8 +419,8 @@ def keep_model(handler: str, model: Any) -> None:
 def depends_on(*paths: str | os.PathLike[str]) -> None:
     """Declare files or folders as inputs of the running stage or trial, before they are read.
 
-    This is needed only for a path that native code opens, and that is not among the stage's
-    arguments. Whatever Python code opens is recorded anyway.
+    This is needed only for a path that a process outside the stage reads for it, such as a
+    server. Whatever the stage and its own programs open is recorded anyway.
 
     >>> depends_on("data/train.parquet")
     """

@@ -131,7 +131,7 @@ class Locations:
 
     def is_input(self, path: str) -> bool:
         """Return whether a path counts as an input if it is read."""
-        is_ignored = (path + "/").startswith(self.ignored) or _INTERPRETERS.search(path)
+        is_ignored = (path + "/").startswith(self.ignored) or bool(_INTERPRETERS.search(path))
         is_ignored = is_ignored or is_device(path) or "/__editable__" in path
         return not (is_ignored or "/__pycache__" in path or "/.git/" in path + "/")
 
@@ -145,8 +145,12 @@ class Locations:
 
     def is_too_wide(self, folder: str) -> bool:
         """Return whether a folder holds far more than data, as `.` and `/tmp` do."""
-        inner = (*self.roots.values(), *self.own, tempfile.gettempdir())
-        return any(is_below(path, folder) for path in inner)
+        return any(is_below(path, folder) for path in self.wide)
+
+    @cached_property
+    def wide(self) -> tuple[str, ...]:
+        """The paths that make a folder too wide if it holds them."""
+        return (*self.roots.values(), *self.own, tempfile.gettempdir())
 
     def ledger(self) -> str:
         """Return the folder in which supervisors note who has written which file."""

@@ -78,7 +78,8 @@ def recording(
         descriptor, log = tempfile.mkstemp(prefix="tt-trace-", dir="/tmp")
         os.close(descriptor)
         ledger = locations.ledger() if key else ""
-        options = supervision.Options(log, locations.ignored, locations.caches, ledger, key)
+        zones = locations.ignored, locations.caches
+        options = supervision.Options(log, *zones, ledger, key, wide=locations.wide)
     # Data sets use linecache too, and each stage must be seen to read its lines.
     for name in [name for name in list(linecache.cache) if not name.endswith((".py", ">"))]:
         linecache.cache.pop(name, None)

@@ -4,16 +4,19 @@ import importlib.util
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
-from trialtree.core import codec
+from trialtree.core import codec, redaction
+from trialtree.core.errors import InputError
 from trialtree.dependencies import libraries, supervision, syntax
 from trialtree.dependencies.reach import Analysis, Reach
 
 Texts = Mapping[str, Mapping[str, str]]
 """The `path` and `text` of each module, by module name."""
+_masked = lru_cache(maxsize=4096)(redaction.masked)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,25 @@ class Source:
         """Return the source that is in a file now."""
         with supervision.paused():
             return cls(path, importlib.util.decode_source(Path(path).read_bytes()))
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, str]) -> "Source":
+        """Return the source that `stored` gave. One with a credential is read from its file."""
+        path, withheld = stored["path"], stored.get("withheld")
+        if withheld and source_digest(path) != withheld:
+            raise InputError(
+                f"{path} has changed, and could not be stored because it holds a credential. "
+                "Restore it, or run the sweep file itself. Read the key from the environment."
+            )
+        return cls.read(path) if withheld else cls(path, stored["text"])
+
+    def stored(self) -> dict[str, str]:
+        """Return the `path` and `text`, without any credential."""
+        with supervision.paused():
+            text = _masked(self.text)
+        return {"path": self.path, "text": text} | (
+            {"withheld": self.digest} if text != self.text else {}
+        )
 
     @property
     def digest(self) -> str:
@@ -87,7 +109,7 @@ class CodeSnapshot:
         """Use these texts from now on. Return whether any replaces a different one."""
         replaced, texts = False, {n: m for n, m in texts.items() if not n.startswith("./")}
         for name, module in texts.items():
-            source = Source(module["path"], module["text"])
+            source = Source.restored(module)
             replaced |= self.sources.get(name, source) != source
             if self.sources.get(name) != source or name in self._missing:
                 self.sources[name] = source
@@ -184,7 +206,7 @@ class CodeSnapshot:
     def texts(self, names: Iterable[str] | None = None) -> dict[str, dict[str, str]]:
         """Return the `path` and `text` of these project modules, or of all of them."""
         chosen = sorted(self.sources if names is None else names)
-        return {name: dict(vars(self.sources[name])) for name in chosen if self.sources[name].path}
+        return {name: self.sources[name].stored() for name in chosen if self.sources[name].path}
 
     def late_texts(self, names: Iterable[str]) -> dict[str, dict[str, str]]:
         """Return the texts of those modules that were not found by following the imports."""

@@ -41,6 +41,8 @@ class Options:
     """The running stage's key. Without one, the ledger is not used."""
     command: str = ""
     """A hash of a step's command, before its placeholders are filled."""
+    wide: Sequence[str] = ()
+    """A folder that holds one of these is never counted as a whole."""
     root: str = ""
     """The root of a step's private folder."""
     protected: Sequence[str] = ()

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from trialtree.core import codec, redaction
 from trialtree.dependencies import file_hashes
 from trialtree.dependencies.file_hashes import ABSENT, FOLDER
+from trialtree.dependencies.locations import is_below
 
 SAVED_VARIABLE = "TRIALTREE_SNAPSHOT"
 """The file with the tree of the time when this job was submitted."""
@@ -89,7 +90,7 @@ class Tree:
         """Put a stored sweep's scripts in place of the present ones."""
         for name, stored in texts.items():
             path = self.resolved(os.path.normpath(os.path.join(self.root, name)))
-            if not (name.startswith("./") and path.startswith(self.root + "/")):
+            if "withheld" in stored or not (name.startswith("./") and is_below(path, self.root)):
                 continue
             data = stored["text"].encode()
             if (now := self.files.get(path)) is None or now.data != data:

@@ -12,19 +12,18 @@ from typing import NamedTuple
 from trialtree.core import redaction
 from trialtree.dependencies import coarse, file_hashes, installed, supervision, variables
 from trialtree.dependencies.inputs import LIBRARIES, PYTHON_PATH, UNSTABLE, Checker, merge
-from trialtree.dependencies.kernel.log import signature
+from trialtree.dependencies.kernel.log import MAX_FILES_PER_FOLDER, signature
 from trialtree.dependencies.locations import Locations, is_below
 from trialtree.dependencies.recording import Event, Recording
+from trialtree.dependencies.snapshot import Source
 from trialtree.dependencies.startup.trialtree_tracer import served
 from trialtree.dependencies.tree import SCRIPTS, SETTINGS
 
-MAX_FILES_PER_FOLDER = 200
-"""The number of inputs in one folder above which the whole folder is one input."""
 MAX_TEXT_BYTES = 1_000_000
 MAX_DOWNLOAD_BYTES = 16_000_000
 """A larger file of the Hugging Face Hub counts by its revision alone."""
 _READS = {"read": "file", "update": "file", "execute": "file", "probe": "file", "list": "listing"}
-_READS |= {"whole": "folder", "declared": "folder"}
+_READS |= {"whole": "folder", "declared": "folder", "crowd": "folder"}
 _STANDARD = sys.stdlib_module_names
 _WRITES = ("write", "mkdir", "append", "output folder")
 _HAND_WORK_ON = ("srun", "ssh", "docker", "podman", "kubectl")
@@ -81,13 +80,17 @@ def refusal(events: Iterable[Event]) -> str | None:
 def file_reads(events: list[Event], locations: Locations) -> list[tuple[str, list[int] | None]]:
     """Return each path that the events have read and not written, with its metadata then."""
     written = {event[1] for event in events if event[0] in _WRITES}
-    return [
+    reads = [
         (path, before)
         for kind, path, before, *_ in (event for event in events if event[0] in _READS)
         if locations.is_input(path) and written.isdisjoint([path, *_parents(path)])
         if not (kind == "probe" and (os.path.isdir(path) or path in served))
-        if kind != "declared"
+        if kind not in ("declared", "crowd")
     ]
+    with supervision.paused():
+        for folder in (event[1] for event in events if event[0] == "crowd"):
+            reads += file_hashes.signatures(folder, locations.hidden)
+    return reads
 
 
 def still_current(reads: Iterable[tuple[str, list[int] | None]]) -> bool:
@@ -199,6 +202,14 @@ class _Reader:
                 )
         for path in filter(locations.is_download, self.result.written):
             self._add_download(path)
+        whole = {(path, is_private) for kind, path, is_private in stable if kind == "folder"}
+        stable = {
+            (kind, path, is_private): found
+            for (kind, path, is_private), found in stable.items()
+            if kind == "code"
+            or not found[0]
+            or whole.isdisjoint((p, is_private) for p in _parents(path))
+        }
         folders = self._crowded({key: is_stable for key, (is_stable, _) in stable.items()})
         for path, is_private in folders:
             self._add("folder", path, is_private, None, True)
@@ -227,6 +238,12 @@ class _Reader:
     def _is_stable(self, kind: str, path: str, is_private: bool, read: _Read) -> bool:
         """Return whether the path is as it was read, or counts as the code has left it."""
         tree = self._checker.tree
+        if read.how == "crowd" and read.before:
+            files = file_hashes.signatures(path, self._locations.hidden)
+            newer = (file for file, found in files if found[2] > read.before[0])
+            return all(
+                self.result.wrote(f) or (is_private and tree and tree.file(f)) for f in newer
+            )
         if read.how == "declared" or read.before == signature(path):
             return True
         if path in self._touched and (
@@ -282,8 +299,8 @@ class _Reader:
             ):
                 inside = is_below(path, roots["project"])
                 name = os.path.relpath(path, roots["project"]) if inside else f"outside{path}"
-                if redaction.masked_bytes(data) == data and not redaction.holds_credential(path):
-                    self.result.sources[f"./{name}"] = {"path": path, "text": data.decode()}
+                if not redaction.holds_credential(path):
+                    self.result.sources[f"./{name}"] = Source(path, data.decode()).stored()
 
     def _add_imports(self) -> None:
         """Count which of the modules that Python has looked for are in each of its folders."""

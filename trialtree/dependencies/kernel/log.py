@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from itertools import islice
 
 from . import ledger, links
@@ -10,6 +11,8 @@ UNLISTED = "/./."
 """The end of the path with which Python's import system lists a folder, which is no input."""
 UNFOLDED_ENTRIES = 5000
 """How many links a step's listings may turn into, so that it can delete what it has listed."""
+MAX_FILES_PER_FOLDER = 200
+"""The number of inputs in one folder above which the whole folder is one input."""
 _CONTENTS = ("append", "update", "replace")
 _LIBRARIES = ("/site-packages/", "/dist-packages/")
 
@@ -35,15 +38,15 @@ def is_device(path: str) -> bool:
 class Log:
     """Appends events to a file. Each line is a JSON list of a kind, a path and details."""
 
-    def __init__(self, options: dict[str, object]) -> None:
+    def __init__(self, options: dict) -> None:
         """The options are those that `supervision.Options` describes."""
-        self.path, self.root = str(options["log"]), str(options["root"])
-        self.key, self._command = str(options["key"]), str(options["command"])
-        self._ledger, self.hook = str(options["ledger"]), str(options["hook"])
-        self._ignored: tuple[str, ...] = tuple(options["ignored"])  # type: ignore[arg-type]
-        self._caches: tuple[str, ...] = tuple(options["caches"])  # type: ignore[arg-type]
-        self._protected: set[str] = set(options["protected"])  # type: ignore[call-overload]
-        self.bystanders: set[int] = set(options["bystanders"])  # type: ignore[call-overload]
+        self.path, self.root = options["log"], options["root"]
+        self.key, self._command = options["key"], options["command"]
+        self._ledger, self.hook = options["ledger"], options["hook"]
+        self._ignored: tuple[str, ...] = tuple(options["ignored"])
+        self._caches: tuple[str, ...] = tuple(options["caches"])
+        self._protected: set[str] = set(options["protected"])
+        self.bystanders: set[int] = set(options["bystanders"])
         self.inside = self.root + "/" if self.root else "\0"
         """The start of the paths in the private folder."""
         self._file = os.open(self.path, os.O_WRONLY | os.O_APPEND)
@@ -52,6 +55,9 @@ class Log:
         self._noted: set[str] = set()
         self._temporary: set[str] = set()
         self._unfolded = 0
+        self._wide: list[str] = list(options["wide"])
+        self._counts_by_folder: dict[str, tuple[int, int]] = {}
+        self._crowded: set[str] = set()
 
     def add(self, *event: object) -> None:
         """Append an event at once, since a checkpoint may be saved at any moment."""
@@ -72,7 +78,9 @@ class Log:
                 self._seen.add(("package", package))
                 self.add("package", package, given, signature(given))
             return
-        if (kind, given) in self._seen and given not in self._noted:
+        folder, _, name = given.rpartition("/")
+        is_known = (kind, given) in self._seen or (folder in self._crowded and name != "..")
+        if is_known and given not in self._noted:
             return
         if not self._counts(given):
             return
@@ -93,7 +101,20 @@ class Log:
                 if command and command == self._command and is_unchanged:
                     raise Refused("left", path)
         if path not in self._written:
-            self.add(kind, path, signature(path), base)
+            self.add(kind, path, found := signature(path), base)
+            if found and kind == "read" and not name.endswith(".py"):
+                self._count(folder, base)
+
+    def _count(self, folder: str, base: str | None) -> None:
+        """Count a file of data. Once many were read, their whole folder is logged instead."""
+        count, since = self._counts_by_folder.get(folder) or (0, time.time_ns())
+        self._counts_by_folder[folder] = count + 1, since
+        if count == MAX_FILES_PER_FOLDER:
+            path = self._resolved(folder)
+            real = path[len(self.root) :] if path.startswith(self.inside) else path
+            if not any(f"{other}/".startswith(f"{real}/") for other in self._wide):
+                self._crowded.add(folder)
+                self.add("crowd", path, [since], base)
 
     def writes(self, action: str, given: str, base: str | None, process: int) -> None:
         """Prepare for a change, and note it.

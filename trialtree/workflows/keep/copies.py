@@ -12,6 +12,7 @@ from trialtree.core.blob import Blob
 from trialtree.core.errors import DamageError, Signal
 from trialtree.dependencies import coarse
 from trialtree.dependencies.inputs import EARLIER_RELEASE, Checker
+from trialtree.dependencies.snapshot import Source
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
 from trialtree.execution.trial_runner import run_trial
@@ -116,7 +117,7 @@ class Copier:
         with suppress(DamageError):
             for name, source in (self._store.blob(sources).load() if sources else {}).items():
                 with suppress(OSError, ValueError):
-                    texts[name] = source | {"text": Path(source["path"]).read_text()}
+                    texts[name] = Source.read(source["path"]).stored()
         return texts
 
 
