@@ -48,7 +48,8 @@ class StageState:
         workspace, project = self._block.workspace, self._block.workspace.snapshot.sources
         globals_, patches, left = {}, {}, []
         for change in workspace.state.changes(self._names()):
-            workspace.invalidate()
+            if not change.is_cached:  # A cache is emptied without a new import.
+                workspace.invalidate()
             try:
                 _refuse_credential(change.place, change.value)
                 globals_[change.place] = sending.of_global(change, blobs, set())
