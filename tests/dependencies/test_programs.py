@@ -13,6 +13,7 @@ PARQUET = "import pyarrow.parquet as q; print('score', q.read_table('d')['x'][0]
 OPTIONAL = (
     "import sys; sys.path.insert(0, 'lib')\ntry: from k import K\nexcept ImportError: K = 1\n"
 )
+HF = "~/.cache/huggingface"
 FILES = {
     # The script `t.sh` or `t.py`, and the file whose edit turns its score from 1 into 2.
     "sourced": ("source k.sh; echo score $K", "k.sh", "K={}"),
@@ -29,6 +30,9 @@ FILES = {
     "only its size": ("echo score $(($(stat -c %s k) - 1))", "k", "x{:{}}"),
     "moved first": ("mv k.txt j.txt; echo score $(cat j.txt)", "k.txt", "{}"),
     "appended to first": ("echo >> k.txt; echo score $(cat k.txt)", "k.txt", "{}"),
+    "through its own link": ("ln -sfn d e; echo score $(cat e/k)", "d/k", "{}"),
+    "linked from /tmp": ("t=$(mktemp -d); ln -s $PWD/k $t; echo score $(cat $t/k)", "k", "{}"),
+    "beside a cache": ("echo score $(cat ~/.cache/hugg*/datasets/k)", f"{HF}/datasets/k", "{}"),
     "a program on the path": ("echo score $(mine)", "~/bin/mine", "#!/bin/sh\necho {}"),
 }
 
@@ -68,6 +72,7 @@ def test_an_edit_of_a_file_gives_the_new_score_and_its_undoing_finds_the_old(scr
         ("echo score $(ls d/*/k | wc -l)", "sh", "d/b/k"),
         ("echo score $(find d -type f | wc -l)", "sh", "d/b/k"),
         ("test -e d/b && echo score 2 || echo score 1", "sh", "d/b"),
+        ("test -d e || { mkdir e; echo K = 1 > e/k; }; echo score $(cut -c5 e/k)", "sh", "e/k"),
         ("import glob; print('score', len(glob.glob('d/*/k')))", "py", "d/b/k"),
         (OPTIONAL + "print('score', K)", "py", "lib/k.py"),
         ("import colorsys; print('score', getattr(colorsys, 'K', 1))", "py", "colorsys.py"),
@@ -128,6 +133,8 @@ def test_a_hub_models_revision_is_an_input_where_it_is_known(scripts, monkeypatc
     [
         ("echo score ${EPOCHS:-1}", "sh", "EPOCHS"),
         ("echo score ${lr:-1}", "sh", "lr"),
+        ("echo score ${WINDOW:-1}", "sh", "WINDOW"),
+        ("echo score ${SLURM_ARRAY_TASK_ID:-1}", "sh", "SLURM_ARRAY_TASK_ID"),
         ("import os; print('score', os.getenv('KV_' + 'CACHE', 1))", "py", "KV_CACHE"),
         ("import os; print('score', os.path.expandvars('$K1').replace('$K', ''))", "py", "K1"),
         (
@@ -171,6 +178,18 @@ def test_comments_new_files_commits_and_a_new_shell_cost_nothing(scripts, monkey
     for name in ("SHLVL", "TERM", "LANG", "SSH_TTY", "SLURM_JOB_NAME", "OLDPWD", "UNRELATED"):
         monkeypatch.setenv(name, "C")
     assert not scripts.sweep().executed
+
+
+def test_what_git_reads_for_a_step_counts_and_it_cannot_change_the_repository(scripts):
+    commit = "git add . && git -c user.name=Test -c user.email=test@example.com commit -qm Edit"
+    write(scripts, "echo score $(git show HEAD:k)")
+    for value in (1, 2):
+        scripts.put("k", str(value))
+        subprocess.run(f"git init -q && {commit}", shell=True, cwd=scripts.path, check=True)
+        assert score(scripts) == value
+    write(scripts, "git checkout -b other; echo score 1")
+    assert "your git repository" in scripts.sweep().record.error
+    assert "other" not in (scripts.path / ".git/HEAD").read_text()
 
 
 def test_a_script_that_is_read_as_data_counts_with_its_comments(scripts):

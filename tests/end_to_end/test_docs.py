@@ -21,6 +21,7 @@ from trialtree.planning import sweep_file
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
 READERS_OWN = {"mine.yaml", "ada.csv", "cluster.yaml", "train.py", "train.yaml", "sweep.yaml"}
+READERS_OWN |= {"/shared/ana/.trialtree"}
 """Files that the reader would bring."""
 ELSEWHERE = ("--cluster", "--address", "s3://", "postgresql://", "http://", "https://")
 PLANNING = ("sweep", "plan", "sheet")

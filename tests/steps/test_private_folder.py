@@ -9,6 +9,7 @@ from tests.harness import CutOff
 from trialtree.dependencies import tree
 from trialtree.execution import in_process
 from trialtree.steps.recorder import Recorder
+from trialtree.store.store import Store
 
 SCORE = "metrics: 'score (?P<score>\\S+)'"
 
@@ -67,6 +68,26 @@ def test_a_later_step_finds_its_own_trials_files_and_the_users_stay(project, fir
     assert not project.sweep().executed
 
 
+@pytest.mark.parametrize("first", ["ln -s data/a/k k", "mv data/a/k k"])
+def test_a_file_that_an_earlier_step_has_linked_or_moved_is_still_followed(project, first):
+    shell(project, first, "echo score $(cat k)")
+    for value in (1, 2):
+        project.put("data/a/k", str(value))
+        assert scores(project.sweep()) == [value]
+
+
+def test_a_file_that_is_opened_for_writing_but_not_changed_is_not_stored(project, monkeypatch):
+    monkeypatch.setattr(tree, "MAX_OTHER_FILES", 0)
+    shell(project, "echo score $(cat <> best.pt)")
+    (use,) = project.sweep().record.stages
+    assert "best.pt" not in str(Store(project.home / "store").stage(use.key).result)
+
+
+def test_the_last_lines_behind_a_slow_filter_are_not_lost(scripts):
+    shell(scripts, "echo score 1; exec > >(sleep .5; tee log); echo score 2")
+    assert scores(scripts.sweep()) == [2]
+
+
 def test_linked_files_look_like_plain_ones(project):
     code = """
     walked = sum(len(names) for _, _, names in os.walk("data"))
@@ -112,10 +133,11 @@ def test_an_edit_of_what_is_read_past_the_snapshot_fails_the_trial(scripts, name
     assert scores(scripts.sweep()) == [2, 2]
 
 
-def test_a_step_is_stopped_before_it_overwrites_a_users_file(scripts):
-    shell(scripts, f"echo 2 > {scripts.path}/k; echo score 2").put("k", "1")
+@pytest.mark.parametrize("command", ["echo 2 > {0}/d/k", "mv {0}/d {0}/old"])
+def test_a_step_is_stopped_before_it_changes_a_users_file(scripts, command):
+    shell(scripts, f"{command.format(scripts.path)}; echo score 2").put("d/k", "1")
     assert "it tried to change your own file" in scripts.sweep().record.error
-    assert (scripts.path / "k").read_text() == "1"
+    assert (scripts.path / "d/k").read_text() == "1"
 
 
 def test_an_argument_that_spells_out_the_projects_path_leads_to_the_private_folder(scripts):
@@ -157,6 +179,8 @@ CRASH = "print('score 1', flush=True); raise MemoryError('no room')"
         ("python t.py; echo done", True),
         ("(cd .; python -m t) 2>&1 | cat", True),
         ("if python t.py 2>&1 | cat; then :; fi", True),
+        ("python t.py && echo next; echo done", True),
+        ("python no.py && echo yes; echo score 1", False),
         ("python t.py || true", False),
         ("if ! python t.py; then echo other; fi", False),
         ("python -c 'import missing'; grep -q absent t.py; echo score 1", False),
@@ -166,6 +190,7 @@ CRASH = "print('score 1', flush=True); raise MemoryError('no room')"
 )
 def test_a_crash_fails_the_step_unless_the_shell_script_tests_for_it(scripts, command, fails):
     shell(scripts, command).put("t.py", CRASH)
+    scripts.put("no.py", "raise SystemExit(1)")
     scripts.put("slow.py", "import time\nwhile True: print(flush=True); time.sleep(.01)")
     (found,) = scores(scripts.sweep())
     if fails:
@@ -194,3 +219,11 @@ def test_the_files_of_a_failed_or_interrupted_step_are_exported_until_gc(scripts
     assert {path.name: data for path, data in found.items()} == {"model": b"a", "best": b"b"}
     run("gc", "--unfinished", "--yes")
     assert "has left no files" in run("export", "s", "--output", "../again", status=2).err
+
+
+def test_keys_in_a_copy_of_the_project_are_not_stored(scripts):
+    key = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hL3o"
+    shell(scripts, "mkdir code; cp token.txt keys.py code; echo score 1")
+    scripts.put("token.txt", key), scripts.put("keys.py", f"KEY = 'hf_{key}'")
+    assert scores(scripts.sweep()) == [1]
+    assert not any(key.encode() in data for data in contents(scripts.home).values())

@@ -55,7 +55,7 @@ def keep(
     debug: Debug = False,
     as_json: Json = False,
 ) -> None:
-    """Take a sweep's stored results as valid after a harmless edit or an upgrade.
+    """Keep stored results after a harmless edit or an upgrade.
 
     This first runs the cheapest outdated step or stage again. If its outputs differ, nothing is
     kept, and the exit status is 1. Trials whose settings have changed are never kept. The report's

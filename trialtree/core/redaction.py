@@ -36,13 +36,18 @@ def holds_credential(path: str) -> bool:
     text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "replace")
     if "\0" in text:
         return False
-    name = os.path.basename(path)
-    if _KEY_FILE.fullmatch(name) and not name.endswith(".py"):
-        # The file's name says what the values in it are.
-        words = re.findall(r"[^\s'\",:=\ufeff]+", text)
-        if name.endswith("netrc") or any(map(credentials.looks_like_token, words)):
-            return True
-    return any(credentials.find(text))
+    return bool(in_key_file(path, text)) or any(credentials.find(text))
+
+
+def is_key_file(path: str) -> bool:
+    """Return whether a file's name says that the values in it are credentials."""
+    return bool(_KEY_FILE.fullmatch(os.path.basename(path))) and not path.endswith(".py")
+
+
+def in_key_file(path: str, text: str) -> list[str]:
+    """Return the words of a text that are credentials because of its file's name."""
+    words = re.findall(r"[^\s'\",:=\ufeff]+", text) if is_key_file(path) else []
+    return words if path.endswith("netrc") else list(filter(credentials.looks_like_token, words))
 
 
 def known_credentials() -> dict[str, str]:

@@ -56,7 +56,7 @@ def required_by(modules: Iterable[str]) -> set[str]:
     """
     owners: dict[str, list[str]] = {}
     found: dict[str, Path] = {}
-    for folder in filter(os.path.isdir, reversed(sys.path)):
+    for folder in filter(os.path.isdir, reversed(_searched())):
         modified = os.stat(folder).st_mtime_ns
         found |= _metadata(folder, modified)
         owners |= {top.partition(".")[0]: n for top, n in _owners(folder, modified).items()}
@@ -72,7 +72,7 @@ def required_by(modules: Iterable[str]) -> set[str]:
 def version(library: str) -> str:
     """Return a library's version, with a hash of its files if the version is no proof."""
     name, _, place = library.partition(" in ")
-    for folder in [place] if place else sys.path:
+    for folder in [place] if place else _searched():
         with suppress(OSError):
             if found := _metadata(folder, os.stat(folder).st_mtime_ns).get(name):
                 number = found.name.removesuffix(found.suffix).partition("-")[2]
@@ -82,6 +82,11 @@ def version(library: str) -> str:
             if os.path.exists(path := os.path.join(folder, name)):
                 return file_hashes.of_tree(path)
     return file_hashes.ABSENT
+
+
+def _searched() -> list[str]:
+    """Return `sys.path` without the copies that libraries carry, which only some processes add."""
+    return [folder for folder in sys.path if "-packages/" not in folder.rstrip("/")]
 
 
 @lru_cache(maxsize=64)

@@ -15,7 +15,7 @@ from trialtree.dependencies.kernel.log import is_device
 
 _ENGINE = str(Path(__file__).parents[1])
 _SYSTEM = """
-    /proc /sys /run /etc /bin /sbin /lib /lib32 /lib64 /snap /var/lib /var/run /var/cache /var/db
+    /proc /sys /etc /bin /sbin /lib /lib32 /lib64 /snap /var/lib /var/run /var/cache /var/db
     /usr/bin /usr/sbin /usr/lib /usr/lib32 /usr/lib64 /usr/libexec /usr/include /usr/local/lib
     /usr/local/lib64 /usr/local/include /usr/local/nvidia /opt/nvidia /usr/share/locale
     /usr/share/locale-langpack /usr/share/zoneinfo /usr/share/fonts /usr/share/fontconfig
@@ -26,7 +26,6 @@ _STARTS = ("/usr/local/cuda", "/opt/rocm", "/tmp/tt-", "/tmp/torchinductor_")
 _CREDENTIALS = ".netrc .aws .ssh .ray .git-credentials .gitconfig .config/git .config/wandb"
 _DERIVED = {
     # What a library builds from files that the code reads anyway, and its logs and credentials.
-    "HF_DATASETS_CACHE": "{hf}/datasets",
     "HF_MODULES_CACHE": "{hf}/modules",
     "HF_METRICS_CACHE": "{hf}/metrics",
     "HF_XET_CACHE": "{hf}/xet",
@@ -44,28 +43,30 @@ _DERIVED = {
     "PIP_CACHE_DIR": "{cache}/pip",
     "UV_CACHE_DIR": "{cache}/uv",
 }
-_DOWNLOADS = {
-    "HF_HOME": "{hf}",
-    "HF_HUB_CACHE": "{hf}/hub",
-    "TRANSFORMERS_CACHE": "{hf}/hub",
-    "TORCH_HOME": "{cache}/torch",
-    "NLTK_DATA": "{home}/nltk_data",
-}
+_HUB = {"HF_HUB_CACHE": "{hf}/hub", "TRANSFORMERS_CACHE": "{hf}/hub"}
+_IN_THE_HUB = ("models--", "datasets--", "spaces--", ".locks/", "version", "tmp")
+_BUILT_BY_DATASETS = re.compile(r"/\d+\.\d+\.\d+/|/downloads/|\.lock$")
 _INTERPRETERS = re.compile(r"/lib(64)?/python\d(\.?\d+t?)?(/|\.zip$|$)")
 
 
-def _folders(defaults: dict[str, str]) -> list[str]:
-    """Return the folder that each variable names, and its default."""
+def _folders(defaults: dict[str, str], only_own: bool = False) -> list[str]:
+    """Return the folder that each variable names, and its default.
+
+    With `only_own`, leave out a folder such as `/scratch/me`, which may hold data too.
+    """
     cache, home = str(scratch.cache_folder().parent), os.path.expanduser("~")
     hf = os.environ.get("HF_HOME") or f"{cache}/huggingface"
-    usual = [path.format(home=home, cache=cache, hf=hf) for path in defaults.values()]
-    named = filter(None, map(os.environ.get, defaults))
-    return [os.path.abspath(os.path.expanduser(path)) for path in (*usual, *named)]
+    found = [path.format(home=home, cache=cache, hf=hf) for path in defaults.values()]
+    for name, path in ((name, os.environ.get(name, "").rstrip("/")) for name in defaults):
+        signs = f"cache|{name[:3].strip('_')}|{os.path.basename(defaults[name]).strip('.')}"
+        if path and (not only_own or re.search(signs, os.path.basename(path), re.IGNORECASE)):
+            found.append(path)
+    return [os.path.abspath(os.path.expanduser(path)) for path in found]
 
 
 def cache_folders() -> list[str]:
-    """Return the folders in which libraries keep their downloads and compiled code."""
-    return [str(scratch.cache_folder().parent), *_folders(_DOWNLOADS | _DERIVED)]
+    """Return the folders in which libraries keep their compiled and downloaded code."""
+    return [str(scratch.cache_folder().parent), *_folders(_DERIVED, only_own=True)]
 
 
 def is_below(path: str, folder: str) -> bool:
@@ -133,11 +134,16 @@ class Locations:
         """Return whether a path counts as an input if it is read."""
         is_ignored = (path + "/").startswith(self.ignored) or bool(_INTERPRETERS.search(path))
         is_ignored = is_ignored or is_device(path) or "/__editable__" in path
-        return not (is_ignored or "/__pycache__" in path or "/.git/" in path + "/")
+        return not (is_ignored or "/__pycache__" in path)
 
     def is_download(self, path: str) -> bool:
         """Return whether a library would fetch this file again if it were missing."""
         return (path + "/").startswith(self._downloads)
+
+    def is_beside_datasets(self, path: str) -> bool:
+        """Return whether a path is a file in the cache of `datasets` that it has not built."""
+        is_there = path.startswith(self.datasets) and not _BUILT_BY_DATASETS.search(path)
+        return is_there and os.path.isfile(path)
 
     def leads_to_a_root(self, path: str) -> bool:
         """Return whether a path is a folder on the way to the project, a cache or the system."""
@@ -164,14 +170,26 @@ class Locations:
         parts = ("lib", "lib64", "include", "share", "etc", "ssl", "bin", "pyvenv.cfg")
         paths = [*_SYSTEM.split(), *(f"{prefix}/{part}" for prefix in prefixes for part in parts)]
         paths += [f"{self.roots['home']}/{name}" for name in _CREDENTIALS.split()]
-        paths += [*self.own, *_folders(_DERIVED), str(scratch.cache_folder()), _ENGINE]
+        paths += [
+            *self.own,
+            *_folders(_DERIVED, only_own=True),
+            str(scratch.cache_folder()),
+            _ENGINE,
+        ]
         return self._beside_the_project([*_STARTS, *(f"{path}/" for path in paths)])
 
     @cached_property
     def caches(self) -> tuple[str, ...]:
         """The starts of the paths that one stage may fill for all."""
         hidden = f"{self.roots['home']}/."
-        return self._beside_the_project([hidden, *(f"{path}/" for path in cache_folders())])
+        starts = [hidden, *(f"{path}/" for path in cache_folders())]
+        return self._beside_the_project([*starts, *self._downloads, *self.datasets])
+
+    @cached_property
+    def datasets(self) -> tuple[str, ...]:
+        """The starts of the paths in the cache of Hugging Face's `datasets`."""
+        folders = _folders({"HF_DATASETS_CACHE": "{hf}/datasets"})
+        return self._beside_the_project([f"{folder}/" for folder in folders])
 
     @cached_property
     def hidden(self) -> frozenset[str]:
@@ -181,7 +199,10 @@ class Locations:
 
     @cached_property
     def _downloads(self) -> tuple[str, ...]:
-        return self._beside_the_project([f"{path}/" for path in _folders(_DOWNLOADS)])
+        starts = [f"{hub}/{start}" for hub in _folders(_HUB) for start in _IN_THE_HUB]
+        starts += [f"{torch}/hub/" for torch in _folders({"TORCH_HOME": "{cache}/torch"})]
+        nltk = _folders({"NLTK_DATA": "{home}/nltk_data"}, only_own=True)
+        return self._beside_the_project([*starts, *(f"{folder}/" for folder in nltk)])
 
     @cached_property
     def _ways(self) -> frozenset[str]:
@@ -192,6 +213,6 @@ class Locations:
         """Return the starts that the project itself does not lie under."""
         roots = [self.roots[role] + "/" for role in ("project", "code")]
         roots = [root for root in roots if "-packages/" not in root]
-        real = [os.path.realpath(start) + "/" for start in starts if start.endswith("/")]
+        real = [os.path.join(os.path.realpath(f), rest) for f, rest in map(os.path.split, starts)]
         every = dict.fromkeys([*starts, *real])
         return tuple(start for start in every if not any(r.startswith(start) for r in roots))

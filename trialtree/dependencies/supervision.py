@@ -45,6 +45,8 @@ class Options:
     """A folder that holds one of these is never counted as a whole."""
     root: str = ""
     """The root of a step's private folder."""
+    has_links: bool = False
+    """Whether earlier steps have left links in it."""
     protected: Sequence[str] = ()
     """The folders whose files a step must not change."""
     bystanders: Sequence[int] = ()

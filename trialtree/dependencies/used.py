@@ -32,6 +32,8 @@ _REFUSALS = {
     "overwritten": "{} was overwritten by another trial before this one had read it back",
     "left": "it read {}, which the same command had written for other settings or inputs",
     "protected": "it tried to change your own file {}",
+    "linked": "it tried to change {}, in a folder of yours that is too large to be mirrored",
+    "repository": "it tried to change your git repository {}",
 }
 
 
@@ -115,6 +117,8 @@ class _Reader:
         self._code: set[str] = set()
         self._touched: set[str] = set()
         """The paths that were written, and the folders that hold them."""
+        self._read_back: set[str] = set()
+        """The folders whose files the step has made for its own use, perhaps as none existed."""
         self._looked_up: set[str] = set()
         self._named = checker.variables.named_in(" ".join(recording.texts))
         self._sought: dict[str, set[str]] = defaultdict(set)
@@ -148,6 +152,8 @@ class _Reader:
                 self._touched.update([path, *_parents(path)])
             if kind in ("write", "mkdir") and not is_private:
                 self.result.written.add(path)
+        elif kind == "read back":
+            self._read_back.update(_parents(path))
         elif kind == "import":
             self.result.imports.add(name)
         elif kind == "variable":
@@ -187,10 +193,18 @@ class _Reader:
 
     def _add_paths(self) -> None:
         checker, locations, stable = self._checker, self._locations, {}
+        # The cache of `datasets` may have the user's own data beside it.
+        beside = {p for _, p, _ in self._reads if locations.is_beside_datasets(p)}
+        beside |= {parent for path in beside for parent in _parents(path)}
         for (kind, path, is_private), read in self._reads.items():
+            is_output = path in self._touched and not (is_private and path in self._read_back)
             if locations.is_download(path):
                 self._add_download(path)
-            elif path in self._touched and (read.how == "probe" or not read.before):
+            elif (path + "/").startswith(locations.datasets) and (
+                path not in beside or path + "/" in locations.datasets
+            ):
+                continue
+            elif is_output and (read.how == "probe" or not read.before):
                 continue  # It is where the output goes.
             else:
                 is_folder = kind != "file" and os.path.isdir(path)

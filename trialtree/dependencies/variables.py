@@ -15,23 +15,33 @@ from trialtree.core import codec, redaction
 
 _LAUNCHERS = (
     *("SLURM_", "SLURMD_", "SBATCH_", "SRUN_", "PBS_", "LSB_", "OMPI_", "PMI_", "PMIX_", "RAY_"),
-    *("TUNE_", "TORCHELASTIC_", "NCCL_", "GLOO_", "KUBERNETES_", "SSH_", "XDG_", "TRIALTREE_"),
+    *("TORCHELASTIC_", "NCCL_", "GLOO_", "KUBERNETES_", "SSH_", "XDG_", "TRIALTREE_"),
     *("MLFLOW_", "AWS_", "PYTEST_", "BASH_"),
 )
 _NEVER_TEXT = """
-    HF_TOKEN HUGGING_FACE_HUB_TOKEN
-    RANK LOCAL_RANK GROUP_RANK NODE_RANK WORLD_SIZE LOCAL_WORLD_SIZE GROUP_WORLD_SIZE
-    MASTER_ADDR MASTER_PORT JOB_ID ENVIRONMENT CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES
-    GPU_DEVICE_ORDINAL NVIDIA_VISIBLE_DEVICES OMP_NUM_THREADS MKL_NUM_THREADS
-    OPENBLAS_NUM_THREADS PYTHONPATH PYTHONHASHSEED PYTHONUNBUFFERED PYTHONUSERBASE
-    PYTHONDONTWRITEBYTECODE TOKENIZERS_PARALLELISM THP_MEM_ALLOC_ENABLE
-    HF_HUB_DISABLE_TELEMETRY PATH LD_LIBRARY_PATH HOME HOSTNAME PWD OLDPWD TMPDIR TERM COLUMNS
-    LINES SHLVL DISPLAY TMUX TMUX_PANE STY WINDOW PS1 _
+    HF_TOKEN HUGGING_FACE_HUB_TOKEN RANK LOCAL_RANK GROUP_RANK NODE_RANK WORLD_SIZE
+    LOCAL_WORLD_SIZE GROUP_WORLD_SIZE MASTER_ADDR MASTER_PORT CUDA_VISIBLE_DEVICES
+    ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL NVIDIA_VISIBLE_DEVICES OMP_NUM_THREADS
+    MKL_NUM_THREADS OPENBLAS_NUM_THREADS PYTHONPATH PYTHONHASHSEED PYTHONUNBUFFERED
+    PYTHONUSERBASE PYTHONDONTWRITEBYTECODE TOKENIZERS_PARALLELISM THP_MEM_ALLOC_ENABLE
+    HF_HUB_DISABLE_TELEMETRY PATH LD_LIBRARY_PATH HOME HOSTNAME PWD OLDPWD TMPDIR TERM SHLVL TMUX
+    TMUX_PANE PS1 _
 """
 _NEVER = frozenset(_NEVER_TEXT.split())
 """Keys, and what a launcher or a shell sets. The files that paths lead to count instead."""
 _OF_TOOLS = (
-    *("WANDB_", "COMET_", "SENTRY_", "OTEL_", "TQDM_", "HF_HUB_", "HF_XET_", "LC_", "CONDA_"),
+    *(
+        "TUNE_",
+        "WANDB_",
+        "COMET_",
+        "SENTRY_",
+        "OTEL_",
+        "TQDM_",
+        "HF_HUB_",
+        "HF_XET_",
+        "LC_",
+        "CONDA_",
+    ),
     *("PYENV_", "GIT_", "PIP_", "UV_", "TERM_", "VSCODE_", "JUPYTER_", "JPY_", "GITHUB_"),
 )
 _OF_THE_SESSION_TEXT = """
@@ -40,7 +50,8 @@ _OF_THE_SESSION_TEXT = """
     ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy SSL_CERT_FILE SSL_CERT_DIR
     REQUESTS_CA_BUNDLE CURL_CA_BUNDLE HF_HOME HF_ENDPOINT HF_DATASETS_CACHE HF_DATASETS_OFFLINE
     HF_MODULES_CACHE TRANSFORMERS_CACHE TRANSFORMERS_OFFLINE TRANSFORMERS_VERBOSITY TORCH_HOME
-    TORCH_EXTENSIONS_DIR TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR MPLCONFIGDIR
+    TORCH_EXTENSIONS_DIR TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR MPLCONFIGDIR JOB_ID ENVIRONMENT
+    WINDOW STY DISPLAY COLUMNS LINES
 """
 _OF_THE_SESSION = frozenset(_OF_THE_SESSION_TEXT.split())
 """With `_OF_TOOLS`, the variables that count only if the project itself names them."""
@@ -53,12 +64,14 @@ MAX_NAMES = 2000
 def is_input(name: str, value: str | None = None) -> bool:
     """Return whether an environment variable can be an input."""
     is_exempt = name in _NEVER or name.startswith(_LAUNCHERS) or name.endswith("_API_KEY")
+    is_exempt &= name != "SLURM_ARRAY_TASK_ID"  # Scripts take their fold or seed from it.
     return not (is_exempt or (value and redaction.is_credential(name, value)))
 
 
 def looked_up(names: Iterable[str]) -> set[str]:
     """Return those of the names that count if a library has looked them up."""
-    return {n for n in names if n not in _OF_THE_SESSION and not n.startswith(_OF_TOOLS)}
+    exempt = (*_OF_TOOLS, *_LAUNCHERS)
+    return {name for name in names if name not in _OF_THE_SESSION and not name.startswith(exempt)}
 
 
 class Variables:

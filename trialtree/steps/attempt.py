@@ -78,9 +78,9 @@ def run(command: Command) -> Result:
         command = _with_credentials(command)
         values = command.settings | _paths(command, work, private, context, team)
         recording.given = paths_of(command.changes, private)
-        recording.options = replace(
-            recording.options, root=private.root, protected=[project], command=template
-        )
+        has_links = bool(command.changes["links"]) or context.options["resume"]
+        own = {"root": private.root, "command": template, "has_links": has_links}
+        recording.options = replace(recording.options, protected=[project], **own)
         partial = PartialOutput(context, team, work / "out", private, recorder.folder)
         stack.enter_context(recorder)
         stack.enter_context(chdir(private.path))
@@ -90,8 +90,8 @@ def run(command: Command) -> Result:
         variables = {name: templates.fill(text, values) for name, text in command.env.items()}
         _declare([templates.fill(text, values) for text in command.depends_on], work)
         recording.texts.update(arguments, variables.values())
-        own = team.variables() | recorder.variables(settings) | variables
-        environment = _environment(own, private, recording)
+        variables = team.variables() | recorder.variables(settings) | variables
+        environment = _environment(variables, private, recording)
         arguments = list(map(private.mapped, arguments))
         options = recording.options if recording.is_supervised else None
         with program.started(arguments, environment, recorder.read, team.rank, options) as running:
@@ -118,7 +118,8 @@ def _failure(
     events = recording.events()
     if reason := refusal(events):
         return f"The step was stopped, because {reason}. {escapes.ADVICE}"
-    failure = running.failure(crashes.first(events, arguments, private.path, private.root))
+    crash = crashes.first(events, arguments, private.path, private.root, running.has_traceback)
+    failure = running.failure(crash)
     return failure and failure.replace(private.root, "")
 
 

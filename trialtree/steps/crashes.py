@@ -19,7 +19,9 @@ _TESTED = re.compile(r"\|\||^\s*(if|elif|while|until)\b|&&\s*(break|exit)\b|\$\?
 _PIPE = re.compile(r"(?<![|>])\|(?!\|)")
 
 
-def first(events: Iterable[Event], arguments: list[str], folder: Path, root: str) -> str | None:
+def first(
+    events: Iterable[Event], arguments: list[str], folder: Path, root: str, has_traceback: bool
+) -> str | None:
     """Return the first crash that the step's command has neither passed on nor tested for.
 
     The step has started in `folder`, which lies in the private folder at `root`.
@@ -27,7 +29,10 @@ def first(events: Iterable[Event], arguments: list[str], folder: Path, root: str
     events = list(events)
     for _, program, words, status in (e for e in events if e[0] == "ignored failure"):
         name = _own_code(program, words, folder, root)
-        if name and not _is_tested(name, [*arguments, *_shell_scripts(events, root)]):
+        texts = [*arguments, *_shell_scripts(events, root)]
+        if name and not any(name in text for text in texts):  # A variable may hold the name.
+            name = os.path.basename(words[0])
+        if name and not _is_tested(name, texts, is_answer=status > 0 and not has_traceback):
             command = shlex.join(map(redaction.concealed_argument, words)).replace(root, "")
             return (
                 f"`{command}` {ending(status)}, but the shell script went on and ended with "
@@ -47,7 +52,9 @@ def _own_code(program: str, words: list[str], folder: Path, root: str) -> str | 
         if before == "-c":
             break
         is_python = "python" in os.path.basename(before)
-        is_own = not os.path.isabs(word) or is_below(word, root)
+        is_own = not os.path.isabs(word) or is_below(
+            word.removeprefix(root), str(folder)[len(root) :]
+        )
         if before == "-m" or (word.endswith(SCRIPTS) and is_own):
             return os.path.basename(word)
         if is_python and not word.startswith("-"):  # A library's command, such as `lm_eval`.
@@ -55,8 +62,11 @@ def _own_code(program: str, words: list[str], folder: Path, root: str) -> str | 
     return None
 
 
-def _is_tested(name: str, texts: list[str]) -> bool:
-    """Return whether the script looks at the status of each line that names a program."""
+def _is_tested(name: str, texts: list[str], is_answer: bool) -> bool:
+    """Return whether the script looks at the status of each line that names a program.
+
+    `&&` may only chain commands, so it counts as a test only if the status `is_answer`, no crash.
+    """
     verdicts = []
     for text in texts:
         lines = [
@@ -66,6 +76,7 @@ def _is_tested(name: str, texts: list[str]) -> bool:
             if name in line:
                 sees_status = "pipefail" in text or not _PIPE.search(line) or "|| true" in line
                 is_tested = bool(_TESTED.search(line)) or "$?" in following
+                is_tested |= is_answer and "&&" in line.partition(name)[2]
                 verdicts.append((sees_status and is_tested) or "PIPESTATUS" in line + following)
     return bool(verdicts) and all(verdicts)
 

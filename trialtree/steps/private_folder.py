@@ -150,6 +150,7 @@ class PrivateFolder:
         before, now = self._before(), dict(self._entries())
         found, files, empty = no_changes(), dict[str, Blob[Any]](), list[str]()
         new = {path: state for path, state in now.items() if before.get(path) != state}
+        new = {p: state for p, state in new.items() if p in before or not self._is_copy(p, state)}
         executable = [p for p in new if os.path.isfile(p) and os.access(p, os.X_OK)]
         for path, state in sorted(new.items()):
             name, target = self._name(path), os.path.realpath(path)
@@ -176,6 +177,14 @@ class PrivateFolder:
         missing = (p for p in {*before, *linked} - new.keys() if not os.path.lexists(p))
         found["removed"] = sorted(map(self._name, missing))
         return found
+
+    def _is_copy(self, path: str, state: str | list[int]) -> bool:
+        """Return whether a linked file was opened for writing, but has stayed as it was."""
+        with suppress(OSError):
+            copy, real = os.lstat(path), os.stat(path[len(self.root) :])
+            same = [real.st_size, real.st_mtime_ns] == state[:2]
+            return same and copy.st_mode == real.st_mode
+        return False
 
     def _before(self) -> dict[str, Any]:
         return {

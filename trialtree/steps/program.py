@@ -40,6 +40,11 @@ class Program:
         self._pump.join(seconds)
         return not self._pump.is_alive()
 
+    @property
+    def has_traceback(self) -> bool:
+        """Whether its last lines hold a Python traceback."""
+        return any(line.endswith(_TRACEBACK) for line in list(self._tail))
+
     def failure(self, crash: str | None = None) -> str | None:
         """Return the error of a program that has ended, or None if it succeeded.
 
@@ -102,7 +107,9 @@ def started(
     if any(os.path.exists(f"{folder}/../{sign}") for sign in ("pyvenv.cfg", "conda-meta")):
         # An environment's libraries must not seem to move with the private folder.
         executable = os.path.join(os.path.realpath(folder), name)
-    command = [executable, *arguments[1:]]
+    # Without a supervisor, only the shell can tell of a crash behind a pipe.
+    strict = ["-o", "pipefail"] if name == "bash" and not options else []
+    command = [executable, *strict, *arguments[1:]]
     if rank == 0:
         print(f"$ {shlex.join(map(redaction.concealed_argument, arguments))}", flush=True)
     try:

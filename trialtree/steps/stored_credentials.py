@@ -12,7 +12,7 @@ from trialtree.core.folder import Folder
 
 SETTINGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".env")
 MAX_BYTES = 16_000_000
-_NO_RESULTS = re.compile(r"\.(ya?ml|toml|ini|cfg|env|sh|log)$|(args|config|params)\.json$")
+_NO_RESULTS = re.compile(r"\.(ya?ml|toml|ini|cfg|env|sh|py|log)$|(args|config|params)\.json$")
 """The files that are also searched for credentials which trialtree was not given."""
 
 
@@ -20,7 +20,8 @@ def concealed(folder: Folder) -> Folder:
     """Return the folder without credentials."""
     known, changed = redaction.known_credentials(), {}
     for name in folder.names:
-        if not (known or _NO_RESULTS.search(name)):
+        is_searched = _NO_RESULTS.search(name) or redaction.is_key_file(name)
+        if not (known or is_searched):
             continue
         data = old = _small(folder.blob(name))
         is_text = b"\0" not in data
@@ -30,7 +31,9 @@ def concealed(folder: Folder) -> Folder:
                 secret, stand_in = value.encode(), stand_ins.of(variable).encode()
                 hidden = stand_in if name.endswith(SETTINGS) else b"*" * len(secret)
                 data = data.replace(secret, hidden)
-        if is_text and _NO_RESULTS.search(name):
+        if is_text and is_searched:
+            for word in redaction.in_key_file(name, data.decode(errors="replace")):
+                data = data.replace(word.encode(), b"***")
             data = redaction.masked_bytes(data)
         if data != old:
             changed[name] = Blob.of_bytes(data)

@@ -11,7 +11,7 @@ def tokenised(
     """Tokenise predictions and references with spaCy, keeping case and punctuation."""
 
     def split(text: str) -> str:
-        return " ".join(token.text for token in _tokenizer()(text) if not token.is_space)
+        return " ".join(token.text for token in _english().tokenizer(text) if not token.is_space)
 
     return [split(p) for p in predictions], [[split(r) for r in group] for group in references]
 
@@ -25,7 +25,7 @@ def coco_format(
 
 
 @cache
-def _tokenizer() -> Any:
+def _english() -> Any:
     import spacy
 
-    return spacy.blank("en").tokenizer
+    return spacy.blank("en")

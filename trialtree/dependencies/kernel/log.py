@@ -31,8 +31,10 @@ def signature(path: str) -> list[int] | None:
 
 
 def is_device(path: str) -> bool:
-    """Return whether a path is a device's. Data may well be staged in shared memory."""
-    return path.startswith("/dev/") and not path.startswith("/dev/shm/")
+    """Return whether a path is a device's or a service's, apart from those that may hold data."""
+    return path.startswith(("/dev/", "/run/")) and not path.startswith(
+        ("/dev/shm/", "/run/media/")
+    )
 
 
 class Log:
@@ -58,6 +60,12 @@ class Log:
         self._wide: list[str] = list(options["wide"])
         self._counts_by_folder: dict[str, tuple[int, int]] = {}
         self._crowded: set[str] = set()
+        self._made: set[str] = set()
+        self._linked: set[str] = set()
+        """The user's folders that were opened through a link, because they are large."""
+        self._has_links: bool = options["has_links"]
+        self.is_git = False
+        """Whether the present call is one of a git command that works on files."""
 
     def add(self, *event: object) -> None:
         """Append an event at once, since a checkpoint may be saved at any moment."""
@@ -78,13 +86,37 @@ class Log:
                 self._seen.add(("package", package))
                 self.add("package", package, given, signature(given))
             return
+        if self._has_links and (target := self._followed(given)):
+            self._reads(kind, target, None, process)
+        self._reads(kind, given, base, process)
+
+    def made_link(self) -> None:
+        """Note that a path of the code's own may now lead to an input."""
+        self._has_links = True
+
+    def _followed(self, given: str) -> str | None:
+        """Return where the links in a path lead, or None if it has none."""
+        if given.startswith(("/proc/", "/sys/")) or is_device(given) or given.endswith(UNLISTED):
+            return None
+        if given.startswith(self.inside):
+            path = links.resolve(self.root, given, unfold=False)
+            real = os.path.realpath(path)
+            was_moved = real not in (path, os.path.realpath(path.removeprefix(self.root)))
+            path = real if was_moved else path
+        else:
+            path = os.path.realpath(given)
+        return None if path == os.path.normpath(given) or _package(path) else path
+
+    def _reads(self, kind: str, given: str, base: str | None, process: int) -> None:
         folder, _, name = given.rpartition("/")
         is_known = (kind, given) in self._seen or (folder in self._crowded and name != "..")
         if is_known and given not in self._noted:
             return
         if not self._counts(given):
             return
-        if given.endswith(UNLISTED) or "/.git/" in given + "/" or "/__pycache__" in given:
+        if given.endswith(UNLISTED) or "/__pycache__" in given:
+            return
+        if "/.git/" in given + "/" and not self.is_git:
             return
         path = self._resolved(given)
         if kind == "read" and os.path.isdir(path):
@@ -104,6 +136,8 @@ class Log:
             self.add(kind, path, found := signature(path), base)
             if found and kind == "read" and not name.endswith(".py"):
                 self._count(folder, base)
+        elif kind == "read" and path.startswith(self.inside):
+            self.add("read back", path)
 
     def _count(self, folder: str, base: str | None) -> None:
         """Count a file of data. Once many were read, their whole folder is logged instead."""
@@ -123,6 +157,10 @@ class Log:
         metadata, or `create`, `mkdir`, `mkdtemp`, `remove`, `move` or `move onto` for its name.
         """
         if "/__pycache__" in given or self.is_passed_through(given):
+            if self.is_git and "/.git/" in given and self._protected:
+                real = os.path.realpath(given)
+                if not real.startswith((self.inside, *self._caches)) and self._counts(real):
+                    raise Refused("repository", real.partition("/.git/")[0])
             return
         if action in ("create", "mkdir", "mkdtemp") and os.path.lexists(given):
             if action != "create" and self._counts(given):
@@ -140,9 +178,11 @@ class Log:
             if follows or (action == "remove" and os.path.isdir(path)):
                 links.make_private(self.root, path, keep=action != "replace")
         elif not is_own and action != "touch" and self._is_users(path):
-            raise Refused("protected", path)
+            is_linked = not self._linked.isdisjoint(_parents(path))
+            raise Refused("linked" if is_linked else "protected", path)
         if action in ("mkdir", "mkdtemp"):
             self._temporary.update([path] if action == "mkdtemp" else [])
+            self._made.add(path)
             self.add("mkdir", path)
         elif action == "touch":
             self.reads("probe", given, base, process)
@@ -175,7 +215,7 @@ class Log:
         A folder that stays a link is the user's own, and so are the paths below it.
         """
         real = os.path.realpath(path)
-        if real.startswith(self.inside) or real in self._protected or not os.path.isdir(real):
+        if real.startswith(self.inside) or real in self._linked or not os.path.isdir(real):
             return
         if self.is_passed_through(path):
             return
@@ -185,7 +225,7 @@ class Log:
             self._unfolded = size
             links.resolve(self.root, path + "/", unfold=True)
         else:
-            self._protected.add(real)
+            self._linked.add(real)
 
     def is_passed_through(self, path: str) -> bool:
         """Return whether a path belongs to git or to installed libraries, and is never copied."""
@@ -202,9 +242,10 @@ class Log:
 
     def _is_users(self, path: str) -> bool:
         """Return whether a path is a file of the project that no step has written."""
-        if not self._protected or not os.path.isfile(path):
+        if not self._protected or not os.path.lexists(path) or path in self._made:
             return False
-        if self._protected.isdisjoint([*_parents(path), *_parents(os.path.realpath(path))]):
+        parents = [*_parents(path), *_parents(os.path.realpath(path))]
+        if self._protected.isdisjoint(parents) and self._linked.isdisjoint(parents):
             return False
         return not ledger.writer(self._ledger, path)[1]
 

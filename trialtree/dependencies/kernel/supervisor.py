@@ -26,6 +26,12 @@ _GROUP_STOPS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _ASKED_TO_END = (signal.SIGPIPE, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "busybox")
+_DESCRIBING = """
+    rev-parse status diff diff-index diff-files describe log show show-ref symbolic-ref rev-list
+    branch tag remote config ls-files cat-file check-ignore for-each-ref merge-base name-rev
+    version
+"""
+_LINGER_SECONDS = 3.0
 _ENCODING = sys.getfilesystemencoding()
 
 
@@ -60,12 +66,28 @@ class Supervisor:
 
     def serve(self) -> int:
         """Return the wait status of the first process."""
+        status = self._serve_until(self._first.pid)
+        if self._first.logs and not self._takes_orders:
+            # With `exec > >(tee log)`, the step's last lines are still on their way.
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            try:
+                signal.setitimer(signal.ITIMER_REAL, _LINGER_SECONDS)
+                while filters := [p.pid for p in self._threads.values() if _reads_a_pipe(p.pid)]:
+                    self._serve_until(filters[0])
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                pass
+        while self._first.logs:
+            self._first.logs.pop().close()
+        return status
+
+    def _serve_until(self, last: int) -> int:
         while True:
             thread, status = os.waitpid(-1, _WAIT_FOR_ALL)
             process, request, passed_on = self._threads.get(thread), tracee.CONTINUE, 0
             if status & 0xFF != 0x7F:
                 self._ended(thread, status)
-                if thread == self._first.pid:
+                if thread == last:
                     return status
                 continue
             if process is None:
@@ -111,6 +133,7 @@ class Supervisor:
         elif log and thread not in log.bystanders:
             is_heard = not process.is_muted and thread not in self._paused
             if log.root or is_heard:
+                log.is_git = is_heard and process.program.endswith("/git")
                 self._use(thread, call, log, path, base, process.pid if is_heard else 0)
         return False
 
@@ -136,6 +159,9 @@ class Supervisor:
             else:
                 log.writes("touch", path, base, pid)
             log.writes("move onto" if action == "rename" else "create", *second, pid)
+        elif action == "symlink":
+            log.made_link()
+            log.writes("create", path, base, pid)
         elif action == "mkdir":
             log.writes("mkdtemp" if flags & 0o777 == 0o700 else action, path, base, pid)
         else:
@@ -199,11 +225,11 @@ class Supervisor:
         pid = process.pid
         process.program = os.readlink(f"/proc/{pid}/exe")
         name = os.path.basename(process.program)
-        # To tell a commit, git looks at every file. A commit alone must rerun nothing.
-        process.is_muted |= name == "git"
+        process.arguments = _strings(f"/proc/{pid}/cmdline")
+        process.is_muted |= name == "git" and _only_describes(process.arguments)
         if not process.logs or process.is_muted:
             return
-        log, process.arguments = process.logs[-1], _strings(f"/proc/{pid}/cmdline")
+        log = process.logs[-1]
         log.add("started", process.program, pid)
         if name.startswith(("python", "pypy")):
             # A shell script may have replaced PYTHONPATH, or the whole environment.
@@ -226,7 +252,7 @@ class Supervisor:
             elif parent and os.path.basename(parent.program) in _SHELLS:
                 own = [(process.program, process.arguments[:20], code)]
                 parent.failures += process.failures + (own if process.arguments else [])
-        while process.owns_logs and process.logs:
+        while process.owns_logs and process.logs and parent:
             process.logs.pop().close()
 
     def _refuse(self, process: Process, reason: str, path: str) -> None:
@@ -236,6 +262,17 @@ class Supervisor:
         if log.root:
             for pid in (process.pid, self._first.pid):
                 os.kill(pid, signal.SIGKILL)
+
+
+def _only_describes(git: list[str]) -> bool:
+    """Return whether a git command only tells the commit and the edits, as trackers ask for.
+
+    Such a command looks at every file, but a commit alone must rerun nothing.
+    """
+    values = {index + 1 for index, word in enumerate(git) if word in ("-c", "-C")}
+    words = [word for i, word in enumerate(git) if i and i not in values and word[:1] != "-"]
+    names_a_file = any(":" in word for word in words)
+    return not words or (words[0] in _DESCRIBING.split() and not names_a_file)
 
 
 def _change(flags: int) -> str:
@@ -275,6 +312,15 @@ def _path(thread: int, folder: int | None, address: int) -> tuple[str, str | Non
         base = os.readlink(f"/proc/{thread}/cwd")
         return f"{base.rstrip('/')}/{path}", base
     return os.readlink(f"/proc/{thread}/fd/{descriptor}").rstrip("/") + "/" + path, None
+
+
+def _reads_a_pipe(pid: int) -> bool:
+    """Return whether a process gets its input from another of the step's."""
+    try:
+        own, other = os.readlink("/proc/self/fd/0"), os.readlink(f"/proc/{pid}/fd/0")
+    except OSError:
+        return False
+    return other != own and other.startswith("pipe:")
 
 
 def _signed(value: int) -> int:

@@ -37,8 +37,8 @@ _TABLE = [
     (316, 276, Call("rename", 0, 1, None, (2, 3))),
     (86, None, Call("link", None, 0, None, (None, 1))),
     (265, 37, Call("link", 0, 1, None, (2, 3))),
-    (88, None, Call("create", None, 1)),  # symlink
-    (266, 36, Call("create", 1, 2)),
+    (88, None, Call("symlink", None, 1)),
+    (266, 36, Call("symlink", 1, 2)),
     (133, None, Call("create", None, 0)),  # mknod
     (259, 33, Call("create", 0, 1)),
     (76, 45, Call("truncate", None, 0)),
