@@ -22,8 +22,8 @@ def count(seed: int) -> int:
     start = counted = saves.load() or 0
     seen = {"host": socket.gethostname(), "start": start}
     print(f"counting on {seen['host']}")
-    os.system(f"echo '{json.dumps(seen)}' > {notes}/{seed}.json")  # No input and no output.
-    while os.system(f"test -e {notes}/released"):
+    (notes / f"{seed}.json").write_text(json.dumps(seen))
+    while not (notes / "released").exists():
         counted += 1
         time.sleep(0.5)
         if saves.due():

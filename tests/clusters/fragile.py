@@ -10,7 +10,7 @@ from trialtree import Config, checkpoint, stage
 
 NODE = os.environ.get("TRIALTREE_TEST_NODE")
 if NODE and Path(f"/tmp/crashes-{NODE}").exists():  # The scenario has a private /tmp.
-    with open("/tmp/calls", "a") as calls:
+    with open("/tmp/tt-calls", "a") as calls:
         calls.write(f"crash {NODE}\n")
     os.kill(os.getpid(), signal.SIGKILL)
 
@@ -20,7 +20,7 @@ class Fragile(Config):
 
 
 def note(what):
-    with open("/tmp/calls", "a") as calls:
+    with open("/tmp/tt-calls", "a") as calls:
         calls.write(f"{what} {NODE}\n")
 
 
@@ -41,7 +41,7 @@ def scored(seed: int) -> int:
     """Run a program that only some nodes have. These are slower than those that lack it."""
     note("scored")
     printed = subprocess.run(["scorer", str(seed)], capture_output=True, check=True).stdout
-    while "scored bad" not in Path("/tmp/calls").read_text():
+    while "scored bad" not in Path("/tmp/tt-calls").read_text():
         time.sleep(0.2)
     return int(printed)
 

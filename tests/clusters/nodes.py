@@ -66,7 +66,7 @@ def joined(name):
 
 def sweep(*settings):
     """Return the records of a sweep on the cluster, its messages, and the calls on the nodes."""
-    (WORK / "calls").write_text("")
+    (WORK / "tt-calls").write_text("")
     types = [NodeType.of(name, {"CPU": 1}, 1, is_head=False) for name in NODES]
     store, screen = Store(WORK / "store"), io.StringIO()
     loaded = sweep_file.load(str(WORK / "study" / "fragile.yaml"), "demo", settings)
@@ -74,7 +74,7 @@ def sweep(*settings):
     plan = Plan(loaded, Setup(WORK, None, "demo"), cluster, store=store)
     with Session(store, Timings(store), Limits(seconds=600), screen, WORK / "log") as session:
         state = session.run(plan, TrialSource(plan.trials))
-    calls = Counter((WORK / "calls").read_text().splitlines())
+    calls = Counter((WORK / "tt-calls").read_text().splitlines())
     say(f"{screen.getvalue()}\n{calls}")
     assert not session.stopped_by
     return [state.records[trial.id] for trial in plan.trials], screen.getvalue(), calls

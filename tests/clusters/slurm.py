@@ -46,9 +46,9 @@ class Study:
 
     def __init__(self, name, nodes):
         self.folder, self.nodes = SHARED / name, nodes
-        self.home, self.notes = self.folder / ".trialtree", SHARED / f"{name}-notes"
-        for folder in (self.folder, self.notes):
-            folder.mkdir()
+        self.home, self.notes = self.folder / ".trialtree", SHARED / f"{name}-notes/__pycache__"
+        for folder in (self.folder, self.notes):  # No file in `__pycache__` is an input.
+            folder.mkdir(parents=True)
         os.environ[counter.NOTES] = str(self.notes)
         counter.write(self.folder)
         (self.folder / "fit.py").write_text(SCRIPT)
@@ -266,7 +266,19 @@ def second_job(study):
     say("A second job has run a search on one of its nodes, with the same home.")
 
 
-PHASES = {phase.__name__: phase for phase in (login, allocation, demo)}
+def queued(study):
+    """A job that waits in the queue runs the script that was submitted, not a later edit."""
+    (study.notes / "released").touch()
+    blocker, _ = study.sbatch("sleep 600", "--nodes=2", "--exclusive")
+    sweep = study.submit("sweep", "grid.yaml", "--json")
+    job_of(sweep)
+    (study.folder / "fit.py").write_text(SCRIPT.replace("x - 2", "x - 3"))
+    sh("scancel", blocker)
+    assert [trial["metrics"]["valid_loss"] for trial in sweep.ends().json["trials"]] == [1, 4]
+    say("A job has run the script as it was when it was submitted.")
+
+
+PHASES = {phase.__name__: phase for phase in (login, allocation, queued, demo)}
 
 
 def scenario(*names):

@@ -15,6 +15,7 @@ class Bench:
 
     def __init__(self, folder):
         self.folder, self.file, self.home = folder, folder / "learner.yaml", folder / "home"
+        (folder / module.CALLS).parent.mkdir(exist_ok=True)
         shutil.copy(module.__file__, folder)
         self.file.write_text(
             f"trainable: learner:run\nconfig: {{folder: '{folder}'}}\n"
@@ -25,7 +26,7 @@ class Bench:
         return sweep(self.file, self.home, *arguments, **options)
 
     def calls(self):
-        notes = Path(self.folder, "calls")
+        notes = Path(self.folder, module.CALLS)
         return Counter(notes.read_text().splitlines() if notes.exists() else ())
 
     def runs(self, uri=None):

@@ -1,6 +1,5 @@
 """A trainable that really trains, with dropout and Adam, and fails on request."""
 
-import ctypes
 import os
 import signal
 import time
@@ -11,6 +10,8 @@ from trainables.training.config import AdamW, Engine
 from trialtree import Blob, Config, keep_model, log_artifact, stage
 
 STEPS, FAULTY_STEP = 60, 35
+CALLS, GATE = "__pycache__/calls", "__pycache__/open"
+"""No file in a folder of this name is an input, whose change would void a result."""
 
 
 class Learner(Config):
@@ -24,9 +25,9 @@ class Learner(Config):
 
 def note(folder, line):
     """Append `line` to the log of calls, and return how many times it now appears there."""
-    with Path(folder, "calls").open("a") as file:
+    with Path(folder, CALLS).open("a") as file:
         file.write(line + "\n")
-    return Path(folder, "calls").read_text().splitlines().count(line)
+    return Path(folder, CALLS).read_text().splitlines().count(line)
 
 
 def die(*_):
@@ -72,8 +73,7 @@ def learn(folder: str, seed: int, lr: float, width: int, fault: str) -> Blob:
             torch.empty(2**60, dtype=torch.uint8)
         if fault == "raises":
             raise ValueError("a planned fault")
-        # Looked up in Python, the file would be an input, and its change would void the result.
-        while fault == "waits" and ctypes.CDLL(None).access(f"{folder}/open".encode(), os.F_OK):
+        while fault == "waits" and not Path(folder, GATE).exists():
             time.sleep(0.1)
 
     weights = trained(seed, lr, width, before=before)

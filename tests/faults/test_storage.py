@@ -11,7 +11,7 @@ from contextlib import suppress
 import pytest
 from mlflow import MlflowClient
 
-from tests.faults.learner import FAULTY_STEP
+from tests.faults.learner import FAULTY_STEP, GATE
 from tests.harness import command, eventually, inline, mlflow_answers, started
 from trialtree.environment.ports import free_port
 from trialtree.store.store import Store
@@ -92,7 +92,7 @@ def remote(bench_in, s3, tmp_path_factory):
             eventually(lambda: running.done() or bench.calls()[f"step 1 waits {FAULTY_STEP}"])
             relay.up = False
         finally:
-            (bench.folder / "open").touch()
+            (bench.folder / GATE).touch()
         eventually(lambda: running.done() or "MLflow: " in log())
         relay.up = True
         result = running.result()

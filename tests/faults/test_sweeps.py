@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.faults.learner import FAULTY_STEP
+from tests.faults.learner import FAULTY_STEP, GATE
 from tests.harness import alive, command, eventually, inline, started
 from trialtree.store.leases import live_leases
 from trialtree.store.store import Store
@@ -53,7 +53,7 @@ def test_after_a_killed_sweep_two_at_once_share_its_work_and_repair_its_files(be
                 lambda: sum(bench.calls()[f"step {s} waits {FAULTY_STEP}"] for s in "12") > 1
             )
         finally:
-            (bench.folder / "open").touch()
+            (bench.folder / GATE).touch()
         first, second = (future.result() for future in both)
 
     assert first["trials"] == second["trials"]

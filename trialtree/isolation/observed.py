@@ -1,6 +1,7 @@
 """Runs a trial's or a stage's code in a workspace, and works out what it has used."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -47,18 +48,25 @@ class Observed:
                 result.inputs[f"module {checker.locations.name(source.path)}"] = source.digest
         for top in libraries.computing(others):
             result.inputs[f"library {top}"] = checker.value(f"library {top}")
-        # A library that no requirement explains may be one that any stage needs.
         workspace.installed |= on_import.libraries | result.libraries
+        known = (self.reach.loaded, self.reach.libraries, frozenset(modules), frozenset(others))
+        key = (*known, len(sys.modules), len(workspace.installed))
+        if key not in workspace.implied:
+            workspace.implied[key] = self._implied(modules, others)
+        result.inputs |= workspace.implied[key]
+        result.inputs |= {entry: checker.value(entry) for entry in result.libraries}
+
+    def _implied(self, modules: set[str], others: set[str]) -> dict[str, str]:
+        """Return the libraries that the code may compute with, and the variables that it names."""
+        snapshot, variables = self.workspace.snapshot, self.checker.variables
         own = installed.required_by({*self.reach.libraries, *others})
+        # A library that no requirement explains may be one that any stage needs.
         explained = installed.required_by(snapshot.add(snapshot.root)[1]) - own
-        entries = workspace.installed.keys() - {f"installed {name}" for name in explained}
-        for entry in sorted({*entries, *result.libraries, *(f"installed {name}" for name in own)}):
-            result.inputs[entry] = checker.value(entry)
+        entries = self.workspace.installed.keys() - {f"installed {name}" for name in explained}
+        entries |= {f"installed {name}" for name in own}
         texts = (snapshot.sources[name].text for name in {*self.reach.loaded, *modules})
-        names = set().union(*(checker.variables.named_in(text, is_python=True) for text in texts))
-        result.inputs |= {
-            entry: checker.value(entry) for entry in checker.variables.entries(names)
-        }
+        names = set().union(*(variables.named_in(text, is_python=True) for text in texts))
+        return {e: self.checker.value(e) for e in (*sorted(entries), *variables.entries(names))}
 
     def load(self, function: Callable[[], Any], slot: dict[str, Any]) -> Any:
         """Return the value that `slot` remembers if its inputs are the same, or else load it."""

@@ -75,6 +75,8 @@ class Workspace:
         """What the import of the trainable's module has read."""
         self.installed: dict[str, str] = {}
         """The inputs for the libraries that the project's code has loaded in this process."""
+        self.implied: dict[tuple[object, ...], dict[str, str]] = {}
+        """The inputs that follow from some code alone, which `Observed` works out once."""
         self._variables, self._tree, self._loaded = variables, tree, dict[str, str]()
         self._import_reads: list[tuple[str, list[int] | None]] = []
         self._imported: recording.Recording | None = None

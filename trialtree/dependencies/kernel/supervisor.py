@@ -7,12 +7,11 @@ Such a process gives orders by asking for a path below `ORDERS`, and so may its 
 import _signal as signal  # `signal` takes longer to import.
 import json
 import os
-import struct
 import sys
 
-from . import links, tracee
+from . import tracee, uses
 from .log import Log, Refused
-from .syscalls import AT_FDCWD, AT_SYMLINK_NOFOLLOW, CALLS, STAT, Call, install_filter, libc
+from .syscalls import CALLS, Call, install_filter, libc
 from .tracee import ARGUMENTS, ptrace, registers
 
 ORDERS = "/proc/trialtree/"
@@ -20,11 +19,10 @@ LOG_VARIABLE = "TRIALTREE_TRACE"
 UNSUPERVISED = 125
 """The supervisor's exit status if the system does not let it trace."""
 _FORK, _VFORK, _CLONE, _EXEC, _FILTER, _STOP = 1, 2, 3, 4, 7, 128
-_WAIT_FOR_ALL, _PR_SET_PDEATHSIG, _LINK = 0x40000000, 1, 10
+_WAIT_FOR_ALL, _PR_SET_PDEATHSIG = 0x40000000, 1
 _RETURNED = signal.SIGTRAP | 0x80
 _GROUP_STOPS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _ASKED_TO_END = (signal.SIGPIPE, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "busybox")
 _DESCRIBING = """
     rev-parse status diff diff-index diff-files describe log show show-ref symbolic-ref rev-list
@@ -32,7 +30,6 @@ _DESCRIBING = """
     version
 """
 _LINGER_SECONDS = 3.0
-_ENCODING = sys.getfilesystemencoding()
 
 
 class Process:
@@ -105,7 +102,7 @@ class Supervisor:
                 elif event == _STOP:
                     request = tracee.LISTEN if number in _GROUP_STOPS else request
                 elif number == _RETURNED:
-                    self._hide_links(thread)
+                    uses.hide_links(thread, self._buffers.pop(thread))
                 else:
                     passed_on = number
                     process.was_asked_to_end |= number in _ASKED_TO_END
@@ -125,54 +122,22 @@ class Supervisor:
             return False
         if not (address := registers[ARGUMENTS[call.path]]):
             return False
-        path, base = _path(thread, call.folder, address)
+        path, base = uses.path_at(thread, call.folder, address)
         if path.startswith(ORDERS):
-            if self._takes_orders:
+            if self._takes_orders and not path.startswith(("pause", "resume"), len(ORDERS)):
                 tracee.write(thread, address, b"/\0")  # The call succeeds, as an answer.
             self._obey(thread, process, *path[len(ORDERS) :].split("/", 1))
+        elif call.action == "probe" and "-packages/" in path and not (log and log.root):
+            pass  # Most stops are these, while libraries are imported.
         elif log and thread not in log.bystanders:
             is_heard = not process.is_muted and thread not in self._paused
             if log.root or is_heard:
                 log.is_git = is_heard and process.program.endswith("/git")
-                self._use(thread, call, log, path, base, process.pid if is_heard else 0)
+                uses.apply(thread, call, log, path, base, process.pid if is_heard else 0)
         return False
 
-    def _use(
-        self, thread: int, call: Call, log: Log, path: str, base: str | None, pid: int
-    ) -> None:
-        """Apply a call's use of a path. `pid` is 0 if what the process reads is no input."""
-        action, kind = call.action, ""
-        flags = registers[ARGUMENTS[call.flags]] if call.flags else 0
-        if action == "open" and flags & _WRITES and flags & os.O_TMPFILE != os.O_TMPFILE:
-            log.writes(_change(flags), path, base, pid)
-        elif action == "open":
-            kind = "probe" if flags & (os.O_PATH | _WRITES) else "read"
-        elif action in ("probe", "lstat", "readlink", "chdir"):
-            kind = "probe"
-        elif action == "execute":
-            kind = action
-        elif action in ("rename", "link"):
-            folder, index = call.second
-            second = _path(thread, folder, registers[ARGUMENTS[index]])
-            if action == "rename":
-                log.writes("move", path, base, pid)
-            else:
-                log.writes("touch", path, base, pid)
-            log.writes("move onto" if action == "rename" else "create", *second, pid)
-        elif action == "symlink":
-            log.made_link()
-            log.writes("create", path, base, pid)
-        elif action == "mkdir":
-            log.writes("mkdtemp" if flags & 0o777 == 0o700 else action, path, base, pid)
-        else:
-            log.writes("update" if action == "truncate" else action, path, base, pid)
-        if kind and pid:
-            log.reads(kind, path, base, pid)
-        if kind and path.startswith(log.inside):
-            _look_through(thread, call, flags, log, path)
-
     def _without_path(self, thread: int, call: Call, process: Process) -> bool:
-        first = _signed(registers[ARGUMENTS[0]])
+        first = uses.signed(registers[ARGUMENTS[0]])
         if call.action == "entries":
             self._buffers[thread] = registers[ARGUMENTS[1]]
             return os.readlink(f"/proc/{thread}/fd/{first}").startswith(process.logs[-1].inside)
@@ -181,17 +146,6 @@ class Supervisor:
                 if first == other.pid or (first <= 0 and other is not process):
                     other.was_asked_to_end = True
         return False
-
-    def _hide_links(self, thread: int) -> None:
-        """Drop the types of links from a listing, so that the program asks for them."""
-        tracee.load(thread)
-        address, size = self._buffers.pop(thread), _signed(registers[tracee.RESULT])
-        entries, start = bytearray(tracee.read(thread, address, size) if size > 0 else b""), 0
-        while start < size:
-            length, kind = struct.unpack_from("HB", entries, start + 16)
-            entries[start + 18] = 0 if kind == _LINK else kind
-            start += length
-        tracee.write(thread, address, bytes(entries))
 
     def _obey(self, thread: int, process: Process, order: str, argument: str) -> None:
         if order == "hooked" and process.logs:
@@ -275,45 +229,6 @@ def _only_describes(git: list[str]) -> bool:
     return not words or (words[0] in _DESCRIBING.split() and not names_a_file)
 
 
-def _change(flags: int) -> str:
-    """Return what opening a file for writing does to it."""
-    if flags & os.O_CREAT and flags & os.O_EXCL:
-        return "create"
-    if flags & os.O_TRUNC:
-        return "replace"
-    return "append" if flags & os.O_WRONLY else "update"
-
-
-def _look_through(thread: int, call: Call, flags: int, log: Log, path: str) -> None:
-    """Make a call treat a link of the private folder as the file or folder that it stands for."""
-    if call.action == "chdir":
-        if not log.is_passed_through(path):
-            links.resolve(log.root, path + "/", unfold=True)
-        return
-    no_follow = os.O_NOFOLLOW if call.action == "open" else AT_SYMLINK_NOFOLLOW
-    if not (flags & no_follow or call.action in ("lstat", "readlink")) or not links.target(path):
-        return
-    log.unfold(path)  # `rmtree` checks that the folder which it opens is the one that it saw.
-    if call.action == "lstat":
-        tracee.set_register(thread, tracee.NUMBER, STAT)
-    elif call.action == "readlink":  # Without room for its result, it fails as for a plain file.
-        tracee.set_register(thread, ARGUMENTS[call.path + 2], 0)
-    else:
-        tracee.set_register(thread, ARGUMENTS[call.flags], flags & ~no_follow)
-
-
-def _path(thread: int, folder: int | None, address: int) -> tuple[str, str | None]:
-    """Return an argument as an absolute path, and the working folder if it is relative to that."""
-    path = tracee.text(thread, address).decode(_ENCODING, "surrogateescape")
-    if path.startswith("/"):
-        return path, None
-    descriptor = AT_FDCWD if folder is None else _signed(registers[ARGUMENTS[folder]])
-    if descriptor == AT_FDCWD:
-        base = os.readlink(f"/proc/{thread}/cwd")
-        return f"{base.rstrip('/')}/{path}", base
-    return os.readlink(f"/proc/{thread}/fd/{descriptor}").rstrip("/") + "/" + path, None
-
-
 def _reads_a_pipe(pid: int) -> bool:
     """Return whether a process gets its input from another of the step's."""
     try:
@@ -321,10 +236,6 @@ def _reads_a_pipe(pid: int) -> bool:
     except OSError:
         return False
     return other != own and other.startswith("pipe:")
-
-
-def _signed(value: int) -> int:
-    return (value & 0xFFFFFFFF) - ((value & 0x80000000) << 1)
 
 
 def _strings(path: str) -> list[str]:
