@@ -39,6 +39,8 @@ def _in_the_thread(function):
         _calls.put((future, lambda: context.run(function, sweep_context, *arguments)))
         return future.result()
 
+    # Tracebacks and recordings would otherwise take this frame for the user's code.
+    wrapped.__code__ = wrapped.__code__.replace(co_filename=function.__code__.co_filename)
     return wrapped
 
 

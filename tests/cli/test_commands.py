@@ -73,10 +73,14 @@ def test_list_names_the_shipped_sweeps():
 
 
 def test_data_and_score(tmp_path, data_dir):
-    options = ["--home", tmp_path, "--data-dir", data_dir, "--json"]
+    options = ["--home", tmp_path / "home", "--data-dir", data_dir, "--json"]
     assert json.loads(command("data", "woz", *options).stdout)["woz"]["counts"]["valid"] == 830
     woz = tasks.load(
-        "woz", Setup(tmp_path, data_dir), train_rows=1, eval_rows=None, allow_partial=False
+        "woz",
+        Setup(tmp_path / "home", data_dir),
+        train_rows=1,
+        eval_rows=None,
+        allow_partial=False,
     )
     (tmp_path / "out.txt").write_text("".join(row["answers"][0] + "\n" for row in woz.valid))
     score = ["score", "woz", "--predictions", tmp_path / "out.txt", *options]

@@ -258,7 +258,7 @@ def test_placeholders_are_instances_and_tags_are_no_decision():
 def test_a_blob_is_named_by_its_contents_alone():
     a, b = torch.arange(6.0).view(2, 3), torch.zeros(2)
     blob = Blob({"a": a, "b": b, "tied": a})
-    assert blob == Blob({"tied": a.clone(), "b": b, "a": a.T.contiguous().T})
+    assert blob == Blob({"a": a.T.contiguous().T, "b": b, "tied": a.clone()})
     a += 1
     assert blob != Blob({"a": a, "b": b, "tied": a})
     assert list(blob.load()) == ["a", "b", "tied"] and blob.load()["a"][0, 0] == 0

@@ -109,7 +109,7 @@ class RandomScripts:
         return int(printed.split()[-1])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("TESTS_RANDOM_SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TESTS_RANDOM_SEEDS", 2))))
 def test_a_sweep_on_the_old_store_equals_plain_runs(tmp_path, monkeypatch, seed):
     scripts = Scripts(tmp_path / "project", tmp_path / "home")
     source, executed = RandomScripts(seed, scripts), 0

@@ -115,6 +115,7 @@ def test_two_workers_form_a_group_survive_a_rank_that_raises_and_stay_on_loopbac
 def test_the_table_comes_before_mlflow_and_a_damaged_database_is_named(toy):
     home = toy.parent / "home"
     home.mkdir()
+    (home / "mlflow.lock").touch()
     (home / "mlflow.db").write_text("not a database " * 100)
     cold = command("sweep", toy, "--home", home)
     assert cold.returncode == 2 and "If the database is damaged" in cold.stderr

@@ -71,7 +71,8 @@ def test_no_test_row_reaches_a_search(searched, tmp_path):
 
 def test_the_demo_keeps_the_432_points_and_the_paper_profile_has_appendix_a8(tmp_path):
     search, _ = search_in(tmp_path)
-    assert search.space.size == 432 and search.space.holds(search.branches["dmea"].default)
+    branch = search.branches["dmea"]
+    assert branch.space.size == 432 and branch.space.holds(branch.default)
     assert sweep_file.load("dmea_search", "paper").spec.search.space == {
         "expansion_epochs": [6, 9, 12],
         "n": [50, 100, 200, 500],

@@ -182,4 +182,4 @@ def test_a_smoke_run_on_a_cluster_leaves_nothing_in_the_bucket(ec2, launch):
     with smoke._throwaway(plan, store) as place:
         assert Store(place).uri.startswith(f"{store.uri}/")
     left = [item.key for item in boto3.resource("s3").Bucket(BUCKET).objects.all()]
-    assert left == ["format", "traced"]
+    assert left == ["format"]

@@ -76,7 +76,7 @@ def test_gc_shows_then_frees_what_no_result_needs(run_sweep, cli, tmp_path):
     run_sweep("a", "seeds=[10, 20]")
     shown = cli("gc")
     assert weights(tmp_path) == [10, 11, 20, 21] and not shown["deleted"]
-    assert 8000 < shown["bytes"]["intermediate_weights"] < 12000
+    assert 8000 < shown["bytes"]["intermediate_weights"] < 24000  # With their records.
     assert cli("gc", "--yes") == shown | {"deleted": True}
     assert weights(tmp_path) == [11, 21] and not any(cli("gc")["bytes"].values())
     assert run_sweep("a", "seeds=[10, 20]").stages["executed"] == 0

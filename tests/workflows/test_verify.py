@@ -7,7 +7,7 @@ from trialtree import Blob
 from trialtree.workflows.value_difference import difference
 
 CODE = """
-    import ctypes, importlib, subprocess, sys
+    import os, importlib, subprocess, sys
 
     @stage
     def steady(seed):
@@ -16,9 +16,8 @@ CODE = """
 
     @stage
     def hidden(numbers):
-        libc, buffer = ctypes.CDLL(None), ctypes.create_string_buffer(1)
-        libc.read(libc.open(b"unseen.txt", 0), buffer, 1)
-        return {"total": numbers.load()[0] * float(buffer.raw)}
+        factor = float(os.getenv("PYTEST_FACTOR", "1"))  # No launcher's variable is an input.
+        return {"total": numbers.load()[0] * factor}
 
     def go(seed):
         return hidden(steady(seed))["total"]
@@ -27,7 +26,7 @@ CODE = """
 
 @pytest.fixture
 def run(project):
-    project.write(CODE, unseen_txt="1", plugin_py="K = 1", tools__score_py="print(1)")
+    project.write(CODE, plugin_py="K = 1", tools__score_py="print(1)")
     project.put("s.yaml", "trainable: t:run\nseeds: [1, 2]")
     return Terminal(project.path, {"TRIALTREE_HOME": project.home})
 
@@ -36,10 +35,10 @@ def values(done):
     return [trial["metrics"]["value"] for trial in done.json["trials"]]
 
 
-def test_verify_names_a_stage_with_an_unseen_input_and_rerun_replaces_it(run, project):
+def test_verify_names_a_stage_with_an_unseen_input_and_rerun_replaces_it(run, monkeypatch):
     run("sweep", "s.yaml")
     assert run("verify", "s", "--sample=2").out.count(": equal") == 2
-    project.put("unseen.txt", "3")
+    monkeypatch.setenv("PYTEST_FACTOR", "3")
     failed = run("verify", "s", "--sample=2", status=1)
     assert "gave other results: hidden." in failed.err and "result.total is" in failed.out
     assert values(run("sweep", "s.yaml", "--json")) == [1, 2]

@@ -25,7 +25,7 @@ def merge(
     store_uri: StoreUri = None,
     as_json: Json = False,
 ) -> None:
-    """Add the results in another home, such as a co-author's, to yours.
+    """Add the results of another home, such as a co-author's.
 
     Trials of the same sweep join one table if they ran the same code on the same files. Otherwise
     they become a version of their own. None of your results is replaced.

@@ -13,10 +13,11 @@ MAX_PATH_LENGTH = 1000
 def inputs(checker: Checker, texts: Iterable[str], without: str = "") -> dict[str, str]:
     """Return the whole project, the libraries, and the paths and variables that are named.
 
-    The contents of the file at the absolute path `without` count only if a text names it.
+    `without` is given for work of the past, whose working folder is unknown. It is the absolute
+    path of the sweep file, whose contents then count only if a text names it.
     """
     locations, texts = checker.locations, list(texts)
-    roots = {locations.roots[role] for role in ("project", "code", "cwd")}
+    roots = {locations.roots[role] for role in ("project", "code", "code" if without else "cwd")}
     roots = {r for r in roots - {"/", locations.roots["home"]} if "-packages" not in r}
     roots.add(locations.roots["project"])
     outermost = [r for r in roots if not any(r != other and is_below(r, other) for other in roots)]
@@ -33,7 +34,8 @@ def inputs(checker: Checker, texts: Iterable[str], without: str = "") -> dict[st
 def _covering(path: str, without: str, checker: Checker) -> Iterator[str]:
     """Yield the inputs that cover all that is at a path, apart from the file `without`."""
     locations = checker.locations
-    name = locations.name(path, locations.roots["cwd"])
+    name = locations.name(path, locations.roots["cwd"] if checker.tree else None)
+    name = name.replace(",cwd:", ":", 1)  # The project is the same wherever a command starts.
     if not is_below(without, path):
         yield f"{'folder' if os.path.isdir(path) else 'file'} {name}"
     elif path != without:

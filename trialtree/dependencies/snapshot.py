@@ -172,9 +172,9 @@ class CodeSnapshot:
     def agrees_with(self, earlier: Texts) -> bool:
         """Return whether the modules in both snapshots differ only in comments and layout."""
         return all(
-            _digests(self.sources[name].text) == _digests(old["text"])
+            _digests(self.sources[name].stored()["text"]) == _digests(old["text"])
             for name, old in earlier.items()
-            if name in self.sources and self.sources[name].text != old["text"]
+            if name in self.sources and self.sources[name].stored()["text"] != old["text"]
         )
 
     def fingerprint(self, references: Iterable[str]) -> str:

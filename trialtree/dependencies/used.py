@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -115,6 +116,7 @@ class _Reader:
         self._root, self._given = recording.options.root, recording.given
         self._reads: dict[tuple[str, str, bool], _Read] = {}
         self._code: set[str] = set()
+        self._served = served | _folders_of(frozenset(served))
         self._touched: set[str] = set()
         """The paths that were written, and the folders that hold them."""
         self._read_back: set[str] = set()
@@ -185,7 +187,7 @@ class _Reader:
         if path in self._given if is_private else self.result.wrote(path):
             return False
         # Tracebacks and `inspect` look for the files of modules, whose code is in the key.
-        if how == "probe" and (self._locations.leads_to_a_root(path) or path in served):
+        if how == "probe" and (self._locations.leads_to_a_root(path) or path in self._served):
             return False
         if how in ("probe", "execute") and os.path.dirname(path) in self._path:
             return False
@@ -350,6 +352,11 @@ def _without_first_listings(events: list[Event]) -> Iterator[Event]:
     for index, event in enumerate(events):
         if event[0] != "list" or not any(index in span for span in spans.get(event[4], ())):
             yield event
+
+
+@lru_cache(maxsize=1)
+def _folders_of(files: frozenset[str]) -> set[str]:
+    return {folder for file in files for folder in _parents(file)}
 
 
 def _parents(path: str) -> Iterator[str]:
