@@ -78,9 +78,13 @@ def run(command: Command) -> Result:
         command = _with_credentials(command)
         values = command.settings | _paths(command, work, private, context, team)
         recording.given = paths_of(command.changes, private)
-        has_links = bool(command.changes["links"]) or context.options["resume"]
-        own = {"root": private.root, "command": template, "has_links": has_links}
-        recording.options = replace(recording.options, protected=[project], **own)
+        recording.options = replace(
+            recording.options,
+            command=template,
+            root=private.root,
+            has_links=bool(command.changes["links"] or context.options["resume"]),
+            protected=[project],
+        )
         partial = PartialOutput(context, team, work / "out", private, recorder.folder)
         stack.enter_context(recorder)
         stack.enter_context(chdir(private.path))
