@@ -69,6 +69,11 @@ def cache_folders() -> list[str]:
     return [str(scratch.cache_folder().parent), *_folders(_DERIVED, only_own=True)]
 
 
+def is_environment(folder: str | Path) -> bool:
+    """Return whether a folder is a virtual or a conda environment."""
+    return any(os.path.exists(f"{folder}/{sign}") for sign in ("pyvenv.cfg", "conda-meta"))
+
+
 def is_below(path: str, folder: str) -> bool:
     """Return whether the absolute `path` is `folder` or lies in it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")

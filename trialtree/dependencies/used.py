@@ -13,7 +13,7 @@ from typing import NamedTuple
 from trialtree.core import redaction
 from trialtree.dependencies import coarse, file_hashes, installed, supervision, variables
 from trialtree.dependencies.inputs import LIBRARIES, PYTHON_PATH, UNSTABLE, Checker, merge
-from trialtree.dependencies.kernel.log import MAX_FILES_PER_FOLDER, signature
+from trialtree.dependencies.kernel.log import MAX_FILES_PER_FOLDER, parents, signature
 from trialtree.dependencies.locations import Locations, is_below
 from trialtree.dependencies.recording import Event, Recording
 from trialtree.dependencies.snapshot import Source
@@ -59,7 +59,7 @@ class Used:
 
     def wrote(self, path: str) -> bool:
         """Return whether the block wrote this file, or made a folder that holds it."""
-        return bool(self.written) and not self.written.isdisjoint([path, *_parents(path)])
+        return bool(self.written) and not self.written.isdisjoint([path, *parents(path)])
 
     def outputs(self, locations: Locations) -> dict[str, str]:
         """Return the hash of each written file that still exists, by name, apart from caches."""
@@ -86,7 +86,7 @@ def file_reads(events: list[Event], locations: Locations) -> list[tuple[str, lis
     reads = [
         (path, before)
         for kind, path, before, *_ in (event for event in events if event[0] in _READS)
-        if locations.is_input(path) and written.isdisjoint([path, *_parents(path)])
+        if locations.is_input(path) and written.isdisjoint([path, *parents(path)])
         if not (kind == "probe" and (os.path.isdir(path) or path in served))
         if kind not in ("declared", "crowd")
     ]
@@ -151,11 +151,11 @@ class _Reader:
                     self._reads[key] = read
         elif kind in _WRITES:
             if not is_private or kind in ("mkdir", "output folder"):
-                self._touched.update([path, *_parents(path)])
+                self._touched.update([path, *parents(path)])
             if kind in ("write", "mkdir") and not is_private:
                 self.result.written.add(path)
         elif kind == "read back":
-            self._read_back.update(_parents(path))
+            self._read_back.update(parents(path))
         elif kind == "import":
             self.result.imports.add(name)
         elif kind == "variable":
@@ -197,7 +197,7 @@ class _Reader:
         checker, locations, stable = self._checker, self._locations, {}
         # The cache of `datasets` may have the user's own data beside it.
         beside = {p for _, p, _ in self._reads if locations.is_beside_datasets(p)}
-        beside |= {parent for path in beside for parent in _parents(path)}
+        beside |= {parent for path in beside for parent in parents(path)}
         for (kind, path, is_private), read in self._reads.items():
             is_output = path in self._touched and not (is_private and path in self._read_back)
             if locations.is_download(path):
@@ -224,13 +224,13 @@ class _Reader:
             for (kind, path, is_private), found in stable.items()
             if kind == "code"
             or not found[0]
-            or whole.isdisjoint((p, is_private) for p in _parents(path))
+            or whole.isdisjoint((p, is_private) for p in parents(path))
         }
         folders = self._crowded({key: is_stable for key, (is_stable, _) in stable.items()})
         for path, is_private in folders:
             self._add("folder", path, is_private, None, True)
         for (kind, path, is_private), (is_stable, read) in stable.items():
-            if folders and not folders.isdisjoint((p, is_private) for p in _parents(path)):
+            if folders and not folders.isdisjoint((p, is_private) for p in parents(path)):
                 continue
             self._add(kind, path, is_private, read.base, is_stable)
             if read.how != "probe" and kind in ("file", "code") and is_stable:
@@ -285,7 +285,7 @@ class _Reader:
         for (kind, path, is_private), is_stable in stable.items():
             counts[path.rpartition("/")[0], is_private] += 1
             if kind == "code" or not is_stable:
-                kept.update(_parents(path))
+                kept.update(parents(path))
         found = set()
         for depth in range(max(folder.count("/") for folder, _ in counts), 0, -1):
             for folder, is_private in [key for key in counts if key[0].count("/") == depth]:
@@ -295,7 +295,7 @@ class _Reader:
                     found.add((folder, is_private))
                     count = 1
                 counts[folder.rpartition("/")[0], is_private] += count
-        return {(f, p) for f, p in found if found.isdisjoint((o, p) for o in _parents(f))}
+        return {(f, p) for f, p in found if found.isdisjoint((o, p) for o in parents(f))}
 
     def _read_text(self, path: str, data: bytes | None) -> None:
         """Note the variables that a file names, and keep it if it is a script."""
@@ -356,9 +356,4 @@ def _without_first_listings(events: list[Event]) -> Iterator[Event]:
 
 @lru_cache(maxsize=1)
 def _folders_of(files: frozenset[str]) -> set[str]:
-    return {folder for file in files for folder in _parents(file)}
-
-
-def _parents(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
+    return {folder for file in files for folder in parents(file)}

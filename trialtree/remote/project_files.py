@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from trialtree.dependencies.locations import is_environment
+
 _OUTPUTS = ("__pycache__", "wandb", "mlruns", "mlflow.db", "lightning_logs", "multirun")
 """What libraries write beside a script."""
 
@@ -20,7 +22,7 @@ def walk(path: Path) -> Iterator[Path]:
 def environment_of(path: Path) -> Path | None:
     """Return the Python environment that `path` is, or whose program it is. None can be moved."""
     for folder in [path, *([path.parent.parent] if path.parent.name == "bin" else [])]:
-        if any(os.path.exists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta")):
+        if is_environment(folder):
             return folder
     return None
 

@@ -18,7 +18,7 @@ from trialtree.core import scratch
 from trialtree.core.blob import Blob
 from trialtree.core.folder import Folder
 from trialtree.dependencies.kernel import links
-from trialtree.dependencies.locations import is_below
+from trialtree.dependencies.locations import is_below, is_environment
 from trialtree.dependencies.tree import Tree
 
 PARENT = "__parent__"
@@ -252,8 +252,7 @@ def beside(out: Folder, files: Folder) -> Folder:
 
 
 def _is_copied(real: str) -> bool:
-    is_environment = any(os.path.exists(f"{real}/{n}") for n in ("pyvenv.cfg", "conda-meta"))
-    return os.access(real, os.R_OK) and not (is_environment or real.endswith(_NOT_KEPT))
+    return os.access(real, os.R_OK) and not (is_environment(real) or real.endswith(_NOT_KEPT))
 
 
 def _scratch() -> str:

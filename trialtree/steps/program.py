@@ -15,6 +15,7 @@ from trialtree.core import redaction
 from trialtree.core.errors import ProcessError
 from trialtree.core.tracebacks import MAX_LINE_LENGTH
 from trialtree.dependencies import supervision
+from trialtree.dependencies.locations import is_environment
 from trialtree.isolation.own_process import ending, kill_descendants
 from trialtree.planning.step_calls import find_program, search_path
 
@@ -104,7 +105,7 @@ def started(
     if not (executable := find_program(arguments[0], os.getcwd(), path)):
         raise ProcessError(f"There is no program {arguments[0]}.")
     folder, name = os.path.split(executable)
-    if any(os.path.exists(f"{folder}/../{sign}") for sign in ("pyvenv.cfg", "conda-meta")):
+    if is_environment(f"{folder}/.."):
         # An environment's libraries must not seem to move with the private folder.
         executable = os.path.join(os.path.realpath(folder), name)
     # Without a supervisor, only the shell can tell of a crash behind a pipe.

@@ -19,8 +19,7 @@ from trialtree.store.store import Store
 
 def mark(folder: Path, store: Store, key: str, project: str = "") -> None:
     """Have a step's `{out}` kept, or its private folder if `project` is given."""
-    own = _key(key, bool(project))
-    details = {"store": store.uri, "key": own, "project": project}
+    details = {"store": store.uri, "key": _key(key, bool(project)), "project": project}
     (folder / scratch.MARK).write_text(json.dumps(details))
 
 

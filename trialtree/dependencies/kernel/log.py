@@ -178,7 +178,7 @@ class Log:
             if follows or (action == "remove" and os.path.isdir(path)):
                 links.make_private(self.root, path, keep=action != "replace")
         elif not is_own and action != "touch" and self._is_users(path):
-            is_linked = not self._linked.isdisjoint(_parents(path))
+            is_linked = not self._linked.isdisjoint(parents(path))
             raise Refused("linked" if is_linked else "protected", path)
         if action in ("mkdir", "mkdtemp"):
             self._temporary.update([path] if action == "mkdtemp" else [])
@@ -237,15 +237,15 @@ class Log:
             bool(self.key)
             and self._counts(path)
             and not path.startswith((self.inside, *self._caches))
-            and self._temporary.isdisjoint(_parents(path))
+            and self._temporary.isdisjoint(parents(path))
         )
 
     def _is_users(self, path: str) -> bool:
         """Return whether a path is a file of the project that no step has written."""
         if not self._protected or not os.path.lexists(path) or path in self._made:
             return False
-        parents = [*_parents(path), *_parents(os.path.realpath(path))]
-        if self._protected.isdisjoint(parents) and self._linked.isdisjoint(parents):
+        above = [*parents(path), *parents(os.path.realpath(path))]
+        if self._protected.isdisjoint(above) and self._linked.isdisjoint(above):
             return False
         return not ledger.writer(self._ledger, path)[1]
 
@@ -259,7 +259,8 @@ def _package(path: str) -> str:
     return ""
 
 
-def _parents(path: str) -> list[str]:
+def parents(path: str) -> list[str]:
+    """Return the folders above an absolute path, nearest first and without the root."""
     found = []
     while path := path.rpartition("/")[0]:
         found.append(path)
