@@ -20,8 +20,8 @@ from trialtree import Setup
 from trialtree.core.stage import Context, Stage
 from trialtree.environment.detect import detect_machine
 from trialtree.execution.ray.start_local import private_ray
-from trialtree.planning import sweep_file
-from trialtree.planning.nested import merge
+from trialtree.sweep_file import schema
+from trialtree.sweep_file.nested import merge
 
 
 class _WarmedUpContext(Context):
@@ -39,7 +39,7 @@ class _WarmedUpContext(Context):
 
 def main(folder: str, name: str, *changes: str) -> None:
     """Run the demo of the sweep `name` with Ray Tune, and print its scores as JSON."""
-    spec, machine = sweep_file.load(name, "demo", changes).spec, detect_machine()
+    spec, machine = schema.load(name, "demo", changes).spec, detect_machine()
     group_spec = machine.group_spec(spec.resources)
     with private_ray(machine, group_spec) as scratch:
         from ray import tune

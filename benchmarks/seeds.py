@@ -14,14 +14,14 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from trialtree.planning.sweep_file import SweepFile
+from trialtree.commands.rounds import next_round
 from trialtree.report.results import Results
 from trialtree.report.stats import sequential
 from trialtree.report.stats.claims import SUPPORTED, judge
 from trialtree.report.stats.significance import LEVEL
 from trialtree.store.records import TrialRecord, TrialRef
 from trialtree.store.sweep_reader import StoredSweep
-from trialtree.workflows.rounds import next_round
+from trialtree.sweep_file.schema import SweepFile
 
 MIX = {"large": 5.0, "small": 1.0, "absent": 0.0}
 """The reference's lead over each ablation, in standard deviations of a seed's difference."""

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trialtree.planning.seeds_spec import Rounds
 from trialtree.report.stats import sequential
 from trialtree.report.stats.claims import CONTRADICTED, SUPPORTED, p_values
 from trialtree.report.stats.sequential import Looks
 from trialtree.report.stats.significance import LEVEL
 from trialtree.store.records import Look
+from trialtree.sweep_file.seeds_spec import Rounds
 
 Command = int | Rounds
 """The number of seeds that a command lists, or its rounds."""

@@ -16,17 +16,17 @@ from unittest import mock
 import psutil
 
 from trialtree import Setup
-from trialtree.core.errors import Signal
+from trialtree.commands.budget import Limits
+from trialtree.commands.session import Session, Supervision
 from trialtree.environment.machine import Machine
+from trialtree.errors import Signal
 from trialtree.execution import events, in_process
 from trialtree.execution.stage_runner import run_stage
 from trialtree.execution.trial_source import TrialSource
-from trialtree.planning import sweep_file
 from trialtree.planning.plan import Plan
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings
-from trialtree.workflows.budget import Limits
-from trialtree.workflows.session import Session, Supervision
+from trialtree.sweep_file import schema
 
 ROOT = Path(__file__).parent.parent
 
@@ -135,7 +135,7 @@ class Ran:
 
 def plan_of(name, home, *settings, only=(), share=True, profile="demo", data_dir=None):
     """Return a sweep's plan for a machine with two CPUs and no GPU."""
-    loaded = sweep_file.load(str(name), profile, settings)
+    loaded = schema.load(str(name), profile, settings)
     setup = Setup(Path(home), data_dir, profile)
     store = Store.existing(Path(home) / "store")
     return Plan(loaded, setup, Machine(2, ()), only=only, share=share, store=store)

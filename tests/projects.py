@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from tests.harness import ROOT, InlineSession, plan_of
+from trialtree.estimates.summary import cost_summary
 from trialtree.execution.trial_source import TrialSource
-from trialtree.workflows.cost.summary import cost_summary
 
 HEADER = "from trialtree import *\n"
 TRAINABLE = """

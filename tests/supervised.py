@@ -10,8 +10,8 @@ import queue
 import threading
 from concurrent.futures import Future
 
-from trialtree.dependencies import supervision
 from trialtree.execution import stage_runner, trial_runner
+from trialtree.reuse import supervision
 
 _calls = queue.SimpleQueue()
 

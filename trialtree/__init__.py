@@ -23,11 +23,7 @@ The names in `__all__` are the whole public API. See docs/reference.md for the r
 """
 
 from trialtree.api import results, sweep
-from trialtree.core.blob import Blob
 from trialtree.core.config import Config, Prepared, Setup
-from trialtree.core.errors import InputError
-from trialtree.core.folder import Folder
-from trialtree.core.function import Function
 from trialtree.core.kept import keep_loaded
 from trialtree.core.sketch import Sketch, sketch
 from trialtree.core.stage import (
@@ -43,6 +39,10 @@ from trialtree.core.stage import (
     stage,
 )
 from trialtree.core.text import decode_text
+from trialtree.errors import InputError
+from trialtree.values.blob import Blob
+from trialtree.values.folder import Folder
+from trialtree.values.function import Function
 
 __all__ = [
     "Blob",

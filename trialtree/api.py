@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from trialtree.core.errors import InputError, TrialtreeError
+from trialtree.errors import InputError, TrialtreeError
 
 if TYPE_CHECKING:
     import pandas

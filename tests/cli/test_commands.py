@@ -171,7 +171,7 @@ def test_predictions_in_another_encoding_are_refused_with_the_line_number(tmp_pa
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
-        ("trialtree.cli, trialtree.workflows.run_sweep", "trainables torch ray mlflow"),
+        ("trialtree.cli, trialtree.commands.run_sweep", "trainables torch ray mlflow"),
         ("trainables.lifelong, trainables.commongen", "torch transformers datasets ray mlflow"),
         ("trialtree.execution.ray.worker_group, trialtree.execution.ray.tuner", "torch mlflow"),
         ("trainables.loop, trainables.lifelong.scaling", "ray mlflow"),

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from tests.clusters.sealed import WORK, main, say, sh, until
 from trialtree import Setup
+from trialtree.commands.budget import Limits
+from trialtree.commands.session import Session
 from trialtree.environment.cluster import ClusterResources, NodeType
 from trialtree.execution.trial_source import TrialSource
-from trialtree.planning import sweep_file
 from trialtree.planning.plan import Plan
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings
-from trialtree.workflows.budget import Limits
-from trialtree.workflows.session import Session
+from trialtree.sweep_file import schema
 
 NODES = ("good", "bad")
 HOST = "10.9.0.1"
@@ -69,7 +69,7 @@ def sweep(*settings):
     (WORK / "tt-calls").write_text("")
     types = [NodeType.of(name, {"CPU": 1}, 1, is_head=False) for name in NODES]
     store, screen = Store(WORK / "store"), io.StringIO()
-    loaded = sweep_file.load(str(WORK / "study" / "fragile.yaml"), "demo", settings)
+    loaded = schema.load(str(WORK / "study" / "fragile.yaml"), "demo", settings)
     cluster = ClusterResources.of(types, scale="fixed")
     plan = Plan(loaded, Setup(WORK, None, "demo"), cluster, store=store)
     with Session(store, Timings(store), Limits(seconds=600), screen, WORK / "log") as session:

@@ -4,8 +4,8 @@ import pytest
 
 from trialtree import Setup
 from trialtree.environment.machine import Machine
-from trialtree.planning import sweep_file
 from trialtree.planning.plan import Plan
+from trialtree.sweep_file import schema
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,6 @@ from trialtree.planning.plan import Plan
 )
 def test_the_plan_states_the_choice(tmp_path, no_java, resources, note):
     settings = ["config.engine={auto: true}", f"resources={resources}", "seeds=[1]"]
-    sweep = sweep_file.load("bart_ablations", "demo", settings)
+    sweep = schema.load("bart_ablations", "demo", settings)
     plan = Plan(sweep, Setup(tmp_path, profile="demo"), Machine(4, ("NVIDIA H200",) * 2))
     assert note in " ".join(plan.notes)

@@ -3,11 +3,11 @@
 import pytest
 
 from tests.harness import inline, plan_of
+from trialtree.estimates.dry_run import DryRun
+from trialtree.estimates.summary import cost_summary
 from trialtree.execution.context import SweepContext
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings
-from trialtree.workflows.cost.dry_run import DryRun
-from trialtree.workflows.cost.summary import cost_summary
 
 
 @pytest.fixture

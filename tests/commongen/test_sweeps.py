@@ -4,14 +4,14 @@ import sys
 import pytest
 
 from trainables.commongen.config import CommonGenConfig
-from trialtree.planning import sweep_file
-from trialtree.planning.nested import merge
+from trialtree.sweep_file import schema
+from trialtree.sweep_file.nested import merge
 
 SWEEPS = ["main", "ablations", "mask_probability", "few_shot", "continual"]
 
 
 def configs(name, profile):
-    spec = sweep_file.load(f"bart_{name}", profile).spec
+    spec = schema.load(f"bart_{name}", profile).spec
     return {
         variant: CommonGenConfig(**merge(spec.config, changes or {}))
         for variant, changes in spec.variants.items()

@@ -11,9 +11,9 @@ from trainables.commongen import ratings, run, transfer
 from trainables.commongen.metrics.rouge import Rouge
 from trainables.commongen.trial import CommonGenTrial
 from trialtree import InputError
-from trialtree.core import codec
 from trialtree.core.stage import Context
-from trialtree.planning.nested import merge
+from trialtree.sweep_file.nested import merge
+from trialtree.values import codec
 
 DEMO = {
     "model": "tiny-bart",

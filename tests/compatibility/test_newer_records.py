@@ -10,7 +10,7 @@ from tests.end_to_end.terminal import Terminal
 from tests.harness import inline
 from tests.report.made import run_report, store_sweep
 from trialtree import Blob, cli
-from trialtree.core.errors import NewerRecordError
+from trialtree.errors import NewerRecordError
 from trialtree.search import study_backup
 from trialtree.store import checkpoints
 from trialtree.store.records import StageRecord, TrialRecord, Workload

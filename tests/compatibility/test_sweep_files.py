@@ -7,8 +7,8 @@ from tests.compatibility.identities import identities
 from tests.harness import ROOT, plan_of
 from trialtree import Setup
 from trialtree.environment.machine import Machine
-from trialtree.planning import sweep_file
 from trialtree.planning.plan import Plan
+from trialtree.sweep_file import schema
 
 FILES = [
     "config: {lr: 1e-4, flag: no, n: 08, text: 1e5, when: 2024-01-05}",
@@ -31,7 +31,7 @@ def test_ids_and_stored_specs_are_those_of_the_release(release, tmp_path):
     assert [chosen.id, chosen.axes, chosen.config] == released[-1]["trials"][0]
     for path, old in zip(paths, released, strict=True):
         # A rerun starts from the stored spec in this way.
-        loaded = sweep_file.resolve(old["spec"], path, "demo", [])
+        loaded = schema.resolve(old["spec"], path, "demo", [])
         plan = Plan(loaded, Setup(tmp_path), Machine(2, ()))
         assert [trial.config for trial in plan.trials] == [trial[2] for trial in old["trials"]]
         assert plan.id == old["id"]

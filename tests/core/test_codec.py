@@ -24,9 +24,9 @@ from pydantic import BaseModel, Field, PrivateAttr, RootModel, field_validator
 
 from trainables.common.explicit import explicit
 from trialtree import Blob, Config, Function, InputError
-from trialtree.core import codec, untagged
-from trialtree.core.blob import as_artifact
-from trialtree.workflows.cost import placeholders
+from trialtree.estimates import placeholders
+from trialtree.values import codec, untagged
+from trialtree.values.blob import as_artifact
 
 T = TypeVar("T")
 names = st.sampled_from(["a", "é", "$blob", "$function", "$class", "$value"])

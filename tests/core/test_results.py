@@ -18,10 +18,10 @@ from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 
 from trialtree import Blob
-from trialtree.core import bulk, codec, scratch, weights
-from trialtree.core.errors import DamageError
+from trialtree.commands.value_difference import difference
+from trialtree.errors import DamageError
 from trialtree.store.store import Store, blob_path
-from trialtree.workflows.value_difference import difference
+from trialtree.values import bulk, codec, scratch, weights
 
 
 def both_ways(value):

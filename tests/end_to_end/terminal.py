@@ -12,8 +12,8 @@ import pytest
 
 from trialtree import cli
 from trialtree.cli import debugging
+from trialtree.commands.session import Session
 from trialtree.report import artifacts
-from trialtree.workflows.session import Session
 
 
 @dataclass

@@ -13,9 +13,9 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.harness import ROOT, command, sweep
+from trialtree.commands.failures import MAX_TRIALS
 from trialtree.environment.machine import Machine
 from trialtree.store.store import Store
-from trialtree.workflows.failures import MAX_TRIALS
 
 CODE = """\
 import argparse, asyncio, ctypes, os, subprocess, sys, time

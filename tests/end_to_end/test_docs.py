@@ -16,7 +16,7 @@ import typer.main
 from tests.harness import ROOT
 from trialtree import cli
 from trialtree.core.trial import label
-from trialtree.planning import sweep_file
+from trialtree.sweep_file import schema
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
@@ -67,7 +67,7 @@ def why_not_run(words):
 
 def cut_down(name, settings=()):
     """The first and the last variant, at the grid's first point, with one seed."""
-    spec = sweep_file.load(name, "demo", settings).spec
+    spec = schema.load(name, "demo", settings).spec
     cuts = CUTS[name.partition("_")[0]] + ["seeds=[1]"]
     first, *others = spec.variants
     only = [f"variant={','.join([first, *others[-1:]])}"]
@@ -88,12 +88,12 @@ def reader(shipped):
 
     def follow(words):
         name = next(iter(words[1:]), "").partition("@")[0]
-        if words[0] in PLANNING and words[1] in sweep_file.shipped():
+        if words[0] in PLANNING and words[1] in schema.shipped():
             settings = [words[i + 1] for i, word in enumerate(words) if word == "--set"]
             cuts = cut_down(name, settings)
         else:
             cuts = SHORT_SEARCH if words[0] == "sweep" and "_search" in name else []
-        if name in sweep_file.shipped() and name not in ran and words[0] != "plan":
+        if name in schema.shipped() and name not in ran and words[0] != "plan":
             ran.add(name)
             if words[0] != "sweep" or not cuts:
                 shipped("sweep", name, *cut_down(name))
@@ -135,4 +135,4 @@ def test_the_map_of_the_papers_names_what_exists():
             or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
         }
         assert set(re.findall(r"\w+", names)) <= defined, path
-    assert set(re.findall(r"`((?:dmea|bart)_\w+)`", text)) <= set(sweep_file.shipped())
+    assert set(re.findall(r"`((?:dmea|bart)_\w+)`", text)) <= set(schema.shipped())

@@ -8,7 +8,7 @@ import pytest
 import trialtree
 from tests.harness import ROOT
 from trialtree import api
-from trialtree.planning.strict_yaml import parse
+from trialtree.sweep_file.strict_yaml import parse
 
 ONE_SEED = ("--set", "seeds=[1]")
 

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from trialtree.commands.inference import new_folder
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
-from trialtree.workflows.inference import new_folder
 
 TASKS = ("cnn", "hotel")
 LIFELONG = (

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from trialtree.dependencies import libraries as installed
+from trialtree.reuse import libraries as installed
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
 

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from trialtree.core.errors import InputError
 from trialtree.environment import cluster
 from trialtree.environment.machine import Resources
+from trialtree.errors import InputError
 
 A10G = {"CPU": 8, "GPU": 1, "accelerator_type:A10G": 1}
 

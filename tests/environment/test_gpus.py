@@ -11,10 +11,10 @@ from mlflow import MlflowClient
 
 from tests import harness
 from trialtree import InputError
+from trialtree.commands import run_sweep
 from trialtree.environment.detect import visible_gpus
 from trialtree.environment.machine import Machine, Resources
 from trialtree.tracking.client import embedded_uri
-from trialtree.workflows import run_sweep
 
 LISTING = """\
 GPU 0: NVIDIA A100-SXM4-40GB (UUID: GPU-aaaa-0000)

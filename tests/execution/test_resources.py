@@ -10,10 +10,10 @@ from trialtree import InputError, Setup, stage
 from trialtree.core.needs import Needs
 from trialtree.environment.cluster import ClusterResources, NodeType
 from trialtree.environment.machine import Machine, Resources
-from trialtree.planning import sweep_file
+from trialtree.estimates.summary import cost_summary
 from trialtree.planning.plan import Plan
 from trialtree.store.store import Store
-from trialtree.workflows.cost.summary import cost_summary
+from trialtree.sweep_file import schema
 
 TRAINABLE = """
 import os
@@ -59,7 +59,7 @@ def project(folder, options, more=""):
 
 def cost(file, machine):
     store = Store(file.parent / "store")
-    plan = Plan(sweep_file.load(str(file), "demo", ()), Setup(file.parent, None, "demo"), machine)
+    plan = Plan(schema.load(str(file), "demo", ()), Setup(file.parent, None, "demo"), machine)
     return cost_summary(plan, None, store, None).cost
 
 

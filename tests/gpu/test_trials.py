@@ -19,7 +19,7 @@ from trainables.lifelong.stages.predict import predict
 from trainables.lifelong.trial import LifelongTrial
 from trainables.training.config import AdamW, Engine
 from trialtree import Blob, Setup
-from trialtree.planning import sweep_file
+from trialtree.sweep_file import schema
 
 pytestmark = pytest.mark.usefixtures("cuda")
 
@@ -48,7 +48,7 @@ def allocations():
 
 
 def demo(sweep):
-    return sweep_file.load(sweep, "demo").spec.config
+    return schema.load(sweep, "demo").spec.config
 
 
 def lifelong_trial(home, **changes):

@@ -13,8 +13,8 @@ from tests.harness import ROOT, inline, plan_of, sweep
 from trainables.data.tasks import NAMES
 from trainables.lifelong import synthetic
 from trainables.lifelong.stages.initialise import initialise
-from trialtree.core import codec
 from trialtree.store.store import Store
+from trialtree.values import codec
 
 ONE_ORDER = ("seeds=[1]", "grid.order=[random-3]", "config.first_tasks=3")
 VARIANTS = ("dmea", "no_transfer", "no_scaling", "no_initialization", "no_replay")

@@ -9,9 +9,9 @@ from trainables.lifelong import learner
 from trainables.lifelong.config import Lifelong
 from trainables.lifelong.orders import ORDERS
 from trainables.lifelong.synthetic import VOCABULARY
-from trialtree.core import codec
-from trialtree.planning import sweep_file
 from trialtree.store.store import Store
+from trialtree.sweep_file import schema
+from trialtree.values import codec
 
 ONE_ORDER = ("grid.order=[[cnn, hotel, sql]]",)
 SWEEPS = ("dmea_methods", "dmea_transfer", "dmea_similarity", "dmea_long", "dmea_task_types")
@@ -69,10 +69,10 @@ def test_the_regularisers_reach_their_own_methods_only(ran):
     assert argument("finetune", "2-hotel/finetune", "pull") is None
 
 
-@pytest.mark.parametrize("profile", sweep_file.PROFILES)
+@pytest.mark.parametrize("profile", schema.PROFILES)
 @pytest.mark.parametrize("name", ["dmea_ablations", *(s for s in SWEEPS if "similarity" not in s)])
 def test_expansion_is_long_enough_in_every_profile_to_prefer_a_new_module(name, profile):
-    config = Lifelong.model_validate(sweep_file.load(name, profile).spec.config)
+    config = Lifelong.model_validate(schema.load(name, profile).spec.config)
     steps = config.expansion_epochs * (config.data.train_rows or 2536) / config.batch_size
     assert config.fixed_start < steps * (1 - config.held_share) * config.expansion_lr / 2
     # Otherwise a short search would hold DMEA to its start more firmly than ACM.
@@ -149,7 +149,7 @@ def test_the_other_sweeps_run(ran, home, name):
 
 @pytest.mark.parametrize("name", SWEEPS)
 def test_every_profile_keeps_every_variant_and_names_known_orders(name):
-    specs = [sweep_file.load(name, profile).spec for profile in sweep_file.PROFILES]
+    specs = [schema.load(name, profile).spec for profile in schema.PROFILES]
     assert specs[0].variants == specs[1].variants == specs[2].variants
     for spec in specs:
         assert set(spec.grid["order"]).union(*spec.table.groups.values()) <= set(ORDERS)

@@ -22,7 +22,7 @@ from trainables.lifelong.stages.sizes import Sizes
 from trainables.lifelong.trial import LifelongTrial, run
 from trialtree import Blob, InputError, Setup
 from trialtree.core.validation import checked
-from trialtree.planning import sweep_file
+from trialtree.sweep_file import schema
 
 O_LORA = "trainables.lifelong.o_lora:learn"
 LORA = LoRA(rank=2, dropout=0)
@@ -173,7 +173,7 @@ def test_the_method_of_the_docs_runs_and_editing_its_term_reruns_only_what_uses_
     page = (ROOT / "docs/lifelong-methods.md").read_text()
     code = "# anchored.py\n" + page.partition("# anchored.py\n")[2].partition("```")[0]
     (tmp_path / "anchored.py").write_text(code)
-    shipped = sweep_file.load("dmea_methods", "demo").spec
+    shipped = schema.load("dmea_methods", "demo").spec
     short = {
         "order": ["res", "hotel"],
         "epochs": 1,

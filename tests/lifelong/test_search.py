@@ -5,13 +5,13 @@ import pytest
 from tests.harness import InlineSession, plan_of
 from tests.lifelong import histories
 from trialtree import InputError
+from trialtree.commands import smoke
+from trialtree.estimates.summary import cost_summary
 from trialtree.execution.trial_source import TrialSource
-from trialtree.planning import sweep_file
 from trialtree.search.searcher import Searcher
 from trialtree.search.study import open_storage
 from trialtree.store.store import Store
-from trialtree.workflows import smoke
-from trialtree.workflows.cost.summary import cost_summary
+from trialtree.sweep_file import schema
 
 PART = (
     "search.space={expansion_epochs: [1, 2], epsilon: [0.9, 0.99], K: [1, 2], q: [4, 16]}",
@@ -73,7 +73,7 @@ def test_the_demo_keeps_the_432_points_and_the_paper_profile_has_appendix_a8(tmp
     search, _ = search_in(tmp_path)
     branch = search.branches["dmea"]
     assert branch.space.size == 432 and branch.space.holds(branch.default)
-    assert sweep_file.load("dmea_search", "paper").spec.search.space == {
+    assert schema.load("dmea_search", "paper").spec.search.space == {
         "expansion_epochs": [6, 9, 12],
         "n": [50, 100, 200, 500],
         "epsilon": [0.9, 0.95, 0.99],

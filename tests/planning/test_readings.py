@@ -11,8 +11,8 @@ from tests.harness import plan_of
 from trialtree import InputError
 from trialtree.api import _set_arguments
 from trialtree.core.yaml_writer import dump
-from trialtree.planning import scalars, strict_yaml
 from trialtree.search.space import Space
+from trialtree.sweep_file import scalars, strict_yaml
 
 SEARCH = "search: {metric: valid/score, "
 

@@ -6,8 +6,8 @@ import pytest
 
 from trialtree import InputError
 from trialtree.environment.job_spec import JobSpec
-from trialtree.planning import sweep_file
 from trialtree.remote.bundle import JobBundle
+from trialtree.sweep_file import schema
 
 BASE = """\
 trainable: a:b
@@ -26,7 +26,7 @@ def load(tmp_path):
 
     def load(text, *settings, profile="demo"):
         (tmp_path / "s.yaml").write_text(text)
-        return sweep_file.load(str(tmp_path / "s.yaml"), profile, settings)
+        return schema.load(str(tmp_path / "s.yaml"), profile, settings)
 
     return load
 
@@ -63,7 +63,7 @@ def test_without_leaves_keys_out(load):
 
 def test_a_shipped_sweep_can_be_extended(load):
     mine = load("extends: {file: dmea_ablations, without: variants}\nablate: {replay: false}")
-    assert mine.spec.config == sweep_file.load("dmea_ablations", "demo").spec.config
+    assert mine.spec.config == schema.load("dmea_ablations", "demo").spec.config
     assert list(mine.spec.variants) == ["full", "no_replay"] and not mine.bases
 
 

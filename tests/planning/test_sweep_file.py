@@ -4,9 +4,9 @@ from tests.harness import plan_of
 from trialtree import InputError
 from trialtree.core.trainable import Trainable
 from trialtree.environment.machine import Machine, Resources
-from trialtree.planning import sweep_file
-from trialtree.planning.nested import merge
-from trialtree.planning.sweep_file import PROFILES
+from trialtree.sweep_file import schema
+from trialtree.sweep_file.nested import merge
+from trialtree.sweep_file.schema import PROFILES
 
 TEXT = """\
 description: Café
@@ -35,7 +35,7 @@ profiles:
 def test_the_profile_is_merged_and_settings_come_last(tmp_path, saved):
     (tmp_path / "s.yaml").write_bytes(saved)
     settings = ["config.deep.z=[5]", "seeds=[7]", "grid.deep.w=[1]"]
-    spec = sweep_file.load(str(tmp_path / "s.yaml"), "demo", settings).spec
+    spec = schema.load(str(tmp_path / "s.yaml"), "demo", settings).spec
     assert spec.description == "Café" and spec.seeds == (7,) and spec.grid == {"deep.w": [1]}
     assert spec.config == {"x": 1, "deep": {"y": 2, "z": [5]}}
     assert list(spec.variants) == ["base", "no", "0.5"]
@@ -62,27 +62,27 @@ def test_the_profile_is_merged_and_settings_come_last(tmp_path, saved):
 def test_a_bad_file_is_refused_with_its_name_and_the_cause(tmp_path, saved, cause):
     (tmp_path / "s.yaml").write_bytes(saved)
     with pytest.raises(InputError, match=f"s.yaml.*{cause}"):
-        sweep_file.load(str(tmp_path / "s.yaml"), "demo")
+        schema.load(str(tmp_path / "s.yaml"), "demo")
 
 
 def test_a_setting_that_every_variant_overrides_is_refused():
     with pytest.raises(InputError, match=r"every variant of .* sets it"):
-        sweep_file.load("dmea_transfer", "demo", ["config.method=lamol"])
-    spec = sweep_file.load("dmea_ablations", "demo", ["config.replay=false"]).spec
+        schema.load("dmea_transfer", "demo", ["config.method=lamol"])
+    spec = schema.load("dmea_ablations", "demo", ["config.replay=false"]).spec
     assert spec.config["replay"] is False
 
 
 def test_a_blank_description_and_a_comment_are_fine(tmp_path):
     (tmp_path / "s.yaml").write_text("description:\ntrainable: a:b # 1st try\n")
-    spec = sweep_file.load(str(tmp_path / "s.yaml"), "demo").spec
+    spec = schema.load(str(tmp_path / "s.yaml"), "demo").spec
     assert (spec.description, spec.trainable) == ("", "a:b")
 
 
 @pytest.mark.parametrize(
-    ("name", "profile"), [(n, p) for n in sweep_file.shipped() for p in sweep_file.profiles_of(n)]
+    ("name", "profile"), [(n, p) for n in schema.shipped() for p in schema.profiles_of(n)]
 )
 def test_every_shipped_sweep_is_valid_in_every_profile(name, profile):
-    spec = sweep_file.load(name, profile).spec
+    spec = schema.load(name, profile).spec
     config_type = Trainable.load(spec.trainable).config_type
     profiles = {"small"} if name in ("dmea_replication", "dmea_lora") else set(PROFILES)
     assert set(spec.profiles) == profiles and spec.description

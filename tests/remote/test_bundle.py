@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.clusters import own
-from trialtree.core.errors import InputError, TrialtreeError
 from trialtree.environment.job_spec import SPEC_FILE, JobSpec, copy_of
+from trialtree.errors import InputError, TrialtreeError
 from trialtree.remote import bundle, log_protocol
 
 

@@ -15,13 +15,13 @@ from ray.autoscaler._private.providers import _clear_provider_cache
 from tests.clusters import own
 from tests.harness import ROOT
 from trialtree.cli import main
-from trialtree.core.errors import InputError
+from trialtree.commands import smoke
 from trialtree.environment import head_node
 from trialtree.environment.machine import Machine
 from trialtree.environment.ports import free_port
+from trialtree.errors import InputError
 from trialtree.remote import connection, discovery, teardown
 from trialtree.store.store import Store
-from trialtree.workflows import smoke
 
 BUCKET = "trialtree-123456789012-us-east-1"
 

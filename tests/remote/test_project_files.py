@@ -11,8 +11,8 @@ import pytest
 
 from tests.projects import Folder
 from trialtree.environment.job_spec import SPEC_FILE, JobSpec, copy_of
-from trialtree.planning import sweep_file
 from trialtree.remote import bundle, project_files
+from trialtree.sweep_file import schema
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_an_environment_stays_where_it_is_and_absolute_paths_are_rewritten(study
     }
     study.put("s.yaml", json.dumps({"steps": steps}))
     spec, rows = send(study), copy_of(laptop / "rows")
-    moved = sweep_file.load(str(study.path / "s.yaml"), "demo").spec.with_paths(spec.relocated)
+    moved = schema.load(str(study.path / "s.yaml"), "demo").spec.with_paths(spec.relocated)
     assert moved.steps["a"].run == (".venv/bin/python", "train.py", f"--rows={rows}")
     assert moved.steps["b"].run == ("/bin/cat", str(rows)) and rows.read_text() == "3"
     command = [copy_of(study.path) / ".venv/bin/python", "-c", "import sys; print(sys.prefix)"]

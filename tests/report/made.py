@@ -4,12 +4,12 @@ import itertools
 import json
 
 from trialtree import Blob, cli
-from trialtree.planning.sweep_file import SweepFile
 from trialtree.report import build
 from trialtree.report.document import Table
 from trialtree.store.records import SweepRecord, TrialRecord, TrialRef
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file.schema import SweepFile
 
 PROVENANCE = {"commit": "c0de5", "uncommitted_edits": "true", "data.rows": "ab" * 32}
 

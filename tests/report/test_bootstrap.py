@@ -11,11 +11,11 @@ from scipy import stats
 
 from tests.harness import inline
 from tests.report.made import run_report, store_sweep
-from trialtree.core.function import Function
 from trialtree.report import predictions
 from trialtree.report.scorer import Scorer
 from trialtree.report.stats.bootstrap import Score, interval, resample
 from trialtree.store.store import Store
+from trialtree.values.function import Function
 
 STUDIES, ITEMS, DRAWS = 1000, 100, 200
 LIMIT = 0.05 + 2 * math.sqrt(0.05 * 0.95 / STUDIES)

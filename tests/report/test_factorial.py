@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from tests.report.made import records, run_report, store_sweep, tables
-from trialtree.planning import sweep_file
 from trialtree.report.results import Metric, Results
 from trialtree.report.stats import factorial
+from trialtree.sweep_file import schema
 
 SPEC = {"grid": {"replay": [False, True], "size": ["s", "m", "l"]}, "seeds": [1, 2, 3]}
 
@@ -61,7 +61,7 @@ def test_an_absent_effect_is_reported_at_most_5_percent_of_the_time(tmp_path, se
     """Trials share noise with all of their seed, and with those of the same first stage."""
     spec, studies = SPEC | {"seeds": list(range(seeds))}, 1000
     sweep = store_sweep(tmp_path, spec, planted)
-    results, rng = Results(sweep, sweep_file.stored(sweep.record)), np.random.default_rng(seeds)
+    results, rng = Results(sweep, schema.stored(sweep.record)), np.random.default_rng(seeds)
     sizes, wrong, found, naive = SPEC["grid"]["size"], 0, 0, 0
     for _ in range(studies):
         noise = rng.normal(0, 5, (1, 1, seeds)) + rng.normal(0, 1, (2, 1, seeds))

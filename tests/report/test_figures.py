@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.report.made import report_of, shown, store_sweep, tables
-from trialtree.planning.report_spec import Figure
-from trialtree.planning.sweep_file import SweepFile
 from trialtree.report.document import Picture
 from trialtree.report.figures import curves, heatmaps, sharing_tree
 from trialtree.report.results import Results
 from trialtree.store.records import MetricPoint, StageUse
+from trialtree.sweep_file.report_spec import Figure
+from trialtree.sweep_file.schema import SweepFile
 
 SPEC = {"variants": {"a": {}, "b": {}}, "grid": {"rate": [10, 1]}, "seeds": [1, 2]}
 

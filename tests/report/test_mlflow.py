@@ -10,10 +10,10 @@ from tests.harness import eventually, mlflow_answers, started
 from tests.report.made import run_report, store_sweep
 from trialtree import Blob
 from trialtree.environment.ports import free_port
-from trialtree.planning.sweep_file import SweepFile
 from trialtree.report import artifacts, build, mlflow_links
 from trialtree.report.formats import markdown
 from trialtree.store.records import StageUse
+from trialtree.sweep_file.schema import SweepFile
 from trialtree.tracking.client import embedded_uri
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from tests.report.made import report_of, run_report, shown, store_sweep, tables
 from trialtree.cli.options import load
+from trialtree.commands import status
 from trialtree.environment.machine import Machine
-from trialtree.planning import sweep_file
-from trialtree.planning.titles import title_of
 from trialtree.report import build
 from trialtree.report.formats import markdown
 from trialtree.store.sweep_reader import StoredSweep
-from trialtree.workflows import status
+from trialtree.sweep_file import schema
+from trialtree.sweep_file.titles import title_of
 
 SPEC = {"variants": dict.fromkeys("abc"), "seeds": [1, 2]}
 
@@ -48,6 +48,6 @@ def test_a_file_without_profiles_is_not_labelled_demo(tmp_path, capsys, monkeypa
     spec = SPEC | {"profiles": {}, "claims": {"It": {"better": "a"}}}
     sweep = store_sweep(tmp_path, spec, lambda variant, seed: {"s": seed}, profile="demo")
     sweep = StoredSweep(sweep.store, replace(sweep.record, id="1"))
-    summary = markdown.text(build.summary(sweep, sweep_file.stored(sweep.record)))
+    summary = markdown.text(build.summary(sweep, schema.stored(sweep.record)))
     state = status.text(status.summarise(sweep, []))
     assert "demo" not in markdown.document(report_of(sweep)) + summary + state

@@ -10,9 +10,9 @@ from scipy.stats import ttest_1samp
 
 from benchmarks.seeds import CLAIMS, MIX, fixed_seeds, saving, simulate
 from benchmarks.verdicts import HABITS, collapsing, ever, normal, verdicts
-from trialtree.planning.seeds_spec import MAX_SEEDS, Rounds
 from trialtree.report.stats import boundary, collapses, sequential
 from trialtree.report.stats.sequential import Looks
+from trialtree.sweep_file.seeds_spec import MAX_SEEDS, Rounds
 
 
 def at_most_five_percent(sweeps):

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.report.made import records, shown, store_sweep, tables
-from trialtree.planning import sweep_file
 from trialtree.report.numbers import number
+from trialtree.sweep_file import schema
 
 TWO = {"variants": {"a": {}, "b": {}}, "grid": {"order": ["x", "y"]}, "seeds": [1, 2]}
 
@@ -163,11 +163,11 @@ def test_a_printed_number_keeps_its_sign_and_is_zero_only_if_it_is(value, places
 
 @pytest.mark.parametrize(
     "name",
-    [n for n in sweep_file.shipped() if not n.endswith(("_search", "_long", "_task_types"))],
+    [n for n in schema.shipped() if not n.endswith(("_search", "_long", "_task_types"))],
 )
 def test_each_published_figure_of_a_shipped_sweep_is_under_its_own_cell(tmp_path, name):
     """Each trial returns the published value, so a misplaced value differs from its cell."""
-    spec = sweep_file.load(name, sweep_file.profiles_of(name)[-1]).spec
+    spec = schema.load(name, schema.profiles_of(name)[-1]).spec
     layouts = [t for t in (spec.table, *spec.table.layouts.values()) if t.published]
     figures = [
         (set(f"{row}, {column}".replace(" = ", "=").split(", ")), layout.published.metric, value)
@@ -210,11 +210,11 @@ def test_each_published_figure_of_a_shipped_sweep_is_under_its_own_cell(tmp_path
     assert placed == len(figures)
 
 
-@pytest.mark.parametrize("profile", sweep_file.PROFILES)
+@pytest.mark.parametrize("profile", schema.PROFILES)
 def test_the_shipped_claims_name_what_the_sweeps_have(tmp_path, profile):
     without_claims = ("_search", "_replication", "_lora")
-    for name in (name for name in sweep_file.shipped() if not name.endswith(without_claims)):
-        spec = sweep_file.load(name, profile).spec
+    for name in (name for name in schema.shipped() if not name.endswith(without_claims)):
+        spec = schema.load(name, profile).spec
         metrics = dict.fromkeys((claim.metric for claim in spec.claims.values()), 1.0)
         data = spec.model_dump(mode="json", exclude_unset=True)
         sweep = store_sweep(tmp_path, data, lambda m=metrics, **_: dict(m), name=name)

@@ -6,12 +6,12 @@ import pytest
 from optuna.trial import TrialState
 
 from trialtree import InputError
+from trialtree.commands import smoke
 from trialtree.core.trial import restrict
+from trialtree.estimates.summary import cost_summary
 from trialtree.report.formats import markdown
 from trialtree.search.space import identity
 from trialtree.search.summary import findings
-from trialtree.workflows import smoke
-from trialtree.workflows.cost.summary import cost_summary
 
 pytestmark = pytest.mark.usefixtures("bowl")
 NESTED = (

@@ -8,11 +8,11 @@ import pytest
 from tests.report.made import report_of, store_sweep, tables
 from trialtree import Blob
 from trialtree.core import metric_names, splits
-from trialtree.planning import direction
-from trialtree.planning.sweep_file import SweepFile
 from trialtree.report.build import FINDINGS
 from trialtree.search.confirmation import sweep_of
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file import direction
+from trialtree.sweep_file.schema import SweepFile
 
 NAMES = {
     -1: "valid/loss valLoss bpb cross_entropy CrossEntropy eval_loss val_WER reward_loss valNLL "

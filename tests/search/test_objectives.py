@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from tests.end_to_end.terminal import Terminal
 from trialtree import InputError
-from trialtree.planning.search_spec import Search
+from trialtree.estimates.summary import cost_summary
 from trialtree.search import pareto
 from trialtree.search.branch import Candidate
-from trialtree.workflows.cost.summary import cost_summary
+from trialtree.sweep_file.search_spec import Search
 
 SIZES = (
     "search.space={width: [2, 4, 8, 16, 64], heads: [1, 2]}",

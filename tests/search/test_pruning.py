@@ -8,8 +8,8 @@ import pytest
 from optuna.trial import TrialState, create_trial
 
 from trialtree import InputError
-from trialtree.planning.search_spec import Pruning
 from trialtree.search import pruning
+from trialtree.sweep_file.search_spec import Pruning
 
 
 def numbered(number, curve):

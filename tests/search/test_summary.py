@@ -4,10 +4,10 @@ import pytest
 
 from tests.harness import InlineSession, plan_of
 from tests.report.made import run_report
+from trialtree.commands import run_search
 from trialtree.report.artifacts import pictures_of
 from trialtree.report.formats import markdown
 from trialtree.search.summary import findings
-from trialtree.workflows import run_search
 
 
 def test_a_whole_grid_gives_exact_importance_and_names_what_changed_nothing(search):

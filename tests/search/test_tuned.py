@@ -13,6 +13,7 @@ from tests.end_to_end.terminal import Terminal
 from tests.harness import plan_of
 from tests.report.made import records, store_sweep, tables
 from trialtree import Blob, InputError
+from trialtree.commands import smoke
 from trialtree.report.build import FINDINGS
 from trialtree.report.results import Results
 from trialtree.report.stats.claims import INCONCLUSIVE, judge
@@ -20,7 +21,6 @@ from trialtree.search import confirmation, pareto
 from trialtree.search.branch import Candidate
 from trialtree.store.records import TrialRecord, TrialRef
 from trialtree.store.sweep_reader import StoredSweep
-from trialtree.workflows import smoke
 
 SWEEP = """
 trainable: methods:run

@@ -5,12 +5,12 @@ from contextlib import closing
 import pytest
 
 from tests.harness import command
+from trialtree.commands import databases
+from trialtree.commands.database_copy import refresh
 from trialtree.store.leases import Lease, renew
 from trialtree.store.store import Store
 from trialtree.tracking.client import embedded_uri
 from trialtree.tracking.sync import rebuild
-from trialtree.workflows import databases
-from trialtree.workflows.database_copy import refresh
 
 
 def writer_on_another_machine(home):

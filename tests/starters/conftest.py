@@ -5,12 +5,13 @@ from types import SimpleNamespace
 import pytest
 
 from tests.harness import plan_of
-from trialtree.planning import step_calls, sweep_file, templates
-from trialtree.planning.direction import directed_search
-from trialtree.planning.nested import merge
-from trialtree.planning.templates import MISSING
+from trialtree.planning import step_calls
 from trialtree.search.space import Space
 from trialtree.starters.create import create
+from trialtree.sweep_file import schema, templates
+from trialtree.sweep_file.direction import directed_search
+from trialtree.sweep_file.nested import merge
+from trialtree.sweep_file.templates import MISSING
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def init(tmp_path, monkeypatch):
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_text(textwrap.dedent(text))
         path, notes = create(Path(next(iter(files))), output, config)
-        spec = sweep_file.load(str(path), "demo").spec
+        spec = schema.load(str(path), "demo").spec
 
         def plan():
             return plan_of(path, tmp_path / "home")

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from tests.end_to_end.terminal import Terminal
 from tests.starters.running import received
 from trialtree import InputError
-from trialtree.planning.strict_yaml import parse
 from trialtree.starters.yaml_text import Line, block
+from trialtree.sweep_file.strict_yaml import parse
 
 PARSER = "import argparse, json, pathlib\np = argparse.ArgumentParser()\n"
 SHOW = "\nprint(json.dumps(vars(p.parse_args()), default=str))\n"

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.starters.running import received
 from trialtree import InputError
-from trialtree.planning.search_spec import Pruning, Range
 from trialtree.starters import wandb_distributions
+from trialtree.sweep_file.search_spec import Pruning, Range
 
 SCRIPT = """
     p.add_argument("--lr", type=float, default=0.002)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tests.harness import InlineSession, command, plan_of
 from tests.projects import Folder
+from trialtree.estimates.summary import cost_summary
 from trialtree.execution.trial_source import TrialSource
-from trialtree.workflows.cost.summary import cost_summary
 
 HEADER = """\
 import json, os, sys, time

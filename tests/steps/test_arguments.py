@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trialtree import InputError
-from trialtree.planning import templates
 from trialtree.store.store import Store
+from trialtree.sweep_file import templates
 
 ECHO = """
 seen = {"words": words[:-1], "cwd": os.getcwd(), "env": dict(os.environ), "out": os.listdir(out)}

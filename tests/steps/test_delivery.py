@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trialtree import InputError
-from trialtree.planning import templates
 from trialtree.planning.first_commands import first_commands
 from trialtree.planning.misspelling import meant_by
+from trialtree.sweep_file import templates
 
 FILES = {
     "t.py": """

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from trialtree import InputError
-from trialtree.planning.config_file import ConfigFile
+from trialtree.sweep_file.config_file import ConfigFile
 
 BASES = {
     "b.yaml": ("opt: {lr: 1.0, beta: 5}\nout_dir: runs\n", "yaml.safe_load"),

@@ -6,8 +6,8 @@ from unittest import mock
 import pytest
 
 from tests.harness import CutOff
-from trialtree.dependencies import tree
 from trialtree.execution import in_process
+from trialtree.reuse import tree
 from trialtree.steps.recorder import Recorder
 from trialtree.store.store import Store
 
@@ -159,8 +159,8 @@ def test_a_file_that_another_trial_has_overwritten_meanwhile_is_refused(scripts,
     shell(scripts, f"echo 1 > {best}; sleep 1; echo score $(cat {best})")
 
     def overwrite(_):
-        from trialtree.core import scratch
-        from trialtree.dependencies.kernel import ledger
+        from trialtree.reuse.kernel import ledger
+        from trialtree.values import scratch
 
         if best.exists():
             ledger.note(str(scratch.cache_folder() / "writers"), str(best), "command", "other")

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from tests.harness import alive, eventually
-from trialtree.core.errors import InputError, cause_of
+from trialtree.errors import InputError, cause_of
 
 PLAIN = "command: python t.py {out}"
 

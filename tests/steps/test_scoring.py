@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from trialtree.core.blob import Blob
-from trialtree.core.errors import InputError
-from trialtree.core.folder import Folder
-from trialtree.planning.scoring_spec import Scoring
+from trialtree.errors import InputError
 from trialtree.steps.result import scores
+from trialtree.sweep_file.scoring_spec import Scoring
+from trialtree.values.blob import Blob
+from trialtree.values.folder import Folder
 
 NAN = math.nan
 EPOCHS = r"epoch (?P<step>\d+) val_acc (?P<val_acc>\S+)"

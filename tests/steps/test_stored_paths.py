@@ -2,7 +2,7 @@
 
 import json
 
-from trialtree.core.errors import cause_of
+from trialtree.errors import cause_of
 
 CHAIN = """
 steps:

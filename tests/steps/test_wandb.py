@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 
 PLAIN = "command: python t.py {out}"
 

@@ -8,13 +8,13 @@ import pytest
 
 from tests import projects
 from trialtree import Blob, Folder
-from trialtree.core import codec, scratch
-from trialtree.core.errors import DamageError
+from trialtree.commands.value_difference import difference
 from trialtree.core.stage import Context
+from trialtree.errors import DamageError
 from trialtree.store import gc
 from trialtree.store.backends.s3 import PART_BYTES
 from trialtree.store.store import Store, blob_path
-from trialtree.workflows.value_difference import difference
+from trialtree.values import codec, scratch
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def test_a_temporary_copy_lasts_as_long_as_its_stage(source):
 
 def test_scratch_files_of_a_killed_process_are_removed_by_the_next(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    ours, start = scratch.folder(), "import os; from trialtree.core.scratch import folder; "
+    ours, start = scratch.folder(), "import os; from trialtree.values.scratch import folder; "
 
     def run(code):
         return Path(subprocess.check_output([sys.executable, "-uc", start + code], text=True)[:-1])

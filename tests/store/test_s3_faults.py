@@ -13,11 +13,11 @@ import boto3
 import pytest
 
 from trialtree import InputError
-from trialtree.core.errors import StorageError
-from trialtree.core.streams import CHUNK_BYTES
+from trialtree.errors import StorageError
 from trialtree.store.backends import s3 as backend
 from trialtree.store.gc import survey
 from trialtree.store.store import Store
+from trialtree.values.streams import CHUNK_BYTES
 
 SLOW_DOWN, UNAVAILABLE = (503, "SlowDown"), (503, "ServiceUnavailable")
 CONFLICT = (409, "ConditionalRequestConflict")

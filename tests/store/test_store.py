@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from trialtree import Blob, InputError
-from trialtree.core.errors import DamageError, StorageError
+from trialtree.errors import DamageError, StorageError
 from trialtree.store.leases import LAPSE_SECONDS, Claims, Lease, leased
 from trialtree.store.records import MetricPoint, StageRecord, TrialRecord
 from trialtree.store.store import Store

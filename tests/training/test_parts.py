@@ -21,8 +21,8 @@ from trainables.loop import Step, train, train_from
 from trainables.settings import AdamW, Engine, State
 from trialtree import Blob
 from trialtree.core.stage import Context
+from trialtree.estimates.summary import cost_summary
 from trialtree.store.store import Store
-from trialtree.workflows.cost.summary import cost_summary
 
 OPTIMISER = AdamW(lr=0.05, weight_decay=0.1, clip=0.5)
 ENGINES = [Engine(zero_stage=zero, gradient_accumulation=1 + zero % 2) for zero in (0, 1, 2)]

@@ -28,9 +28,9 @@ from trialtree.cli.cluster_options import with_cluster_options
 from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri
 from trialtree.core.arguments import command_line, no_arguments
 from trialtree.core.console import print_status, show
-from trialtree.core.errors import InputError, TrialtreeError
-from trialtree.planning import sweep_file
+from trialtree.errors import InputError, TrialtreeError
 from trialtree.store.backends.local import FREE_SPACE, FULL
+from trialtree.sweep_file import schema
 
 # Click rewraps every paragraph, except one that starts with \b.
 _HELP = """\
@@ -83,8 +83,8 @@ for module in (
 def list_sweeps(as_json: Json = False) -> None:
     """List the sweeps that ship with trialtree."""
     descriptions = {
-        name: sweep_file.load(name, sweep_file.profiles_of(name)[0]).spec.description
-        for name in sweep_file.shipped()
+        name: schema.load(name, schema.profiles_of(name)[0]).spec.description
+        for name in schema.shipped()
     }
     if as_json:
         rows = [{"name": name, "description": text} for name, text in descriptions.items()]
@@ -109,7 +109,7 @@ def ui(
     cluster is running, it connects to the MLflow server on the head node instead. Press Ctrl-C to
     stop.
     """
-    from trialtree.workflows.serve_ui import serve
+    from trialtree.commands.serve_ui import serve
 
     serve(home.expanduser().resolve(), store_uri, tracking_uri, port)
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from trialtree.cli.options import program
+from trialtree.commands.failures import REPEATED_FAILURE
 from trialtree.core.console import duration, print_status
-from trialtree.core.errors import cause_of
+from trialtree.errors import cause_of
 from trialtree.planning.plan import Plan
-from trialtree.workflows.failures import REPEATED_FAILURE
 
 if TYPE_CHECKING:
-    from trialtree.workflows.run_sweep import Outcome
+    from trialtree.commands.run_sweep import Outcome
 
 
 def print_closing_lines(plan: Plan, outcome: "Outcome", place: str, again: Sequence[str]) -> None:

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from trialtree.core.errors import InputError
 from trialtree.environment import job_spec, slurm
+from trialtree.errors import InputError
 from trialtree.remote import discovery, slurm_file
 
 ClusterFile = Annotated[

@@ -3,10 +3,10 @@
 from typing import Any
 
 from trialtree.core.config import Config
-from trialtree.core.errors import InputError
 from trialtree.core.validation import checked
-from trialtree.planning.nested import merge
-from trialtree.planning.sweep_file import LoadedSweep
+from trialtree.errors import InputError
+from trialtree.sweep_file.nested import merge
+from trialtree.sweep_file.schema import LoadedSweep
 
 
 def tasks(sweep: LoadedSweep, declaration: type[Config]) -> dict[str, Config]:

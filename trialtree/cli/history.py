@@ -19,14 +19,14 @@ from trialtree.cli.options import (
     StoreUri,
     store_of,
 )
+from trialtree.commands.inference import new_folder
 from trialtree.core.console import print_status
-from trialtree.core.errors import InputError
-from trialtree.core.function import Function, import_from
-from trialtree.planning.sweep_file import SweepFile
-from trialtree.planning.titles import profile_of
+from trialtree.errors import InputError
 from trialtree.store.store import skipping_newer
 from trialtree.store.sweep_reader import StoredSweep
-from trialtree.workflows.inference import new_folder
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.sweep_file.titles import profile_of
+from trialtree.values.function import Function, import_from
 
 
 def versions(
@@ -67,7 +67,7 @@ def source(
     The folder gets the project's modules, the resolved sweep file, and a requirements.txt with the
     versions of the libraries.
     """
-    from trialtree.workflows.export_source import unpack
+    from trialtree.commands.export_source import unpack
 
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
     with new_folder(output) as draft:
@@ -115,9 +115,9 @@ def rescore(
 
     Only the store is needed: no model runs, and nothing is trained again.
     """
+    from trialtree.commands.rescore import Rescoring
     from trialtree.report import build
     from trialtree.report.formats import markdown, terminal
-    from trialtree.workflows.rescore import Rescoring
 
     sweep = StoredSweep.find(store_of(home, store_uri), name, profile)
     import_from(sweep.record.folder)

@@ -24,14 +24,15 @@ from trialtree.cli.options import (
 )
 from trialtree.cli.sweeps import NoShare
 from trialtree.cli.verify import Tolerance, checking
+from trialtree.commands import databases
 from trialtree.core.console import abridged
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
+from trialtree.estimates import earlier_trials
 from trialtree.execution import output
 from trialtree.report.numbers import count, listed
-from trialtree.workflows import databases, earlier_trials
 
 if TYPE_CHECKING:
-    from trialtree.workflows.keep.keeper import Keeper
+    from trialtree.commands.keep.keeper import Keeper
 
 MAX_CHANGES = 5
 
@@ -73,12 +74,12 @@ def keep(
             "Give the options that the sweep ran with. Results for other settings can't be kept."
         )
 
+    from trialtree.commands.keep.keeper import Keeper
+    from trialtree.commands.keep.sweeps import keep_search, keep_sweep
+    from trialtree.commands.run_search import sole_searcher
     from trialtree.search.searcher import Searcher
     from trialtree.search.study import open_storage
     from trialtree.store.leases import leased
-    from trialtree.workflows.keep.keeper import Keeper
-    from trialtree.workflows.keep.sweeps import keep_search, keep_sweep
-    from trialtree.workflows.run_search import sole_searcher
 
     sessions = None if no_check else lambda: checking(plan, store, debug)
     keeper = Keeper(store, plan.sweep.path, sessions, tolerance)

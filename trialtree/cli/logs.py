@@ -9,8 +9,8 @@ import typer
 
 from trialtree.cli.options import HOME, Home, Only, StoredName, StoredProfile, StoreUri, store_of
 from trialtree.core.console import abridged, print_status
-from trialtree.core.errors import InputError, suggest
 from trialtree.core.trial import restrict
+from trialtree.errors import InputError, suggest
 from trialtree.store import logs as stored_logs
 from trialtree.store.leases import live_leases
 from trialtree.store.sweep_reader import StoredSweep

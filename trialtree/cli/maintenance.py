@@ -23,8 +23,8 @@ from trialtree.cli.options import (
     store_of,
 )
 from trialtree.core.console import size
-from trialtree.core.errors import InputError
-from trialtree.core.function import find
+from trialtree.errors import InputError
+from trialtree.values.function import find
 
 
 def status(
@@ -52,10 +52,10 @@ def status(
     For each sweep, this counts the trials by status, lists the stages that are running, and gives
     the cause and the traceback of each failure.
     """
+    from trialtree.commands import status as sweep_status
     from trialtree.store.leases import live_leases
     from trialtree.store.store import skipping_newer
     from trialtree.store.sweep_reader import StoredSweep
-    from trialtree.workflows import status as sweep_status
 
     store = store_of(home, store_uri)
     stored = (StoredSweep(store, s) for s in store.sweeps() if profile in (None, s.profile))
@@ -175,9 +175,9 @@ def doctor(
     This checks the devices, the store, MLflow, and what the tasks need, such as data and models.
     The exit status is 1 if any check fails.
     """
+    from trialtree.commands import doctor as checks
+    from trialtree.commands.doctor import Check, guarded
     from trialtree.tracking.client import embedded_uri
-    from trialtree.workflows import doctor as checks
-    from trialtree.workflows.doctor import Check, guarded
 
     def check_sweep() -> Check:
         plan = plan_of(name or "", profile, home, data_dir, settings, None, store_uri=store_uri)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from trialtree.cli.options import HOME, Home, Json, StoreUri, store_of
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 from trialtree.report.numbers import count
 from trialtree.store.store import Store
 
@@ -30,7 +30,7 @@ def merge(
     Trials of the same sweep join one table if they ran the same code on the same files. Otherwise
     they become a version of their own. None of your results is replaced.
     """
-    from trialtree.workflows import merge as workflow
+    from trialtree.commands import merge as workflow
 
     places = [] if "://" in other else [Path(other) / "store", Path(other) / HOME / "store"]
     theirs = next(filter(None, map(Store.existing, [*map(str, places), other])), None)

@@ -20,10 +20,10 @@ from trialtree.cli.options import (
     store_of,
 )
 from trialtree.cli.text_input import read_lines
+from trialtree.commands.inference import Model
 from trialtree.core.console import print_status
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 from trialtree.store.sweep_reader import StoredSweep
-from trialtree.workflows.inference import Model
 
 
 def generate(

@@ -14,14 +14,14 @@ import typer
 from trialtree.core import stand_ins
 from trialtree.core.config import Setup
 from trialtree.core.console import print_status
-from trialtree.core.errors import InputError
 from trialtree.environment import home_folder, job_spec
 from trialtree.environment.detect import detect_machine
 from trialtree.environment.machine import Machine
-from trialtree.planning import direction, sweep_file, titles
+from trialtree.errors import InputError
 from trialtree.planning.plan import Plan
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import VERSIONED, StoredSweep
+from trialtree.sweep_file import direction, schema, titles
 
 HOME = Path(".trialtree")
 CATALOG = "trainables.catalog"
@@ -170,7 +170,7 @@ def check_credentials(plan: Plan) -> None:
 
 def _with_stored_rounds(plan: Plan) -> Plan:
     if plan.reserve:
-        from trialtree.workflows.rounds import catch_up
+        from trialtree.commands.rounds import catch_up
 
         catch_up(plan)
     return plan
@@ -178,7 +178,7 @@ def _with_stored_rounds(plan: Plan) -> Plan:
 
 def load(
     name: str, profile: str | None, settings: Sequence[str] | None, machine: Machine
-) -> sweep_file.LoadedSweep:
+) -> schema.LoadedSweep:
     """Load a sweep file, and print which profile it uses and why.
 
     Inside a job, paths in the settings are changed to point at the job's copies of the files.
@@ -186,7 +186,7 @@ def load(
     requested = profile
     if profile:
         reason = "as requested"
-    elif len(profiles := sweep_file.profiles_of(name)) == 1:
+    elif len(profiles := schema.profiles_of(name)) == 1:
         profile, reason = profiles[0], "because it is the only one in the file"
     elif machine.gpus:
         verb = "can start" if machine.scale == "elastic" else "has"
@@ -194,7 +194,7 @@ def load(
     else:
         profile = "demo"
         reason = f"because {machine.noun} has no GPU (choose another with --profile)"
-    loaded = sweep_file.load(name, profile, settings or ())
+    loaded = schema.load(name, profile, settings or ())
     if current_job := job_spec.current():
         loaded = replace(loaded, spec=loaded.spec.with_paths(current_job.relocated))
     # A requested profile reaches `Config.prepare`, so only `demo` would be a false label.

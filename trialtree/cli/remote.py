@@ -11,17 +11,17 @@ import typer
 from trialtree.cli.options import HOME, program, setup_of
 from trialtree.core import redaction, stand_ins
 from trialtree.core.console import abridged, print_status, size
-from trialtree.core.errors import InputError, TrialtreeError
 from trialtree.core.redaction import without_password
 from trialtree.environment import head_node
 from trialtree.environment.job_spec import JobSpec
 from trialtree.environment.ports import free_port
-from trialtree.planning import sweep_file
+from trialtree.errors import InputError, TrialtreeError
 from trialtree.remote import discovery, submission
 from trialtree.remote.bundle import MAX_BYTES, JobBundle
 from trialtree.remote.connection import Connection, Down, Unreachable
 from trialtree.remote.discovery import Target
 from trialtree.remote.log_protocol import JobLogReader
+from trialtree.sweep_file import schema
 
 HARDWARE_COMMANDS = ("sweep", "plan", "keep", "doctor", "sheet")
 """The commands whose result depends on the hardware. The others need only the store."""
@@ -204,7 +204,7 @@ class Dispatch:
         if name := values.get("name"):
             if Path(name).is_file():
                 values["name"] = bundle.add(Path(name).resolve())
-            if "data_dir" in values and (Path(name).is_file() or name in sweep_file.shipped()):
+            if "data_dir" in values and (Path(name).is_file() or name in schema.shipped()):
                 settings = values["settings"] or []
                 values["settings"] = settings + bundle.add_sweep(name, values["profile"], settings)
         if catalog := values.get("catalog"):

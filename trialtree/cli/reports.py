@@ -16,11 +16,11 @@ import typer
 from trialtree.cli.options import HOME, Home, Json, Only, StoredProfile, StoreUri, store_of
 from trialtree.core import output_files
 from trialtree.core.console import print_status
-from trialtree.core.errors import InputError
-from trialtree.core.function import Function, import_from
 from trialtree.core.redaction import without_password
 from trialtree.environment import ports
+from trialtree.errors import InputError
 from trialtree.report.document import Report, Table
+from trialtree.values.function import Function, import_from
 
 if TYPE_CHECKING:
     from trialtree.report.results import Results

@@ -11,19 +11,19 @@ import typer
 
 from trialtree.cli.options import check_credentials, plan_of, store_of
 from trialtree.cli.remote import HARDWARE_COMMANDS, command_line
+from trialtree.commands.budget import Limits, parse_time
 from trialtree.core import redaction
 from trialtree.core.arguments import no_arguments
 from trialtree.core.console import print_status
-from trialtree.core.errors import InputError
-from trialtree.dependencies.tree import SAVED_VARIABLE
 from trialtree.environment import detect, home_folder, slurm
+from trialtree.errors import InputError
 from trialtree.execution import output
 from trialtree.planning.plan import Plan
 from trialtree.remote import slurm_job
 from trialtree.remote.slurm_file import SlurmFile
 from trialtree.remote.slurm_job import Submission
 from trialtree.remote.submission import FOLLOW_HINT
-from trialtree.workflows.budget import Limits, parse_time
+from trialtree.reuse.tree import SAVED_VARIABLE
 
 
 def run(

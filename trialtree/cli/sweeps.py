@@ -30,23 +30,23 @@ from trialtree.cli.options import (
     plan_of,
     store_of,
 )
+from trialtree.commands import databases
+from trialtree.commands.budget import Limits, parse_time
+from trialtree.commands.failures import REPEATED_FAILURE
+from trialtree.commands.requeue import JobWatch
 from trialtree.core.console import print_status
-from trialtree.core.errors import InputError
 from trialtree.core.redaction import without_password
 from trialtree.environment import home_folder, job_spec
+from trialtree.errors import InputError
 from trialtree.execution import output
 from trialtree.execution.trial_source import INTERRUPTED
 from trialtree.planning.plan import Plan
 from trialtree.report.formats import terminal
 from trialtree.store.store import Store
-from trialtree.workflows import databases
-from trialtree.workflows.budget import Limits, parse_time
-from trialtree.workflows.failures import REPEATED_FAILURE
-from trialtree.workflows.requeue import JobWatch
 
 if TYPE_CHECKING:
+    from trialtree.commands.session import Supervision
     from trialtree.search.searcher import Searcher
-    from trialtree.workflows.session import Supervision
 
 STOPPED = 3
 """The exit status of a command that `--max-time` or `--max-gpu-hours` has stopped."""
@@ -180,11 +180,11 @@ def sweep(
     for note in sweep_plan.notes:
         print_status(f"Note: {note}")
 
+    from trialtree.commands import progress_display, recompute, run_sweep
+    from trialtree.commands.session import Session, Supervision
+    from trialtree.estimates.summary import cost_summary
     from trialtree.store.timings import Timings
     from trialtree.tracking import client
-    from trialtree.workflows import progress_display, recompute, run_sweep
-    from trialtree.workflows.cost.summary import cost_summary
-    from trialtree.workflows.session import Session, Supervision
 
     supervision = Supervision(debug, timeout, stop_early=not keep_going)
     client.chosen_uri(tracking_uri, sweep_plan.setup.home)
@@ -195,7 +195,7 @@ def sweep(
         folder = stack.enter_context(databases.writable(sweep_plan.setup.home))
         uri = tracking_uri or client.embedded_uri(folder)
         if sweep_plan.sweep.spec.search:
-            from trialtree.workflows import run_search
+            from trialtree.commands import run_search
 
             stack.enter_context(run_search.sole_searcher(sweep_plan, store))
         with _planning():
@@ -292,7 +292,7 @@ def plan(
     _check_price(price)
     sweep_plan = plan_of(name, profile, home, data_dir, settings, only, not no_share, store_uri)
 
-    from trialtree.workflows.cost.summary import cost_summary
+    from trialtree.estimates.summary import cost_summary
 
     store = store_of(home, store_uri, create=True)
     with ExitStack() as stack:
@@ -345,7 +345,7 @@ def _run_smoke(
     supervision: "Supervision | None" = None,
 ) -> None:
     """Run the shortened trials of `--smoke`, and exit unless all of them finish."""
-    from trialtree.workflows import progress_display, smoke
+    from trialtree.commands import progress_display, smoke
 
     with _planning():
         smoke_plan, trials = smoke.trials_of(sweep_plan, search)

@@ -30,9 +30,9 @@ from trialtree.cli.options import (
 )
 from trialtree.core.config import Config, Setup
 from trialtree.core.console import print_status, show
-from trialtree.core.errors import InputError
-from trialtree.core.function import find
 from trialtree.environment.detect import detect_machine
+from trialtree.errors import InputError
+from trialtree.values.function import find
 
 
 def score(

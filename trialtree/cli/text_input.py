@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from trialtree.core.errors import InputError
 from trialtree.core.text import decode_text
+from trialtree.errors import InputError
 
 
 def read_lines(path: Path) -> list[str]:

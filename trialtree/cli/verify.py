@@ -20,13 +20,13 @@ from trialtree.cli.options import (
     store_of,
 )
 from trialtree.core.console import print_status
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 from trialtree.planning.plan import Plan
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
 
 if TYPE_CHECKING:
-    from trialtree.workflows.session import Session
+    from trialtree.commands.session import Session
 
 Sample = Annotated[
     int, typer.Option(min=1, metavar="N", help="The number of stored stages to compute again.")
@@ -61,7 +61,7 @@ def verify(
 
     The exit status is 1 if any result differs.
     """
-    from trialtree.workflows import verify as workflow
+    from trialtree.commands import verify as workflow
 
     store = store_of(home, store_uri)
     record = StoredSweep.find(store, name, profile).record
@@ -99,10 +99,10 @@ def verify(
 @contextmanager
 def checking(plan: Plan, store: Store, debug: bool = False) -> Iterator["Session"]:
     """Yield a session that computes stored stages again, and writes its output to a log."""
+    from trialtree.commands import progress_display
+    from trialtree.commands.budget import Limits
+    from trialtree.commands.session import Session, Supervision
     from trialtree.store.timings import Timings
-    from trialtree.workflows import progress_display
-    from trialtree.workflows.budget import Limits
-    from trialtree.workflows.session import Session, Supervision
 
     log = progress_display.log_file(plan.setup.home, f"{plan.sweep.name}-verify")
     with (

@@ -11,9 +11,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from trialtree.core import codec
-from trialtree.core.encoding import CLASS, DATA, SCALARS, Refusal
-from trialtree.core.import_paths import path_of
+from trialtree.values import codec
+from trialtree.values.encoding import CLASS, DATA, SCALARS, Refusal
+from trialtree.values.import_paths import path_of
 
 
 def settings_of(config: BaseModel) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 
 
 def write(files: Mapping[Path, bytes], force: bool, advice: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trialtree.core import credentials, stand_ins
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 
 _PASSWORD = r"(://[^:/@\s]*):[^\s]*@"
 _OPTION = r"[?&](?:password|passwd|pwd|token)="

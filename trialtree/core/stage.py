@@ -17,10 +17,10 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar, get_type_hints, overload
 
-from trialtree.core import scratch
-from trialtree.core.blob import Blob, as_artifact
-from trialtree.core.folder import Folder
 from trialtree.core.needs import Needs
+from trialtree.values import scratch
+from trialtree.values.blob import Blob, as_artifact
+from trialtree.values.folder import Folder
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 
 
 def decode_text(data: bytes, source: object, encoding: str = "utf-8") -> str:

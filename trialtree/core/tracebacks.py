@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import dropwhile
 
 from trialtree.core import redaction
-from trialtree.core.errors import ENGINE, ProcessError, StageError
+from trialtree.errors import ENGINE, ProcessError, StageError
 
 TIMED_OUT = "TimeoutError: the stage reached its time-out"
 MAX_LINE_LENGTH = 300

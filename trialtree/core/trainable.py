@@ -8,8 +8,8 @@ from numbers import Real
 from typing import Any, get_type_hints
 
 from trialtree.core.config import Config
-from trialtree.core.errors import InputError
-from trialtree.core.function import find
+from trialtree.errors import InputError
+from trialtree.values.function import find
 
 STEPS = "trialtree.steps.trainable:run"
 """The trainable of a sweep file that has `steps` or a `command`."""

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from trialtree.core import codec, splits
-from trialtree.core.errors import InputError, suggest
+from trialtree.core import splits
 from trialtree.core.stage import run_of
+from trialtree.errors import InputError, suggest
+from trialtree.values import codec
 
 
 @dataclass(frozen=True)

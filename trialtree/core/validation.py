@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from trialtree.core.errors import InputError, suggest
+from trialtree.errors import InputError, suggest
 
 M = TypeVar("M", bound=BaseModel)
 

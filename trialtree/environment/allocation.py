@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import ClassVar
 
-from trialtree.core.errors import InputError
 from trialtree.environment import cgroups, slurm
 from trialtree.environment.cluster import ClusterResources, NodeType
 from trialtree.environment.machine import Machine
+from trialtree.errors import InputError
 
 _MARK = "trialtree-node "
 """The start of a node's answer. A site's prologue may print other lines."""

@@ -7,7 +7,7 @@ from typing import Any
 import psutil
 import yaml
 
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 
 Launch = dict[str, Any]
 """A cluster config for `ray up`."""

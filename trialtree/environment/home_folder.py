@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from trialtree.core.console import abridged
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 
 _SIGNS = ("store/format", "mlflow.lock", "clusters.json")
 """The files that show that a folder is in use as a home."""

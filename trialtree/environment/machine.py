@@ -8,9 +8,9 @@ from pydantic import PositiveInt, model_validator
 
 from trialtree.core.config import Config
 from trialtree.core.console import size
-from trialtree.core.errors import InputError
 from trialtree.core.needs import GpuShare, Memory, Needs, bytes_of
 from trialtree.core.stage import Placement
+from trialtree.errors import InputError
 
 Scale = Literal["machine", "fixed", "elastic"]
 """Where a sweep runs: on one machine, on a cluster of fixed size, or on one that autoscales."""

@@ -4,7 +4,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 
 _UI_PORT = "cache/ui-port"
 

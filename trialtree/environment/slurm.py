@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 
 FOLDER = "slurm"
 """The folder in the home that holds the jobs' scripts, logs and state."""

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 
 FIX = (
     "Install another build with `make install TORCH_BACKEND=cu126`, or outside a checkout with "

@@ -10,19 +10,19 @@ from dataclasses import dataclass, field, replace
 from inspect import BoundArguments
 from typing import Any
 
-from trialtree.core import codec
-from trialtree.core.blob import Blob
 from trialtree.core.sketch import Sketch
 from trialtree.core.stage import STAGES, Context, Stage, scoped
 from trialtree.core.trainable import Trainable
 from trialtree.core.trial import Trial
-from trialtree.dependencies import variables
 from trialtree.environment import job_spec
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
 from trialtree.execution.trial_state import TrialState
-from trialtree.isolation.observed import Observed, observed
+from trialtree.processes.observed import Observed, observed
+from trialtree.reuse import variables
 from trialtree.store.records import StageRecord, Workload
+from trialtree.values import codec
+from trialtree.values.blob import Blob
 
 MAX_VALUE_LENGTH = 40
 """The longest value that a recipe holds as text. Longer values are hashed."""

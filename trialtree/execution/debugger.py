@@ -8,10 +8,10 @@ from functools import cache
 from typing import Any
 
 from trialtree.core import tracebacks
-from trialtree.core.errors import INTERRUPTIONS, TrialtreeError
+from trialtree.errors import INTERRUPTIONS, TrialtreeError
 from trialtree.execution import output, time_limits
 from trialtree.execution.context import SweepContext
-from trialtree.isolation.workspace import CannotReset
+from trialtree.processes.workspace import CannotReset
 
 
 @contextmanager

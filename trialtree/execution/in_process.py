@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from trialtree.core import tracebacks
-from trialtree.core.errors import DamageError, Pruned, Signal, StorageError
-from trialtree.dependencies import recording
+from trialtree.errors import DamageError, Pruned, Signal, StorageError
 from trialtree.execution import events
 from trialtree.execution.batches import merged
 from trialtree.execution.context import SweepContext
@@ -15,7 +14,8 @@ from trialtree.execution.request import Request
 from trialtree.execution.stage_runner import run_stage
 from trialtree.execution.trial_runner import run_trial
 from trialtree.execution.trial_source import Decisions
-from trialtree.isolation import generators
+from trialtree.processes import generators
+from trialtree.reuse import recording
 
 REPORT_SECONDS = 0.25
 """The shortest interval at which a running stage's events are passed on."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from trialtree.isolation import import_hooks
+from trialtree.processes import import_hooks
 
 
 @contextmanager

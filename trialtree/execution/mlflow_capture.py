@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from trialtree.core import scratch
+from trialtree.values import scratch
 
 Point = tuple[str, int, float]
 """A metric's name, a step and a value."""

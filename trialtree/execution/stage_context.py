@@ -5,18 +5,18 @@ from collections.abc import Callable
 from inspect import BoundArguments
 from typing import Any
 
-from trialtree.core.blob import Blob
-from trialtree.core.errors import Pruned
 from trialtree.core.stage import Context, Stage
-from trialtree.dependencies.inputs import merge
 from trialtree.environment import slurm
+from trialtree.errors import Pruned
 from trialtree.execution import events
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
 from trialtree.execution.stage_state import StageState
-from trialtree.isolation.observed import Observed
+from trialtree.processes.observed import Observed
+from trialtree.reuse.inputs import merge
 from trialtree.store import checkpoints
 from trialtree.store.records import MetricPoint
+from trialtree.values.blob import Blob
 
 PRUNE_CHECK_SECONDS = 0.5
 """The shortest interval between checks of whether a trial still needs the running stage."""

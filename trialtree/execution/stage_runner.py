@@ -9,15 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from trialtree.core import codec, tracebacks
-from trialtree.core.blob import Blob
-from trialtree.core.errors import INTERRUPTIONS, ProcessError, Signal
+from trialtree.core import tracebacks
 from trialtree.core.trainable import STEPS
-from trialtree.dependencies import supervision
-from trialtree.dependencies.coarse import named_by
-from trialtree.dependencies.inputs import merge
-from trialtree.dependencies.reach import Reach
-from trialtree.dependencies.used import refusal
+from trialtree.errors import INTERRUPTIONS, ProcessError, Signal
 from trialtree.execution import (
     debugger,
     events,
@@ -33,12 +27,19 @@ from trialtree.execution.request import Request
 from trialtree.execution.stage_context import StageContext
 from trialtree.execution.stage_state import Arguments, StageState
 from trialtree.execution.time_limits import GiveUp
-from trialtree.isolation import generators, own_process
-from trialtree.isolation.observed import observed
-from trialtree.isolation.workspace import CannotReset
+from trialtree.processes import generators, own_process
+from trialtree.processes.observed import observed
+from trialtree.processes.workspace import CannotReset
+from trialtree.reuse import supervision
+from trialtree.reuse.coarse import named_by
+from trialtree.reuse.inputs import merge
+from trialtree.reuse.reach import Reach
+from trialtree.reuse.used import refusal
 from trialtree.store import checkpoints, logs
 from trialtree.store.backends.s3 import Bucket, Keys
 from trialtree.store.records import StageRecord
+from trialtree.values import codec
+from trialtree.values.blob import Blob
 
 _LIBC = ctypes.CDLL(None)
 _GENERATORS = {"default_rng", "Random", "RandomState", "SystemRandom"}

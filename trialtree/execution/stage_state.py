@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
-from trialtree.core import codec, in_place, redaction
-from trialtree.core.blob import Blob
-from trialtree.dependencies import variables
+from trialtree.core import redaction
 from trialtree.execution.request import Request
-from trialtree.isolation import generators, process_state, sending, stranded
-from trialtree.isolation.observed import Observed
+from trialtree.processes import generators, process_state, sending, stranded
+from trialtree.processes.observed import Observed
+from trialtree.reuse import variables
+from trialtree.values import codec, in_place
+from trialtree.values.blob import Blob
 
 
 class StageState:

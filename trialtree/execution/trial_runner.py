@@ -9,9 +9,12 @@ from inspect import BoundArguments
 from pathlib import PurePosixPath
 from typing import Any
 
-from trialtree.core import codec, tracebacks
-from trialtree.core.blob import Blob
-from trialtree.core.errors import (
+from trialtree.core import tracebacks
+from trialtree.core.sketch import sketch_of
+from trialtree.core.stage import Stage
+from trialtree.core.trial import Trial
+from trialtree.environment import job_spec
+from trialtree.errors import (
     INTERRUPTIONS,
     DamageError,
     InputError,
@@ -20,23 +23,21 @@ from trialtree.core.errors import (
     StageError,
     StorageError,
 )
-from trialtree.core.sketch import sketch_of
-from trialtree.core.stage import Stage
-from trialtree.core.trial import Trial
-from trialtree.dependencies import escapes, supervision
-from trialtree.dependencies.inputs import PATH_KINDS, merge
-from trialtree.dependencies.locations import is_below
-from trialtree.environment import job_spec
 from trialtree.execution import debugger, events, output
 from trialtree.execution.calls import Call, TrialContext
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
 from trialtree.execution.stage_runner import borrow_keys, lent_keys
-from trialtree.isolation import own_process
-from trialtree.isolation.workspace import CannotReset
+from trialtree.processes import own_process
+from trialtree.processes.workspace import CannotReset
+from trialtree.reuse import escapes, supervision
+from trialtree.reuse.inputs import PATH_KINDS, merge
+from trialtree.reuse.locations import is_below
 from trialtree.store import logs
 from trialtree.store.backends.s3 import Keys
 from trialtree.store.records import MetricPoint, StageRecord, StageUse, TrialRecord
+from trialtree.values import codec
+from trialtree.values.blob import Blob
 
 Compute = Callable[[Request], str | None]
 """A function that blocks until a stage is committed and returns None, or returns its error.

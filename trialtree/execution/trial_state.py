@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterable
 from inspect import BoundArguments
 from typing import Any
 
-from trialtree.core import codec, in_place
-from trialtree.core.blob import Blob
 from trialtree.core.stage import STAGES
-from trialtree.dependencies.reach import Uses
-from trialtree.isolation import generators, process_state, sending, stranded
-from trialtree.isolation.observed import Observed
-from trialtree.isolation.stranded import Stranded
+from trialtree.processes import generators, process_state, sending, stranded
+from trialtree.processes.observed import Observed
+from trialtree.processes.stranded import Stranded
+from trialtree.reuse.reach import Uses
+from trialtree.values import codec, in_place
+from trialtree.values.blob import Blob
 
 _TRAINABLE = "the trainable"
 

@@ -1,1 +1,1 @@
-"""Turning a sweep file into trials: its schema, the code snapshot, the manifest and reruns."""
+"""Turns a sweep file into trials, and reads the options of its scripts."""

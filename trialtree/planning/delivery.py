@@ -6,17 +6,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from trialtree.core.errors import InputError, suggest
 from trialtree.core.trial import label
-from trialtree.planning import templates
-from trialtree.planning.config_file import ConfigFile
+from trialtree.errors import InputError, suggest
 from trialtree.planning.misspelling import meant_by
 from trialtree.planning.scripts.interface import Option
 from trialtree.planning.scripts.script import Script, script_of
 from trialtree.planning.scripts.source import UNKNOWN
 from trialtree.planning.step_calls import StepCall, leaves_out
-from trialtree.planning.sweep_file import SweepFile
-from trialtree.planning.templates import ARGS, MISSING, OUT, SEED
+from trialtree.sweep_file import templates
+from trialtree.sweep_file.config_file import ConfigFile
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.sweep_file.templates import ARGS, MISSING, OUT, SEED
 
 _FALSE = ("false", "0", "no", "off", "none")
 

@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from trialtree.core import codec
 from trialtree.core.redaction import without_password
 from trialtree.core.trial import Trial
-from trialtree.planning import templates
 from trialtree.planning.plan import Plan
 from trialtree.planning.step_calls import StepCall, StepInputs
+from trialtree.sweep_file import templates
+from trialtree.values import codec
 
 
 def first_commands(plan: Plan, trial: Trial | None = None) -> dict[str, str]:

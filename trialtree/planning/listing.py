@@ -4,14 +4,14 @@ import time
 from collections.abc import Mapping
 
 from trialtree.core.arguments import command_line
-from trialtree.core.errors import DamageError
 from trialtree.core.redaction import concealed_argument, without_password
-from trialtree.planning import sweep_file
+from trialtree.errors import DamageError
 from trialtree.planning.looks import looks_so_far
 from trialtree.planning.plan import Plan
 from trialtree.store.records import SweepRecord, TrialRef
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file import schema
 
 
 class Listing:
@@ -54,7 +54,7 @@ class Listing:
         latest = self._store.sweep(record.id)
         previous = self._store.version(record.name, number) if number else latest
         for old in filter(None, (latest, previous)):
-            sweep_file.stored(old)  # Raises before a newer version's keys can be overwritten.
+            schema.stored(old)  # Raises before a newer version's keys can be overwritten.
         return previous
 
     def _is_outdated(self, old: SweepRecord, current: Mapping[str, TrialRef]) -> bool:

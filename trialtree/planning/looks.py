@@ -5,12 +5,12 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from trialtree.core import codec
 from trialtree.core.metric_names import is_timing
 from trialtree.core.trial import label
-from trialtree.planning import sweep_file
 from trialtree.store.records import Look, TrialRecord, TrialRef
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file import schema
+from trialtree.values import codec
 
 
 def key_of(trial: TrialRef, records: Mapping[str, TrialRecord]) -> str:
@@ -31,7 +31,7 @@ def looks_at(sweep: StoredSweep) -> list[Look]:
     # The clocks of two machines may disagree about the order of the commands.
     time = max([record.time, *(math.nextafter(look.time, math.inf) for look in record.looks)])
     rest = [key for t in record.trials if (key := key_of(t, sweep.records)) not in seen]
-    return [*record.looks, Look(time, sweep_file.stored(record).rounds, rest)]
+    return [*record.looks, Look(time, schema.stored(record).rounds, rest)]
 
 
 def looks_so_far(sweep: StoredSweep) -> list[Look]:
@@ -40,7 +40,7 @@ def looks_so_far(sweep: StoredSweep) -> list[Look]:
     Whatever the sweep's report can test counts as seen, whether or not it was printed. Listed
     seeds are tested only when all have finished, so a stopped command uses up no look.
     """
-    if (spec := sweep_file.stored(sweep.record)).search:
+    if (spec := schema.stored(sweep.record)).search:
         return []
     *looks, last = looks_at(sweep)
     unseen = set(last.trials)

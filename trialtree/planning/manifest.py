@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from importlib import metadata
 
-from trialtree.core import codec
-from trialtree.core.blob import Blob
-from trialtree.core.errors import DamageError
 from trialtree.core.trial import Trial
+from trialtree.errors import DamageError
 from trialtree.planning.listing import Listing
 from trialtree.planning.plan import Plan
 from trialtree.store.leases import Claims
 from trialtree.store.records import SweepRecord, TrialRef
+from trialtree.values import codec
+from trialtree.values.blob import Blob
 
 
 def installed() -> dict[str, str]:

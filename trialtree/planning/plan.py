@@ -11,32 +11,32 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from trialtree.core import codec
-from trialtree.core.blob import Blob
 from trialtree.core.config import Config, Prepared, Setup
 from trialtree.core.config_forms import identity_of, settings_of
-from trialtree.core.errors import InputError
 from trialtree.core.imports import quick_imports
 from trialtree.core.trainable import Trainable
 from trialtree.core.trial import Trial, distinct, restrict, trial_id
 from trialtree.core.validation import checked
-from trialtree.dependencies.inputs import Checker
-from trialtree.dependencies.snapshot import CodeSnapshot, Source, Texts
-from trialtree.dependencies.tree import Tree
-from trialtree.dependencies.variables import Variables
 from trialtree.environment import slurm
 from trialtree.environment.git_commit import commit_of
 from trialtree.environment.machine import Machine, WorkerGroupSpec
-from trialtree.isolation import process_state
-from trialtree.isolation.process_state import State
-from trialtree.isolation.project import Project
+from trialtree.errors import InputError
 from trialtree.planning import search_checks, step_calls
 from trialtree.planning.delivery import Delivery
-from trialtree.planning.nested import assign, lookup, merge
-from trialtree.planning.sweep_file import LoadedSweep
 from trialtree.planning.typed_settings import typed
+from trialtree.processes import process_state
+from trialtree.processes.process_state import State
+from trialtree.processes.project import Project
+from trialtree.reuse.inputs import Checker
+from trialtree.reuse.snapshot import CodeSnapshot, Source, Texts
+from trialtree.reuse.tree import Tree
+from trialtree.reuse.variables import Variables
 from trialtree.store.records import SweepRecord, TrialRecord, TrialRef
 from trialtree.store.store import Store
+from trialtree.sweep_file.nested import assign, lookup, merge
+from trialtree.sweep_file.schema import LoadedSweep
+from trialtree.values import codec
+from trialtree.values.blob import Blob
 
 _UNSET = object()
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from trialtree.core.config import Config, Prepared, Setup
 from trialtree.core.console import abridged
-from trialtree.core.errors import InputError
 from trialtree.core.trial import Trial
-from trialtree.dependencies.inputs import Checker
 from trialtree.environment.machine import Machine
-from trialtree.planning import sweep_file
+from trialtree.errors import InputError
 from trialtree.planning.manifest import installed
-from trialtree.planning.nested import merge
 from trialtree.planning.plan import Plan
+from trialtree.reuse.inputs import Checker
 from trialtree.store.records import TrialRef
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file import schema
+from trialtree.sweep_file.nested import merge
 
 MAX_LISTED = 8
 _LIBRARIES = ("library ", "installed ")
@@ -41,7 +41,7 @@ class RerunPlan(Plan):
         share: bool = True,
     ) -> None:
         origin = self._origin = stored.record
-        before = sweep_file.stored(origin)  # A key of a newer version is not the user's mistake.
+        before = schema.stored(origin)  # A key of a newer version is not the user's mistake.
         self._finished = {
             trial_id: stored.trials[trial_id]
             for trial_id, record in stored.records.items()
@@ -54,7 +54,7 @@ class RerunPlan(Plan):
         folder = Path(origin.folder) if Path(origin.folder).is_dir() else Path.cwd()
         spec = merge(origin.spec, {})
         spec.pop("folder", None)
-        loaded = sweep_file.resolve(spec, folder / f"{origin.name}.yaml", origin.profile, settings)
+        loaded = schema.resolve(spec, folder / f"{origin.name}.yaml", origin.profile, settings)
         if loaded.spec.trainable != before.trainable:
             raise InputError(
                 "the trainable of a stored sweep can't be changed. Leave out --set trainable."

@@ -6,11 +6,11 @@ They apply to a sweep that is about to run. A stored sweep opens even if it brea
 import itertools
 
 from trialtree.core import splits
-from trialtree.core.errors import InputError, suggest
 from trialtree.core.trial import trial_name
-from trialtree.planning.seeds_spec import Rounds
-from trialtree.planning.sweep_file import SweepFile
-from trialtree.planning.tuning_spec import Tuning
+from trialtree.errors import InputError, suggest
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.sweep_file.seeds_spec import Rounds
+from trialtree.sweep_file.tuning_spec import Tuning
 
 
 def check(spec: SweepFile, where: str) -> None:

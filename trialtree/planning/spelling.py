@@ -6,13 +6,13 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from trialtree.core.errors import InputError
-from trialtree.planning import templates
+from trialtree.errors import InputError
 from trialtree.planning.delivery import Delivery
-from trialtree.planning.scalars import Ambiguous, Location, find
 from trialtree.planning.scripts.interface import TEXT_TYPES
-from trialtree.planning.step_spec import Step
-from trialtree.planning.sweep_file import SweepFile
+from trialtree.sweep_file import templates
+from trialtree.sweep_file.scalars import Ambiguous, Location, find
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.sweep_file.step_spec import Step
 
 _QUANTITY = re.compile(
     r"[-+]?(\d{1,3}(_\d{3})+|\.\d+|0\.0000\d+|(\d{1,2}|\d*\.\d*)e[-+]?\d+|\d+e-\d+)", re.I

@@ -11,13 +11,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from trialtree.core import codec
-from trialtree.core.errors import InputError, suggest
-from trialtree.planning import direction, templates
+from trialtree.errors import InputError, suggest
 from trialtree.planning.scripts.script import script_of
-from trialtree.planning.step_spec import Step
-from trialtree.planning.sweep_file import SweepFile
-from trialtree.planning.templates import ARGS, OUT, SEED, Placeholder
+from trialtree.sweep_file import direction, templates
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.sweep_file.step_spec import Step
+from trialtree.sweep_file.templates import ARGS, OUT, SEED, Placeholder
+from trialtree.values import codec
 
 _LAUNCHERS = ("torchrun", "deepspeed", "accelerate")
 _FOR_A_SHELL = re.compile(r"(^|=)~(/|$)|\$(\{+)?[A-Z][A-Z_\d]+\b|/\*|(?<![.\\])\*\.\w")

@@ -7,11 +7,12 @@ from typing import Any
 
 from trialtree.core.config import Config
 from trialtree.core.trial import label
-from trialtree.planning import readings, spelling
+from trialtree.planning import spelling
 from trialtree.planning.delivery import Delivery
-from trialtree.planning.nested import assign, merge
-from trialtree.planning.scalars import Ambiguous, copied, find, plain
-from trialtree.planning.sweep_file import LoadedSweep
+from trialtree.sweep_file import readings
+from trialtree.sweep_file.nested import assign, merge
+from trialtree.sweep_file.scalars import Ambiguous, copied, find, plain
+from trialtree.sweep_file.schema import LoadedSweep
 
 Point = tuple[dict[str, Any], list[Any]]
 """The settings of one config, and the sections of the file that they were merged from."""

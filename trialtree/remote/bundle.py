@@ -15,13 +15,13 @@ from pathlib import Path
 from cryptography.fernet import Fernet
 
 from trialtree.core import redaction, stand_ins
-from trialtree.core.errors import InputError
-from trialtree.core.function import PATH
-from trialtree.dependencies.snapshot import CodeSnapshot
 from trialtree.environment.git_commit import commit_of
 from trialtree.environment.job_spec import FILES, SPEC_FILE, JobSpec, strings
-from trialtree.planning import sweep_file
+from trialtree.errors import InputError
 from trialtree.remote.project_files import environment_of, parts, walk
+from trialtree.reuse.snapshot import CodeSnapshot
+from trialtree.sweep_file import schema
+from trialtree.values.function import PATH
 
 OWN_PACKAGES = ("trialtree", "trainables", "search_spaces")
 """The packages that every bundle includes."""
@@ -101,7 +101,7 @@ class JobBundle:
                 extra_settings = [f"folder={json.dumps(folder)}"]
         return extra_settings
 
-    def _add_project(self, loaded: sweep_file.LoadedSweep, texts: set[str]) -> None:
+    def _add_project(self, loaded: schema.LoadedSweep, texts: set[str]) -> None:
         """Add what the steps name, and then as much of their folder as fits."""
         folder, steps = loaded.folder, loaded.spec.all_steps.values()
         texts = texts | {text.partition("=")[2] for text in texts}
@@ -171,13 +171,13 @@ class JobBundle:
 
 def _load_candidates(
     name: str, profile: str | None, settings: Sequence[str]
-) -> list[sweep_file.LoadedSweep]:
+) -> list[schema.LoadedSweep]:
     """Load the sweep once for each profile that the cluster may choose."""
-    profiles = [profile] if profile else sweep_file.profiles_of(name)
+    profiles = [profile] if profile else schema.profiles_of(name)
     found, errors = [], []
     for choice in profiles if len(profiles) == 1 else ("paper", "demo"):
         try:
-            found.append(sweep_file.load(name, choice, settings))
+            found.append(schema.load(name, choice, settings))
         except InputError as error:
             errors.append(error)
     if not found:

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from trialtree.core.errors import InputError
 from trialtree.environment.head_node import Launch, is_cloud
 from trialtree.environment.ports import free_port
+from trialtree.errors import InputError
 from trialtree.execution.ray import internals
 from trialtree.remote.discovery import Target, dashboard_port
 

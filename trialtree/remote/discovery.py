@@ -13,9 +13,9 @@ from typing import Any
 
 import yaml
 
-from trialtree.core.errors import InputError
 from trialtree.environment import head_node, home_folder
 from trialtree.environment.head_node import Launch
+from trialtree.errors import InputError
 
 CLUSTERS_FILE = "clusters.json"
 _REMEMBERED_KEYS = ("cluster_name", "provider", "auth", "auth_mode", "head_start_ray_commands")

@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 from trialtree.core.console import print_status
-from trialtree.core.errors import InputError, TrialtreeError
 from trialtree.environment import head_node
 from trialtree.environment.job_spec import BUNDLE, JobSpec, copy_of, current
+from trialtree.errors import InputError, TrialtreeError
 from trialtree.remote import log_protocol, teardown
 
 STOPPED = 130

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from trialtree.core import output_files
-from trialtree.core.errors import TrialtreeError
+from trialtree.errors import TrialtreeError
 
 RETURNED_FOLDERS = ("searches",)
 """The folders of the head's home whose new files are copied back to the sender's home."""

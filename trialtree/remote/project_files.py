@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from trialtree.dependencies.locations import is_environment
+from trialtree.reuse.locations import is_environment
 
 _OUTPUTS = ("__pycache__", "wandb", "mlruns", "mlflow.db", "lightning_logs", "multirun")
 """What libraries write beside a script."""

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from trialtree.core.config import Config
-from trialtree.core.errors import InputError
 from trialtree.core.validation import checked
 from trialtree.environment import slurm
 from trialtree.environment.allocation import Allocation
 from trialtree.environment.cluster import NodeType
 from trialtree.environment.machine import Machine
-from trialtree.planning import strict_yaml
+from trialtree.errors import InputError
+from trialtree.sweep_file import strict_yaml
 
 _PASSED_ON = (
     *("partition", "account", "qos", "constraint", "exclude", "nodelist", "comment"),

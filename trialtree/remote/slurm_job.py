@@ -11,12 +11,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from trialtree.core import codec
 from trialtree.core.console import print_status
-from trialtree.core.errors import InputError, TrialtreeError
 from trialtree.environment import home_folder, slurm
+from trialtree.errors import InputError, TrialtreeError
 from trialtree.remote.entrypoint import STOPPED
 from trialtree.remote.slurm_file import SlurmFile
+from trialtree.values import codec
 
 STOP_SECONDS = 60
 """The time that a stopped sweep gets to write its records before its job is cancelled."""

@@ -7,14 +7,14 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from trialtree.core import codec
 from trialtree.core.console import print_status
-from trialtree.core.errors import TrialtreeError
 from trialtree.core.redaction import without_password
 from trialtree.environment.job_spec import KEY_VARIABLE
+from trialtree.errors import TrialtreeError
 from trialtree.remote.bundle import JobBundle
 from trialtree.remote.entrypoint import STOPPED
 from trialtree.remote.log_protocol import JobLogReader
+from trialtree.values import codec
 
 STOP_SECONDS = 120
 """The time that a stopped sweep gets to write its records before Ray kills it."""

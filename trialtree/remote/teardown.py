@@ -4,8 +4,8 @@ import subprocess
 import sys
 import time
 
-from trialtree.core.errors import InputError
 from trialtree.environment import head_node
+from trialtree.errors import InputError
 from trialtree.execution.ray import internals
 from trialtree.remote.discovery import dashboard_port
 

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from trialtree.core.blob import Blob
 from trialtree.core.imports import quick_imports
-from trialtree.planning.sweep_file import SweepFile
 from trialtree.report import build, provenance, selection
 from trialtree.report.document import Block, Picture, Report, Table
 from trialtree.report.formats import csv_json, html, latex, markdown
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.values.blob import Blob
 
 _LINK = re.compile(r'/#/experiments/[^"]*')
 _RUN = re.compile(r'[0-9a-f]{32}(?=[?%"-])')

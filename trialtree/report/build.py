@@ -5,14 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from trialtree.core import codec
-from trialtree.core.errors import InputError
 from trialtree.core.trial import distinct
-from trialtree.planning import direction, sweep_file
-from trialtree.planning.report_spec import Layout
-from trialtree.planning.sweep_file import SweepFile
-from trialtree.planning.titles import title_of
-from trialtree.planning.tuning_spec import TUNED, in_role
+from trialtree.errors import InputError
 from trialtree.report import (
     mlflow_links,
     published,
@@ -35,6 +29,12 @@ from trialtree.report.stats.verdicts import verdicts
 from trialtree.report.tables import Pivot
 from trialtree.report.trial_notes import trial_notes
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file import direction, schema
+from trialtree.sweep_file.report_spec import Layout
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.sweep_file.titles import title_of
+from trialtree.sweep_file.tuning_spec import TUNED, in_role
+from trialtree.values import codec
 
 FINDINGS = "findings.json"
 """The file that holds a search's report blocks and the id of its confirmation sweep."""
@@ -139,7 +139,7 @@ def confirmation_of(sweep: StoredSweep) -> StoredSweep | None:
 
 def _tuning_of(search: StoredSweep, variants: Sequence[str]) -> dict[str, Any]:
     """Return the `tuning` section that a confirmation of an earlier release lacks."""
-    spec, choices = sweep_file.stored(search.record), []
+    spec, choices = schema.stored(search.record), []
     assert spec.search
     for variant in spec.variants:
         own = (trial.axes for trial in search.record.trials if trial.axes["variant"] == variant)
@@ -161,7 +161,7 @@ def _search_blocks(
         yield from unfinished.points(sweep, spec)
         return
     stored = json.loads(store.blob(files[FINDINGS]).read())
-    searched = sweep_file.stored(sweep.record)
+    searched = schema.stored(sweep.record)
     assert searched.search
     # Findings without a direction come from a release that maximised unless told otherwise.
     if stored.get("direction", searched.search.direction) != direction.of_search(searched).goal:
@@ -171,7 +171,7 @@ def _search_blocks(
             "sweep again, which reuses its finished trials."
         )
     if confirmed := confirmation_of(sweep):
-        stored_spec = sweep_file.stored(confirmed.record)
+        stored_spec = schema.stored(confirmed.record)
         table = spec.table.model_copy(update={"best": spec.table.best | stored_spec.table.best})
         overrides = {"table": table, "claims": spec.claims, "figures": spec.figures}
         results = Results(confirmed, stored_spec.model_copy(update=overrides), only)

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from trialtree.core.console import abridged
-from trialtree.core.errors import InputError
 from trialtree.core.trial import distinct, labelled
-from trialtree.planning import sweep_file
+from trialtree.errors import InputError
 from trialtree.planning.looks import key_of, looks_at
-from trialtree.planning.nested import lookup, merge
-from trialtree.planning.sweep_file import SweepFile
-from trialtree.planning.titles import profile_of, title_of
-from trialtree.planning.tuning_spec import TUNED, Tuning
 from trialtree.report import imported
 from trialtree.report.numbers import listed
 from trialtree.store.records import Look, TrialRecord, TrialRef
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file import schema
+from trialtree.sweep_file.nested import lookup, merge
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.sweep_file.titles import profile_of, title_of
+from trialtree.sweep_file.tuning_spec import TUNED, Tuning
 
 _ABSENT = object()
 
@@ -69,7 +69,7 @@ def combine(sweeps: Sequence[StoredSweep], files: Sequence[Path]) -> CombinedSwe
 
     The first sweep keeps its axes and names, so that its table, claims and figures still apply.
     """
-    first, spec = sweeps[0], sweep_file.stored(_at_winners(sweeps[0]).record)
+    first, spec = sweeps[0], schema.stored(_at_winners(sweeps[0]).record)
     sources = [
         _Source(name, list(_trials(name, _at_winners(s), list(spec.grid))))
         for name, s in _named(sweeps)
@@ -108,13 +108,13 @@ def combine(sweeps: Sequence[StoredSweep], files: Sequence[Path]) -> CombinedSwe
     foreign = frozenset(v for s in sources if s.is_imported for v in s.values("variant"))
     rounds = dict.fromkeys(variants, spec.rounds) | dict.fromkeys(foreign, ())
     for sweep, source in zip(sweeps, sources, strict=False):
-        rounds |= dict.fromkeys(source.values("variant"), sweep_file.stored(sweep.record).rounds)
+        rounds |= dict.fromkeys(source.values("variant"), schema.stored(sweep.record).rounds)
     return CombinedSweep(first.store, joined, sweeps, records, foreign, rounds)
 
 
 def _at_winners(sweep: StoredSweep) -> StoredSweep:
     """Return a sweep in which each searched variant has only the trials of its winner."""
-    spec = sweep_file.stored(sweep.record)
+    spec = schema.stored(sweep.record)
     if not spec.tuning:
         return sweep
     names = {row: row for row in spec.tuning.rows(spec.variants) if row in spec.variants}
@@ -133,7 +133,7 @@ def _tuning(sweeps: Sequence[StoredSweep], sources: Sequence[_Source]) -> Tuning
     """Return the winners of all the sweeps, under the names that they have in the joined one."""
     choices, sections = [], []
     for sweep, source in zip(sweeps, sources, strict=False):
-        if tuning := sweep_file.stored(sweep.record).tuning:
+        if tuning := schema.stored(sweep.record).tuning:
             sections.append(tuning)
             for choice in (choice for choice in tuning.choices if choice.role == TUNED):
                 names = distinct(
@@ -169,7 +169,7 @@ def _trials(
 
     An axis that the sweep lacks is read from its settings, and a further one extends the variant.
     """
-    spec = sweep_file.stored(sweep.record)
+    spec = schema.stored(sweep.record)
     further = [axis for axis in spec.grid if axis not in grid and len(spec.grid[axis]) > 1]
     for trial in sweep.record.trials:
         record, variant = sweep.records[trial.id], trial.axes["variant"]

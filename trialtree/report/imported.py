@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trialtree.core.errors import InputError, suggest
 from trialtree.core.text import decode_text
 from trialtree.core.trial import label, restrict
+from trialtree.errors import InputError, suggest
 from trialtree.store.records import TrialRecord
 
 DELIMITERS = ",;\t|"

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from trialtree.core.errors import InputError, suggest
 from trialtree.core.validation import checked
-from trialtree.planning import sweep_file
-from trialtree.planning.nested import merge
-from trialtree.planning.report_spec import Layout
-from trialtree.planning.sweep_file import SweepFile
+from trialtree.errors import InputError, suggest
 from trialtree.report import build, combined
 from trialtree.report.results import Results
 from trialtree.store.sweep_reader import VERSIONED, StoredSweep
+from trialtree.sweep_file import schema
+from trialtree.sweep_file.nested import merge
+from trialtree.sweep_file.report_spec import Layout
+from trialtree.sweep_file.schema import SweepFile
 
 REPORT_KEYS = ("description", "table", "claims", "figures")
 """The keys of a sweep file that affect only the report."""
@@ -43,15 +43,15 @@ def apply_options(
     columns.
     """
     # Validate the stored file first, so that a key from a newer release isn't blamed on the user.
-    sweep_file.stored(sweep.record)
+    schema.stored(sweep.record)
     data = merge(sweep.record.spec, {})
     path = Path(match[1] if (match := VERSIONED.fullmatch(name)) else name)
     if path.is_file():
-        current = sweep_file.read(path, sweep.record.profile)
+        current = schema.read(path, sweep.record.profile)
         data = {key: value for key, value in data.items() if key not in REPORT_KEYS}
         data |= {key: current[key] for key in REPORT_KEYS if key in current}
     for setting in settings:
-        if sweep_file.apply(data, setting).partition(".")[0] not in REPORT_KEYS:
+        if schema.apply(data, setting).partition(".")[0] not in REPORT_KEYS:
             raise InputError(
                 f"--set {setting}: a report can change only {', '.join(REPORT_KEYS)}. To select "
                 "trials, use --only."
@@ -75,7 +75,7 @@ def apply_options(
 
 def _check_metrics(sweep: StoredSweep, metrics: Sequence[str]) -> None:
     """Raise `InputError` if a name or pattern matches no metric that a trial returned."""
-    results = Results(sweep, sweep_file.stored(sweep.record))
+    results = Results(sweep, schema.stored(sweep.record))
     for metric in metrics:
         matches = results.metrics(Layout(metrics=(metric,)))
         if not any(match.key in results.returned for match in matches):

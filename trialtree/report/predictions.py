@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from trialtree.core import codec
-from trialtree.core.errors import InputError
-from trialtree.core.folder import Folder
 from trialtree.core.trainable import STEPS_HANDLER
+from trialtree.errors import InputError
 from trialtree.store.records import TrialRecord
 from trialtree.store.store import Store
+from trialtree.values import codec
+from trialtree.values.folder import Folder
 
 LAYOUT = "predictions/SPLIT/TASK.txt and examples/SPLIT/TASK.json"
 _PREDICTIONS = re.compile(r"predictions/([^/]+)/(.+)\.txt")

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from trialtree.core.trial import label
-from trialtree.planning import sweep_file
 from trialtree.report.combined import CombinedSweep, parts_of
 from trialtree.report.document import Table, cells
 from trialtree.report.numbers import count
 from trialtree.store.records import SweepRecord, TrialRecord
 from trialtree.store.sweep_reader import VERSIONED, StoredSweep
+from trialtree.sweep_file import schema
 
 _OBSERVED = {
     "kernel": "observed at the kernel",
@@ -84,7 +84,7 @@ def _sweep_arguments(record: SweepRecord) -> list[str]:
             kept.append(argument)
     if kept == record.command:
         return kept
-    spec = sweep_file.stored(record)
+    spec = schema.stored(record)
     for axis, values in {"variant": spec.variants, **spec.grid, "seed": spec.all_seeds}.items():
         used = dict.fromkeys(label(trial.axes[axis]) for trial in record.trials)
         if len(used) < len(values) and not any("," in value for value in used):

@@ -1,10 +1,10 @@
 """Adds published values below the measured ones, in the same columns."""
 
-from trialtree.planning.report_spec import Published
-from trialtree.planning.titles import profile_of
 from trialtree.report.document import Cell, Table, cells
 from trialtree.report.results import IMPORTED
 from trialtree.report.tables import Key, Pivot, key_of
+from trialtree.sweep_file.report_spec import Published
+from trialtree.sweep_file.titles import profile_of
 
 Figure = float | tuple[float, float]
 """A published value, or a pair of values of which the second is printed in brackets."""

@@ -7,8 +7,8 @@ from statistics import fmean
 import numpy as np
 
 from trialtree.core import splits
-from trialtree.core.errors import InputError
 from trialtree.core.trial import trial_name
+from trialtree.errors import InputError
 from trialtree.report import predictions
 from trialtree.report.document import Cell, Table
 from trialtree.report.numbers import count, listed

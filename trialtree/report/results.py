@@ -10,18 +10,18 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from trialtree.core import metric_names, splits
-from trialtree.core.errors import DamageError, suggest
 from trialtree.core.trial import label, labelled, restrict
-from trialtree.planning import composites, direction
+from trialtree.errors import DamageError, suggest
 from trialtree.planning.looks import key_of, looks_at
-from trialtree.planning.report_spec import PLACEHOLDER, Layout, axis_name
-from trialtree.planning.sweep_file import SweepFile
-from trialtree.planning.tuning_spec import TUNED, UNTUNED, Tuning, in_role
 from trialtree.report import repeats
 from trialtree.report.combined import CombinedSweep
 from trialtree.report.numbers import listed
 from trialtree.store.records import Look, TrialRecord
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file import composites, direction
+from trialtree.sweep_file.report_spec import PLACEHOLDER, Layout, axis_name
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.sweep_file.tuning_spec import TUNED, UNTUNED, Tuning, in_role
 
 ABSENT = TrialRecord({}, {}, {}, "stopped")
 """The placeholder record for a combination of axis values that has no trial."""

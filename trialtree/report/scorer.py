@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from trialtree.core import codec
-from trialtree.core.errors import InputError
-from trialtree.core.function import Function, find
+from trialtree.errors import InputError
 from trialtree.report.predictions import Output
 from trialtree.report.stats.bootstrap import Array, Score
 from trialtree.store.store import Store
+from trialtree.values import codec
+from trialtree.values.function import Function, find
 
 _SIGNATURE = "(predictions: list[str], references: list[list[str]]) -> float"
 _OPTIONAL = ("examples", "task", "metric", "config")

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from trialtree.core.errors import InputError, suggest
 from trialtree.core.trial import label
+from trialtree.errors import InputError, suggest
 from trialtree.report.document import Cell, Report, Table
 from trialtree.store import trial_rows
 from trialtree.store.sweep_reader import StoredSweep

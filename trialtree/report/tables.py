@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from trialtree.planning.report_spec import PLACEHOLDER, Layout
 from trialtree.report.document import Cell, Table, cells
 from trialtree.report.numbers import number, precision
 from trialtree.report.results import Metric, Results, Run, Summary, grouped, run_ids, summarise
@@ -15,6 +14,7 @@ from trialtree.report.stats.comparison import (
     same_outputs,
 )
 from trialtree.report.stats.ties import tied_with
+from trialtree.sweep_file.report_spec import PLACEHOLDER, Layout
 
 Key = tuple[str, ...]
 MARK = "†"

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from textwrap import shorten
 
-from trialtree.core.errors import DamageError
 from trialtree.core.trial import trial_name
+from trialtree.errors import DamageError
 from trialtree.report.numbers import count, listed
 from trialtree.store.records import TrialRecord
 from trialtree.store.store import Store

@@ -4,9 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from trialtree.core import splits
 from trialtree.core.trial import label
-from trialtree.planning.nested import lookup
-from trialtree.planning.report_spec import axis_name
-from trialtree.planning.tuning_spec import TUNED, Choice, Tuning, in_role
 from trialtree.report.document import Cell, Table, cells
 from trialtree.report.numbers import number, precision
 from trialtree.report.results import Results, Run, summarise
@@ -15,6 +12,9 @@ from trialtree.report.stats.comparison import compare
 from trialtree.report.stats.estimates import Estimate
 from trialtree.report.tables import Pivot
 from trialtree.report.winners import tested_metrics
+from trialtree.sweep_file.nested import lookup
+from trialtree.sweep_file.report_spec import axis_name
+from trialtree.sweep_file.tuning_spec import TUNED, Choice, Tuning, in_role
 
 HEADINGS = ["settings", "points"]
 DEFAULT_WON = "the default won"

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from trialtree.core.trial import label
-from trialtree.planning import direction
-from trialtree.planning.composites import with_composites
-from trialtree.planning.sweep_file import SweepFile
 from trialtree.report.document import Block, Cell, Table, cells
 from trialtree.store.leases import live_leases
 from trialtree.store.records import TrialRecord
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file import direction
+from trialtree.sweep_file.composites import with_composites
+from trialtree.sweep_file.schema import SweepFile
 
 
 def progress(sweep: StoredSweep) -> Iterator[str]:

@@ -1,10 +1,10 @@
 """What the names and metrics of claims mean after a search: its winners, on test data."""
 
 from trialtree.core import splits
-from trialtree.planning.report_spec import Claim
-from trialtree.planning.tuning_spec import TUNED, UNTUNED, in_role
 from trialtree.report.combined import CombinedSweep
 from trialtree.report.results import Metric, Results
+from trialtree.sweep_file.report_spec import Claim
+from trialtree.sweep_file.tuning_spec import TUNED, UNTUNED, in_role
 
 
 def tested_metrics(results: Results) -> list[Metric]:

@@ -10,16 +10,16 @@ from typing import Any, Literal
 from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 
-from trialtree.core import codec
-from trialtree.core.errors import InputError
 from trialtree.core.trial import Trial, label, trial_name
+from trialtree.errors import InputError
 from trialtree.planning.plan import Plan
-from trialtree.planning.search_spec import Search
 from trialtree.search import sampling
 from trialtree.search.space import Params, Space, identity
 from trialtree.search.study import Study
 from trialtree.store.records import TrialRecord
 from trialtree.store.store import Store
+from trialtree.sweep_file.search_spec import Search
+from trialtree.values import codec
 
 Status = Literal["running", "complete", "pruned", "failed"]
 SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)

@@ -5,18 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trialtree.core import codec, splits, yaml_writer
+from trialtree.core import splits, yaml_writer
 from trialtree.core.trial import distinct
-from trialtree.planning.nested import assign, merge
 from trialtree.planning.plan import Plan
-from trialtree.planning.seeds_spec import Rounds
-from trialtree.planning.sweep_file import LoadedSweep, SweepFile
-from trialtree.planning.titles import profile_of
-from trialtree.planning.tuning_spec import TUNED, Choice, Tuning, in_role
 from trialtree.search.branch import Branch
 from trialtree.search.doubts import doubts
 from trialtree.search.searcher import Searcher
 from trialtree.search.space import Params, identity
+from trialtree.sweep_file.nested import assign, merge
+from trialtree.sweep_file.schema import LoadedSweep, SweepFile
+from trialtree.sweep_file.seeds_spec import Rounds
+from trialtree.sweep_file.titles import profile_of
+from trialtree.sweep_file.tuning_spec import TUNED, Choice, Tuning, in_role
+from trialtree.values import codec
 
 HEADER = """\
 # Tests the best settings that {name} found, and the settings that it started from.

@@ -12,13 +12,13 @@ from optuna import distributions
 from pydantic import ValidationError
 
 from trialtree.core.config_forms import settings_of
-from trialtree.core.errors import InputError
 from trialtree.core.trial import distinct, label
-from trialtree.planning import limits
-from trialtree.planning.nested import lookup
+from trialtree.errors import InputError
 from trialtree.planning.plan import Plan
-from trialtree.planning.search_spec import Range
-from trialtree.planning.sweep_file import stored
+from trialtree.sweep_file import limits
+from trialtree.sweep_file.nested import lookup
+from trialtree.sweep_file.schema import stored
+from trialtree.sweep_file.search_spec import Range
 
 DIGITS = 6
 """Sampled floats keep this many significant digits, so that trial names are easy to type."""

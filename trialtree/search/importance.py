@@ -9,9 +9,9 @@ from statistics import fmean, pvariance
 
 import optuna
 
-from trialtree.core import codec
 from trialtree.search.branch import Candidate
 from trialtree.search.space import Space, identity
+from trialtree.values import codec
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from trialtree.planning.search_spec import Search
 from trialtree.search.branch import Candidate
+from trialtree.sweep_file.search_spec import Search
 
 
 def ranked(spec: Search, points: Iterable[Candidate]) -> list[Candidate]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from trialtree.planning.search_spec import Goal, Pruning
+from trialtree.sweep_file.search_spec import Goal, Pruning
 
 Curve = Mapping[int, float]
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2

@@ -10,9 +10,9 @@ import optuna
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from trialtree.core import codec
-from trialtree.planning.search_spec import Search
 from trialtree.search.space import Params, Space
+from trialtree.sweep_file.search_spec import Search
+from trialtree.values import codec
 
 ADAPTIVE = ("tpe", "gp")
 """The samplers that learn from earlier points."""

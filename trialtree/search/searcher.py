@@ -10,20 +10,20 @@ from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 
 from trialtree.core import splits
-from trialtree.core.errors import InputError, suggest
 from trialtree.core.trial import Trial, distinct, label, trial_name
+from trialtree.errors import InputError, suggest
 from trialtree.execution.trial_source import TrialSource
-from trialtree.planning.composites import parts_at, with_composites
-from trialtree.planning.direction import directed_search
 from trialtree.planning.plan import Plan
-from trialtree.planning.report_spec import axis_name
-from trialtree.planning.sweep_file import SweepFile
 from trialtree.search import pareto, pruning, sampling
 from trialtree.search.branch import SETTLED, Branch, Candidate, Status
 from trialtree.search.dimension import param
 from trialtree.search.space import Params, identity
 from trialtree.store.records import MetricPoint, TrialRecord
 from trialtree.store.store import Store
+from trialtree.sweep_file.composites import parts_at, with_composites
+from trialtree.sweep_file.direction import directed_search
+from trialtree.sweep_file.report_spec import axis_name
+from trialtree.sweep_file.schema import SweepFile
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 

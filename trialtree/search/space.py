@@ -8,13 +8,13 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution
 
-from trialtree.core.errors import InputError, suggest
 from trialtree.core.trial import Trial, label
-from trialtree.planning import limits
-from trialtree.planning.nested import lookup
+from trialtree.errors import InputError, suggest
 from trialtree.planning.plan import Plan
-from trialtree.planning.search_spec import Range
 from trialtree.search.dimension import Dimension, as_setting, coerced, dimension_of, param
+from trialtree.sweep_file import limits
+from trialtree.sweep_file.nested import lookup
+from trialtree.sweep_file.search_spec import Range
 
 Params = dict[str, Any]
 """A point as Optuna stores it: a number, string, bool or None for each dotted config key.

@@ -8,12 +8,12 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from trialtree.core.errors import InputError
 from trialtree.environment import home_folder
-from trialtree.planning.search_spec import Search
+from trialtree.errors import InputError
 from trialtree.search import study_backup
 from trialtree.search.space import Params, Space, identity
 from trialtree.store.store import Store
+from trialtree.sweep_file.search_spec import Search
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 

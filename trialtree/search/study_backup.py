@@ -9,8 +9,8 @@ from optuna.distributions import distribution_to_json, json_to_distribution
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from trialtree.core import codec
 from trialtree.store.store import Store
+from trialtree.values import codec
 
 FOLDER = "studies"
 DIRECTIONS = "directions"

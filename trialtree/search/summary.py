@@ -8,8 +8,6 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from trialtree.core.trial import label, trial_name
-from trialtree.planning.direction import explain_search
-from trialtree.planning.titles import title_of
 from trialtree.report.document import Block, Cell, Picture, Table, cells
 from trialtree.report.numbers import count, number, precision
 from trialtree.report.trial_notes import trial_notes
@@ -19,6 +17,8 @@ from trialtree.search.doubts import doubts
 from trialtree.search.importance import Effect, effects
 from trialtree.search.searcher import Searcher
 from trialtree.search.space import identity
+from trialtree.sweep_file.direction import explain_search
+from trialtree.sweep_file.titles import title_of
 
 RunIds = Mapping[str, str | None]
 """The MLflow run id of each trial, by trial id."""

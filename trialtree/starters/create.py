@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from trialtree.core.errors import InputError
 from trialtree.core.validation import checked
-from trialtree.planning import strict_yaml
-from trialtree.planning.config_file import SUFFIXES, ConfigFile
-from trialtree.planning.sweep_file import SweepFile
+from trialtree.errors import InputError
 from trialtree.starters import from_script, from_wandb
 from trialtree.starters.draft import Draft
+from trialtree.sweep_file import strict_yaml
+from trialtree.sweep_file.config_file import SUFFIXES, ConfigFile
+from trialtree.sweep_file.schema import SweepFile
 
 
 def create(

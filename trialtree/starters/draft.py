@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trialtree.core import redaction
-from trialtree.core.errors import InputError
-from trialtree.planning import templates
+from trialtree.errors import InputError
 from trialtree.starters.yaml_text import Line, block, comment, inline, printable
+from trialtree.sweep_file import templates
 
 _RESERVED = (templates.OUT, templates.SEED, templates.ARGS)
 

@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from trialtree.planning.config_file import SUFFIXES, ConfigFile
 from trialtree.planning.scripts.interface import Option
 from trialtree.planning.scripts.source import UNKNOWN, Source
 from trialtree.starters.draft import Draft, can_be_key
 from trialtree.starters.names import is_output, is_seed, output_word, takes_config
 from trialtree.starters.yaml_text import Line
+from trialtree.sweep_file.config_file import SUFFIXES, ConfigFile
 
 _USUAL_PLACES = ("config.*", "config/*", "configs/*", "conf/*")
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from trialtree.planning.scripts.interface import Interface, Option
 from trialtree.planning.scripts.script import interface_of
 from trialtree.planning.scripts.source import UNKNOWN, Source
-from trialtree.planning.templates import MISSING
 from trialtree.starters import from_config, passing
 from trialtree.starters.draft import Draft, literal
 from trialtree.starters.names import is_seed
 from trialtree.starters.yaml_text import Line
+from trialtree.sweep_file.templates import MISSING
 
 _ADVICE = [
     "",

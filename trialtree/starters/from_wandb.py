@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from trialtree.core import metric_names, splits
-from trialtree.core.errors import InputError, suggest
+from trialtree.errors import InputError, suggest
 from trialtree.planning.scripts.interface import Interface, Option
 from trialtree.planning.scripts.script import interface_of
 from trialtree.planning.scripts.source import UNKNOWN, Source
-from trialtree.planning.search_spec import MIN_FACTOR
-from trialtree.planning.templates import MISSING
 from trialtree.starters import passing, wandb_command, wandb_distributions
 from trialtree.starters.draft import Draft, listing
 from trialtree.starters.names import is_output, is_seed, output_word
 from trialtree.starters.wandb_command import Parameter
 from trialtree.starters.wandb_distributions import Converted
 from trialtree.starters.yaml_text import Line
+from trialtree.sweep_file.search_spec import MIN_FACTOR
+from trialtree.sweep_file.templates import MISSING
 
 DEFAULT_TRIALS = 20
 _SAMPLERS = {"grid": "grid", "random": "random", "bayes": "gp", "custom": "tpe"}

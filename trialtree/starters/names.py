@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
-from trialtree.planning.config_file import SUFFIXES
 from trialtree.planning.scripts.interface import TEXT_TYPES, Option
 from trialtree.planning.scripts.source import Source, keywords, name_of
+from trialtree.sweep_file.config_file import SUFFIXES
 
 _SEED = re.compile(r"((random|rand|rng|manual|global|torch)_?)?seed(_everything)?|random_state")
 _OUTPUT = re.compile(

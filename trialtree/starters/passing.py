@@ -2,10 +2,10 @@
 
 from trialtree.planning.scripts.interface import Option
 from trialtree.planning.scripts.source import UNKNOWN, Source
-from trialtree.planning.templates import MISSING
 from trialtree.starters.draft import Draft, listing
 from trialtree.starters.names import output_word, takes_output
 from trialtree.starters.yaml_text import Line
+from trialtree.sweep_file.templates import MISSING
 
 
 def outputs(draft: Draft, options: list[Option], source: Source | None) -> dict[str, str]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from trialtree.planning.scripts.interface import Option
-from trialtree.planning.templates import MISSING
 from trialtree.starters.draft import Draft, literal
 from trialtree.starters.names import is_output, output_word
 from trialtree.starters.passing import fits_args
+from trialtree.sweep_file.templates import MISSING
 
 DEFAULT = ["${env}", "${interpreter}", "${program}", "${args}"]
 _MACRO = re.compile(r"\$\{([^{}]*)\}")

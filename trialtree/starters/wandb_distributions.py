@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from trialtree.core.errors import InputError, suggest
+from trialtree.errors import InputError, suggest
 
 LOG_STEPS = 15
 """The most values in the list that stands in for a log range with a step."""

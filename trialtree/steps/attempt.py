@@ -10,17 +10,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from trialtree.core import codec, scratch, stand_ins
-from trialtree.core.errors import ProcessError, Pruned, StorageError
-from trialtree.core.folder import Folder
+from trialtree.core import stand_ins
 from trialtree.core.stage import current_context, depends_on
-from trialtree.dependencies import escapes, supervision
-from trialtree.dependencies.recording import Recording
-from trialtree.dependencies.startup import trialtree_tracer as tracer
-from trialtree.dependencies.used import refusal
+from trialtree.errors import ProcessError, Pruned, StorageError
 from trialtree.execution import mlflow_capture
 from trialtree.execution.stage_context import StageContext
-from trialtree.planning import templates
+from trialtree.reuse import escapes, supervision
+from trialtree.reuse.recording import Recording
+from trialtree.reuse.startup import trialtree_tracer as tracer
+from trialtree.reuse.used import refusal
 from trialtree.steps import crashes, handoffs, program, stored_paths, unfinished
 from trialtree.steps.partial_output import PartialOutput
 from trialtree.steps.private_folder import (
@@ -35,6 +33,9 @@ from trialtree.steps.recorder import Recorder
 from trialtree.steps.result import Result
 from trialtree.steps.stored_credentials import concealed, revealed
 from trialtree.steps.team import LAUNCHER_VARIABLES, Team
+from trialtree.sweep_file import templates
+from trialtree.values import codec, scratch
+from trialtree.values.folder import Folder
 
 POLL_SECONDS = 0.25
 MAX_SHOWN_BYTES = 100_000

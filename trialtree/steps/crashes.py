@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from trialtree.core import redaction
-from trialtree.dependencies.locations import is_below
-from trialtree.dependencies.recording import Event
-from trialtree.dependencies.tree import SCRIPTS
-from trialtree.isolation.own_process import ending
+from trialtree.processes.own_process import ending
+from trialtree.reuse.locations import is_below
+from trialtree.reuse.recording import Event
+from trialtree.reuse.tree import SCRIPTS
 
 _ONLY_READ = ("grep", "diff", "cmp", "test", "[", "ls", "cat", "cp", "rm", "mv", "stat", "which")
 """The programs that may be given a script without running it."""

@@ -11,15 +11,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from trialtree.core import codec
-from trialtree.core.blob import Blob
-from trialtree.core.errors import InputError
-from trialtree.core.folder import Folder
-from trialtree.planning.step_spec import Step
+from trialtree.errors import InputError
 from trialtree.steps.scoring import sources
 from trialtree.store import logs
 from trialtree.store.records import StageRecord
 from trialtree.store.store import Store
+from trialtree.sweep_file.step_spec import Step
+from trialtree.values import codec
+from trialtree.values.blob import Blob
+from trialtree.values.folder import Folder
 
 _DECORATION = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|^\[rank\d+\]: ", re.MULTILINE)
 

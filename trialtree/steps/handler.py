@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from trialtree.core.errors import InputError
-from trialtree.core.folder import Folder
-from trialtree.planning.templates import OUT
+from trialtree.errors import InputError
 from trialtree.steps import stored_paths
+from trialtree.sweep_file.templates import OUT
+from trialtree.values.folder import Folder
 
 
 def export(folders: dict[str, Folder], target: Path, *, moved_to: Path) -> None:

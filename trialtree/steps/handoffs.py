@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from trialtree.core.errors import InputError, ProcessError
 from trialtree.core.stage import depends_on
-from trialtree.planning import templates
-from trialtree.planning.config_file import ConfigFile
+from trialtree.errors import InputError, ProcessError
 from trialtree.steps.team import Team
+from trialtree.sweep_file import templates
+from trialtree.sweep_file.config_file import ConfigFile
 
 _MAX_LISTED = 10
 

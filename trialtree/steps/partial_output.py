@@ -4,12 +4,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from trialtree.core.folder import Folder
-from trialtree.dependencies import file_hashes
 from trialtree.execution.stage_context import StageContext
+from trialtree.reuse import file_hashes
 from trialtree.steps.private_folder import Changes, PrivateFolder, with_files
 from trialtree.steps.stored_credentials import concealed, revealed
 from trialtree.steps.team import Team
+from trialtree.values.folder import Folder
 
 CHECK_SECONDS = 1.0
 PAUSE_FACTOR = 20

@@ -14,12 +14,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
-from trialtree.core import scratch
-from trialtree.core.blob import Blob
-from trialtree.core.folder import Folder
-from trialtree.dependencies.kernel import links
-from trialtree.dependencies.locations import is_below, is_environment
-from trialtree.dependencies.tree import Tree
+from trialtree.reuse.kernel import links
+from trialtree.reuse.locations import is_below, is_environment
+from trialtree.reuse.tree import Tree
+from trialtree.values import scratch
+from trialtree.values.blob import Blob
+from trialtree.values.folder import Folder
 
 PARENT = "__parent__"
 """What stands for `..` in the name of a stored file."""

@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from trialtree.core import redaction
-from trialtree.core.errors import ProcessError
 from trialtree.core.tracebacks import MAX_LINE_LENGTH
-from trialtree.dependencies import supervision
-from trialtree.dependencies.locations import is_environment
-from trialtree.isolation.own_process import ending, kill_descendants
+from trialtree.errors import ProcessError
 from trialtree.planning.step_calls import find_program, search_path
+from trialtree.processes.own_process import ending, kill_descendants
+from trialtree.reuse import supervision
+from trialtree.reuse.locations import is_environment
 
 TAIL_LINES = 300
 MAX_LINE_BYTES = 1_000_000

@@ -12,17 +12,18 @@ from typing import Any, Self
 
 import yaml
 
-from trialtree.core import redaction, scratch, stand_ins
-from trialtree.core.folder import Folder
+from trialtree.core import redaction, stand_ins
 from trialtree.execution import events, mlflow_capture
 from trialtree.execution.stage_context import StageContext
-from trialtree.planning import templates
 from trialtree.steps import hooks
 from trialtree.steps.scoring.journal import Journal
 from trialtree.steps.scoring.patterns import Patterns
 from trialtree.steps.scoring.points import Point
 from trialtree.steps.scoring.sources import JOURNAL, PRINTED
 from trialtree.store.records import MetricPoint
+from trialtree.sweep_file import templates
+from trialtree.values import scratch
+from trialtree.values.folder import Folder
 
 
 class Recorder:

@@ -5,13 +5,13 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from trialtree.core.blob import Blob
-from trialtree.core.errors import InputError
-from trialtree.core.folder import Folder
 from trialtree.core.metric_names import is_timing
+from trialtree.errors import InputError
 from trialtree.planning.step_calls import select_sign
-from trialtree.planning.sweep_file import SweepFile
 from trialtree.steps.result import Result, all_files, scores
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.values.blob import Blob
+from trialtree.values.folder import Folder
 
 _LEFT_OUT = re.compile(
     r"(^|/)(.*\.log|log\.txt|events\.out\.tfevents\..*|version_\d+/metrics\.csv|(wandb|\.hydra)/.*"

@@ -2,11 +2,11 @@
 
 from typing import NotRequired, TypedDict
 
-from trialtree.core.folder import Folder
-from trialtree.planning.scoring_spec import Scoring
 from trialtree.steps.private_folder import Changes, beside
 from trialtree.steps.scoring import rules, sources
 from trialtree.steps.scoring.result_files import Files
+from trialtree.sweep_file.scoring_spec import Scoring
+from trialtree.values.folder import Folder
 
 
 class Result(TypedDict):

@@ -7,8 +7,8 @@ and pickles get as many asterisks as the credential has bytes, so that their off
 import re
 
 from trialtree.core import redaction, stand_ins
-from trialtree.core.blob import Blob
-from trialtree.core.folder import Folder
+from trialtree.values.blob import Blob
+from trialtree.values.folder import Folder
 
 SETTINGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".env")
 MAX_BYTES = 16_000_000

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from trialtree.core.blob import Blob
-from trialtree.core.folder import Folder
+from trialtree.values.blob import Blob
+from trialtree.values.folder import Folder
 
 SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".md")
 """The files that are parsed whole, so that no offset or length refers to a place in them."""

@@ -6,10 +6,10 @@ from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
 
-from trialtree.core import codec
-from trialtree.core.blob import Blob
 from trialtree.environment.ports import free_port
 from trialtree.execution.stage_context import StageContext
+from trialtree.values import codec
+from trialtree.values.blob import Blob
 
 T = TypeVar("T")
 

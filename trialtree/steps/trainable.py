@@ -8,23 +8,23 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from trialtree.core import codec
-from trialtree.core.blob import Blob
 from trialtree.core.config import Config
-from trialtree.core.errors import InputError, StageError
-from trialtree.core.folder import Folder
 from trialtree.core.metric_names import is_bookkeeping
 from trialtree.core.needs import Needs
 from trialtree.core.sketch import Sketch
 from trialtree.core.stage import current_context, keep_model, log_artifact, stage, time_limit
 from trialtree.core.trainable import STEPS_HANDLER
+from trialtree.errors import InputError, StageError
 from trialtree.planning.step_calls import StepCall, StepInputs
-from trialtree.planning.templates import ARGS, SEED
 from trialtree.report import trial_notes
 from trialtree.steps import attempt
 from trialtree.steps.private_folder import Changes, combined, no_changes
 from trialtree.steps.result import Result, all_files, scores
 from trialtree.steps.scoring.rules import Scores
+from trialtree.sweep_file.templates import ARGS, SEED
+from trialtree.values import codec
+from trialtree.values.blob import Blob
+from trialtree.values.folder import Folder
 
 
 class Settings(Config):

@@ -10,11 +10,11 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from trialtree.core import codec, scratch
-from trialtree.core.folder import Folder
 from trialtree.steps import private_folder, stored_credentials
 from trialtree.store import checkpoints
 from trialtree.store.store import Store
+from trialtree.values import codec, scratch
+from trialtree.values.folder import Folder
 
 
 def mark(folder: Path, store: Store, key: str, project: str = "") -> None:

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from trialtree.core import codec
-from trialtree.core.blob import Blob
-from trialtree.core.errors import DamageError
 from trialtree.core.stage import Checkpoint
-from trialtree.core.streams import IN_MEMORY_BYTES, Spool
+from trialtree.errors import DamageError
 from trialtree.store import layout
 from trialtree.store.backends.base import Entry
 from trialtree.store.records import MetricPoint
 from trialtree.store.store import Store
+from trialtree.values import codec
+from trialtree.values.blob import Blob
+from trialtree.values.streams import IN_MEMORY_BYTES, Spool
 
 T = TypeVar("T")
 

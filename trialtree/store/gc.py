@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from trialtree.core.errors import InputError, suggest
 from trialtree.core.trial import trial_id
+from trialtree.errors import InputError, suggest
 from trialtree.store import checkpoints, layout, logs
 from trialtree.store.backends.base import Entry
 from trialtree.store.backends.local import DRAFTS

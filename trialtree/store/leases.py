@@ -19,9 +19,9 @@ from pathlib import Path
 
 import psutil
 
-from trialtree.core import codec
-from trialtree.core.errors import StorageError
+from trialtree.errors import StorageError
 from trialtree.store.store import Store
+from trialtree.values import codec
 
 RENEW_SECONDS = 10.0
 LAPSE_SECONDS = 120.0

@@ -14,7 +14,7 @@ from datetime import datetime
 from pathlib import Path, PurePosixPath
 
 from trialtree.core import redaction
-from trialtree.core.errors import StorageError
+from trialtree.errors import StorageError
 from trialtree.store.backends.base import Entry
 from trialtree.store.backends.local import FREE_SPACE, FULL, Folder
 from trialtree.store.records import TrialRecord

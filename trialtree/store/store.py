@@ -15,15 +15,15 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from trialtree.core import codec, streams
-from trialtree.core.blob import Blob
 from trialtree.core.console import abridged
-from trialtree.core.errors import DamageError, InputError, NewerRecordError, StorageError
+from trialtree.errors import DamageError, InputError, NewerRecordError, StorageError
 from trialtree.store import layout
 from trialtree.store.backends.base import Entry, Files
 from trialtree.store.backends.local import DRAFTS, Folder
 from trialtree.store.backends.s3 import Bucket
 from trialtree.store.records import StageRecord, SweepRecord, Timing, TrialRecord
+from trialtree.values import codec, streams
+from trialtree.values.blob import Blob
 
 FORMAT = 1
 """The version of the store's layout. A store with any other format is refused."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from trialtree.core.errors import InputError, suggest
 from trialtree.core.trial import Trial
+from trialtree.errors import InputError, suggest
 from trialtree.store.records import SweepRecord, TrialRecord
 from trialtree.store.store import Store
 

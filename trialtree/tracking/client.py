@@ -17,16 +17,16 @@ from typing import Any
 
 from filelock import FileLock
 
-from trialtree.core.errors import InputError
 from trialtree.core.imports import quick_imports
 from trialtree.core.redaction import without_password
 from trialtree.core.trial import Trial, label
 from trialtree.environment import home_folder
-from trialtree.planning.titles import profile_of, title_of
+from trialtree.errors import InputError
 from trialtree.report import mlflow_links
 from trialtree.report.formats import markdown
 from trialtree.store.records import MetricPoint, SweepRecord, TrialRecord
 from trialtree.store.store import Store
+from trialtree.sweep_file.titles import profile_of, title_of
 from trialtree.tracking import relocation, saved_views
 from trialtree.tracking.log_files import LogFiles
 from trialtree.tracking.names import Names, valid_name

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from trialtree.core import codec
+from trialtree.values import codec
 
 MAX_LENGTH = 250
 

@@ -2,10 +2,10 @@
 
 from fnmatch import fnmatchcase
 
-from trialtree.planning import sweep_file
 from trialtree.report import mlflow_links
 from trialtree.store.records import SweepRecord
 from trialtree.store.store import Store
+from trialtree.sweep_file import schema
 from trialtree.tracking.names import Names, valid_name
 
 COST = "cost/worker_seconds"
@@ -17,7 +17,7 @@ def of(sweep: SweepRecord, store: Store, names: Names, tag: str) -> dict[str, st
     """Return a sweep's views by key. `tag` holds the sweep's id on each of its runs."""
     records = (store.trial(trial.id, trial.version) for trial in sweep.trials)
     returned = next((list(record.metrics) for record in records if record and record.metrics), [])
-    spec = sweep_file.stored(sweep)
+    spec = schema.stored(sweep)
     wanted = [spec.search.metric] if spec.search else spec.table.metrics
     metrics = [m for w in wanted for m in returned if m == w or fnmatchcase(m, w)] or returned
     names.reserve(returned)

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from trialtree.core import codec
 from trialtree.core.redaction import without_password
 from trialtree.core.trial import Trial
-from trialtree.planning import sweep_file
-from trialtree.planning.titles import title_of
 from trialtree.report import artifacts
 from trialtree.store.leases import Claims, leased, live_leases
 from trialtree.store.records import MetricPoint, TrialRecord
 from trialtree.store.store import Store, skipping_newer
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file import schema
+from trialtree.sweep_file.titles import title_of
 from trialtree.tracking.client import Tracker
+from trialtree.values import codec
 
 logger = logging.getLogger(__name__)
 
@@ -195,7 +195,7 @@ def rebuild(store: Store, uri: str, home: Path, say: Say) -> None:
         say(f"Writing {title_of(record)} from the store to MLflow.")
         sweep = StoredSweep(store, record)
         with skipping_newer(), leased(store) as lease:
-            sweep_file.stored(record)  # Skips a newer sweep before any of its runs is created.
+            schema.stored(record)  # Skips a newer sweep before any of its runs is created.
             mlflow_sync = MlflowSync(tracker, Claims(store, lease.owner), record.id, say)
             pairs = [(sweep.trials[id_], ended) for id_, ended in sweep.records.items()]
             mlflow_sync.settle(pair for pair in pairs if pair[1].status != "stopped")

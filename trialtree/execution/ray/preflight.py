@@ -4,9 +4,9 @@ import os
 import socket
 from importlib import metadata
 
-from trialtree.core.errors import InputError, StorageError
 from trialtree.environment import head_node, torch_build
 from trialtree.environment.detect import visible_gpus
+from trialtree.errors import InputError, StorageError
 from trialtree.execution.context import SweepContext
 from trialtree.store.backends.s3 import Bucket, Keys
 

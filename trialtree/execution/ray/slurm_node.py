@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from trialtree.environment import slurm
-from trialtree.isolation.own_process import kill_descendants
+from trialtree.processes.own_process import kill_descendants
 
 
 def main(address: str, settings: dict[str, str], options: dict[str, list[str]]) -> int:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from trialtree.core.errors import TrialtreeError
 from trialtree.environment import torch_build
 from trialtree.environment.machine import Machine, WorkerGroupSpec
+from trialtree.errors import TrialtreeError
 from trialtree.execution import signals
 from trialtree.execution.ray import internals
 from trialtree.execution.ray.reaper import reaped

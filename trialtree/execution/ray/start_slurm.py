@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from trialtree.core.errors import TrialtreeError
 from trialtree.environment import slurm
 from trialtree.environment.allocation import Allocation
 from trialtree.environment.machine import Machine
+from trialtree.errors import TrialtreeError
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray.preflight import check_workers
 from trialtree.execution.ray.start_local import OBJECT_STORE_BYTES, environment, private_ray

@@ -5,7 +5,7 @@ from typing import Any
 
 import ray
 
-from trialtree.core.errors import DamageError, Pruned, Signal
+from trialtree.errors import DamageError, Pruned, Signal
 from trialtree.execution import events
 from trialtree.execution.batches import BATCH_SECONDS, merged
 from trialtree.execution.context import SweepContext

@@ -16,8 +16,8 @@ import ray
 from ray import tune
 from ray.tune.search import Searcher
 
-from trialtree.core.errors import TrialtreeError
 from trialtree.core.trial import Trial
+from trialtree.errors import TrialtreeError
 from trialtree.execution import events
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray import internals

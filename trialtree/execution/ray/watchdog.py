@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from trialtree.execution import signals
-from trialtree.isolation.own_process import kill_descendants
+from trialtree.processes.own_process import kill_descendants
 
 VITAL = ("raylet", "gcs_server")
 CHECK_SECONDS = 0.5

@@ -11,8 +11,8 @@ from typing import Any
 import ray
 
 from trialtree.core import tracebacks
-from trialtree.core.errors import DamageError, ProcessError, Pruned, StorageError, cause_of
 from trialtree.environment.machine import WorkerGroupSpec
+from trialtree.errors import DamageError, ProcessError, Pruned, StorageError, cause_of
 from trialtree.execution import events, ranks
 from trialtree.execution.batches import Batches
 from trialtree.execution.context import SweepContext
@@ -20,7 +20,7 @@ from trialtree.execution.ray.bootstrap import join
 from trialtree.execution.ray.stage_queue import DAMAGED, LOST, PRUNED
 from trialtree.execution.request import Request
 from trialtree.execution.stage_runner import ran_out_of_memory, run_stage, warm_up
-from trialtree.isolation.own_process import kill_descendants
+from trialtree.processes.own_process import kill_descendants
 
 _ALIKE_EVERYWHERE = re.compile(
     r"\b(Name|UnboundLocal|Attribute|Type|Key|Index|Value|Syntax|NotImplemented|ZeroDivision"

@@ -10,8 +10,8 @@ from typing import Any
 import ray
 from ray.util.placement_group import PlacementGroup
 
-from trialtree.core.errors import InputError
 from trialtree.environment.machine import WorkerGroupSpec
+from trialtree.errors import InputError
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray import lone_worker
 from trialtree.execution.ray.bootstrap import HEAD

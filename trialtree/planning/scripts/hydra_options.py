@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from trialtree.core.errors import InputError
-from trialtree.planning import strict_yaml
-from trialtree.planning.config_file import ConfigFile
+from trialtree.errors import InputError
 from trialtree.planning.scripts import dataclass_options, fields
 from trialtree.planning.scripts.interface import Interface, Option
 from trialtree.planning.scripts.source import UNKNOWN, Source, keywords, name_of
+from trialtree.sweep_file import strict_yaml
+from trialtree.sweep_file.config_file import ConfigFile
 
 
 def read(source: Source) -> Interface | None:

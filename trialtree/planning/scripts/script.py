@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 from trialtree.planning.scripts import (
     absl_options,
     argparse_options,

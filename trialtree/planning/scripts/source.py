@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 
 UNKNOWN: Any = object()
 """The value of an expression that only running the script would reveal."""

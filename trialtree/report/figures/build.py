@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from trialtree.core.errors import InputError
-from trialtree.planning.report_spec import Figure
-from trialtree.planning.titles import profile_of
+from trialtree.errors import InputError
 from trialtree.report.document import Block, Picture
 from trialtree.report.figures import curves, heatmaps
 from trialtree.report.figures.style import saved, style
 from trialtree.report.results import Results
+from trialtree.sweep_file.report_spec import Figure
+from trialtree.sweep_file.titles import profile_of
 
 KINDS = {
     "curve": curves.curve,

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from trialtree.core.errors import InputError, suggest
-from trialtree.planning import report_spec
+from trialtree.errors import InputError, suggest
 from trialtree.report.figures.style import colour
 from trialtree.report.results import Results, Run, grouped, summarise
 from trialtree.report.stats.comparison import describe_missing
+from trialtree.sweep_file import report_spec
 
 PANELS_PER_ROW, MAX_PANELS = 4, 16
 MARKERS = "osD^v<>PX*"

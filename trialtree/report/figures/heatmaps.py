@@ -13,12 +13,12 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from trialtree.core.errors import InputError
-from trialtree.planning import report_spec
+from trialtree.errors import InputError
 from trialtree.report.figures.curves import panel_title
 from trialtree.report.figures.style import colour
 from trialtree.report.numbers import decimals
 from trialtree.report.results import Results, Run, grouped
+from trialtree.sweep_file import report_spec
 
 MAX_PANELS, PANELS_PER_ROW = 20, 5
 KEY_INCHES = 0.9

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from trialtree.core.console import duration
-from trialtree.planning.titles import profile_of
 from trialtree.store.records import StageUse
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file.titles import profile_of
 
 MAX_KINDS, MAX_NAMED = 7, 40
 BRIEF = 0.01

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from trialtree.core.errors import suggest
-from trialtree.planning.report_spec import Claim
+from trialtree.errors import suggest
 from trialtree.report import winners
 from trialtree.report.results import Results
 from trialtree.report.stats.comparison import NO_SPREAD, TOO_FEW, Comparison, compare
 from trialtree.report.stats.sequential import Looks, p_above, p_below, predictive_power
 from trialtree.report.stats.significance import LEVEL, holm, mean_and_error
+from trialtree.sweep_file.report_spec import Claim
 
 if TYPE_CHECKING:
     from numpy import ndarray

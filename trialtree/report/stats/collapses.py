@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from trialtree.planning.seeds_spec import MIN_SEEDS
 from trialtree.report.stats.significance import ROUNDING
+from trialtree.sweep_file.seeds_spec import MIN_SEEDS
 
 if TYPE_CHECKING:
     from numpy import ndarray

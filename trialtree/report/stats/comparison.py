@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 
-from trialtree.planning.seeds_spec import MIN_SEEDS
 from trialtree.report.numbers import count, precision
 from trialtree.report.repeats import PREDICTIONS
 from trialtree.report.results import Results, Run, grouped
 from trialtree.report.stats import collapses, sequential, significance
 from trialtree.report.stats.sequential import Looks
 from trialtree.store.records import Look
+from trialtree.sweep_file.seeds_spec import MIN_SEEDS
 
 Pairs = Sequence[tuple[Run, Run]]
 """The paired trials of one seed."""

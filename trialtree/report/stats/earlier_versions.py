@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from trialtree.core.trial import label
-from trialtree.planning.seeds_spec import MIN_SEEDS
-from trialtree.planning.tuning_spec import TUNED, in_role
 from trialtree.report.stats.comparison import Comparison
 from trialtree.store.records import SweepRecord, TrialRef
 from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file.seeds_spec import MIN_SEEDS
+from trialtree.sweep_file.tuning_spec import TUNED, in_role
 
 CONFIRMATION = re.compile(r"_[0-9a-f]{6}_best$")
 """The end of a confirmation's name, which changes with the code and the space of its search."""

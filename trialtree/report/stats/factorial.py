@@ -10,13 +10,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from trialtree.planning.seeds_spec import MIN_SEEDS
 from trialtree.report.document import Cell, Table
 from trialtree.report.results import Metric, Results, Run, grouped
 from trialtree.report.stats import estimates
 from trialtree.report.stats.comparison import NO_SPREAD, TOO_FEW, describe_missing
 from trialtree.report.stats.estimates import Estimate
 from trialtree.report.stats.significance import t_test
+from trialtree.sweep_file.seeds_spec import MIN_SEEDS
 
 _ROUNDING = 1e-12
 """A contrast below this fraction of the largest value is rounding error."""

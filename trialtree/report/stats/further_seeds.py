@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from trialtree.core.console import duration
-from trialtree.planning.seeds_spec import MAX_SEEDS, MIN_SEEDS, Rounds
 from trialtree.report.combined import CombinedSweep
 from trialtree.report.numbers import count
 from trialtree.report.results import Results, Run
 from trialtree.report.stats import sequential
 from trialtree.report.stats.claims import CONTRADICTED, SUPPORTED, Finding, Judgement
 from trialtree.report.stats.significance import LEVEL
+from trialtree.sweep_file.seeds_spec import MAX_SEEDS, MIN_SEEDS, Rounds
 
 POWER = 0.8
 FIRST_MAX = 12

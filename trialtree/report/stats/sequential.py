@@ -12,11 +12,11 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from trialtree.planning.seeds_spec import MIN_SEEDS
 from trialtree.report.stats import boundary, collapses
 from trialtree.report.stats.boundary import Sizes
 from trialtree.report.stats.significance import ALPHA, LEVEL, ROUNDING, TTest, mean_and_error
 from trialtree.store.records import Look
+from trialtree.sweep_file.seeds_spec import MIN_SEEDS
 
 if TYPE_CHECKING:
     from numpy import ndarray

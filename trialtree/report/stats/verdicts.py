@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from trialtree.planning.titles import profile_of
 from trialtree.report.document import Cell, Table
 from trialtree.report.numbers import count, listed, number
 from trialtree.report.results import Results, run_ids
@@ -11,6 +10,7 @@ from trialtree.report.stats.claims import CONTRADICTED, INCONCLUSIVE, Finding, J
 from trialtree.report.stats.comparison import RULE, name_of_test
 from trialtree.report.stats.earlier_versions import EarlierVersions
 from trialtree.report.stats.significance import ALPHA, LEVEL
+from trialtree.sweep_file.titles import profile_of
 
 
 def verdicts(results: Results, *, brief: bool = False) -> Table | None:

@@ -13,9 +13,8 @@ from textwrap import shorten
 from typing import Any
 
 from trialtree.core import splits
-from trialtree.core.blob import Blob
-from trialtree.core.errors import InputError
 from trialtree.core.text import decode_text
+from trialtree.errors import InputError
 from trialtree.steps.scoring.points import (
     RUN_KEYS,
     STEP_KEYS,
@@ -25,6 +24,7 @@ from trialtree.steps.scoring.points import (
     leaves,
     number,
 )
+from trialtree.values.blob import Blob
 
 Files = Mapping[str, Blob[bytes]]
 """A step's files, by their relative paths."""

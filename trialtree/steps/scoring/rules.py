@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from trialtree.core import metric_names, splits
-from trialtree.core.errors import InputError, suggest
-from trialtree.planning.scoring_spec import Scoring
+from trialtree.errors import InputError, suggest
 from trialtree.report.numbers import listed
 from trialtree.steps.scoring import curves
 from trialtree.steps.scoring.curves import Curve, NoScore
 from trialtree.steps.scoring.points import Point
 from trialtree.steps.scoring.sources import FINAL, Reported
+from trialtree.sweep_file.scoring_spec import Scoring
 
 _COMBINE: dict[str, Callable[[Sequence[float]], float]] = {
     "mean": lambda values: math.fsum(values) / len(values),

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from trialtree.core.errors import InputError
+from trialtree.errors import InputError
 from trialtree.steps.scoring.points import Point, finite, in_row
 from trialtree.steps.scoring.result_files import Files, read_rows
 

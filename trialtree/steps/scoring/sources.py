@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from trialtree.core.blob import Blob
-from trialtree.core.errors import InputError
-from trialtree.core.folder import Folder
-from trialtree.planning.scoring_spec import Scoring
+from trialtree.errors import InputError
 from trialtree.steps.scoring import curves, saved_logs
 from trialtree.steps.scoring.journal import SOURCES, Journal
 from trialtree.steps.scoring.patterns import Patterns
 from trialtree.steps.scoring.points import Point
 from trialtree.steps.scoring.result_files import Files, ResultFiles
+from trialtree.sweep_file.scoring_spec import Scoring
+from trialtree.values.blob import Blob
+from trialtree.values.folder import Folder
 
 PRINTED, JOURNAL = "printed.txt", "journal.jsonl"
 """The files that each attempt at a step leaves in a numbered folder of its logs."""

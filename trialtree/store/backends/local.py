@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from trialtree.core.errors import StorageError
-from trialtree.core.streams import file_chunks
+from trialtree.errors import StorageError
 from trialtree.store.backends.base import Entry
+from trialtree.values.streams import file_chunks
 
 T = TypeVar("T")
 

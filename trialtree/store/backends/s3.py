@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from trialtree.core.errors import InputError, StorageError
-from trialtree.core.streams import CHUNK_BYTES
+from trialtree.errors import InputError, StorageError
 from trialtree.store.backends.base import Entry
 from trialtree.store.backends.local import DRAFTS
 from trialtree.store.backends.s3_retries import Retries, is_passing
+from trialtree.values.streams import CHUNK_BYTES
 
 Keys = dict[str, str | None]
 """AWS credentials, by the names that botocore gives their parts."""

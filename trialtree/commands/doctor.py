@@ -1,0 +1,102 @@
+"""The checks of `trialtree doctor` for the engine. The catalog adds those for the trainables."""
+
+import shutil
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from trialtree.commands import databases
+from trialtree.core.console import size
+from trialtree.core.redaction import without_password
+from trialtree.environment import home_folder, torch_build
+from trialtree.environment.detect import detect_machine
+from trialtree.errors import InputError, TrialtreeError
+from trialtree.store.backends.local import Folder
+from trialtree.store.store import Store
+
+LOW_SPACE_BYTES = 5e9
+"""The free disk space below which the storage check gives a warning."""
+
+
+class Check(NamedTuple):
+    """The result of one check. Its fields are the keys in the output of `doctor --json`."""
+
+    name: str
+    state: Literal["ok", "warning", "failed"]
+    """The outcome. A warning is for a problem that affects only some sweeps."""
+    found: str
+    """What the check found."""
+    mend: str = ""
+    """How to fix the problem, if there is one. The name is a key of `doctor --json`."""
+
+
+def guarded(name: str, fix: str, check: Callable[[], Check]) -> Check:
+    """Run a check, and turn any exception into a failed result that suggests `fix`.
+
+    This keeps one broken part from hiding the state of the others.
+    """
+    try:
+        return check()
+    except Exception as error:
+        text = str(error) if isinstance(error, TrialtreeError) else str(error).partition("\n")[0]
+        return Check(name, "failed", without_password(text.strip() or repr(error)), fix)
+
+
+def devices() -> Check:
+    """Report the CPUs and GPUs, and check that torch can use the GPUs of this machine."""
+    import torch
+
+    machine, build = detect_machine(), f"torch {torch.__version__}"
+    found = f"{machine.described()}, {size(machine.memory_bytes or 0)} of memory; {build}"
+    if machine.scale != "machine":  # A cluster's head node has no GPU to test.
+        return Check("devices", "ok" if machine.gpus else "warning", machine.described())
+    if not machine.gpus:
+        fix = (
+            "The paper profile needs an NVIDIA GPU. Check that nvidia-smi lists one, and that "
+            "CUDA_VISIBLE_DEVICES doesn't hide it."
+        )
+        return Check("devices", "warning", found, fix)
+    try:
+        torch_build.check()
+    except InputError as error:
+        cause, _, fix = str(error).rpartition("\n")
+        return Check("devices", "failed", cause, fix)
+    torch.ones(1, device="cuda").sum().item()
+    return Check("devices", "ok", f"{found}; {', '.join(sorted(set(machine.gpus)))}")
+
+
+def storage(store: Store) -> Check:
+    """Check that the store has free space, and that the first write of a file wins.
+
+    Commits rely on such writes, which some file systems and S3 servers don't support.
+    """
+    files, probe = store.files, f"drafts/{uuid.uuid4().hex}"
+    try:
+        writes = [files.write(probe, data, replace=False) for data in (b"1", b"2")]
+        first_wins = writes == [True, False] and files.read(probe) == b"1"
+    finally:
+        files.delete(probe)
+    if not first_wins:
+        fix = "Use a folder, or an S3 server that honours If-None-Match."
+        found = f"{store.uri} lets a second write replace a file that must be written only once"
+        return Check("storage", "failed", found, fix)
+    if not isinstance(files, Folder):
+        return Check("storage", "ok", store.uri)
+    free = shutil.disk_usage(files.root).free
+    found = f"{store.uri}, {free / 1e9:.1f} GB free"
+    if free < LOW_SPACE_BYTES:
+        return Check("storage", "warning", found, "Run `trialtree gc`, or give another --store.")
+    return Check("storage", "ok", found)
+
+
+def tracking(uri: str, home: Path) -> Check:
+    """Check that MLflow answers a query at `uri`."""
+    from trialtree.tracking.client import chosen_uri, connect, embedded_uri
+
+    home_folder.writable(home)
+    with databases.claimed(home) as writer:
+        if writer and uri == embedded_uri(home):
+            return Check("tracking", "ok", f"{uri}, which a command on {writer} is writing")
+        connect(chosen_uri(uri, home), home).search_experiments(max_results=1)
+    return Check("tracking", "ok", without_password(uri))

@@ -1,0 +1,66 @@
+"""The progress and failures of stored sweeps, for `trialtree status`."""
+
+import textwrap
+from collections import Counter, defaultdict
+from datetime import datetime
+from typing import Any
+
+from trialtree.errors import cause_of
+from trialtree.store.leases import Lease
+from trialtree.store.sweep_reader import StoredSweep
+from trialtree.sweep_file.titles import profile_of
+
+_STATES = ("finished", "failed", "pruned")
+
+
+def summarise(sweep: StoredSweep, leases: list[Lease]) -> dict[str, Any]:
+    """Return the sweep's entry in `status --json`. `leases` are the store's live leases."""
+    record, records = sweep.record, sweep.records
+    counts = Counter[str](trial.status for trial in records.values())
+    own_leases = [lease for lease in leases if lease.sweep == record.id]
+    if own_leases:
+        sweep_state = "running"
+    elif not sweep.complete:
+        sweep_state = "stopped"
+    else:
+        sweep_state = "failed" if counts["failed"] else "finished"
+    return {
+        "sweep": record.name,
+        "profile": record.profile,
+        **({} if profile_of(record) else {"has_profiles": False}),
+        "id": record.id,
+        "state": sweep_state,
+        "updated": datetime.fromtimestamp(record.time).astimezone().isoformat(" ", "seconds"),
+        "trials": {state: counts[state] for state in _STATES}
+        | {"left": record.total - sum(counts[state] for state in _STATES), "total": record.total},
+        "running": [
+            {"host": lease.host, "pid": lease.pid, "progress": lease.doing} for lease in own_leases
+        ],
+        "failures": [
+            {"trial": sweep.trials[id_].name, "cause": cause_of(r.error), "error": r.error}
+            for id_, r in records.items()
+            if r.error
+        ],
+    }
+
+
+def text(sweep: dict[str, Any]) -> str:
+    """Format a result of `summarise` for the terminal."""
+    trials = sweep["trials"]
+    counts = ", ".join(f"{trials[s]:,} {s}" for s in (*_STATES, "left") if trials[s])
+    profile = f"{sweep['profile']}, " if sweep.get("has_profiles", True) else ""
+    lines = [
+        f"{sweep['sweep']} ({profile}id {sweep['id']}): {sweep['state']}",
+        f"  Of {trials['total']:,} trials: {counts}. Last updated {sweep['updated']}",
+    ]
+    for command in sweep["running"]:
+        lines.append(f"  Process {command['pid']} on {command['host']}")
+        lines += [f"    {line}" for line in command["progress"]]
+    by_cause: dict[str, list[dict[str, str]]] = defaultdict(list)
+    for failure in sweep["failures"]:
+        by_cause[failure["cause"]].append(failure)
+    for cause, failures in by_cause.items():
+        lines += [f"  Failed: {failure['trial']}: {cause}" for failure in failures]
+        if "\n" in (error := failures[0]["error"].strip()):
+            lines.append(textwrap.indent(error, "    "))
+    return "\n".join(lines)

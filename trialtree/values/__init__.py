@@ -1,0 +1,1 @@
+"""Turns the values that stages take and return into bytes, and back."""
