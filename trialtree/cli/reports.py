@@ -185,8 +185,9 @@ def report(
     The report also gives a verdict on each claim in the sweep file. It is built from the store
     alone, so no trial runs.
     """
-    from trialtree.report import artifacts, build, options, provenance, selection
+    from trialtree.report import artifacts, build, options, selection
     from trialtree.report.formats import csv_json, latex
+    from trialtree.report.tables import provenance
     from trialtree.store.sweep_reader import StoredSweep
 
     if as_json and (form or output):
@@ -265,8 +266,8 @@ def _bootstrap(
     sweep: "StoredSweep", trainable: str, path: str | None, draws: int | None
 ) -> Callable[["Results"], Table]:
     """Import the metric at `path`, and return the function that builds the bootstrap's table."""
-    from trialtree.report.resampled_differences import resampled_differences
     from trialtree.report.scorer import Scorer
+    from trialtree.report.tables.resampled_differences import resampled_differences
 
     if not (path := path or SCORERS.get(trainable)):
         raise InputError(

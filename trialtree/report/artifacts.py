@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from trialtree.core.imports import quick_imports
-from trialtree.report import build, provenance, selection
+from trialtree.report import build, selection
 from trialtree.report.document import Block, Picture, Report, Table
 from trialtree.report.formats import csv_json, html, latex, markdown
+from trialtree.report.tables import provenance
 from trialtree.store.sweep_reader import StoredSweep
 from trialtree.sweep_file.schema import SweepFile
 from trialtree.values.blob import Blob

@@ -7,26 +7,20 @@ from typing import Any
 
 from trialtree.core.trial import distinct
 from trialtree.errors import InputError
-from trialtree.report import (
-    mlflow_links,
-    published,
-    reliability,
-    tuning_tables,
-    unfinished,
-    winners,
-)
+from trialtree.report import mlflow_links, reliability, unfinished, winners
 from trialtree.report.combined import CombinedSweep, parts_of
 from trialtree.report.document import Block, Picture, Report, Table
 from trialtree.report.figures import sharing_tree
 from trialtree.report.numbers import count
-from trialtree.report.provenance import provenance
 from trialtree.report.results import Results, grouped
-from trialtree.report.samples import samples
 from trialtree.report.stats import factorial
 from trialtree.report.stats.by_seed import by_seed
 from trialtree.report.stats.differences import differences
 from trialtree.report.stats.verdicts import verdicts
-from trialtree.report.tables import Pivot
+from trialtree.report.tables import published, tuning_tables
+from trialtree.report.tables.provenance import provenance
+from trialtree.report.tables.samples import samples
+from trialtree.report.tables.score_table import Pivot
 from trialtree.report.trial_notes import trial_notes
 from trialtree.store.sweep_reader import StoredSweep
 from trialtree.sweep_file import direction, schema

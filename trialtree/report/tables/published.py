@@ -2,7 +2,7 @@
 
 from trialtree.report.document import Cell, Table, cells
 from trialtree.report.results import IMPORTED
-from trialtree.report.tables import Key, Pivot, key_of
+from trialtree.report.tables.score_table import Key, Pivot, key_of
 from trialtree.sweep_file.report_spec import Published
 from trialtree.sweep_file.titles import profile_of
 

@@ -10,7 +10,7 @@ from trialtree.report.results import Results, Run, summarise
 from trialtree.report.stats import estimates
 from trialtree.report.stats.comparison import compare
 from trialtree.report.stats.estimates import Estimate
-from trialtree.report.tables import Pivot
+from trialtree.report.tables.score_table import Pivot
 from trialtree.report.winners import tested_metrics
 from trialtree.sweep_file.nested import lookup
 from trialtree.sweep_file.report_spec import axis_name
