@@ -83,8 +83,12 @@ def test_a_file_that_is_opened_for_writing_but_not_changed_is_not_stored(project
     assert "best.pt" not in str(Store(project.home / "store").stage(use.key).result)
 
 
-def test_the_last_lines_behind_a_slow_filter_are_not_lost(scripts):
-    shell(scripts, "echo score 1; exec > >(sleep .5; tee log); echo score 2")
+@pytest.mark.parametrize(
+    "reader", ["sleep .5; tee log", "exec 7<&0 0<&-; echo > ready; sleep .5; tee log <&7"]
+)
+def test_the_last_lines_behind_a_slow_filter_are_not_lost(scripts, reader):
+    wait = "until [ -e ready ]; do sleep .01; done; " if "ready" in reader else ""
+    shell(scripts, f"echo score 1; exec > >({reader}); {wait}echo score 2")
     assert scores(scripts.sweep()) == [2]
 
 

@@ -230,12 +230,23 @@ def _only_describes(git: list[str]) -> bool:
 
 
 def _reads_a_pipe(pid: int) -> bool:
-    """Return whether a process gets its input from another of the step's."""
+    """Return whether a process can get input from another of the step's.
+
+    Any descriptor counts, since a filter that has only just started has yet to move it to 0.
+    """
     try:
-        own, other = os.readlink("/proc/self/fd/0"), os.readlink(f"/proc/{pid}/fd/0")
+        own, folder = os.readlink("/proc/self/fd/0"), f"/proc/{pid}/fd/"
+        names = os.listdir(folder)
     except OSError:
         return False
-    return other != own and other.startswith("pipe:")
+    for name in [*names, "0"]:
+        try:
+            target, mode = os.readlink(folder + name), os.lstat(folder + name).st_mode
+        except OSError:
+            continue  # The process has just closed it.
+        if target != own and target.startswith("pipe:") and mode & 0o400:
+            return True
+    return False
 
 
 def _strings(path: str) -> list[str]:
