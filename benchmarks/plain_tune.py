@@ -18,8 +18,8 @@ from trainables.lifelong.synthetic import VOCABULARY
 from trainables.lifelong.trial import LifelongTrial
 from trialtree import Setup
 from trialtree.core.stage import Context, Stage
-from trialtree.environment.detect import detect_machine
-from trialtree.execution.ray.start_local import private_ray
+from trialtree.sites.detect import detect_machine
+from trialtree.sites.private_ray import private_ray
 from trialtree.sweep_file import schema
 from trialtree.sweep_file.nested import merge
 

@@ -10,9 +10,9 @@ import os
 import sys
 from typing import Any
 
-from trialtree.environment.detect import detect_machine
 from trialtree.environment.machine import Resources
-from trialtree.execution.ray.start_local import private_ray
+from trialtree.sites.detect import detect_machine
+from trialtree.sites.private_ray import private_ray
 
 EXPERIMENT = "digits"
 

@@ -16,8 +16,8 @@ from benchmarks.commands import timed
 from benchmarks.setting import Setting
 from benchmarks.sweep import scores
 from trialtree import InputError
-from trialtree.environment.detect import detect_machine
 from trialtree.environment.machine import Resources
+from trialtree.sites.detect import detect_machine
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
 

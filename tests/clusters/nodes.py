@@ -13,7 +13,7 @@ from tests.clusters.sealed import WORK, main, say, sh, until
 from trialtree import Setup
 from trialtree.commands.budget import Limits
 from trialtree.commands.session import Session
-from trialtree.environment.cluster import ClusterResources, NodeType
+from trialtree.environment.nodes import ClusterResources, NodeType
 from trialtree.execution.trial_source import TrialSource
 from trialtree.planning.plan import Plan
 from trialtree.store.store import Store

@@ -9,7 +9,7 @@ import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from tests.harness import ROOT
-from trialtree.remote.discovery import dashboard_port, mlflow_port
+from trialtree.sites.cluster.discovery import dashboard_port, mlflow_port
 
 
 def prepared(name):

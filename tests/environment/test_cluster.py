@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from trialtree.environment import cluster
 from trialtree.environment.machine import Resources
 from trialtree.errors import InputError
+from trialtree.sites.cluster.survey import resources_of
 
 A10G = {"CPU": 8, "GPU": 1, "accelerator_type:A10G": 1}
 
@@ -17,7 +17,7 @@ def node(ip, resources, state="ALIVE"):
 @pytest.fixture
 def survey():
     def of(launch, *nodes, memory=10**12):
-        return cluster.resources_of(launch, [node("head", {}), *nodes], memory)
+        return resources_of(launch, [node("head", {}), *nodes], memory)
 
     return of
 
@@ -58,7 +58,7 @@ def test_a_lab_machine_that_died_takes_no_work_but_changes_no_key(survey):
 
 
 def test_a_head_that_does_not_train_contributes_no_gpu():
-    machine = cluster.resources_of({}, [node("head", {"GPU": 1})], 10**12)
+    machine = resources_of({}, [node("head", {"GPU": 1})], 10**12)
     assert not machine.gpus
     with pytest.raises(InputError, match="no node that can train"):
         machine.group_spec(Resources())

@@ -12,8 +12,8 @@ from mlflow import MlflowClient
 from tests import harness
 from trialtree import InputError
 from trialtree.commands import run_sweep
-from trialtree.environment.detect import visible_gpus
 from trialtree.environment.machine import Machine, Resources
+from trialtree.sites.detect import visible_gpus
 from trialtree.tracking.client import embedded_uri
 
 LISTING = """\

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from trialtree.environment import cgroups
-from trialtree.environment.detect import detect_machine
 from trialtree.environment.machine import Resources
+from trialtree.sites import cgroups
+from trialtree.sites.detect import detect_machine
 
 
 @pytest.fixture

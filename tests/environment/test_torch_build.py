@@ -9,7 +9,7 @@ from tests.harness import ROOT
 from trialtree import InputError
 from trialtree.environment import torch_build
 from trialtree.environment.machine import Machine, Resources
-from trialtree.execution.ray.start_local import private_ray
+from trialtree.sites.private_ray import private_ray
 
 
 def test_a_sweep_whose_torch_cannot_start_cuda_is_refused_before_ray_starts(monkeypatch):

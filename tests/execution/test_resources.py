@@ -8,8 +8,8 @@ import pytest
 from tests.harness import inline, sweep
 from trialtree import InputError, Setup, stage
 from trialtree.core.needs import Needs
-from trialtree.environment.cluster import ClusterResources, NodeType
 from trialtree.environment.machine import Machine, Resources
+from trialtree.environment.nodes import ClusterResources, NodeType
 from trialtree.estimates.summary import cost_summary
 from trialtree.planning.plan import Plan
 from trialtree.store.store import Store

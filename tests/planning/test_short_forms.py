@@ -5,8 +5,8 @@ import zipfile
 import pytest
 
 from trialtree import InputError
-from trialtree.environment.job_spec import JobSpec
-from trialtree.remote.bundle import JobBundle
+from trialtree.sites.cluster.bundle import JobBundle
+from trialtree.sites.cluster.job_spec import JobSpec
 from trialtree.sweep_file import schema
 
 BASE = """\

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests.clusters import own
-from trialtree.environment.job_spec import SPEC_FILE, JobSpec, copy_of
 from trialtree.errors import InputError, TrialtreeError
-from trialtree.remote import bundle, log_protocol
+from trialtree.sites.cluster import bundle, log_protocol
+from trialtree.sites.cluster.job_spec import SPEC_FILE, JobSpec, copy_of
 
 
 @pytest.fixture

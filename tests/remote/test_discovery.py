@@ -16,11 +16,10 @@ from tests.clusters import own
 from tests.harness import ROOT
 from trialtree.cli import main
 from trialtree.commands import smoke
-from trialtree.environment import head_node
 from trialtree.environment.machine import Machine
 from trialtree.environment.ports import free_port
 from trialtree.errors import InputError
-from trialtree.remote import connection, discovery, teardown
+from trialtree.sites.cluster import connection, discovery, head_node, teardown
 from trialtree.store.store import Store
 
 BUCKET = "trialtree-123456789012-us-east-1"

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.projects import Folder
-from trialtree.environment.job_spec import SPEC_FILE, JobSpec, copy_of
-from trialtree.remote import bundle, project_files
+from trialtree.sites.cluster import bundle, project_files
+from trialtree.sites.cluster.job_spec import SPEC_FILE, JobSpec, copy_of
 from trialtree.sweep_file import schema
 
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from trialtree.environment import allocation
+from trialtree.sites.slurm import allocation
 
 
 class Commands:

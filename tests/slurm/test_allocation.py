@@ -3,8 +3,8 @@ import os
 import pytest
 
 from trialtree import InputError
-from trialtree.environment import allocation
 from trialtree.environment.machine import Machine
+from trialtree.sites.slurm import allocation
 
 NODE = Machine(64, ("A100", "A100"), memory_bytes=2**39)
 ONE_NODE = {"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1", "SLURM_CPUS_ON_NODE": "4"}

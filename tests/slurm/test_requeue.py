@@ -4,10 +4,10 @@ import signal
 import pytest
 
 from tests.harness import eventually
-from trialtree.commands import requeue
 from trialtree.commands.budget import Limits
 from trialtree.commands.notice import PREEMPTION, TIME_LIMIT, Notice
 from trialtree.execution import events
+from trialtree.sites.slurm import requeue
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness import ROOT
 from trialtree import InputError, cli
-from trialtree.remote import slurm_file
+from trialtree.sites.slurm import slurm_file
 
 
 def read(folder, text):

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from trialtree.environment import job_spec, slurm
 from trialtree.errors import InputError
-from trialtree.remote import discovery, slurm_file
+from trialtree.sites.cluster import discovery, job_spec
+from trialtree.sites.slurm import client, slurm_file
 
 ClusterFile = Annotated[
     Path | None,
@@ -82,7 +82,7 @@ def with_cluster_options(command: Callable[..., None]) -> Callable[..., None]:
         if not (cluster or address) and os.environ.get("TRIALTREE_LOCAL", "0") not in ("", "0"):
             local = True
         home = values["home"].expanduser().resolve()
-        if command.__name__ == "status" and (home / slurm.FOLDER).is_dir():
+        if command.__name__ == "status" and (home / client.FOLDER).is_dir():
             from trialtree.cli.slurm import show_jobs
 
             show_jobs(home)
@@ -90,7 +90,7 @@ def with_cluster_options(command: Callable[..., None]) -> Callable[..., None]:
             from trialtree.cli import slurm as on_slurm
 
             return on_slurm.run(config, invocation, command, values, down=down, detach=detach)
-        if slurm.job_id() and not (cluster or address):
+        if client.job_id() and not (cluster or address):
             if local:
                 os.environ["TRIALTREE_LOCAL"] = "1"  # The hardware is then this node's alone.
             local = True

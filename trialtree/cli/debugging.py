@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 
 from trialtree.cli.options import load
-from trialtree.environment.detect import detect_machine
 from trialtree.environment.machine import Resources, WorkerGroupSpec
 from trialtree.errors import InputError
 from trialtree.execution import signals
-from trialtree.execution.ray.start_local import environment
+from trialtree.sites.detect import detect_machine
+from trialtree.sites.private_ray import environment
 from trialtree.store.sweep_reader import VERSIONED
 
 

@@ -14,11 +14,12 @@ import typer
 from trialtree.core import stand_ins
 from trialtree.core.config import Setup
 from trialtree.core.console import print_status
-from trialtree.environment import home_folder, job_spec
-from trialtree.environment.detect import detect_machine
+from trialtree.environment import home_folder
 from trialtree.environment.machine import Machine
 from trialtree.errors import InputError
 from trialtree.planning.plan import Plan
+from trialtree.sites.cluster import job_spec
+from trialtree.sites.detect import detect_machine
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import VERSIONED, StoredSweep
 from trialtree.sweep_file import direction, schema, titles

@@ -12,15 +12,14 @@ from trialtree.cli.options import HOME, program, setup_of
 from trialtree.core import redaction, stand_ins
 from trialtree.core.console import abridged, print_status, size
 from trialtree.core.redaction import without_password
-from trialtree.environment import head_node
-from trialtree.environment.job_spec import JobSpec
 from trialtree.environment.ports import free_port
 from trialtree.errors import InputError, TrialtreeError
-from trialtree.remote import discovery, submission
-from trialtree.remote.bundle import MAX_BYTES, JobBundle
-from trialtree.remote.connection import Connection, Down, Unreachable
-from trialtree.remote.discovery import Target
-from trialtree.remote.log_protocol import JobLogReader
+from trialtree.sites.cluster import discovery, head_node, submission
+from trialtree.sites.cluster.bundle import MAX_BYTES, JobBundle
+from trialtree.sites.cluster.connection import Connection, Down, Unreachable
+from trialtree.sites.cluster.discovery import Target
+from trialtree.sites.cluster.job_spec import JobSpec
+from trialtree.sites.cluster.log_protocol import JobLogReader
 from trialtree.sweep_file import schema
 
 HARDWARE_COMMANDS = ("sweep", "plan", "keep", "doctor", "sheet")

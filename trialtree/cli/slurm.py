@@ -15,15 +15,16 @@ from trialtree.commands.budget import Limits, parse_time
 from trialtree.core import redaction
 from trialtree.core.arguments import no_arguments
 from trialtree.core.console import print_status
-from trialtree.environment import detect, home_folder, slurm
+from trialtree.environment import home_folder
 from trialtree.errors import InputError
 from trialtree.execution import output
 from trialtree.planning.plan import Plan
-from trialtree.remote import slurm_job
-from trialtree.remote.slurm_file import SlurmFile
-from trialtree.remote.slurm_job import Submission
-from trialtree.remote.submission import FOLLOW_HINT
 from trialtree.reuse.tree import SAVED_VARIABLE
+from trialtree.sites import detect
+from trialtree.sites.cluster.submission import FOLLOW_HINT
+from trialtree.sites.slurm import client, slurm_job
+from trialtree.sites.slurm.slurm_file import SlurmFile
+from trialtree.sites.slurm.slurm_job import Submission
 
 
 def run(
@@ -80,7 +81,7 @@ def _sweep(
         secrets = {"MLFLOW_TRACKING_URI": uri} if (uri := values["tracking_uri"]) else {}
         arguments = list(map(redaction.concealed_argument, arguments))
         if tree := plan.project.tree:
-            home_folder.writable(home, slurm.FOLDER)
+            home_folder.writable(home, client.FOLDER)
             tree.save(submission.file("snapshot"))
             secrets[SAVED_VARIABLE] = str(submission.file("snapshot"))
         job = submission.submit(config, [name, f"--home={home}", *arguments], secrets)

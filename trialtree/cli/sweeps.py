@@ -33,15 +33,16 @@ from trialtree.cli.options import (
 from trialtree.commands import databases
 from trialtree.commands.budget import Limits, parse_time
 from trialtree.commands.failures import REPEATED_FAILURE
-from trialtree.commands.requeue import JobWatch
 from trialtree.core.console import print_status
 from trialtree.core.redaction import without_password
-from trialtree.environment import home_folder, job_spec
+from trialtree.environment import home_folder
 from trialtree.errors import InputError
 from trialtree.execution import output
 from trialtree.execution.trial_source import INTERRUPTED
 from trialtree.planning.plan import Plan
 from trialtree.report.formats import terminal
+from trialtree.sites.cluster import job_spec
+from trialtree.sites.slurm.requeue import JobWatch
 from trialtree.store.store import Store
 
 if TYPE_CHECKING:

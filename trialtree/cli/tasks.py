@@ -30,8 +30,8 @@ from trialtree.cli.options import (
 )
 from trialtree.core.config import Config, Setup
 from trialtree.core.console import print_status, show
-from trialtree.environment.detect import detect_machine
 from trialtree.errors import InputError
+from trialtree.sites.detect import detect_machine
 from trialtree.values.function import find
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from trialtree.core.console import print_status
-from trialtree.environment import slurm
+from trialtree.sites.slurm import client
 from trialtree.store.leases import Lease, leased, live_leases
 from trialtree.store.store import Store
 from trialtree.values import scratch
@@ -18,7 +18,7 @@ from trialtree.values import scratch
 
 def are_shared(home: Path) -> bool:
     """Return whether a SLURM job has used this home, or is about to."""
-    return bool(slurm.job_id()) or (home / slurm.FOLDER).is_dir()
+    return bool(client.job_id()) or (home / client.FOLDER).is_dir()
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def claimed(home: Path) -> Iterator[str | None]:
     if not are_shared(home):
         yield None
         return
-    writers = Store(home / slurm.FOLDER / "writers")
+    writers = Store(home / client.FOLDER / "writers")
     with leased(writers) as own:
         others = [lease for lease in live_leases(writers) if _machine(lease) != _machine(own)]
         if not others:

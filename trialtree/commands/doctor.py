@@ -10,8 +10,8 @@ from trialtree.commands import databases
 from trialtree.core.console import size
 from trialtree.core.redaction import without_password
 from trialtree.environment import home_folder, torch_build
-from trialtree.environment.detect import detect_machine
 from trialtree.errors import InputError, TrialtreeError
+from trialtree.sites.detect import detect_machine
 from trialtree.store.backends.local import Folder
 from trialtree.store.store import Store
 

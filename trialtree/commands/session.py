@@ -17,19 +17,19 @@ from trialtree.commands.progress_display import Display
 from trialtree.core import tracebacks
 from trialtree.core.imports import quick_imports
 from trialtree.core.trial import Trial
-from trialtree.environment.allocation import Allocation
 from trialtree.errors import StorageError
 from trialtree.execution import events, signals
 from trialtree.execution.context import SweepContext
 from trialtree.execution.in_process import InProcessExecutor
-from trialtree.execution.ray.start_cluster import shared_ray
-from trialtree.execution.ray.start_local import private_ray
-from trialtree.execution.ray.start_slurm import slurm_ray
 from trialtree.execution.ray.watchdog import watched
 from trialtree.execution.trial_runner import new_record
 from trialtree.execution.trial_source import INTERRUPTED, Decisions, TrialSource
 from trialtree.planning.manifest import Manifest
 from trialtree.planning.plan import Plan
+from trialtree.sites.cluster.start import shared_ray
+from trialtree.sites.private_ray import private_ray
+from trialtree.sites.slurm.allocation import Allocation
+from trialtree.sites.slurm.start import slurm_ray
 from trialtree.store import checkpoints, logs
 from trialtree.store.leases import Claims, leased
 from trialtree.store.records import MetricPoint, TrialRecord

@@ -1,1 +1,1 @@
-"""Where this process runs: the machine, the cluster, its head node and the enclosing Ray job."""
+"""Plain descriptions of hardware, and this machine's home, ports, git and build of torch."""

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from trialtree.environment import job_spec
+from trialtree.sites.cluster import job_spec
 
 
 def commit_of(folder: Path) -> dict[str, str]:

@@ -14,12 +14,12 @@ from trialtree.core.sketch import Sketch
 from trialtree.core.stage import STAGES, Context, Stage, scoped
 from trialtree.core.trainable import Trainable
 from trialtree.core.trial import Trial
-from trialtree.environment import job_spec
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
 from trialtree.execution.trial_state import TrialState
 from trialtree.processes.observed import Observed, observed
 from trialtree.reuse import variables
+from trialtree.sites.cluster import job_spec
 from trialtree.store.records import StageRecord, Workload
 from trialtree.values import codec
 from trialtree.values.blob import Blob

@@ -8,12 +8,12 @@ from typing import Any
 
 from trialtree.core.stage import Stage
 from trialtree.core.trainable import STEPS
-from trialtree.environment import job_spec
 from trialtree.environment.machine import Machine, Scale, WorkerGroupSpec
 from trialtree.planning.plan import Plan
 from trialtree.processes.project import Project
 from trialtree.reuse import supervision
 from trialtree.reuse.snapshot import CodeSnapshot
+from trialtree.sites.cluster import job_spec
 from trialtree.store import checkpoints
 from trialtree.store.leases import Claims
 from trialtree.store.store import Store

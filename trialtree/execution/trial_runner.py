@@ -13,7 +13,6 @@ from trialtree.core import tracebacks
 from trialtree.core.sketch import sketch_of
 from trialtree.core.stage import Stage
 from trialtree.core.trial import Trial
-from trialtree.environment import job_spec
 from trialtree.errors import (
     INTERRUPTIONS,
     DamageError,
@@ -33,6 +32,7 @@ from trialtree.processes.workspace import CannotReset
 from trialtree.reuse import escapes, supervision
 from trialtree.reuse.inputs import PATH_KINDS, merge
 from trialtree.reuse.locations import is_below
+from trialtree.sites.cluster import job_spec
 from trialtree.store import logs
 from trialtree.store.backends.s3 import Keys
 from trialtree.store.records import MetricPoint, StageRecord, StageUse, TrialRecord

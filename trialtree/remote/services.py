@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 
 from trialtree.core.redaction import without_password
-from trialtree.environment import head_node
 from trialtree.errors import InputError, TrialtreeError
+from trialtree.sites.cluster import head_node
 from trialtree.store.store import Store
 from trialtree.tracking.client import chosen_uri, connect
 

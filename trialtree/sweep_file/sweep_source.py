@@ -11,8 +11,8 @@ from pydantic import Field
 
 from trialtree.core.config import Config
 from trialtree.core.validation import checked
-from trialtree.environment import job_spec
 from trialtree.errors import InputError, suggest
+from trialtree.sites.cluster import job_spec
 from trialtree.sweep_file import limits, scalars, strict_yaml
 from trialtree.sweep_file.nested import lookup, merge
 from trialtree.sweep_file.report_spec import Names

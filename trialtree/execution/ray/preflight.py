@@ -4,10 +4,11 @@ import os
 import socket
 from importlib import metadata
 
-from trialtree.environment import head_node, torch_build
-from trialtree.environment.detect import visible_gpus
+from trialtree.environment import torch_build
 from trialtree.errors import InputError, StorageError
 from trialtree.execution.context import SweepContext
+from trialtree.sites.cluster import head_node
+from trialtree.sites.detect import visible_gpus
 from trialtree.store.backends.s3 import Bucket, Keys
 
 _SHARED_STORE_HINT = "Set --store to an s3:// URI, or to a folder that every node mounts."

@@ -7,8 +7,8 @@ from typing import Any
 
 import ray
 
-from trialtree.environment.cluster import NodeType
 from trialtree.environment.machine import Machine, WorkerGroupSpec
+from trialtree.environment.nodes import NodeType
 from trialtree.execution.ray.scheduler import Lack
 
 NEW_NODE_SECONDS = 600.0

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from trialtree.environment import slurm
-from trialtree.environment.allocation import Allocation
 from trialtree.environment.machine import Machine
 from trialtree.errors import TrialtreeError
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray.preflight import check_workers
-from trialtree.execution.ray.start_local import OBJECT_STORE_BYTES, environment, private_ray
+from trialtree.sites.private_ray import OBJECT_STORE_BYTES, environment, private_ray
+from trialtree.sites.slurm import client
+from trialtree.sites.slurm.allocation import Allocation
 
 JOIN_SECONDS = 600
 """How long the nodes may take to join. A shared file system can make Python slow to start."""
@@ -43,8 +43,8 @@ def slurm_ray(
         options = {entry.name: _options(entry.node, sees_gpus) for entry in allocation.node_types}
         orders = json.dumps([ray.get_runtime_context().gcs_address, settings, options])
         step = subprocess.Popen(
-            slurm.on_every_node("trialtree.execution.ray.slurm_node", orders),
-            env=slurm.environment(),  # It holds Ray's token, which a command line would show.
+            client.on_every_node("trialtree.sites.slurm.node", orders),
+            env=client.environment(),  # It holds Ray's token, which a command line would show.
             stdin=subprocess.PIPE,
             start_new_session=True,  # Ctrl-C is for the command, which then ends the step.
         )

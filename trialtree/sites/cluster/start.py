@@ -9,7 +9,7 @@ from pathlib import Path
 from trialtree.execution import signals
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray.preflight import check_workers
-from trialtree.execution.ray.start_local import environment
+from trialtree.sites.private_ray import environment
 
 
 @contextmanager

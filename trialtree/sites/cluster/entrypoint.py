@@ -9,10 +9,9 @@ import time
 from pathlib import Path
 
 from trialtree.core.console import print_status
-from trialtree.environment import head_node
-from trialtree.environment.job_spec import BUNDLE, JobSpec, copy_of, current
 from trialtree.errors import InputError, TrialtreeError
-from trialtree.remote import log_protocol, teardown
+from trialtree.sites.cluster import head_node, log_protocol, teardown
+from trialtree.sites.cluster.job_spec import BUNDLE, JobSpec, copy_of, current
 
 STOPPED = 130
 """The exit status of a job that was stopped, as after Ctrl-C."""

@@ -10,11 +10,11 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveI
 
 from trialtree.core.config import Config
 from trialtree.core.validation import checked
-from trialtree.environment import slurm
-from trialtree.environment.allocation import Allocation
-from trialtree.environment.cluster import NodeType
 from trialtree.environment.machine import Machine
+from trialtree.environment.nodes import NodeType
 from trialtree.errors import InputError
+from trialtree.sites.slurm import client
+from trialtree.sites.slurm.allocation import Allocation
 from trialtree.sweep_file import strict_yaml
 
 _PASSED_ON = (
@@ -63,8 +63,8 @@ class SlurmFile(Config):
     mem_per_cpu: str | None = None
     mem_per_gpu: str | None = None
     timeout_min: PositiveInt = 60
-    signal_delay_s: Annotated[int, Field(ge=30, le=65535)] = slurm.SIGNAL_DELAY_SECONDS
-    max_num_timeout: NonNegativeInt = slurm.MAX_TIMEOUTS
+    signal_delay_s: Annotated[int, Field(ge=30, le=65535)] = client.SIGNAL_DELAY_SECONDS
+    max_num_timeout: NonNegativeInt = client.MAX_TIMEOUTS
     setup: tuple[str, ...] = ()
     additional_parameters: dict[str, bool | str] = Field(default_factory=dict)
 

@@ -21,7 +21,7 @@ from trialtree.core import stand_ins
 
 KEY_VARIABLE = "TRIALTREE_JOB_SECRET_KEY"
 SPEC_FILE, FILES = "trialtree-order.json", "files"
-BUNDLE = Path(__file__).parents[2]
+BUNDLE = Path(__file__).parents[3]
 """Inside a job, the folder in which Ray has unpacked the job bundle on this node."""
 
 

@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialtree.core.console import print_status
-from trialtree.environment import home_folder, slurm
+from trialtree.environment import home_folder
 from trialtree.errors import InputError, TrialtreeError
-from trialtree.remote.entrypoint import STOPPED
-from trialtree.remote.slurm_file import SlurmFile
+from trialtree.sites.cluster.entrypoint import STOPPED
+from trialtree.sites.slurm import client
+from trialtree.sites.slurm.slurm_file import SlurmFile
 from trialtree.values import codec
 
 STOP_SECONDS = 60
@@ -43,12 +44,12 @@ class Submission:
 
     def file(self, extension: str) -> Path:
         """Return the path of the job's script (`sh`), messages (`log`) or result (`out`)."""
-        return self.home / slurm.FOLDER / f"{self.name}.{extension}"
+        return self.home / client.FOLDER / f"{self.name}.{extension}"
 
     def find(self) -> str | None:
         """Return the id of the job if it is waiting or running."""
-        for job in slurm.run("squeue", "--me", "-h", "-o%i", f"--name={self.name}").split():
-            if (found := slurm.describe(job)) and not found.has_ended:
+        for job in client.run("squeue", "--me", "-h", "-o%i", f"--name={self.name}").split():
+            if (found := client.describe(job)) and not found.has_ended:
                 return job
         return None
 
@@ -57,7 +58,7 @@ class Submission:
 
         The job inherits this environment and `secrets`, which stay out of its script.
         """
-        home_folder.writable(self.home, slurm.FOLDER)
+        home_folder.writable(self.home, client.FOLDER)
         # The job imports from the working folder only if this command does.
         python = [sys.executable, *([] if os.getcwd() in sys.path else ["-P"])]
         command = shlex.join([*python, "-m", "trialtree", *arguments])
@@ -65,8 +66,8 @@ class Submission:
             "#!/bin/bash",
             "trap '' USR2",  # A warning must not end the job before trialtree can handle it.
             "trap 'exit $?' ERR",
-            f"export {slurm.DELAY_VARIABLE}={config.signal_delay_s}",
-            f"export {slurm.TIMEOUTS_VARIABLE}={config.max_num_timeout}",
+            f"export {client.DELAY_VARIABLE}={config.signal_delay_s}",
+            f"export {client.TIMEOUTS_VARIABLE}={config.max_num_timeout}",
             *config.setup,
             "unset TRIALTREE_LOCAL",
             f"cd {shlex.quote(os.getcwd())}",
@@ -78,7 +79,7 @@ class Submission:
         log = str(self.file("log")).replace("%", "%%")
         options = [f"--job-name={self.name}", f"--output={log}", f"--error={log}"]
         options += ["--open-mode=append", "--export=ALL", "--parsable", *config.options()]
-        printed = slurm.run("sbatch", *options, str(self.file("sh")), variables=secrets)
+        printed = client.run("sbatch", *options, str(self.file("sh")), variables=secrets)
         return printed.split()[-1].partition(";")[0]
 
     def follow(self, job: str) -> int:
@@ -108,7 +109,7 @@ class Submission:
             "stages are kept, so run the same command again to resume."
         )
 
-    def _wait(self, job: str, log: "_Log") -> slurm.Job | None:
+    def _wait(self, job: str, log: "_Log") -> client.Job | None:
         """Return the job's last state. SLURM is asked less often as time goes by."""
         began, next_poll, said = time.monotonic(), 0.0, ""
         while True:
@@ -117,7 +118,7 @@ class Submission:
                 pause = min(1 + (time.monotonic() - began) / 60, MAX_POLL_SECONDS)
                 next_poll = time.monotonic() + pause
                 try:
-                    found = slurm.describe(job)
+                    found = client.describe(job)
                 except InputError as error:
                     news = f"Can't ask SLURM about the job, and will try again: {error}"
                 else:
@@ -134,18 +135,18 @@ class Submission:
         deadline = time.monotonic() + STOP_SECONDS
         try:
             if _is_running(job):
-                slurm.run("scancel", "--batch", f"--signal={signal.SIGTERM:d}", job)
+                client.run("scancel", "--batch", f"--signal={signal.SIGTERM:d}", job)
             while _is_running(job) and time.monotonic() < deadline:
                 time.sleep(1)
                 log.show_news()
         finally:
-            slurm.run("scancel", "--quiet", job)
+            client.run("scancel", "--quiet", job)
 
 
 def jobs_of(home: Path) -> list[str]:
     """Return a line about each waiting or running job that was submitted from this home."""
-    names = {script.stem for script in (home / slurm.FOLDER).glob("*.sh")}
-    rows = slurm.run("squeue", "--me", "-h", "-o%i|%T|%j|%r").splitlines() if names else []
+    names = {script.stem for script in (home / client.FOLDER).glob("*.sh")}
+    rows = client.run("squeue", "--me", "-h", "-o%i|%T|%j|%r").splitlines() if names else []
     fields = (row.split("|", 3) for row in rows)
     return [
         _described(f"{job} ({name})", state, reason)
@@ -160,7 +161,7 @@ def _described(job: str, state: str, reason: str) -> str:
 
 
 def _is_running(job: str) -> bool:
-    return bool((found := slurm.describe(job)) and found.state == "RUNNING")
+    return bool((found := client.describe(job)) and found.state == "RUNNING")
 
 
 class _Log:

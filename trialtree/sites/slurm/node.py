@@ -13,8 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from trialtree.environment import slurm
 from trialtree.processes.own_process import kill_descendants
+from trialtree.sites.slurm import client
 
 
 def main(address: str, settings: dict[str, str], options: dict[str, list[str]]) -> int:
@@ -23,7 +23,7 @@ def main(address: str, settings: dict[str, str], options: dict[str, list[str]]) 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     for warning in (signal.SIGUSR1, signal.SIGUSR2):  # `--signal` may send one to every process.
         signal.signal(warning, signal.SIG_IGN)
-    slurm.hide_tasks()
+    client.hide_tasks()
     # Unix socket paths must be short, so this can't be under a long TMPDIR.
     with tempfile.TemporaryDirectory(prefix="tt-", dir="/tmp", ignore_cleanup_errors=True) as own:
         command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"]

@@ -13,9 +13,10 @@ from typing import Any
 
 import yaml
 
-from trialtree.environment import head_node, home_folder
-from trialtree.environment.head_node import Launch
+from trialtree.environment import home_folder
 from trialtree.errors import InputError
+from trialtree.sites.cluster import head_node
+from trialtree.sites.cluster.head_node import Launch
 
 CLUSTERS_FILE = "clusters.json"
 _REMEMBERED_KEYS = ("cluster_name", "provider", "auth", "auth_mode", "head_start_ray_commands")

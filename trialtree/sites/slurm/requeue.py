@@ -15,8 +15,9 @@ from pathlib import Path
 from trialtree.commands.budget import Limits
 from trialtree.commands.notice import PREEMPTION, TIME_LIMIT
 from trialtree.core.console import print_status
-from trialtree.environment import home_folder, slurm
+from trialtree.environment import home_folder
 from trialtree.errors import InputError
+from trialtree.sites.slurm import client
 from trialtree.values import codec
 
 POLL_SECONDS = 60.0
@@ -48,14 +49,14 @@ class JobWatch:
         self._file: Path | None = None
         self._wake, self._lock = threading.Event(), threading.Lock()
         self._is_warned = self._is_over = False
-        if not slurm.job_id():
+        if not client.job_id():
             return
-        slurm.hide_tasks()
-        self._name = slurm.own_job()
-        self._delay = _number(slurm.DELAY_VARIABLE, slurm.SIGNAL_DELAY_SECONDS)
-        self._max_timeouts = _number(slurm.TIMEOUTS_VARIABLE, slurm.MAX_TIMEOUTS)
-        name = f"{slurm.job_id()}-{codec.digest(sys.argv[1:])[:8]}.json"
-        self._file = home_folder.writable(home, slurm.FOLDER) / name
+        client.hide_tasks()
+        self._name = client.own_job()
+        self._delay = _number(client.DELAY_VARIABLE, client.SIGNAL_DELAY_SECONDS)
+        self._max_timeouts = _number(client.TIMEOUTS_VARIABLE, client.MAX_TIMEOUTS)
+        name = f"{client.job_id()}-{codec.digest(sys.argv[1:])[:8]}.json"
+        self._file = home_folder.writable(home, client.FOLDER) / name
         if int(os.environ.get("SLURM_RESTART_COUNT", "0")):
             with suppress(OSError, ValueError):
                 self._history = _History(**json.loads(self._file.read_bytes()))
@@ -149,15 +150,15 @@ class JobWatch:
         self._save()
         print_status(f"Stopped by {cause}. Requeueing SLURM job {self._name}.")
         try:
-            slurm.run("scontrol", "requeue", self._name)
+            client.run("scontrol", "requeue", self._name)
         except InputError as error:
             print_status(f"The job can't be requeued: {error}")
             return False
         return True
 
-    def _job(self) -> slurm.Job | None:
+    def _job(self) -> client.Job | None:
         try:
-            return slurm.describe(self._name)
+            return client.describe(self._name)
         except InputError as error:  # The controller is busy, or a container lacks its commands.
             logger.warning("Can't learn when the SLURM job ends: %s", error)
             return None

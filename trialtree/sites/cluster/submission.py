@@ -9,11 +9,11 @@ from typing import Any
 
 from trialtree.core.console import print_status
 from trialtree.core.redaction import without_password
-from trialtree.environment.job_spec import KEY_VARIABLE
 from trialtree.errors import TrialtreeError
-from trialtree.remote.bundle import JobBundle
-from trialtree.remote.entrypoint import STOPPED
-from trialtree.remote.log_protocol import JobLogReader
+from trialtree.sites.cluster.bundle import JobBundle
+from trialtree.sites.cluster.entrypoint import STOPPED
+from trialtree.sites.cluster.job_spec import KEY_VARIABLE
+from trialtree.sites.cluster.log_protocol import JobLogReader
 from trialtree.values import codec
 
 STOP_SECONDS = 120
@@ -49,7 +49,7 @@ def submit(client: Any, bundle: JobBundle) -> tuple[str, bool]:
                     )
                 return job.submission_id, False
         client.submit_job(
-            entrypoint="exec python -m trialtree.remote.entrypoint",
+            entrypoint="exec python -m trialtree.sites.cluster.entrypoint",
             submission_id=job_spec.job,
             runtime_env={
                 "working_dir": str(archive),

@@ -16,10 +16,10 @@ from cryptography.fernet import Fernet
 
 from trialtree.core import redaction, stand_ins
 from trialtree.environment.git_commit import commit_of
-from trialtree.environment.job_spec import FILES, SPEC_FILE, JobSpec, strings
 from trialtree.errors import InputError
-from trialtree.remote.project_files import environment_of, parts, walk
 from trialtree.reuse.snapshot import CodeSnapshot
+from trialtree.sites.cluster.job_spec import FILES, SPEC_FILE, JobSpec, strings
+from trialtree.sites.cluster.project_files import environment_of, parts, walk
 from trialtree.sweep_file import schema
 from trialtree.values.function import PATH
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import ClassVar
 
-from trialtree.environment import cgroups, slurm
-from trialtree.environment.cluster import ClusterResources, NodeType
 from trialtree.environment.machine import Machine
+from trialtree.environment.nodes import ClusterResources, NodeType
 from trialtree.errors import InputError
+from trialtree.sites import cgroups
+from trialtree.sites.slurm import client
 
 _MARK = "trialtree-node "
 """The start of a node's answer. A site's prologue may print other lines."""
@@ -52,11 +53,11 @@ def report(machine: Machine) -> None:
 def _survey(own_bytes: int) -> Allocation:
     """Ask each of the job's nodes what it has."""
     try:
-        printed = slurm.run(*slurm.on_every_node("trialtree.environment.detect"))
+        printed = client.run(*client.on_every_node("trialtree.sites.detect"))
     except InputError as error:
         raise InputError(
-            f"can't reach the nodes of SLURM job {slurm.job_id()}: {error}\nEvery node needs this "
-            "Python environment at the same path. Give --local to use only this machine."
+            f"can't reach the nodes of SLURM job {client.job_id()}: {error}\nEvery node needs "
+            "this Python environment at the same path. Give --local to use only this machine."
         ) from None
     answers = [line.partition(_MARK)[2] for line in printed.splitlines() if _MARK in line]
     nodes, addresses = [], []

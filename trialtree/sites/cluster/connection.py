@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from trialtree.environment.head_node import Launch, is_cloud
 from trialtree.environment.ports import free_port
 from trialtree.errors import InputError
 from trialtree.execution.ray import internals
-from trialtree.remote.discovery import Target, dashboard_port
+from trialtree.sites.cluster.discovery import Target, dashboard_port
+from trialtree.sites.cluster.head_node import Launch, is_cloud
 
 CONNECT_SECONDS = 15
 _READY = "trialtree's tunnel is open"

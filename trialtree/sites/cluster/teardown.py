@@ -4,10 +4,10 @@ import subprocess
 import sys
 import time
 
-from trialtree.environment import head_node
 from trialtree.errors import InputError
 from trialtree.execution.ray import internals
-from trialtree.remote.discovery import dashboard_port
+from trialtree.sites.cluster import head_node
+from trialtree.sites.cluster.discovery import dashboard_port
 
 GRACE_SECONDS = 10
 """The time that the sender gets to read the end of the log."""

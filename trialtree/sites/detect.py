@@ -7,8 +7,10 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from trialtree.environment import allocation, cgroups, job_spec, slurm
 from trialtree.environment.machine import Machine
+from trialtree.sites import cgroups
+from trialtree.sites.cluster import job_spec
+from trialtree.sites.slurm import allocation, client
 
 _GPU = re.compile(r"GPU (\d+): (.+) \(UUID: (.+)\)")
 _MIG_INSTANCE = re.compile(r"\s+MIG (\S+)\s+Device\s+\d+: \(UUID: (.+)\)")
@@ -21,10 +23,10 @@ def detect_machine() -> Machine:
     if _assumed:
         return _assumed[-1]
     if job_spec.current():
-        from trialtree.environment.cluster import survey
+        from trialtree.sites.cluster.survey import survey
 
         return survey()
-    return allocation.of_job(_this_machine()) if slurm.job_id() else _this_machine()
+    return allocation.of_job(_this_machine()) if client.job_id() else _this_machine()
 
 
 @contextmanager

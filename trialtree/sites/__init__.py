@@ -1,0 +1,1 @@
+"""Where a command runs: this machine, a Ray cluster or SLURM."""

@@ -1,0 +1,77 @@
+"""A cluster's hardware: the nodes that it has, and those that its autoscaler can start."""
+
+import time
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from trialtree.core.console import print_status
+from trialtree.environment.nodes import ClusterResources, NodeType
+from trialtree.sites import cgroups
+from trialtree.sites.cluster import head_node
+
+JOIN_TIMEOUT_SECONDS = 600
+"""How long nodes may take to join. After `ray up`, a lab's machines still install the project."""
+
+
+@cache
+def survey() -> ClusterResources:
+    """Return the resources of the cluster. This must run on its head node."""
+    launch = head_node.config() or {}
+    # A lab's config has a single node type, shared with the head, and declares no hardware.
+    # So its nodes must join before they can be counted.
+    head_type = launch.get("available_node_types", {}).get(launch.get("head_node_type"), {})
+    nodes = _wait_for_nodes(head_type.get("min_workers", 0))
+    return resources_of(launch, nodes, cgroups.memory_bytes())
+
+
+def resources_of(
+    launch: head_node.Launch, nodes: Iterable[Any], head_bytes: int
+) -> ClusterResources:
+    """Return a cluster's resources, given its config, its nodes and the head's memory.
+
+    If the config declares the worker nodes' resources, these count, whichever nodes are up now.
+    Otherwise the nodes that have joined count.
+    """
+    declared = []
+    for name, entry in launch.get("available_node_types", {}).items():
+        if entry.get("resources") and (count := entry.get("max_workers", launch["max_workers"])):
+            declared.append(NodeType.of(name, entry["resources"], count, is_head=False))
+    observed = [
+        NodeType.of(
+            node.node_ip, node.resources_total, int(node.state == "ALIVE"), node.is_head_node
+        )
+        for node in nodes
+        if node.is_head_node or not declared
+    ]
+    return ClusterResources.of(
+        [*observed, *declared],
+        max_workers=launch["max_workers"] if declared else None,
+        memory_bytes=head_bytes,
+        scale="elastic" if declared else "fixed",
+    )
+
+
+def _wait_for_nodes(expected: int) -> list[Any]:
+    """Return the cluster's nodes once `expected` worker nodes have joined.
+
+    Stop waiting when the cluster is more than `JOIN_TIMEOUT_SECONDS` old.
+    """
+    from ray.util.state import list_nodes
+
+    last_reported = None
+    while True:
+        nodes = list_nodes(detail=True, limit=10_000)
+        joined = len({node.node_ip for node in nodes if not node.is_head_node})
+        age = time.time() - min(node.start_time_ms for node in nodes) / 1000
+        if joined >= expected:
+            return nodes
+        if age > JOIN_TIMEOUT_SECONDS:
+            print_status(
+                f"{joined} of {expected} workers have joined. Continuing without the rest."
+            )
+            return nodes
+        if joined != last_reported:
+            print_status(f"{joined} of {expected} workers have joined. Waiting for the rest.")
+        last_reported = joined
+        time.sleep(3)

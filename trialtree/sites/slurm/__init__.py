@@ -1,0 +1,1 @@
+"""Submits a command to SLURM, and runs a sweep within a job."""
