@@ -25,8 +25,10 @@ The names in `__all__` are the whole public API. See docs/reference.md for the r
 from trialtree.api import results, sweep
 from trialtree.core.config import Config, Prepared, Setup
 from trialtree.core.kept import keep_loaded
+from trialtree.core.labels import one_run, scope
 from trialtree.core.sketch import Sketch, sketch
-from trialtree.core.stage import (
+from trialtree.core.stage import stage
+from trialtree.core.stage_calls import (
     checkpoint,
     depends_on,
     device,
@@ -34,9 +36,6 @@ from trialtree.core.stage import (
     log_artifact,
     log_metrics,
     log_progress,
-    one_run,
-    scope,
-    stage,
 )
 from trialtree.core.text import decode_text
 from trialtree.errors import InputError

@@ -1,6 +1,6 @@
-"""The functions that a trainable uses to declare stages, label them and log results.
+"""The `stage` decorator, and the context that decides what calling a stage does.
 
-Outside a sweep, a stage behaves as the plain function, and nothing is logged or stored.
+Outside a sweep, a stage behaves as the plain function.
 """
 
 import copy
@@ -8,19 +8,17 @@ import functools
 import inspect
 import math
 import os
-import re
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, TypeVar, get_type_hints, overload
 
+from trialtree.core import labels
 from trialtree.core.needs import Needs
 from trialtree.values import scratch
-from trialtree.values.blob import Blob, as_artifact
-from trialtree.values.folder import Folder
+from trialtree.values.blob import Blob
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -49,7 +47,7 @@ class Checkpoint:
 
 
 class Context:
-    """The implementation behind this module's functions.
+    """The implementation behind a stage call and the functions of `stage_calls`.
 
     This base class is used outside a sweep. Trials and running stages each install a subclass.
     """
@@ -90,27 +88,21 @@ class Context:
     @contextmanager
     def installed(self) -> Iterator[None]:
         """Make this the context of the block and of its threads, with no scope."""
-        context_token, scope_token = _context.set(self), _scope.set("")
-        parts_token = _parts.set(None)
+        token = _context.set(self)
         _installed.append(self)
         try:
-            with scratch.lifetime():
+            with scratch.lifetime(), labels.unscoped():
                 yield
         finally:
             _installed.pop()
-            _context.reset(context_token)
-            _scope.reset(scope_token)
-            _parts.reset(parts_token)
+            _context.reset(token)
 
 
 _OUTSIDE = Context()
 _installed = [_OUTSIDE]
 """The contexts of this process. A new thread inherits no `ContextVar`, so it uses the last."""
 _context: ContextVar[Context] = ContextVar("context")
-_scope: ContextVar[str] = ContextVar("scope", default="")
 _timeout: ContextVar[float | None] = ContextVar("timeout", default=None)
-_parts: ContextVar[Counter[str] | None] = ContextVar("parts", default=None)
-"""The number of calls that each stage has had in the `one_run` block, by scoped name."""
 STAGES = "__trialtree_stages__"
 """The name of the global in which a module lists the stages that its import has created."""
 
@@ -294,143 +286,3 @@ def time_limit(seconds: float | None) -> Iterator[None]:
         yield
     finally:
         _timeout.reset(token)
-
-
-@contextmanager
-def scope(name: str) -> Iterator[None]:
-    """Prefix the labels of the stages called in the block with `name`.
-
-    Labels appear in curves and in the progress display, as in `name/stage/loss`. Scopes can be
-    nested, and have no effect on which stages are shared.
-
-    >>> for task in ("e2e", "hotel"):
-    ...     with scope(task):
-    ...         weights = train(weights, data[task])  # doctest: +SKIP
-    """
-    token = _scope.set(_within_scope(name))
-    try:
-        yield
-    finally:
-        _scope.reset(token)
-
-
-@contextmanager
-def one_run() -> Iterator[None]:
-    """Treat the block's calls of a stage as the parts of one run, which has one set of curves.
-
-    The second call is labelled `stage-part.2`, and its metrics extend the curves `stage/metric`.
-    Like `scope`, this has no effect on which stages are shared.
-
-    >>> state = None
-    >>> with one_run():
-    ...     for epoch in range(3):
-    ...         state = train_epoch(state, epoch)  # doctest: +SKIP
-    """
-    token = _parts.set(Counter())
-    try:
-        yield
-    finally:
-        _parts.reset(token)
-
-
-def scoped(name: str) -> str:
-    """Return the label of a stage's next call, as in `outer/inner/name` or `name-part.2`."""
-    label = _within_scope(name)
-    if (parts := _parts.get()) is None:
-        return label
-    parts[label] += 1
-    return label if parts[label] == 1 else f"{label}-part.{parts[label]}"
-
-
-def run_of(label: str) -> str:
-    """Return the label of the first part of the run to which a labelled call belongs."""
-    return re.sub(r"-part\.\d+(?=(-\d+)?$)", "", label)
-
-
-def _within_scope(name: str) -> str:
-    return f"{_scope.get()}/{name}".removeprefix("/")
-
-
-def log_metrics(metrics: Mapping[str, float], step: int = 0) -> None:
-    """Add the value of each metric at `step` to its curve.
-
-    Call it from a trainable or a stage. A stage's curves are stored with its result, and appear as
-    `scope/stage/metric` in every trial that uses the stage.
-
-    >>> log_metrics({"loss": 0.25, "valid/accuracy": 0.9}, step=100)
-    """
-    current_context().log_metrics({name: float(value) for name, value in metrics.items()}, step)
-
-
-def log_artifact(name: str, value: Any) -> None:
-    """Store a blob, string, bytes or JSON value with the trial, as the file `name`.
-
-    The files of a `Folder` are stored below `name`.
-
-    `name` must be a relative path. Only a trainable can call this: a stage must return the value
-    to the trainable instead.
-
-    >>> log_artifact("scores.json", {"e2e": 48.2})
-    """
-    if isinstance(value, Folder):
-        for file in value.names:
-            current_context().log_artifact(f"{name}/{file}", value.blob(file))
-    else:
-        current_context().log_artifact(name, as_artifact(value))
-
-
-def log_progress(fraction: float) -> None:
-    """Report the fraction of the trial or stage that is done, from 0 to 1.
-
-    This improves the estimates of running time. In a stage, the first call marks the end of the
-    set-up, which is assumed to take the same time however much work follows.
-    """
-    current_context().log_progress(fraction)
-
-
-def checkpoint() -> Checkpoint:
-    """Return a `Checkpoint` in which a long stage can save its progress.
-
-    If the stage is interrupted, the next attempt can load what was saved. Each call returns a
-    separate checkpoint, so a stage can have one for each of its loops. They are deleted when the
-    stage's result is committed.
-
-    >>> @stage
-    ... def count(to: int) -> int:
-    ...     saved = checkpoint()
-    ...     for number in range(saved.load() or 0, to):
-    ...         if saved.due():
-    ...             saved.save(number + 1)
-    ...     return to
-    """
-    return current_context().checkpoint()
-
-
-def keep_model(handler: str, model: Any) -> None:
-    """Record the trial's final model, so that `trialtree gc` keeps its blobs.
-
-    `model` is any value that a stage accepts. `handler` is the name of the module that runs and
-    exports it for `trialtree generate` and `trialtree export`. Only a trainable can call this, not
-    a stage.
-    """
-    current_context().keep_model(handler, model)
-
-
-def depends_on(*paths: str | os.PathLike[str]) -> None:
-    """Declare files or folders as inputs of the running stage or trial, before they are read.
-
-    This is needed only for a path that a process outside the stage reads for it, such as a
-    server. Whatever the stage and its own programs open is recorded anyway.
-
-    >>> depends_on("data/train.parquet")
-    """
-    for path in paths:
-        sys.audit("trialtree.depends_on", os.fspath(path))
-
-
-def device() -> str:
-    """Return the name of the torch device on which the running stage should compute.
-
-    It is `"cpu"` outside a sweep, in a `"cpu"` stage, and on a worker without a GPU.
-    """
-    return current_context().device

@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from trialtree.core import splits
-from trialtree.core.stage import run_of
+from trialtree.core.labels import run_of
 from trialtree.errors import InputError, suggest
 from trialtree.values import codec
 

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field, replace
 from inspect import BoundArguments
 from typing import Any
 
+from trialtree.core.labels import scoped
 from trialtree.core.sketch import Sketch
-from trialtree.core.stage import STAGES, Context, Stage, scoped
+from trialtree.core.stage import STAGES, Context, Stage
 from trialtree.core.trainable import Trainable
 from trialtree.core.trial import Trial
 from trialtree.execution.context import SweepContext

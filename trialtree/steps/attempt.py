@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from trialtree.core import stand_ins
-from trialtree.core.stage import current_context, depends_on
+from trialtree.core.stage import current_context
+from trialtree.core.stage_calls import depends_on
 from trialtree.errors import ProcessError, Pruned, StorageError
 from trialtree.execution import mlflow_capture
 from trialtree.execution.stage_context import StageContext

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from trialtree.core.stage import depends_on
+from trialtree.core.stage_calls import depends_on
 from trialtree.errors import InputError, ProcessError
 from trialtree.steps.team import Team
 from trialtree.sweep_file import templates

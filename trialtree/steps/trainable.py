@@ -12,7 +12,8 @@ from trialtree.core.config import Config
 from trialtree.core.metric_names import is_bookkeeping
 from trialtree.core.needs import Needs
 from trialtree.core.sketch import Sketch
-from trialtree.core.stage import current_context, keep_model, log_artifact, stage, time_limit
+from trialtree.core.stage import current_context, stage, time_limit
+from trialtree.core.stage_calls import keep_model, log_artifact
 from trialtree.core.trainable import STEPS_HANDLER
 from trialtree.errors import InputError, StageError
 from trialtree.planning.step_calls import StepCall, StepInputs
