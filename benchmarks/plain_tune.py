@@ -16,9 +16,8 @@ from trainables.lifelong.network import Tiny
 from trainables.lifelong.stages.warm_up import warm_up
 from trainables.lifelong.synthetic import VOCABULARY
 from trainables.lifelong.trial import LifelongTrial
-from trialtree import Setup
+from trialtree import Setup, sites
 from trialtree.core.stage import Context, Stage
-from trialtree.sites.detect import detect_machine
 from trialtree.sites.private_ray import private_ray
 from trialtree.sweep_file import schema
 from trialtree.sweep_file.nested import merge
@@ -39,7 +38,7 @@ class _WarmedUpContext(Context):
 
 def main(folder: str, name: str, *changes: str) -> None:
     """Run the demo of the sweep `name` with Ray Tune, and print its scores as JSON."""
-    spec, machine = schema.load(name, "demo", changes).spec, detect_machine()
+    spec, machine = schema.load(name, "demo", changes).spec, sites.current().hardware()
     group_spec = machine.group_spec(spec.resources)
     with private_ray(machine, group_spec) as scratch:
         from ray import tune

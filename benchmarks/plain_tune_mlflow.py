@@ -10,8 +10,8 @@ import os
 import sys
 from typing import Any
 
+from trialtree import sites
 from trialtree.environment.machine import Resources
-from trialtree.sites.detect import detect_machine
 from trialtree.sites.private_ray import private_ray
 
 EXPERIMENT = "digits"
@@ -22,7 +22,7 @@ def main(folder: str) -> None:
     from benchmarks.plain_digits import SEEDS, VARIANTS
 
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    machine = detect_machine()
+    machine = sites.current().hardware()
     with private_ray(machine, machine.group_spec(Resources(gpus=0))):
         from ray import tune
         from ray.air.integrations.mlflow import MLflowLoggerCallback

@@ -15,9 +15,8 @@ from benchmarks.agreement import Comparison
 from benchmarks.commands import timed
 from benchmarks.setting import Setting
 from benchmarks.sweep import scores
-from trialtree import InputError
+from trialtree import InputError, sites
 from trialtree.environment.machine import Resources
-from trialtree.sites.detect import detect_machine
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
 
@@ -87,7 +86,7 @@ def against_unshared(setting: Setting) -> Comparison:
     grid, sample = _measure([]), _measure([*(f"--set={s}" for s in SAMPLE), "--no-share"])
     times = zip(sample["trial_seconds"], sample["pretraining_seconds"], strict=True)
     each = [seconds - pretraining for seconds, pretraining in times][WARM_UP:]
-    workers = detect_machine().group_spec(Resources()).capacity
+    workers = sites.current().hardware().group_spec(Resources()).capacity
     others = (grid["points"] - sample["points"]) / workers
     baseline = {
         "round_seconds": sample["wall_seconds"] + others * fmean(each),

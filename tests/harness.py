@@ -16,7 +16,6 @@ from unittest import mock
 import psutil
 
 from trialtree import Setup
-from trialtree.commands.budget import Limits
 from trialtree.commands.session import Session, Supervision
 from trialtree.environment.machine import Machine
 from trialtree.errors import Signal
@@ -24,6 +23,7 @@ from trialtree.execution import events, in_process
 from trialtree.execution.stage_runner import run_stage
 from trialtree.execution.trial_source import TrialSource
 from trialtree.planning.plan import Plan
+from trialtree.sites.budget import Limits
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings
 from trialtree.sweep_file import schema

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from tests.clusters.sealed import WORK, main, say, sh, until
 from trialtree import Setup
-from trialtree.commands.budget import Limits
 from trialtree.commands.session import Session
 from trialtree.environment.nodes import ClusterResources, NodeType
 from trialtree.execution.trial_source import TrialSource
 from trialtree.planning.plan import Plan
+from trialtree.sites.budget import Limits
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings
 from trialtree.sweep_file import schema

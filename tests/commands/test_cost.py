@@ -7,12 +7,12 @@ import pytest
 from tests.harness import InlineSession, plan_of
 from trialtree import InputError, Sketch, sketch, stage
 from trialtree.commands import smoke
-from trialtree.commands.budget import LimitReached, Limits
 from trialtree.environment.machine import Machine, Resources
 from trialtree.estimates.dry_run import DryRun
 from trialtree.estimates.summary import cost_summary
 from trialtree.execution.context import SweepContext
 from trialtree.execution.trial_source import TrialSource
+from trialtree.sites.budget import LimitReached, Limits
 from trialtree.store.records import Timing
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings
@@ -193,7 +193,7 @@ def test_a_limit_without_a_unit_or_size_is_refused(limits):
 
 def test_gpu_hours_count_while_workers_hold_gpus(monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr("trialtree.commands.budget.time.monotonic", lambda: clock[0])
+    monkeypatch.setattr("trialtree.sites.budget.time.monotonic", lambda: clock[0])
     limits = Limits(gpu_hours=3, began=0.0)
     for clock[0], gpus in ((100, 4), (1900, 0), (9000, 0.5), (12_600, 0.5)):
         limits.count(gpus)

@@ -179,8 +179,7 @@ def test_a_sweep_stops_when_its_first_trials_fail_alike(run, study):
 
 
 def test_a_gpu_sweep_gives_its_stages_the_gpu(run, study):
-    for module in ("options", "debugging"):
-        run.patches[f"trialtree.cli.{module}.detect_machine"] = lambda: Machine(2, ("T4",))
+    run.patches["trialtree.sites.detect.this_machine"] = lambda: Machine(2, ("T4",))
     run("sweep", study("short", more="resources: {gpus: 0.5}"))
     assert "began short on cuda:0" in run("logs", "s").out
 

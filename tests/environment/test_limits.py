@@ -8,7 +8,7 @@ import pytest
 
 from trialtree.environment.machine import Resources
 from trialtree.sites import cgroups
-from trialtree.sites.detect import detect_machine
+from trialtree.sites.detect import this_machine
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def within(tmp_path, monkeypatch):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n")
-        return detect_machine().group_spec(Resources(gpus=0, **resources))
+        return this_machine().group_spec(Resources(gpus=0, **resources))
 
     return group_spec
 

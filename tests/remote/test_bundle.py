@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from tests.clusters import own
+from trialtree.environment.origin import Origin, copy_of
 from trialtree.errors import InputError, TrialtreeError
 from trialtree.sites.cluster import bundle, log_protocol
-from trialtree.sites.cluster.job_spec import SPEC_FILE, JobSpec, copy_of
+from trialtree.sites.cluster.job_spec import ORIGIN_FILE, SPEC_FILE, JobSpec
 
 
 @pytest.fixture
@@ -28,6 +29,10 @@ def pack(study, *settings, data_dir=None):
         files.extractall(folder := study.parent / f"bundle-{packed.spec.time}")
         assert files.getinfo(SPEC_FILE).external_attr >> 16 == 0o600
     return JobSpec(**json.loads((folder / SPEC_FILE).read_text())), folder
+
+
+def origin_in(folder):
+    return Origin(**json.loads((folder / ORIGIN_FILE).read_text()))
 
 
 def copied(folder):
@@ -60,7 +65,7 @@ def test_an_absolute_path_is_rewritten_to_the_nodes_copy(study, laptop):
     paths = ["~/rows.txt", str(study / "data"), "/only/on/the/cluster"]
     job_spec, folder = pack(study, f"config.paths={json.dumps(paths)}")
     job_spec.unpack(folder)
-    rows, data, theirs = job_spec.relocated({"paths": paths})["paths"]
+    rows, data, theirs = origin_in(folder).relocated({"paths": paths})["paths"]
     assert rows != str(laptop / "user" / "rows.txt") and Path(rows).read_text() == "3"
     assert Path(data) == copy_of(study / "data") and os.listdir(data) == ["numbers.txt"]
     assert theirs == paths[2]
@@ -85,7 +90,7 @@ def test_what_is_too_large_is_looked_for_at_its_own_path(study):
     job_spec, folder = pack(study, "config.model=data/large.bin")
     job_spec.unpack(folder)
     assert copied(study / "data") == {"numbers.txt"}
-    assert job_spec.relocated("data/large.bin") == str(study / "data" / "large.bin")
+    assert origin_in(folder).relocated("data/large.bin") == str(study / "data" / "large.bin")
 
 
 def test_a_bad_sweep_file_is_reported_before_anything_is_sent(study):

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.projects import Folder
+from trialtree.environment.origin import copy_of
 from trialtree.sites.cluster import bundle, project_files
-from trialtree.sites.cluster.job_spec import SPEC_FILE, JobSpec, copy_of
+from trialtree.sites.cluster.job_spec import SPEC_FILE, JobSpec
 from trialtree.sweep_file import schema
 
 
@@ -34,6 +35,7 @@ def send(study, **fields):
         files.extractall(folder := study.path.parent / f"bundle-{packed.spec.time}")
     spec = JobSpec.from_json((folder / SPEC_FILE).read_text(), packed.key)
     spec.unpack(folder)
+    spec.origin = packed.origin
     return spec
 
 
@@ -78,7 +80,11 @@ def test_what_does_not_fit_is_linked_and_never_changed(study):
     study.put("src/pack/__init__.py", "")
     study.put("data/small", "1")
     spec, copy = send(study), copy_of(study.path)
-    assert sorted(spec.oversized_paths) == [f"{study.path}/data", f"{study.path}/src/pack/large"]
+    too_large = sorted(spec.origin.oversized_paths)
+    assert too_large == [
+        f"{study.path}/data",
+        f"{study.path}/src/pack/large",
+    ]
     assert (copy / "data").resolve() == study.path / "data"
     assert (copy / "src/pack/large").is_symlink()
     assert (copy / "src/pack/__init__.py").resolve() == copy / "src/pack/__init__.py"
@@ -99,7 +105,7 @@ def test_an_environment_stays_where_it_is_and_absolute_paths_are_rewritten(study
     }
     study.put("s.yaml", json.dumps({"steps": steps}))
     spec, rows = send(study), copy_of(laptop / "rows")
-    moved = schema.load(str(study.path / "s.yaml"), "demo").spec.with_paths(spec.relocated)
+    moved = schema.load(str(study.path / "s.yaml"), "demo").spec.with_paths(spec.origin.relocated)
     assert moved.steps["a"].run == (".venv/bin/python", "train.py", f"--rows={rows}")
     assert moved.steps["b"].run == ("/bin/cat", str(rows)) and rows.read_text() == "3"
     command = [copy_of(study.path) / ".venv/bin/python", "-c", "import sys; print(sys.prefix)"]

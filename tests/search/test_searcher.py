@@ -7,8 +7,8 @@ import optuna
 import pytest
 
 from trialtree import InputError
-from trialtree.commands.budget import LimitReached, Limits
 from trialtree.search.summary import findings
+from trialtree.sites.budget import LimitReached, Limits
 
 ANY_RATE = "search.space.rate={low: 0.01, high: 10, log: true}"
 

@@ -4,9 +4,9 @@ import signal
 import pytest
 
 from tests.harness import eventually
-from trialtree.commands.budget import Limits
-from trialtree.commands.notice import PREEMPTION, TIME_LIMIT, Notice
 from trialtree.execution import events
+from trialtree.sites.budget import Limits
+from trialtree.sites.notice import PREEMPTION, TIME_LIMIT, Notice
 from trialtree.sites.slurm import requeue
 
 

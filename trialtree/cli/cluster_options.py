@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from trialtree.environment import home_folder
 from trialtree.errors import InputError
 from trialtree.sites.cluster import discovery, job_spec
 from trialtree.sites.slurm import client, slurm_file
@@ -82,7 +83,7 @@ def with_cluster_options(command: Callable[..., None]) -> Callable[..., None]:
         if not (cluster or address) and os.environ.get("TRIALTREE_LOCAL", "0") not in ("", "0"):
             local = True
         home = values["home"].expanduser().resolve()
-        if command.__name__ == "status" and (home / client.FOLDER).is_dir():
+        if command.__name__ == "status" and (home / home_folder.JOBS).is_dir():
             from trialtree.cli.slurm import show_jobs
 
             show_jobs(home)

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stderr
 
+from trialtree import sites
 from trialtree.cli.options import load
 from trialtree.environment.machine import Resources, WorkerGroupSpec
 from trialtree.errors import InputError
 from trialtree.execution import signals
-from trialtree.sites.detect import detect_machine
 from trialtree.sites.private_ray import environment
 from trialtree.store.sweep_reader import VERSIONED
 
@@ -19,7 +19,7 @@ from trialtree.store.sweep_reader import VERSIONED
 def prepare(name: str, profile: str | None, settings: Sequence[str] | None) -> None:
     """Call `become_worker` before the user's code is imported, if the sweep has a file."""
     if not VERSIONED.fullmatch(name):
-        machine = detect_machine()
+        machine = sites.current().hardware()
         with redirect_stderr(io.StringIO()):  # The plan announces the profile.
             resources = load(name, profile, settings, machine).spec.resources
         _refuse_several_workers(resources)

@@ -11,15 +11,14 @@ from typing import Annotated
 
 import typer
 
+from trialtree import sites
 from trialtree.core import stand_ins
 from trialtree.core.config import Setup
 from trialtree.core.console import print_status
-from trialtree.environment import home_folder
+from trialtree.environment import home_folder, origin
 from trialtree.environment.machine import Machine
 from trialtree.errors import InputError
 from trialtree.planning.plan import Plan
-from trialtree.sites.cluster import job_spec
-from trialtree.sites.detect import detect_machine
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import VERSIONED, StoredSweep
 from trialtree.sweep_file import direction, schema, titles
@@ -143,7 +142,7 @@ def plan_of(
     store_uri: str | None = None,
 ) -> Plan:
     """Return the checked plan of a shipped sweep, a sweep file or a stored `NAME@VERSION`."""
-    machine = detect_machine()
+    machine = sites.current().hardware()
     if VERSIONED.fullmatch(name):
         from trialtree.planning.rerun import RerunPlan
 
@@ -196,8 +195,8 @@ def load(
         profile = "demo"
         reason = f"because {machine.noun} has no GPU (choose another with --profile)"
     loaded = schema.load(name, profile, settings or ())
-    if current_job := job_spec.current():
-        loaded = replace(loaded, spec=loaded.spec.with_paths(current_job.relocated))
+    if sent := origin.current():
+        loaded = replace(loaded, spec=loaded.spec.with_paths(sent.relocated))
     # A requested profile reaches `Config.prepare`, so only `demo` would be a false label.
     if not loaded.spec.profiles and requested in (None, "demo"):
         loaded = replace(loaded, spec=loaded.spec.model_copy(update={"profiles": {}}))
@@ -248,8 +247,8 @@ def store_of(home: Path, uri: str | None, *, create: bool = False) -> Store:
 
 def program() -> str:
     """Return the shell command that starts trialtree, even if its environment is not active."""
-    if current_job := job_spec.current():
-        return current_job.program
+    if sender := sites.current().sender:
+        return sender.program
     if os.path.dirname(sys.executable) in os.get_exec_path():
         return "trialtree"
     python = Path(sys.executable)

@@ -20,6 +20,7 @@ from trialtree.sites.cluster.connection import Connection, Down, Unreachable
 from trialtree.sites.cluster.discovery import Target
 from trialtree.sites.cluster.job_spec import JobSpec
 from trialtree.sites.cluster.log_protocol import JobLogReader
+from trialtree.sites.site import FOLLOW_HINT
 from trialtree.sweep_file import schema
 
 HARDWARE_COMMANDS = ("sweep", "plan", "keep", "doctor", "sheet")
@@ -170,7 +171,7 @@ class Dispatch:
         if not is_new:
             print_status(f"This command is running already, as the job {job}. Ctrl-C stops it.")
         elif self.name == "sweep":
-            hint = submission.FOLLOW_HINT if self.detach else "Ctrl-C stops it."
+            hint = FOLLOW_HINT if self.detach else "Ctrl-C stops it."
             print_status(
                 f"Submitted the job {job}, which keeps running if this machine disconnects. {hint}"
             )
@@ -216,14 +217,14 @@ class Dispatch:
         given = self.invocation.params | {
             "home": None if values["home"] == HOME else values["home"]
         }
-        spec.ui_options = "".join(
+        spec.options = "".join(
             f" --{key.replace('_', '-')} {shlex.quote(without_password(str(given[key])))}"
-            for key in ("home", "cluster", "address", "tracking_uri")
+            for key in ("home", "cluster", "address")
             if given.get(key)
         )
         if names := [os.path.relpath(path) for path in bundle.named]:
             print_status(f"Sending {abridged(names, MAX_FILES_LISTED)} ({size(bundle.size)}).")
-        for path in dict.fromkeys(spec.oversized_paths.values()):
+        for path in dict.fromkeys(bundle.origin.oversized_paths.values()):
             print_status(
                 f"Note: {path} is not sent, because a job can carry at most "
                 f"{MAX_BYTES // 10**6} MB. The cluster needs it at the same path, through a "

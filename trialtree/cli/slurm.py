@@ -9,22 +9,31 @@ from typing import Any
 
 import typer
 
+from trialtree import sites
 from trialtree.cli.options import check_credentials, plan_of, store_of
 from trialtree.cli.remote import HARDWARE_COMMANDS, command_line
-from trialtree.commands.budget import Limits, parse_time
 from trialtree.core import redaction
 from trialtree.core.arguments import no_arguments
 from trialtree.core.console import print_status
 from trialtree.environment import home_folder
+from trialtree.environment.machine import Machine
 from trialtree.errors import InputError
 from trialtree.execution import output
 from trialtree.planning.plan import Plan
 from trialtree.reuse.tree import SAVED_VARIABLE
-from trialtree.sites import detect
-from trialtree.sites.cluster.submission import FOLLOW_HINT
-from trialtree.sites.slurm import client, slurm_job
+from trialtree.sites.budget import Limits, parse_time
+from trialtree.sites.site import FOLLOW_HINT, Site
+from trialtree.sites.slurm import slurm_job
 from trialtree.sites.slurm.slurm_file import SlurmFile
 from trialtree.sites.slurm.slurm_job import Submission
+
+
+class _Planned(Site):
+    def __init__(self, config: SlurmFile) -> None:
+        self.config = config
+
+    def hardware(self) -> Machine:
+        return self.config.hardware()
 
 
 def run(
@@ -49,7 +58,7 @@ def run(
             "keep would run its check on the login node. Run it without --cluster in a job with "
             "the sweep's hardware, as with srun, or give --no-check."
         )
-    with detect.assuming(config.hardware()):
+    with sites.using(_Planned(config)):
         if name != "sweep":
             return command(**values)
         raise typer.Exit(_sweep(config, invocation, values, detach))
@@ -81,7 +90,7 @@ def _sweep(
         secrets = {"MLFLOW_TRACKING_URI": uri} if (uri := values["tracking_uri"]) else {}
         arguments = list(map(redaction.concealed_argument, arguments))
         if tree := plan.project.tree:
-            home_folder.writable(home, client.FOLDER)
+            home_folder.writable(home, home_folder.JOBS)
             tree.save(submission.file("snapshot"))
             secrets[SAVED_VARIABLE] = str(submission.file("snapshot"))
         job = submission.submit(config, [name, f"--home={home}", *arguments], secrets)

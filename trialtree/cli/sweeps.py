@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from trialtree import sites
 from trialtree.cli import debugging
 from trialtree.cli.closing import print_closing_lines
 from trialtree.cli.options import (
@@ -31,7 +32,6 @@ from trialtree.cli.options import (
     store_of,
 )
 from trialtree.commands import databases
-from trialtree.commands.budget import Limits, parse_time
 from trialtree.commands.failures import REPEATED_FAILURE
 from trialtree.core.console import print_status
 from trialtree.core.redaction import without_password
@@ -41,8 +41,7 @@ from trialtree.execution import output
 from trialtree.execution.trial_source import INTERRUPTED
 from trialtree.planning.plan import Plan
 from trialtree.report.formats import terminal
-from trialtree.sites.cluster import job_spec
-from trialtree.sites.slurm.requeue import JobWatch
+from trialtree.sites.budget import Limits, parse_time
 from trialtree.store.store import Store
 
 if TYPE_CHECKING:
@@ -168,7 +167,8 @@ def sweep(
     checkpoint_seconds = parse_time("--checkpoint-every", checkpoint_every)
     _check_price(price)
     timeout = None if stage_timeout is None else parse_time("--stage-timeout", stage_timeout)
-    watch = JobWatch(home.expanduser().resolve(), limits)
+    site = sites.current()
+    watch = site.watch(home.expanduser().resolve(), limits)
     if watch.has_begun:
         rerun, smoke = None, False
     if debug:
@@ -222,7 +222,7 @@ def sweep(
                 "The limit is below the plan's lower bound, so expect this run to stop early."
             )
         log = progress_display.log_file(sweep_plan.setup.home, sweep_plan.sweep.name)
-        print_status(f"Log{', on the head' if job_spec.current() else ''}: {log}")
+        print_status(f"Log{', on the head' if site.sender else ''}: {log}")
         results = stack.enter_context(
             progress_display.unredirected(sys.stderr if as_json else sys.stdout)
         )
@@ -256,10 +256,9 @@ def sweep(
     options = "" if home == HOME else f" --home {shlex.quote(str(home))}"
     if store_uri:
         options += f" --store {shlex.quote(store.uri)}"
-    current_job = job_spec.current()
-    place = current_job.ui_options.partition(" --tracking-uri")[0] if current_job else options
+    place = site.sender.options if site.sender else options
     again = [f"--only={kept}" for kept in only or () if kept.partition("=")[0].strip() != "seed"]
-    if not current_job:  # A job's paths and servers are those of its cluster.
+    if not site.sender:  # A job's paths and servers are those of its cluster.
         given = {"--data-dir": data_dir, "--tracking-uri": tracking_uri and without_password(uri)}
         again += [f"{option}={value}" for option, value in given.items() if value]
     print_closing_lines(sweep_plan, outcome, place, again + ["--debug"] * debug)

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from trialtree import sites
 from trialtree.cli import declared_tasks
 from trialtree.cli.options import (
     CATALOG,
@@ -31,7 +32,6 @@ from trialtree.cli.options import (
 from trialtree.core.config import Config, Setup
 from trialtree.core.console import print_status, show
 from trialtree.errors import InputError
-from trialtree.sites.detect import detect_machine
 from trialtree.values.function import find
 
 
@@ -147,6 +147,6 @@ def _own_tasks(
         if profile or settings:
             raise InputError("--profile and --set apply to a sweep file. Name it with --sweep.")
         return setup, {}
-    loaded = load(sweep, profile, settings, detect_machine())
+    loaded = load(sweep, profile, settings, sites.current().hardware())
     declared = declared_tasks.tasks(loaded, find(f"{catalog}:OwnTask"))
     return replace(setup, sweep_dir=loaded.folder), declared

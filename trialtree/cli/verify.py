@@ -100,8 +100,8 @@ def verify(
 def checking(plan: Plan, store: Store, debug: bool = False) -> Iterator["Session"]:
     """Yield a session that computes stored stages again, and writes its output to a log."""
     from trialtree.commands import progress_display
-    from trialtree.commands.budget import Limits
     from trialtree.commands.session import Session, Supervision
+    from trialtree.sites.budget import Limits
     from trialtree.store.timings import Timings
 
     log = progress_display.log_file(plan.setup.home, f"{plan.sweep.name}-verify")

@@ -1,4 +1,4 @@
-"""Keeps the SQLite databases of a home that SLURM jobs share to one writing machine at a time.
+"""Keeps the SQLite databases of a home that batch jobs share to one writing machine at a time.
 
 SQLite's locks can't be trusted between machines. Nothing is lost if a command has to use private
 databases instead, because MLflow's runs and Optuna's studies are rebuilt from the store.
@@ -9,16 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from trialtree import sites
 from trialtree.core.console import print_status
-from trialtree.sites.slurm import client
+from trialtree.environment import home_folder
 from trialtree.store.leases import Lease, leased, live_leases
 from trialtree.store.store import Store
 from trialtree.values import scratch
-
-
-def are_shared(home: Path) -> bool:
-    """Return whether a SLURM job has used this home, or is about to."""
-    return bool(client.job_id()) or (home / client.FOLDER).is_dir()
 
 
 @contextmanager
@@ -27,10 +23,10 @@ def claimed(home: Path) -> Iterator[str | None]:
 
     Each command announces itself before it looks for others, so two can't both get the right.
     """
-    if not are_shared(home):
+    if not sites.current().is_shared(home):
         yield None
         return
-    writers = Store(home / client.FOLDER / "writers")
+    writers = Store(home / home_folder.JOBS / "writers")
     with leased(writers) as own:
         others = [lease for lease in live_leases(writers) if _machine(lease) != _machine(own)]
         if not others:

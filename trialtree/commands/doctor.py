@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from trialtree import sites
 from trialtree.commands import databases
 from trialtree.core.console import size
 from trialtree.core.redaction import without_password
 from trialtree.environment import home_folder, torch_build
 from trialtree.errors import InputError, TrialtreeError
-from trialtree.sites.detect import detect_machine
 from trialtree.store.backends.local import Folder
 from trialtree.store.store import Store
 
@@ -47,7 +47,7 @@ def devices() -> Check:
     """Report the CPUs and GPUs, and check that torch can use the GPUs of this machine."""
     import torch
 
-    machine, build = detect_machine(), f"torch {torch.__version__}"
+    machine, build = sites.current().hardware(), f"torch {torch.__version__}"
     found = f"{machine.described()}, {size(machine.memory_bytes or 0)} of memory; {build}"
     if machine.scale != "machine":  # A cluster's head node has no GPU to test.
         return Check("devices", "ok" if machine.gpus else "warning", machine.described())

@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+from trialtree import sites
 from trialtree.commands import database_copy, databases
 from trialtree.core.redaction import without_password
 from trialtree.environment import home_folder, ports
@@ -53,7 +54,7 @@ def serve(home: Path, store_uri: str | None, tracking_uri: str | None, port: int
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1"]
     command += ["--port", str(port), "--workers", "1"]
     command += ["--artifacts-destination", str(home / "mlartifacts")]
-    if not tracking_uri and databases.are_shared(home):
+    if not tracking_uri and sites.current().is_shared(home):
         return database_copy.serve(home, command, environment)
     os.execve(sys.executable, command, environment)
 
@@ -69,7 +70,7 @@ def _restore(store: Store, home: Path, uri: str) -> None:
     home_folder.writable(home)
     rebuild(store, uri, home, lambda text: print(text, flush=True))
     # A job may have searched with a private database. A running search looks after its own study.
-    may_lack = databases.are_shared(home) and not live_leases(store)
+    may_lack = sites.current().is_shared(home) and not live_leases(store)
     if (may_lack or not (home / "optuna.db").exists()) and any(store.files.list("studies")):
         from trialtree.search import study_backup
         from trialtree.search.study import open_storage

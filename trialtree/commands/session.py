@@ -3,15 +3,14 @@
 import os
 import time
 from collections import defaultdict
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from trialtree.commands.budget import LimitReached, Limits
+from trialtree import sites
 from trialtree.commands.calls_index import CallsIndex
 from trialtree.commands.failures import REPEATED_FAILURE, fail_alike
-from trialtree.commands.notice import LOST_NODE
 from trialtree.commands.progress import SweepState
 from trialtree.commands.progress_display import Display
 from trialtree.core import tracebacks
@@ -26,10 +25,7 @@ from trialtree.execution.trial_runner import new_record
 from trialtree.execution.trial_source import INTERRUPTED, Decisions, TrialSource
 from trialtree.planning.manifest import Manifest
 from trialtree.planning.plan import Plan
-from trialtree.sites.cluster.start import shared_ray
-from trialtree.sites.private_ray import private_ray
-from trialtree.sites.slurm.allocation import Allocation
-from trialtree.sites.slurm.start import slurm_ray
+from trialtree.sites.budget import LimitReached, Limits
 from trialtree.store import checkpoints, logs
 from trialtree.store.leases import Claims, leased
 from trialtree.store.records import MetricPoint, TrialRecord
@@ -88,6 +84,7 @@ class Session(ExitStack):
         is true, the sweep's own worker groups start with Ray, instead of with their first stage.
         """
         super().__init__()
+        self.site = sites.current()
         self.databases, self.start_early = databases, start_early
         self.supervision = supervision or Supervision()
         self.in_process = in_process or self.supervision.debug
@@ -150,6 +147,8 @@ class Session(ExitStack):
         return replace(
             SweepContext.of(plan, self.store),
             claims=self.claims,
+            fetch_files=self.site.fetch_files,
+            gets_notice=self.site.gives_notice,
             checkpoint_seconds=self.checkpoint_seconds,
             terminal=self.screen.fileno() if self.supervision.debug else None,
             interactive=self.interactive,
@@ -170,7 +169,7 @@ class Session(ExitStack):
             return InProcessExecutor(self.sweep_context(plan))
         if self._executor is None:
             sweep_context = self.sweep_context(plan)
-            scratch = self.enter_context(self._ray(plan, sweep_context))
+            scratch = self.enter_context(self.site.ray(sweep_context, self.limits.notice))
             self.enter_context(watched(scratch, self._wind_up))
             from trialtree.execution.ray.worker_pool import WorkerPool
 
@@ -187,15 +186,6 @@ class Session(ExitStack):
     def ask_for_checkpoints(self) -> None:
         """Make each running stage save a checkpoint as soon as it can."""
         self.enter_context(self.claims.held(checkpoints.request_of(self.lease.owner)))
-
-    def _ray(self, plan: Plan, sweep_context: SweepContext) -> AbstractContextManager[Path]:
-        if isinstance(plan.machine, Allocation):
-            return slurm_ray(
-                sweep_context, plan.machine, lambda: self.limits.notice.give(LOST_NODE)
-            )
-        if sweep_context.scale == "machine":
-            return private_ray(plan.machine, plan.group_spec)
-        return shared_ray(sweep_context)
 
     def _wind_up(self, error: str) -> None:
         """Show the error that is about to end the process, and leave no MLflow run RUNNING."""

@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from trialtree.commands.budget import Limits
 from trialtree.commands.session import Session, Supervision
 from trialtree.core.trial import Trial, distinct
 from trialtree.execution.trial_source import TrialSource
 from trialtree.planning.plan import Plan
+from trialtree.sites.budget import Limits
 from trialtree.store.backends.s3 import Bucket
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings

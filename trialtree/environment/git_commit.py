@@ -3,14 +3,13 @@
 import subprocess
 from pathlib import Path
 
-from trialtree.sites.cluster import job_spec
+from trialtree.environment import origin
 
 
 def commit_of(folder: Path) -> dict[str, str]:
     """Return the git commit of `folder`, or "unknown", and whether it has uncommitted edits."""
-    job = job_spec.current()
-    if job and job.commit:  # A job has a copy of the code, but not its repository.
-        return job.commit
+    if (sent := origin.current()) and sent.commit:
+        return sent.commit
 
     def git(*arguments: str) -> str:
         command = ["git", "-C", str(folder), *arguments]

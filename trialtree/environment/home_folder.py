@@ -7,9 +7,11 @@ from pathlib import Path
 from trialtree.core.console import abridged
 from trialtree.errors import InputError
 
+JOBS = "slurm"
+"""The folder in the home that holds batch jobs' scripts, logs and state."""
 _SIGNS = ("store/format", "mlflow.lock", "clusters.json")
 """The files that show that a folder is in use as a home."""
-_EARLY = ("store", "data", "cache", "logs", "slurm", "env", "files", "lost+found")
+_EARLY = ("store", "data", "cache", "logs", JOBS, "env", "files", "lost+found")
 """What a home may hold before it has one of those."""
 
 

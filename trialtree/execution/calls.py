@@ -20,10 +20,10 @@ from trialtree.execution.request import Request
 from trialtree.execution.trial_state import TrialState
 from trialtree.processes.observed import Observed, observed
 from trialtree.reuse import variables
-from trialtree.sites.cluster import job_spec
 from trialtree.store.records import StageRecord, Workload
 from trialtree.values import codec
 from trialtree.values.blob import Blob
+from trialtree.values.nested import strings
 
 MAX_VALUE_LENGTH = 40
 """The longest value that a recipe holds as text. Longer values are hashed."""
@@ -80,7 +80,7 @@ class TrialContext(Context):
             with observed(workspace, reach, checker) as self.block, self.installed():
                 self.state = TrialState(self.block, trial.references)
                 if not workspace.runs_steps:
-                    self.block.recording.texts.update(job_spec.strings(trial.settings))
+                    self.block.recording.texts.update(strings(trial.settings))
                 try:
                     config = trainable.config_type.model_validate(copy.deepcopy(trial.settings))
                     config = (trial.shortened and config.shortened()) or config

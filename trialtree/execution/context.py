@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,10 @@ from trialtree.planning.plan import Plan
 from trialtree.processes.project import Project
 from trialtree.reuse import supervision
 from trialtree.reuse.snapshot import CodeSnapshot
-from trialtree.sites.cluster import job_spec
 from trialtree.store import checkpoints
 from trialtree.store.leases import Claims
 from trialtree.store.store import Store
+from trialtree.values.nested import strings
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class SweepContext:
     """Whether a failure opens the debugger."""
     stage_timeout: float | None = None
     """The seconds that a stage may take if it has no time-out of its own."""
+    fetch_files: Callable[[], None] | None = None
+    """What gives a driver or worker the project's files, if the nodes share no disk."""
+    gets_notice: bool = False
+    """Whether running stages may be asked to save, because the command is about to be ended."""
     scale: Scale = "machine"
     needs: tuple[str, ...] = ()
     """The files and folders that every node of a cluster needs, such as a model's folder.
@@ -71,7 +76,7 @@ class SweepContext:
         )
         if plan.machine.scale == "machine":
             return sweep_context
-        texts = set(job_spec.strings([trial.inputs for trial in plan.trials]))
+        texts = set(strings([trial.inputs for trial in plan.trials]))
         needs = sorted(text for text in texts if os.path.isabs(text) and os.path.exists(text))
         return replace(sweep_context, scale=plan.machine.scale, needs=tuple(needs))
 
@@ -93,7 +98,7 @@ class SweepContext:
     def enter(self) -> None:
         """Make this process find the same libraries and caches as the main process."""
         sys.path += [folder for folder in self.path if folder not in sys.path]
-        if spec := job_spec.current():
-            spec.enter()
+        if self.fetch_files:
+            self.fetch_files()
         else:
             os.environ["HOME"] = self.home

@@ -13,7 +13,6 @@ from trialtree.execution.request import Request
 from trialtree.execution.stage_state import StageState
 from trialtree.processes.observed import Observed
 from trialtree.reuse.inputs import merge
-from trialtree.sites.slurm import client
 from trialtree.store import checkpoints
 from trialtree.store.records import MetricPoint
 from trialtree.values.blob import Blob
@@ -114,7 +113,7 @@ class StageContext(Context):
         merge(self.earlier_inputs, progress.inputs)
 
     def _is_save_requested(self) -> bool:
-        claims = self.sweep_context.claims if client.job_id() else None  # Only SLURM gives notice.
+        claims = self.sweep_context.claims if self.sweep_context.gets_notice else None
         return bool(claims and claims.holds(checkpoints.request_of(claims.owner)))
 
     def _emit_saved(self) -> None:

@@ -13,6 +13,7 @@ from trialtree.core import tracebacks
 from trialtree.core.sketch import sketch_of
 from trialtree.core.stage import Stage
 from trialtree.core.trial import Trial
+from trialtree.environment import origin
 from trialtree.errors import (
     INTERRUPTIONS,
     DamageError,
@@ -32,7 +33,6 @@ from trialtree.processes.workspace import CannotReset
 from trialtree.reuse import escapes, supervision
 from trialtree.reuse.inputs import PATH_KINDS, merge
 from trialtree.reuse.locations import is_below
-from trialtree.sites.cluster import job_spec
 from trialtree.store import logs
 from trialtree.store.backends.s3 import Keys
 from trialtree.store.records import MetricPoint, StageRecord, StageUse, TrialRecord
@@ -235,7 +235,7 @@ class _RunningTrial(TrialContext):
             wrote = self.block.used().wrote
             self._check_handover(inputs, f"stage {label}", lambda p: p in written or wrote(p))
         self.outputs |= written
-        checker, timed = self.block.checker, job_spec.current() is None
+        checker, timed = self.block.checker, origin.current() is None
         if checker.tree and (reason := escapes.first(inputs, checker, self.outputs, timed)):
             raise StageError(f"step {label} can't be trusted, because {reason}")
         merge(self.stage_inputs, inputs)

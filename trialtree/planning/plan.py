@@ -17,6 +17,7 @@ from trialtree.core.imports import quick_imports
 from trialtree.core.trainable import Trainable
 from trialtree.core.trial import Trial, distinct, restrict, trial_id
 from trialtree.core.validation import checked
+from trialtree.environment import home_folder
 from trialtree.environment.git_commit import commit_of
 from trialtree.environment.machine import Machine, WorkerGroupSpec
 from trialtree.errors import InputError
@@ -30,7 +31,6 @@ from trialtree.reuse.inputs import Checker
 from trialtree.reuse.snapshot import CodeSnapshot, Source, Texts
 from trialtree.reuse.tree import Tree
 from trialtree.reuse.variables import Variables
-from trialtree.sites.slurm import client
 from trialtree.store.records import SweepRecord, TrialRecord, TrialRef
 from trialtree.store.store import Store
 from trialtree.sweep_file.nested import assign, lookup, merge
@@ -290,7 +290,7 @@ def _project(sweep: LoadedSweep, own: list[str], stored_code: Texts | None) -> P
 def _own_paths(home: Path, store: Store | None) -> list[str]:
     """Return the files and folders that trialtree writes, which are never inputs."""
     names = ["store", "logs", "cache", "searches", "mlartifacts", "mlflow.lock", "clusters.json"]
-    names += [client.FOLDER]
+    names += [home_folder.JOBS]
     names += [f"{name}.db{end}" for name in ("mlflow", "optuna") for end in ("", "-journal")]
     paths = [str(home / name) for name in names]
     return [*paths, store.uri] if store else paths

@@ -1,45 +1,20 @@
-"""Detection of the hardware that a command can use."""
+"""Detection of this machine's hardware."""
 
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from trialtree.environment.machine import Machine
 from trialtree.sites import cgroups
-from trialtree.sites.cluster import job_spec
-from trialtree.sites.slurm import allocation, client
 
 _GPU = re.compile(r"GPU (\d+): (.+) \(UUID: (.+)\)")
 _MIG_INSTANCE = re.compile(r"\s+MIG (\S+)\s+Device\s+\d+: \(UUID: (.+)\)")
 """A line of `nvidia-smi -L`, below that of the instance's GPU."""
-_assumed: list[Machine] = []
 
 
-def detect_machine() -> Machine:
-    """Return this machine's CPUs and GPUs, or those of the enclosing Ray job or SLURM job."""
-    if _assumed:
-        return _assumed[-1]
-    if job_spec.current():
-        from trialtree.sites.cluster.survey import survey
-
-        return survey()
-    return allocation.of_job(_this_machine()) if client.job_id() else _this_machine()
-
-
-@contextmanager
-def assuming(machine: Machine) -> Iterator[None]:
-    """Make `detect_machine` return hardware that a job has yet to be given."""
-    _assumed.append(machine)
-    try:
-        yield
-    finally:
-        _assumed.pop()
-
-
-def _this_machine() -> Machine:
+def this_machine() -> Machine:
+    """Return the CPUs, GPUs and memory that this process may use."""
     affinity = getattr(os, "sched_getaffinity", None)
     cpus = len(affinity(0)) if affinity else os.cpu_count() or 1
     return Machine(cpus, visible_gpus(), "machine", cgroups.cpu_quota(), cgroups.memory_bytes())
@@ -67,7 +42,3 @@ def visible_gpus() -> tuple[str, ...]:
         elif (instance := _MIG_INSTANCE.match(line)) and instance[2].startswith(uuids):
             found.append(f"{model} MIG {instance[1]}")
     return tuple(found)
-
-
-if __name__ == "__main__":
-    allocation.report(_this_machine())

@@ -11,8 +11,8 @@ from pydantic import Field
 
 from trialtree.core.config import Config
 from trialtree.core.validation import checked
+from trialtree.environment import origin
 from trialtree.errors import InputError, suggest
-from trialtree.sites.cluster import job_spec
 from trialtree.sweep_file import limits, scalars, strict_yaml
 from trialtree.sweep_file.nested import lookup, merge
 from trialtree.sweep_file.report_spec import Names
@@ -101,9 +101,9 @@ def read(path: Path, extending: tuple[Path, ...] = ()) -> SweepSource:
 def _base(path: Path, extends: Any, extending: tuple[Path, ...]) -> SweepSource:
     """Return what the file at `path` inherits."""
     given = extends if isinstance(extends, dict) else {"file": extends}
-    spec, job = checked(Extends, given, str(path), "extends"), job_spec.current()
+    spec, sent = checked(Extends, given, str(path), "extends"), origin.current()
     file = path.resolve().parent / os.path.expanduser(
-        job.relocated(spec.file) if job else spec.file
+        sent.relocated(spec.file) if sent else spec.file
     )
     if not os.path.isfile(file):
         if spec.file not in shipped():

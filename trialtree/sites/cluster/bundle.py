@@ -16,12 +16,14 @@ from cryptography.fernet import Fernet
 
 from trialtree.core import redaction, stand_ins
 from trialtree.environment.git_commit import commit_of
+from trialtree.environment.origin import Origin
 from trialtree.errors import InputError
 from trialtree.reuse.snapshot import CodeSnapshot
-from trialtree.sites.cluster.job_spec import FILES, SPEC_FILE, JobSpec, strings
+from trialtree.sites.cluster.job_spec import FILES, ORIGIN_FILE, SPEC_FILE, JobSpec
 from trialtree.sites.cluster.project_files import environment_of, parts, walk
 from trialtree.sweep_file import schema
 from trialtree.values.function import PATH
+from trialtree.values.nested import strings
 
 OWN_PACKAGES = ("trialtree", "trainables", "search_spaces")
 """The packages that every bundle includes."""
@@ -33,7 +35,7 @@ class JobBundle:
     """The files to send with a job, and the job spec that describes them."""
 
     def __init__(self, job_spec: JobSpec) -> None:
-        self.spec, self.size = job_spec, 0
+        self.spec, self.origin, self.size = job_spec, Origin(), 0
         self.key = Fernet.generate_key()
         """The key with which the job decrypts the bundle's credentials."""
         self.named: list[Path] = []
@@ -61,7 +63,7 @@ class JobBundle:
                 new.append(file)
                 size += file.stat().st_size
                 if size > MAX_BYTES:
-                    self.spec.oversized_paths[text or str(path)] = str(path)
+                    self.origin.oversized_paths[text or str(path)] = str(path)
                     return str(path)
         self._files.update(new)
         self.size = size
@@ -70,7 +72,7 @@ class JobBundle:
         if path.is_dir():
             self.spec.folders.append(str(path))
         if text and text.startswith(("/", "~")):
-            self.spec.bundled_paths[text] = str(Path(text).expanduser())
+            self.origin.bundled_paths[text] = str(Path(text).expanduser())
         return os.path.relpath(path)
 
     def add_sweep(self, name: str, profile: str | None, settings: Sequence[str]) -> list[str]:
@@ -114,10 +116,10 @@ class JobBundle:
                 self.spec.linked.append(str(environment))
                 continue
             self.add(path, text)
-            if str(path) in self.spec.oversized_paths.values():
+            if str(path) in self.origin.oversized_paths.values():
                 self.spec.linked.append(str(path))
         self.spec.folders.append(str(folder))
-        self.spec.commit = commit_of(folder)
+        self.origin.commit = commit_of(folder)
 
     def add_module(self, root: str, trainable: bool = False) -> None:
         """Add a module and all the user's modules that it imports, with their whole packages.
@@ -135,7 +137,7 @@ class JobBundle:
             depth = name.count(".") + (1 if file.name == "__init__.py" else 0)
             start = file.parents[depth]
             if trainable and name == root:
-                self.spec.commit = commit_of(file.parent)
+                self.origin.commit = commit_of(file.parent)
             if top not in OWN_PACKAGES:
                 self.add(file)
                 if (start / top).is_dir():
@@ -160,6 +162,7 @@ class JobBundle:
                 except OSError as error:
                     raise InputError(f"can't read {file}: {error.strerror}.") from error
                 digest.update(f"{name} {checksum}".encode())
+            zip_.writestr(ORIGIN_FILE, json.dumps(vars(self.origin)))
             spec_entry = zipfile.ZipInfo(SPEC_FILE)
             spec_entry.external_attr = 0o600 << 16
             zip_.writestr(spec_entry, self.spec.to_json(self.key))

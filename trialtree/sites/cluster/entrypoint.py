@@ -9,12 +9,12 @@ import time
 from pathlib import Path
 
 from trialtree.core.console import print_status
+from trialtree.environment import origin
+from trialtree.environment.origin import copy_of
 from trialtree.errors import InputError, TrialtreeError
 from trialtree.sites.cluster import head_node, log_protocol, teardown
-from trialtree.sites.cluster.job_spec import BUNDLE, JobSpec, copy_of, current
-
-STOPPED = 130
-"""The exit status of a job that was stopped, as after Ctrl-C."""
+from trialtree.sites.cluster.job_spec import BUNDLE, ORIGIN_FILE, JobSpec, current
+from trialtree.sites.site import STOPPED
 
 
 def main() -> int:
@@ -58,6 +58,7 @@ def _run(job_spec: JobSpec, places: dict[str, Path]) -> int:
     if job_spec.down:
         teardown.check(store)
     job_spec.unpack()
+    os.environ[origin.VARIABLE] = str(BUNDLE / ORIGIN_FILE)
     arguments, start_time = job_spec.arguments.copy(), time.time()
     if job_spec.output:
         arguments.insert(1, f"--output={places[log_protocol.OUTPUT] / job_spec.output}")
@@ -75,10 +76,8 @@ def _run(job_spec: JobSpec, places: dict[str, Path]) -> int:
         for file in sorted(filter(Path.is_file, folder.rglob("*"))):
             if file.stat().st_mtime >= start_time - 1:
                 log_protocol.send_file(job_spec.job, place, folder, file)
-    if command.returncode == 2:
-        for missing in sorted(
-            {p for p in job_spec.oversized_paths.values() if not os.path.exists(p)}
-        ):
+    if command.returncode == 2 and (sent := origin.current()):
+        for missing in sorted({p for p in sent.oversized_paths.values() if not os.path.exists(p)}):
             print_status(f"{missing} was too large to send with the job, and is not on the head.")
     if command.returncode == -signal.SIGTERM:
         return STOPPED

@@ -7,20 +7,19 @@ with a key in the job's environment, so that neither the bundle nor the dashboar
 
 import json
 import os
-import re
 import shutil
 import uuid
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from trialtree.core import stand_ins
+from trialtree.environment import origin
+from trialtree.environment.origin import copy_of
 
 KEY_VARIABLE = "TRIALTREE_JOB_SECRET_KEY"
-SPEC_FILE, FILES = "trialtree-order.json", "files"
+SPEC_FILE, ORIGIN_FILE, FILES = "trialtree-order.json", "trialtree-origin.json", "files"
 BUNDLE = Path(__file__).parents[3]
 """Inside a job, the folder in which Ray has unpacked the job bundle on this node."""
 
@@ -41,24 +40,18 @@ class JobSpec:
     """Whether to shut the cluster down afterwards."""
     program: str = "trialtree"
     """The command with which the user starts trialtree, for use in messages."""
-    ui_options: str = ""
-    """The options that the user must give `trialtree ui` to see this job's runs."""
+    options: str = ""
+    """The options with which the user has named the home and the cluster."""
     job: str = ""
     """The id of the Ray job."""
     time: float = 0.0
     """When the bundle was written, in seconds since the epoch."""
-    commit: dict[str, str] = field(default_factory=dict)
-    """The git state of the trainable's repository, which the job has no copy of."""
     cwd: str = "/"
     """The working folder of the submitting command."""
     imports: list[str] = field(default_factory=list)
     """The folders from which the user's modules are imported."""
     folders: list[str] = field(default_factory=list)
     """The folders that were bundled with all their contents."""
-    bundled_paths: dict[str, str] = field(default_factory=dict)
-    """The bundled file that each setting names, for settings that are absolute paths."""
-    oversized_paths: dict[str, str] = field(default_factory=dict)
-    """The same mapping as `bundled_paths`, for files and folders that were too large to bundle."""
     linked: list[str] = field(default_factory=list)
     """The paths that steps may use but that were not bundled. The copy links to the node's own."""
 
@@ -116,36 +109,6 @@ class JobSpec:
         for name in self.linked:
             _link(Path(name))
 
-    def enter(self) -> None:
-        """Give this driver or worker the job's files, working folder and credentials."""
-        if Path.cwd() != copy_of(self.cwd):
-            self.unpack()
-            os.chdir(copy_of(self.cwd))
-        for name, value in self.environment.items():
-            if name == "HF_TOKEN" or name.startswith(stand_ins.PREFIX):
-                os.environ[name] = value
-
-    def relocated(self, value: Any) -> Any:
-        """Return the settings in `value`, with each path replaced by its location on this node."""
-        if isinstance(value, dict):
-            return {key: self.relocated(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.relocated(item) for item in value]
-        if isinstance(value, str) and value in self.bundled_paths:
-            return str(copy_of(self.bundled_paths[value]))
-        if isinstance(value, str) and value.partition("=")[2] in self.bundled_paths:
-            option, _, path = value.partition("=")
-            return f"{option}={self.relocated(path)}"
-        if isinstance(value, str) and "{config:" in value:
-            return re.sub(r"(?<=\{config:)[^{}]+", lambda path: self.relocated(path[0]), value)
-        if (
-            isinstance(value, str)
-            and value in self.oversized_paths
-            and os.path.exists(self.oversized_paths[value])
-        ):
-            return self.oversized_paths[value]
-        return value
-
     def _is_stale(self, file: Path) -> bool:
         """Return whether `file` is missing or older than this job's bundle."""
         try:
@@ -163,9 +126,17 @@ def current() -> JobSpec | None:
     return JobSpec.from_json(path.read_text(), os.environ[KEY_VARIABLE].encode())
 
 
-def copy_of(path: Path | str) -> Path:
-    """Return where this node keeps its copy of an absolute path of the submitting machine."""
-    return Path.home() / ".trialtree" / FILES / str(path).lstrip("/")
+def enter() -> None:
+    """Give this driver or worker the job's files, working folder and credentials."""
+    spec = current()
+    assert spec
+    if Path.cwd() != copy_of(spec.cwd):
+        spec.unpack()
+        os.chdir(copy_of(spec.cwd))
+    os.environ[origin.VARIABLE] = str(BUNDLE / ORIGIN_FILE)
+    for name, value in spec.environment.items():
+        if name == "HF_TOKEN" or name.startswith(stand_ins.PREFIX):
+            os.environ[name] = value
 
 
 def _link(path: Path) -> None:
@@ -186,12 +157,3 @@ def _unlink_parents(copy: Path) -> None:
     for parent in reversed(copy.parents):
         if root in parent.parents and parent.is_symlink():
             parent.unlink(missing_ok=True)
-
-
-def strings(value: Any) -> Iterator[str]:
-    """Yield the non-empty string values in JSON data, any of which may be a path."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings(item)
-    elif isinstance(value, str) and value:
-        yield value

@@ -1,4 +1,4 @@
-"""Connects a sweep to a running Ray cluster, from within its job on the head node."""
+"""The site of a command that runs as a Ray job, on a cluster's head node."""
 
 import os
 import tempfile
@@ -6,27 +6,48 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from trialtree.environment.machine import Machine
+from trialtree.errors import InputError
 from trialtree.execution import signals
 from trialtree.execution.context import SweepContext
-from trialtree.execution.ray.preflight import check_workers
+from trialtree.execution.ray.preflight import SHARED_STORE_HINT
+from trialtree.sites.cluster import head_node, job_spec
+from trialtree.sites.cluster.survey import survey
+from trialtree.sites.notice import Notice
 from trialtree.sites.private_ray import environment
+from trialtree.sites.probe import check_workers
+from trialtree.sites.site import Sender, Site
 
 
-@contextmanager
-def shared_ray(sweep_context: SweepContext) -> Iterator[Path]:
-    """Connect to the cluster, check its workers, and yield a scratch folder on the head.
+class ClusterJob(Site):
+    """A running Ray cluster, as a job on its head sees it."""
 
-    Enter this context before importing Ray Tune.
-    """
-    settings = environment(sweep_context.group_spec)
-    os.environ.update(settings)
-    import ray
+    def __init__(self, spec: job_spec.JobSpec) -> None:
+        self.sender = Sender(spec.program, spec.options)
+        self.fetch_files = job_spec.enter
 
-    with tempfile.TemporaryDirectory(prefix="tt-", ignore_cleanup_errors=True) as name:
-        try:
-            ray.init(address="auto", runtime_env={"env_vars": settings})
-            signals.stop_cleanly()
-            check_workers(sweep_context)
-            yield Path(name)
-        finally:
-            ray.shutdown()
+    def hardware(self) -> Machine:
+        """Return the nodes that the cluster has, or that its autoscaler can start."""
+        return survey()
+
+    @contextmanager
+    def ray(self, sweep_context: SweepContext, notice: Notice) -> Iterator[Path]:
+        """Connect to the cluster, check its workers, and yield a scratch folder on the head."""
+        store, is_cloud = sweep_context.store.files.uri, head_node.is_cloud(head_node.config())
+        if sweep_context.scale == "elastic" and is_cloud and head_node.on_own_disk(store):
+            raise InputError(
+                f"workers can't reach {store} because it is on the head's own disk. "
+                f"{SHARED_STORE_HINT}"
+            )
+        settings = environment(sweep_context.group_spec)
+        os.environ.update(settings)
+        import ray
+
+        with tempfile.TemporaryDirectory(prefix="tt-", ignore_cleanup_errors=True) as name:
+            try:
+                ray.init(address="auto", runtime_env={"env_vars": settings})
+                signals.stop_cleanly()
+                check_workers(sweep_context)
+                yield Path(name)
+            finally:
+                ray.shutdown()

@@ -11,14 +11,13 @@ from trialtree.core.console import print_status
 from trialtree.core.redaction import without_password
 from trialtree.errors import TrialtreeError
 from trialtree.sites.cluster.bundle import JobBundle
-from trialtree.sites.cluster.entrypoint import STOPPED
 from trialtree.sites.cluster.job_spec import KEY_VARIABLE
 from trialtree.sites.cluster.log_protocol import JobLogReader
+from trialtree.sites.site import FOLLOW_HINT, STOPPED
 from trialtree.values import codec
 
 STOP_SECONDS = 120
 """The time that a stopped sweep gets to write its records before Ray kills it."""
-FOLLOW_HINT = "Run the same command to follow it."
 
 
 def submit(client: Any, bundle: JobBundle) -> tuple[str, bool]:

@@ -10,7 +10,7 @@ from typing import ClassVar
 from trialtree.environment.machine import Machine
 from trialtree.environment.nodes import ClusterResources, NodeType
 from trialtree.errors import InputError
-from trialtree.sites import cgroups
+from trialtree.sites import cgroups, detect
 from trialtree.sites.slurm import client
 
 _MARK = "trialtree-node "
@@ -53,7 +53,7 @@ def report(machine: Machine) -> None:
 def _survey(own_bytes: int) -> Allocation:
     """Ask each of the job's nodes what it has."""
     try:
-        printed = client.run(*client.on_every_node("trialtree.sites.detect"))
+        printed = client.run(*client.on_every_node("trialtree.sites.slurm.allocation"))
     except InputError as error:
         raise InputError(
             f"can't reach the nodes of SLURM job {client.job_id()}: {error}\nEvery node needs "
@@ -84,3 +84,7 @@ def _within_memory(node: Machine) -> Machine:
     asked = [int(os.environ.get(f"SLURM_MEM_PER_{unit}", 0)) * n for unit, n in counts.items()]
     limits = [node.memory_bytes, *(megabytes * 2**20 for megabytes in asked)]
     return replace(node, memory_bytes=min(filter(None, limits), default=None))
+
+
+if __name__ == "__main__":
+    report(detect.this_machine())

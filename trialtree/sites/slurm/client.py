@@ -10,8 +10,6 @@ from dataclasses import dataclass
 
 from trialtree.errors import InputError
 
-FOLDER = "slurm"
-"""The folder in the home that holds the jobs' scripts, logs and state."""
 SIGNAL_DELAY_SECONDS, MAX_TIMEOUTS = 90, 3
 """The defaults of `signal_delay_s` and `max_num_timeout`, which are submitit's."""
 DELAY_VARIABLE, TIMEOUTS_VARIABLE = "TRIALTREE_SIGNAL_DELAY_S", "TRIALTREE_MAX_NUM_TIMEOUT"

@@ -7,16 +7,16 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from trialtree.commands.budget import Limits
-from trialtree.commands.notice import PREEMPTION, TIME_LIMIT
 from trialtree.core.console import print_status
 from trialtree.environment import home_folder
 from trialtree.errors import InputError
+from trialtree.sites.budget import Limits
+from trialtree.sites.notice import PREEMPTION, TIME_LIMIT
+from trialtree.sites.site import Watch
 from trialtree.sites.slurm import client
 from trialtree.values import codec
 
@@ -40,23 +40,20 @@ class _History:
     gpu_hours: float = 0.0
 
 
-class JobWatch:
-    """Gives a sweep notice of its job's end. Outside a SLURM job, it does nothing."""
+class JobWatch(Watch):
+    """Gives a sweep notice of its job's end."""
 
     def __init__(self, home: Path, limits: Limits) -> None:
         """Start watching, and charge `limits` with what the job has used before a requeue."""
         self._limits, self._history = limits, _History()
-        self._file: Path | None = None
         self._wake, self._lock = threading.Event(), threading.Lock()
         self._is_warned = self._is_over = False
-        if not client.job_id():
-            return
         client.hide_tasks()
         self._name = client.own_job()
         self._delay = _number(client.DELAY_VARIABLE, client.SIGNAL_DELAY_SECONDS)
         self._max_timeouts = _number(client.TIMEOUTS_VARIABLE, client.MAX_TIMEOUTS)
         name = f"{client.job_id()}-{codec.digest(sys.argv[1:])[:8]}.json"
-        self._file = home_folder.writable(home, client.FOLDER) / name
+        self._file = home_folder.writable(home, home_folder.JOBS) / name
         if int(os.environ.get("SLURM_RESTART_COUNT", "0")):
             with suppress(OSError, ValueError):
                 self._history = _History(**json.loads(self._file.read_bytes()))
@@ -83,8 +80,6 @@ class JobWatch:
         Errors count too during a preemption, which may kill processes before the sweep hears of
         it. SLURM does not requeue a job that ends by itself within its grace time.
         """
-        if self._file is None:
-            return
         cause = self._limits.notice.cause
         if has_errors and (job := self._job()) and job.is_preempted:
             cause = stopped_by = PREEMPTION
@@ -95,15 +90,6 @@ class JobWatch:
                 sys.exit(128 + signal.SIGTERM)
             if not has_errors:  # SLURM itself may be about to requeue an interrupted job.
                 self._file.unlink(missing_ok=True)
-
-    @contextmanager
-    def guarding(self) -> Iterator[None]:
-        """Call `end` if the block is interrupted or raises."""
-        try:
-            yield
-        except (Exception, KeyboardInterrupt):
-            self.end(None, has_errors=True)
-            raise
 
     def _warn(self, *_: object) -> None:
         self._is_warned = True
@@ -164,13 +150,12 @@ class JobWatch:
             return None
 
     def _save(self) -> None:
-        if self._file:
-            self._history.seconds = time.monotonic() - self._limits.began
-            self._history.gpu_hours = self._limits.gpu_hours_used
-            draft = self._file.with_suffix(f".{threading.get_ident()}")
-            with suppress(OSError):  # A full disk must not keep the job from being requeued.
-                draft.write_text(json.dumps(asdict(self._history)))
-                draft.replace(self._file)
+        self._history.seconds = time.monotonic() - self._limits.began
+        self._history.gpu_hours = self._limits.gpu_hours_used
+        draft = self._file.with_suffix(f".{threading.get_ident()}")
+        with suppress(OSError):  # A full disk must not keep the job from being requeued.
+            draft.write_text(json.dumps(asdict(self._history)))
+            draft.replace(self._file)
 
 
 def _number(variable: str, default: int) -> int:

@@ -14,7 +14,7 @@ from pathlib import Path
 from trialtree.core.console import print_status
 from trialtree.environment import home_folder
 from trialtree.errors import InputError, TrialtreeError
-from trialtree.sites.cluster.entrypoint import STOPPED
+from trialtree.sites.site import STOPPED
 from trialtree.sites.slurm import client
 from trialtree.sites.slurm.slurm_file import SlurmFile
 from trialtree.values import codec
@@ -44,7 +44,7 @@ class Submission:
 
     def file(self, extension: str) -> Path:
         """Return the path of the job's script (`sh`), messages (`log`) or result (`out`)."""
-        return self.home / client.FOLDER / f"{self.name}.{extension}"
+        return self.home / home_folder.JOBS / f"{self.name}.{extension}"
 
     def find(self) -> str | None:
         """Return the id of the job if it is waiting or running."""
@@ -58,7 +58,7 @@ class Submission:
 
         The job inherits this environment and `secrets`, which stay out of its script.
         """
-        home_folder.writable(self.home, client.FOLDER)
+        home_folder.writable(self.home, home_folder.JOBS)
         # The job imports from the working folder only if this command does.
         python = [sys.executable, *([] if os.getcwd() in sys.path else ["-P"])]
         command = shlex.join([*python, "-m", "trialtree", *arguments])
@@ -145,7 +145,7 @@ class Submission:
 
 def jobs_of(home: Path) -> list[str]:
     """Return a line about each waiting or running job that was submitted from this home."""
-    names = {script.stem for script in (home / client.FOLDER).glob("*.sh")}
+    names = {script.stem for script in (home / home_folder.JOBS).glob("*.sh")}
     rows = client.run("squeue", "--me", "-h", "-o%i|%T|%j|%r").splitlines() if names else []
     fields = (row.split("|", 3) for row in rows)
     return [

@@ -1,6 +1,6 @@
-"""Starts a Ray instance of the command's own on all the nodes of a SLURM job.
+"""The site of a command inside a SLURM job, which starts Ray on all the job's nodes.
 
-Its head is in the command's process, and trains nothing. srun adds each node, so no SSH is needed.
+Ray's head is in the command's process, and trains nothing. srun adds each node, without SSH.
 """
 
 import json
@@ -8,22 +8,50 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from trialtree.environment.machine import Machine
 from trialtree.errors import TrialtreeError
 from trialtree.execution.context import SweepContext
-from trialtree.execution.ray.preflight import check_workers
+from trialtree.sites.budget import Limits
+from trialtree.sites.notice import LOST_NODE, Notice
 from trialtree.sites.private_ray import OBJECT_STORE_BYTES, environment, private_ray
+from trialtree.sites.probe import check_workers
+from trialtree.sites.site import Site, Watch
 from trialtree.sites.slurm import client
-from trialtree.sites.slurm.allocation import Allocation
+from trialtree.sites.slurm.allocation import Allocation, of_job
+from trialtree.sites.slurm.requeue import JobWatch
 
 JOIN_SECONDS = 600
 """How long the nodes may take to join. A shared file system can make Python slow to start."""
 LEAVE_SECONDS = 15
 _NO_PRESTART = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 """The settings that keep a node from starting a process for each of its CPUs in advance."""
+
+
+class SlurmJob(Site):
+    """The SLURM job that this process is part of."""
+
+    gives_notice = True
+
+    def hardware(self) -> Machine:
+        """Return the job's share of its nodes."""
+        return of_job(super().hardware())
+
+    def ray(self, sweep_context: SweepContext, notice: Notice) -> AbstractContextManager[Path]:
+        """Start Ray on all the job's nodes, or privately if this is its only one."""
+        if isinstance(allocation := sweep_context.machine, Allocation):
+            return slurm_ray(sweep_context, allocation, lambda: notice.give(LOST_NODE))
+        return super().ray(sweep_context, notice)
+
+    def watch(self, home: Path, limits: Limits) -> Watch:
+        """Give notice before SLURM ends the job, and then requeue it."""
+        return JobWatch(home, limits)
+
+    def is_shared(self, home: Path) -> bool:
+        """Return true, because the next job may run on another node."""
+        return True
 
 
 @contextmanager

@@ -5,8 +5,8 @@ import re
 import time
 from dataclasses import dataclass, field
 
-from trialtree.commands.notice import Notice
 from trialtree.errors import InputError
+from trialtree.sites.notice import Notice
 
 _UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 

@@ -1,0 +1,85 @@
+"""What a command needs to know of the place where it runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trialtree.environment import home_folder
+from trialtree.environment.machine import Machine
+from trialtree.sites import detect
+
+if TYPE_CHECKING:
+    from trialtree.execution.context import SweepContext
+    from trialtree.sites.budget import Limits
+    from trialtree.sites.notice import Notice
+
+STOPPED = 130
+"""The exit status of a job that was stopped, as after Ctrl-C."""
+FOLLOW_HINT = "Run the same command to follow it."
+
+
+@dataclass(frozen=True)
+class Sender:
+    """How the user types commands on the machine that has sent this one."""
+
+    program: str
+    options: str
+    """The options that lead to the same home and site."""
+
+
+class Site:
+    """This machine. The other sites override what differs."""
+
+    sender: Sender | None = None
+    """Who has sent the command, if this site's paths and servers are not the user's."""
+    fetch_files: Callable[[], None] | None = None
+    """What gives a driver or worker the project's files, if the nodes share no disk."""
+    gives_notice = False
+    """Whether the site may end a command, and warns it first."""
+
+    def hardware(self) -> Machine:
+        """Return the CPUs, GPUs and memory that a sweep can use."""
+        return detect.this_machine()
+
+    def ray(self, sweep_context: "SweepContext", notice: "Notice") -> AbstractContextManager[Path]:
+        """Return a context in which Ray runs, and which yields a scratch folder.
+
+        Enter it before importing `ray`. The site gives `notice` if the sweep can't go on.
+        """
+        from trialtree.sites.private_ray import private_ray
+
+        return private_ray(sweep_context.machine, sweep_context.group_spec)
+
+    def watch(self, home: Path, limits: "Limits") -> "Watch":
+        """Start watching for the time at which the sweep must stop, which `limits` then knows."""
+        return Watch()
+
+    def is_shared(self, home: Path) -> bool:
+        """Return whether commands on other machines may be using this home."""
+        return (home / home_folder.JOBS).is_dir()
+
+
+class Watch:
+    """Follows a sweep on a site that never ends it."""
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether `--rerun` and `--smoke` were carried out before the site restarted the sweep."""
+        return False
+
+    def begin(self) -> None:
+        """Record that `--rerun` and `--smoke` have been carried out."""
+
+    def end(self, stopped_by: str | None, has_errors: bool) -> None:
+        """Record how the sweep has ended. If the site restarts it, this does not return."""
+
+    @contextmanager
+    def guarding(self) -> Iterator[None]:
+        """Call `end` if the block is interrupted or raises."""
+        try:
+            yield
+        except (Exception, KeyboardInterrupt):
+            self.end(None, has_errors=True)
+            raise

@@ -1,0 +1,13 @@
+"""Walks nested lists and dicts."""
+
+from collections.abc import Iterator
+from typing import Any
+
+
+def strings(value: Any) -> Iterator[str]:
+    """Yield the non-empty string values in JSON data, any of which may be a path."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+    elif isinstance(value, str) and value:
+        yield value
