@@ -20,6 +20,7 @@ from trialtree.commands.session import Session, Supervision
 from trialtree.environment.machine import Machine
 from trialtree.errors import Signal
 from trialtree.execution import events, in_process
+from trialtree.execution.options import RunOptions
 from trialtree.execution.stage_runner import run_stage
 from trialtree.execution.trial_source import TrialSource
 from trialtree.planning.plan import Plan
@@ -168,7 +169,12 @@ def assert_resumes_exactly(sweep_context, request):
     again, cuts = replace(request, key=f"again-{request.key}"), 0
     while sweep_context.store.stage(again.key) is None:
         try:
-            run_stage(replace(sweep_context, checkpoint_seconds=0), again, emit, device="cpu")
+            run_stage(
+                replace(sweep_context, options=RunOptions(checkpoint_seconds=0)),
+                again,
+                emit,
+                device="cpu",
+            )
         except CutOff:
             cuts += 1
     uninterrupted, resumed = (

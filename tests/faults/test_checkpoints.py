@@ -13,6 +13,7 @@ from tests.harness import CutOff, on_two_ranks, plan_of
 from trainables.training.config import Engine
 from trialtree import Config, stage
 from trialtree.execution.context import SweepContext
+from trialtree.execution.options import RunOptions
 from trialtree.execution.stage_runner import Request, run_stage
 from trialtree.store.store import Store
 
@@ -57,21 +58,12 @@ def work(folder):
     sweep_context = SweepContext.of(
         plan_of(home / "s.yaml", home, "resources.workers=2"), Store(home / "store")
     )
-    sweep_context = replace(sweep_context, checkpoint_seconds=0)
+    sweep_context = replace(sweep_context, options=RunOptions(checkpoint_seconds=0))
     steps_taken, cuts = kept("steps_taken"), kept("cuts")
     for zero, damaged in CASES:
         key, references = f"key{zero}{damaged}", frozenset([sweep_context.trainable])
-        request = Request(
-            key,
-            learn.place,
-            "group",
-            {"zero": zero},
-            references,
-            [],
-            {},
-            {},
-            sweep_context.group_spec,
-        )
+        spec, arguments = sweep_context.group_spec, {"zero": zero}
+        request = Request(key, learn.path, learn.place, "group", spec, arguments, references)
         cuts.append(CutOff())
         with suppress(CutOff):
             run_stage(sweep_context, request, print, device="cpu", rank=rank)

@@ -53,7 +53,9 @@ class Match:
 
     def _drawn(self, request: Request) -> list[Any]:
         inputs = self.record.inputs or {}
-        return [item for item in request.generators.items() if f"generator {item[0]}" in inputs]
+        return [
+            item for item in request.state.generators.items() if f"generator {item[0]}" in inputs
+        ]
 
 
 class Replay(TrialContext):
@@ -89,7 +91,7 @@ class Replay(TrialContext):
 
     def match(self, call: Call, label: str) -> Match:
         """Return the stored result of a call that the trial makes for the first time."""
-        recipe, checker = self.recipe(call), self.block.checker
+        recipe, checker = call.parts.recipe(), self.block.checker
         # Threads, or an edit, may reorder the calls of a stage, so the label is the last choice.
         alike = {n: found for n, found in self._unmatched.items() if _stem(n) == _stem(label)}
         choices = [n for n, (key, _) in alike.items() if key == call.key]
@@ -103,7 +105,7 @@ class Replay(TrialContext):
         if step := self.plan.sweep.spec.all_steps.get(call.stage.name):
             record = earlier_results.with_logs(record, key, step, self.store)
         changes = [checker.explain(entry) for entry in checker.changed(inputs_of(record.inputs))]
-        request = replace(self.completed(call), recipe=recipe)
+        request = self.completed(call)
         return Match(self.trial, label, replace(call, request=request), key, record, changes)
 
 

@@ -20,6 +20,7 @@ from trialtree.errors import StorageError
 from trialtree.execution import events, signals
 from trialtree.execution.context import SweepContext
 from trialtree.execution.in_process import InProcessExecutor
+from trialtree.execution.options import RunOptions
 from trialtree.execution.ray.watchdog import watched
 from trialtree.execution.trial_runner import new_record
 from trialtree.execution.trial_source import INTERRUPTED, Decisions, TrialSource
@@ -144,16 +145,16 @@ class Session(ExitStack):
 
     def sweep_context(self, plan: Plan) -> SweepContext:
         """Return the plan's context, with this session's claims and options."""
-        return replace(
-            SweepContext.of(plan, self.store),
-            claims=self.claims,
-            fetch_files=self.site.fetch_files,
-            gets_notice=self.site.gives_notice,
-            checkpoint_seconds=self.checkpoint_seconds,
+        options = RunOptions(
+            self.checkpoint_seconds,
+            self.supervision.stage_timeout,
+            self.in_process,
             terminal=self.screen.fileno() if self.supervision.debug else None,
             interactive=self.interactive,
-            stage_timeout=self.supervision.stage_timeout,
+            gets_notice=self.site.gives_notice,
+            fetch_files=self.site.fetch_files,
         )
+        return replace(SweepContext.of(plan, self.store), claims=self.claims, options=options)
 
     @property
     def interactive(self) -> bool:

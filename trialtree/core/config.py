@@ -6,7 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from trialtree.values.import_paths import stored_as
 
+
+@stored_as("trialtree.core.config:Setup")
 @dataclass(frozen=True)
 class Setup:
     """The context of the running command, as passed to `Config.prepare`.

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from trialtree.values import codec
 from trialtree.values.encoding import CLASS, DATA, SCALARS, Refusal
-from trialtree.values.import_paths import path_of
+from trialtree.values.import_paths import path_of, stored_name
 
 
 def settings_of(config: BaseModel) -> dict[str, Any]:
@@ -40,7 +40,8 @@ def identity_of(config: BaseModel, references: set[str] | None = None) -> Any:
 
 def _name(value: Any) -> str:
     named = value if hasattr(value, "__qualname__") else type(value)
-    return f"{getattr(named, '__module__', None) or 'builtins'}:{named.__qualname__}"
+    module = getattr(named, "__module__", None) or "builtins"
+    return stored_name(named) or f"{module}:{named.__qualname__}"
 
 
 def _mend(dumped: Any, value: Any) -> Any:

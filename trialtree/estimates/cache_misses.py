@@ -13,13 +13,13 @@ MAX_CAUSES = 3
 """The number of differences that one explanation names."""
 
 
-def reasons(dry_run: DryRun, calls: Iterable[tuple[Call, dict[str, str]]]) -> list[str]:
+def reasons(dry_run: DryRun, calls: Iterable[Call]) -> list[str]:
     """Return a line for each stage and cause of a cache miss, the most common first.
 
     A stage that has never been stored gets no line.
     """
     found: Counter[tuple[str, str]] = Counter()
-    for call, recipe in islice(calls, MAX_COMPARED):
+    for call in islice(calls, MAX_COMPARED):
         if call.changes:
             found[call.stage.name, abridged(call.changes)] += 1
             continue
@@ -30,6 +30,7 @@ def reasons(dry_run: DryRun, calls: Iterable[tuple[Call, dict[str, str]]]) -> li
         records = (dry_run.stored(timing.key) for timing in timings)
         stored = [record.recipe for record in records if record and record.observed]
         if stored:
+            recipe = call.parts.recipe()
             nearest = min(stored, key=lambda old: len(_differences(old, recipe)))
             found[call.stage.name, explain(nearest, recipe)] += 1
     return [

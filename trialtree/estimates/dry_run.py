@@ -66,8 +66,8 @@ class Walk:
     """The stages that may have to run, by key."""
     chains: list[list[str]] = field(default_factory=list)
     """For each trial, the keys of the stages that it needs. These run one after another."""
-    first_needs: dict[str, tuple[Call, dict[str, str]]] = field(default_factory=dict)
-    """Each trial's first call that is not stored, and its recipe. Its arguments are real."""
+    first_needs: dict[str, Call] = field(default_factory=dict)
+    """Each trial's first call that is not stored. Its arguments are real."""
     errors: dict[str, list[str]] = field(default_factory=dict)
     """The names of the trials whose trainable raised, by a description of the error."""
     cut_short: set[str] = field(default_factory=set)
@@ -184,7 +184,7 @@ class _DryRunContext(TrialContext):
         if self.costly and self.decision_hash:
             key = codec.digest([call.key, self.decision_hash])
         if not self.used_placeholder:
-            walk.first_needs[key] = call, self.recipe(call)
+            walk.first_needs[key] = call
         self.used_placeholder, self.latest = True, stage.name
         sketch = sketch_of(stage, arguments)
         # The real decision may lead to a stage that a finished trial has stored.

@@ -95,7 +95,7 @@ def estimate(
     result.stored_stages = len(stored | cheap.stored)
     result.unseen = sorted(cheap.cut_short | costly.cut_short)
     result.not_reused = cache_misses.reasons(dry_run, cheap.first_needs.values())
-    explained = {change for call, _ in cheap.first_needs.values() for change in call.changes}
+    explained = {change for call in cheap.first_needs.values() for change in call.changes}
     result.inputs_changed = bool(explained)
     if rest := sorted({change for trial in certain for change in trial.changes} - explained):
         result.not_reused.append(f"trials: {cache_misses.abridged(rest)}")
@@ -112,7 +112,7 @@ def estimate(
     default, machine = plans[0].group_spec, plans[0].machine
     result.starts_on_default = any(
         call.request.group_spec.host(default, machine.scale) == default
-        for call, _ in cheap.first_needs.values()
+        for call in cheap.first_needs.values()
     )
     result.stages = span(len(cheap.needs), len(costly.needs), counted)
     result.training_stages = span(low.training, high.training, counted)

@@ -1,11 +1,10 @@
 """A trial's stage calls: their keys, and how their stored results are found."""
 
 import copy
-import json
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from inspect import BoundArguments
 from typing import Any
@@ -19,18 +18,11 @@ from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
 from trialtree.execution.trial_state import TrialState
 from trialtree.processes.observed import Observed, observed
-from trialtree.reuse import variables
+from trialtree.reuse.keys import StageParts
 from trialtree.store.records import StageRecord, Workload
 from trialtree.values import codec
 from trialtree.values.blob import Blob
 from trialtree.values.nested import strings
-
-MAX_VALUE_LENGTH = 40
-"""The longest value that a recipe holds as text. Longer values are hashed."""
-MAX_DEPTH = 3
-"""The number of levels of a nested argument that a recipe lists key by key."""
-MAX_KEYS = 16
-"""The size of the largest dict that a recipe lists key by key."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +31,7 @@ class Call:
 
     stage: Stage[..., Any]
     arguments: BoundArguments
+    parts: StageParts
     request: Request
     """What a worker needs in order to compute it. Its key is the one to compute it under."""
     blobs: dict[str, Blob[Any]]
@@ -79,8 +72,7 @@ class TrialContext(Context):
             trainable = Trainable.load(self.sweep_context.trainable)
             with observed(workspace, reach, checker) as self.block, self.installed():
                 self.state = TrialState(self.block, trial.references)
-                if not workspace.runs_steps:
-                    self.block.recording.texts.update(strings(trial.settings))
+                self.block.given(strings(trial.settings))
                 try:
                     config = trainable.config_type.model_validate(copy.deepcopy(trial.settings))
                     config = (trial.shortened and config.shortened()) or config
@@ -112,7 +104,7 @@ class TrialContext(Context):
 
     def refreshed(self, call: Call) -> Call:
         """Return the call with what the store holds for it now."""
-        checker = replace(self.block.checker, generators=call.request.generators)
+        checker = replace(self.block.checker, generators=call.request.state.generators)
         found = checker.follow(call.key, self.read_stage)
         request = replace(call.request, key=found.key, follows=call.request.follows + found.passed)
         changes = found.changes or call.changes
@@ -150,25 +142,10 @@ class TrialContext(Context):
         return Workload(kind, sketch.work if sketch else 1.0)
 
     def completed(self, call: Call) -> Request:
-        """Return the call's request, with the source of any module that a worker may lack."""
+        """Return the call's request, with its recipe and the modules that a worker may lack."""
         snapshot = self.workspace.snapshot
         loaded = snapshot.reach(call.request.references).loaded
-        return replace(call.request, texts=snapshot.late_texts(loaded))
-
-    def recipe(self, call: Call) -> dict[str, str]:
-        """Return the parts of the stage key, so that a plan can explain why two keys differ."""
-        request, snapshot = call.request, self.workspace.snapshot
-        reach = snapshot.reach(request.references)
-        numerics = request.group_spec.numerics(request.on)
-        parts = {f"hardware {name}": str(value) for name, value in numerics.items()}
-        parts |= {f"code {name}": digest[:8] for name, digest in reach.code.items()}
-        parts |= {f"library {n}": v for n, v in snapshot.libraries(reach.libraries).items()}
-        for name, value in request.arguments.items():
-            parts |= dict(_leaves(f"argument {name}", value, MAX_DEPTH))
-        for name, value in (request.settings | request.globals | request.patches).items():
-            if not name.startswith("$") or variables.is_input(name[1:], value):
-                parts[f"argument {name}"] = f"#{codec.digest(value)[:8]}"
-        return parts | {"option --no-share": "off" if self.sweep_context.share else "on"}
+        return replace(call.request, texts=snapshot.late_texts(loaded), recipe=call.parts.recipe())
 
     def _call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Call:
         workspace, snapshot, place = self.workspace, self.workspace.snapshot, stage.place
@@ -187,33 +164,21 @@ class TrialContext(Context):
             }
         except TypeError as error:
             raise TypeError(f"stage {stage.name} can't take its arguments: {error}") from None
-        changed, patches = self.state.changes(stage.name, blobs, references)
-        settings = self.state.settings()
-        seeded = self.block.checker.generators = self.state.generators.chosen()
-        keyed = {k: v for k, v in settings.items() if k[0] != "$" or variables.is_input(k[1:], v)}
-        spec = self.sweep_context.workers_of(stage)
-        parts = [
-            [place.path, place.twin, snapshot.fingerprint(references)],
-            spec.numerics(stage.on),
-            [encoded, sorted((changed | patches).items()), sorted(keyed.items())],
-            None if self.sweep_context.share else self.trial.id,
-        ]
-        key = workspace.locations.digest(parts)
-        request = Request(
-            key, place, stage.on, encoded, frozenset(references), modules, changed, settings, spec
+        state = self.state.for_stage(stage.name, modules, blobs, references)
+        self.block.checker.generators = state.generators
+        spec, reached = self.sweep_context.workers_of(stage), frozenset(references)
+        parts = StageParts(
+            place,
+            snapshot,
+            reached,
+            hardware=spec.numerics(stage.on),
+            arguments=encoded,
+            changes=state.globals | state.patches,
+            settings=state.settings,
+            owner=None if self.sweep_context.share else self.trial.id,
         )
-        request = replace(request, patches=patches, generators=seeded)
-        request = replace(request, alias=stage.path, options=stage.options)
-        return Call(stage, arguments, request, blobs)
-
-
-def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
-    """Flatten an encoded argument into (dotted name, short text) pairs."""
-    is_small = isinstance(value, dict) and 0 < len(value) <= MAX_KEYS
-    if depth and is_small and codec.BLOB not in value:
-        for key, item in value.items():
-            inner = name if key == codec.DATA else f"{name}.{key.removeprefix('$')}"
-            yield from _leaves(inner, item, depth - (key != codec.DATA))
-    else:
-        text = json.dumps(value)
-        yield name, text if len(text) <= MAX_VALUE_LENGTH else f"#{codec.digest(value)[:8]}"
+        key = parts.key(workspace.locations)
+        request = Request(
+            key, stage.path, place, stage.on, spec, encoded, reached, state, stage.options
+        )
+        return Call(stage, arguments, parts, request, blobs)

@@ -2,19 +2,17 @@
 
 import os
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from trialtree.core.stage import Stage
-from trialtree.core.trainable import STEPS
 from trialtree.environment.machine import Machine, Scale, WorkerGroupSpec
+from trialtree.execution.options import RunOptions
 from trialtree.planning.plan import Plan
 from trialtree.processes.project import Project
 from trialtree.reuse import supervision
 from trialtree.reuse.snapshot import CodeSnapshot
-from trialtree.store import checkpoints
 from trialtree.store.leases import Claims
 from trialtree.store.store import Store
 from trialtree.values.nested import strings
@@ -38,20 +36,7 @@ class SweepContext:
     retired: frozenset[str] = frozenset()
     """The keys of the stages that `--rerun` has replaced."""
     claims: Claims | None = None
-    checkpoint_seconds: float = checkpoints.EVERY_SECONDS
-    in_process: bool = False
-    """Whether stages run in the process of their trial."""
-    terminal: int | None = None
-    """With `--debug`, the main process's descriptor that shows what the user's code prints."""
-    interactive: bool = False
-    """Whether a failure opens the debugger."""
-    stage_timeout: float | None = None
-    """The seconds that a stage may take if it has no time-out of its own."""
-    fetch_files: Callable[[], None] | None = None
-    """What gives a driver or worker the project's files, if the nodes share no disk."""
-    gets_notice: bool = False
-    """Whether running stages may be asked to save, because the command is about to be ended."""
-    scale: Scale = "machine"
+    options: RunOptions = RunOptions()  # noqa: RUF009  It is frozen.
     needs: tuple[str, ...] = ()
     """The files and folders that every node of a cluster needs, such as a model's folder.
 
@@ -78,7 +63,12 @@ class SweepContext:
             return sweep_context
         texts = set(strings([trial.inputs for trial in plan.trials]))
         needs = sorted(text for text in texts if os.path.isabs(text) and os.path.exists(text))
-        return replace(sweep_context, scale=plan.machine.scale, needs=tuple(needs))
+        return replace(sweep_context, needs=tuple(needs))
+
+    @property
+    def scale(self) -> Scale:
+        """Whether the sweep has one machine, a fixed cluster or one that can grow."""
+        return self.machine.scale
 
     @property
     def snapshot(self) -> CodeSnapshot:
@@ -87,18 +77,18 @@ class SweepContext:
 
     def workers_of(self, stage: Stage[..., Any]) -> WorkerGroupSpec:
         """Return the workers that a stage runs on. Raise `InputError` if they fit nowhere."""
-        name = f"{'step' if self.trainable == STEPS else 'stage'} {stage.name}"
+        name = f"{'step' if self.project.runs_steps else 'stage'} {stage.name}"
         return self.machine.stage_spec(self.group_spec, name, stage.on, stage.needs)
 
     def supervise(self) -> None:
         """Have the files of this process observed. A step gets a supervisor of its own instead."""
-        if self.trainable != STEPS:
+        if not self.project.runs_steps:
             supervision.attach()
 
     def enter(self) -> None:
         """Make this process find the same libraries and caches as the main process."""
         sys.path += [folder for folder in self.path if folder not in sys.path]
-        if self.fetch_files:
-            self.fetch_files()
+        if self.options.fetch_files:
+            self.options.fetch_files()
         else:
             os.environ["HOME"] = self.home

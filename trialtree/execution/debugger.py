@@ -20,7 +20,7 @@ def available(sweep_context: SweepContext) -> Iterator[None]:
 
     Quitting the debugger stops the sweep, as Ctrl-C does. Without `--debug`, do nothing.
     """
-    if sweep_context.terminal is None:
+    if sweep_context.options.terminal is None:
         yield
         return
     _notice_debuggers()
@@ -33,7 +33,7 @@ def available(sweep_context: SweepContext) -> Iterator[None]:
     except INTERRUPTIONS:
         raise
     except BaseException as error:
-        if sweep_context.interactive:
+        if sweep_context.options.interactive:
             _post_mortem(error)
         raise
 

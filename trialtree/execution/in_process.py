@@ -3,7 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 
 from trialtree.core import tracebacks
 from trialtree.errors import DamageError, Pruned, Signal, StorageError
@@ -29,7 +28,7 @@ class InProcessExecutor:
     """Runs trials in the calling thread. It has the same methods as `RayExecutor`."""
 
     def __init__(self, sweep_context: SweepContext) -> None:
-        self._sweep_context = replace(sweep_context, in_process=True)
+        self._sweep_context = sweep_context
         self._device = "cuda:0" if sweep_context.group_spec.gpus else "cpu"
         self._observe: Callable[[list[events.Event], float], Decisions] | None = None
         self._events: list[events.Event] = []

@@ -88,7 +88,7 @@ class StageContext(Context):
             self.checkpoints,
             self.rank,
             self.ranks,
-            self.sweep_context.checkpoint_seconds,
+            self.sweep_context.options.checkpoint_seconds,
             progress=self._progress,
             holds=lambda progress: not self.block.checker.changed(progress.inputs),
             resumed=self._resume,
@@ -113,7 +113,7 @@ class StageContext(Context):
         merge(self.earlier_inputs, progress.inputs)
 
     def _is_save_requested(self) -> bool:
-        claims = self.sweep_context.claims if self.sweep_context.gets_notice else None
+        claims = self.sweep_context.claims if self.sweep_context.options.gets_notice else None
         return bool(claims and claims.holds(checkpoints.request_of(claims.owner)))
 
     def _emit_saved(self) -> None:

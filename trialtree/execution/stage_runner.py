@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 
 from trialtree.core import tracebacks
-from trialtree.core.trainable import STEPS
 from trialtree.errors import INTERRUPTIONS, ProcessError, Signal
 from trialtree.execution import (
     debugger,
@@ -71,7 +70,7 @@ def run_stage(
     if variables or (request.on == "group" and host.workers != own.workers):
         request = replace(request, fresh=True)
     sweep_context, device = replace(sweep_context, group_spec=own), device if own.gpus else "cpu"
-    store, terminal = sweep_context.store, sweep_context.terminal
+    store, terminal = sweep_context.store, sweep_context.options.terminal
     with output.captured(store, logs.of_stage(request.key), rank, terminal) as log:
 
         def log_and_give_up(error: str) -> None:
@@ -114,7 +113,7 @@ def _place(
     reach, imported = workspace.snapshot.reach(request.references), workspace.snapshot.reach(())
     uses_signals = "signal" in reach.libraries and bool(reach.words & _NEEDS_MAIN_THREAD)
     patches = reach.own_patches or reach.patches - imported.patches
-    cannot_end = (request.timeout or sweep_context.stage_timeout) and not give_up
+    cannot_end = (request.timeout or sweep_context.options.stage_timeout) and not give_up
     if not (request.fresh or uses_signals or patches or cannot_end):
         with _entered(sweep_context):
             is_reset = False
@@ -193,7 +192,7 @@ def _run_alone(
     if _needs_process_group(sweep_context, request):
         ranks.join_group(rendezvous, device, rank, request.group_spec.workers)
     with (
-        output.plain_process(sweep_context.terminal is not None),
+        output.plain_process(sweep_context.options.terminal is not None),
         Batches(emit) as batched,
         _entered(sweep_context),
     ):
@@ -203,7 +202,7 @@ def _run_alone(
 
 def _needs_process_group(sweep_context: SweepContext, request: Request) -> bool:
     """Return whether the stage runs in a process group. A step's lone worker needs no torch."""
-    is_lone_step = sweep_context.trainable == STEPS and request.group_spec.workers == 1
+    is_lone_step = sweep_context.project.runs_steps and request.group_spec.workers == 1
     return request.on == "group" and not is_lone_step
 
 
@@ -223,18 +222,16 @@ def _run_here(
     workspace.preload(reach.libraries)
     blobs: dict[str, Blob[Any]] = {}
     with observed(workspace, reach, checker, request.key) as block:
-        for module in request.modules:
+        for module in request.state.modules:
             __import__(module)
         stage = request.place.find()
-        state = StageState(block, request, store.blob, device)
+        state = StageState(block, request.state, store.blob, device)
 
         def decoded(name: str) -> Any:
             return codec.decode(request.arguments[name], stage.hints.get(name, Any), store.blob)
 
         arguments = Arguments(request.arguments, decoded)
-        if not workspace.runs_steps:
-            given = [*request.arguments.values(), *request.globals.values()]
-            block.recording.texts.update(codec.strings(given))
+        block.given(codec.strings([*request.arguments.values(), *request.state.globals.values()]))
         emit = emit if rank == 0 else lambda _: None
         context = StageContext(sweep_context, request, block, state, rank, emit, wanted)
         context.device = device
@@ -243,19 +240,21 @@ def _run_here(
             mlflow_capture.in_this_process(context.log_metrics, "mlflow" not in reach.libraries),
             debugger.available(sweep_context),
             state.generators,
-            time_limits.limited(request.timeout or sweep_context.stage_timeout, give_up),
+            time_limits.limited(request.timeout or sweep_context.options.stage_timeout, give_up),
         ):
             result = stage.function(**arguments.values)
         seconds, drew = context.seconds, generators.capture() != state.generators.start
         encoded = _encode_result(stage.name, result, blobs) if rank == 0 else None
         effects: dict[str, Any] = {}
-        if rank == 0 and sweep_context.trainable != STEPS:
+        if rank == 0 and not sweep_context.project.runs_steps:
             effects = arguments.effects(stage.name, result, blobs, checker.locations.digest)
             effects |= state.effects(result, block.recording.trace.assigned, blobs)
         del arguments, result
         # A later stage may read a path that this one returns, so the result holds only as long
         # as that path is unchanged.
-        returned = {} if workspace.runs_steps else named_by(codec.strings(encoded), checker)
+        returned = (
+            {} if workspace.project.runs_steps else named_by(codec.strings(encoded), checker)
+        )
         used = block.used()
         used.inputs |= state.inputs()
     if reason := refusal(block.recording.events()):
@@ -284,7 +283,7 @@ def _run_here(
             inputs=inputs,
             outputs=outputs,
             sources=sources.name if sources else None,
-            randomness=_randomness(reach, drew, bool(request.generators)),
+            randomness=_randomness(reach, drew, bool(request.state.generators)),
             follows=request.follows,
             gpus=gpus,
             effects=effects,

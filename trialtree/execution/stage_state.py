@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 from trialtree.core import redaction
-from trialtree.execution.request import Request
 from trialtree.processes import generators, process_state, sending, stranded
 from trialtree.processes.observed import Observed
 from trialtree.reuse import variables
@@ -18,24 +17,27 @@ class StageState:
     """The state of a process that runs a stage. `TrialState` is the other side."""
 
     def __init__(
-        self, block: Observed, request: Request, open_blob: Callable[[str], Blob[Any]], device: str
+        self,
+        block: Observed,
+        state: sending.State,
+        open_blob: Callable[[str], Blob[Any]],
+        device: str,
     ) -> None:
         """Make the changes that the trial had made to its process when it called the stage."""
-        self._block, self._request = block, request
-        workspace = block.workspace
-        process_state.apply(request.settings)
-        sending.receive(request.globals, request.patches, workspace.libraries, open_blob)
-        if request.globals:
+        self._block, workspace = block, block.workspace
+        process_state.apply(state.settings)
+        sending.receive(state.globals, state.patches, workspace.libraries, open_blob)
+        if state.globals:
             workspace.state.accept(workspace.state.changed(self._names(), if_unsure=False))
             workspace.invalidate()
-        if device != "cpu" and "torch.cuda" in request.generators:
+        if device != "cpu" and "torch.cuda" in state.generators:
             import torch
 
             if torch.cuda.is_available():
                 torch.cuda.init()  # Until then, its generator can take only a seed.
-        block.checker.generators = request.generators
+        block.checker.generators = state.generators
         self._settings, self._patches = process_state.capture(), workspace.libraries.patches()
-        self.generators = generators.Watch(request.generators)
+        self.generators = generators.Watch(state.generators)
 
     def inputs(self) -> dict[str, str]:
         """Return the generators that the stage has drawn from without seeding them, as inputs."""

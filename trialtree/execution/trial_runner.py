@@ -59,7 +59,7 @@ def run_trial(
     The trial restarts if it reads a damaged blob. If the store fails, emit `Halted` instead.
     """
     emit(events.TrialStarted(trial.id))
-    store, terminal = sweep_context.store, sweep_context.terminal
+    store, terminal = sweep_context.store, sweep_context.options.terminal
     try:
         with output.captured(store, logs.of_trial(trial.id, trial.version), 0, terminal) as log:
             record = _place(sweep_context, trial, compute, emit)
@@ -106,7 +106,7 @@ def _run_alone(
 ) -> TrialRecord:
     """Run a trial in a process that was started for it."""
     borrow_keys(sweep_context, keys)
-    with output.plain_process(sweep_context.terminal is not None):
+    with output.plain_process(sweep_context.options.terminal is not None):
         return _run(sweep_context, trial, compute, emit)
 
 
@@ -161,7 +161,7 @@ class _RunningTrial(TrialContext):
 
     def call(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
         # A stage in this process replaces the trial's modules, so other threads must wait.
-        with self.lock if self.sweep_context.in_process else nullcontext():
+        with self.lock if self.sweep_context.options.in_process else nullcontext():
             return self._result_of(stage, arguments)
 
     def _result_of(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
@@ -258,7 +258,11 @@ class _RunningTrial(TrialContext):
                 raise StageError(
                     f"{reader} read {path}, which no longer holds what stage {writer} wrote to "
                     "it. A stored stage does not write its files again. "
-                    + (escapes.ADVICE if self.workspace.runs_steps else "Return their contents.")
+                    + (
+                        escapes.ADVICE
+                        if self.workspace.project.runs_steps
+                        else "Return their contents."
+                    )
                 )
 
     def _read_outputs(self, inputs: dict[str, str]) -> Iterator[tuple[str, str]]:
@@ -284,7 +288,7 @@ class _RunningTrial(TrialContext):
                 return found
             stored = self._request(call, label)
             # A trial that seeded a generator differently may have requested the same key first.
-            checker = replace(self.block.checker, generators=call.request.generators)
+            checker = replace(self.block.checker, generators=call.request.state.generators)
             drawn = {k: v for k, v in (stored.inputs or {}).items() if k.startswith("generator ")}
             return self.refreshed(call) if checker.changed(drawn) else replace(call, stored=stored)
 
@@ -297,10 +301,8 @@ class _RunningTrial(TrialContext):
             logger.exception("The sketch of %s raised an exception", call.stage.path)
             sketch = None
         store.put_blobs(call.blobs.values())
-        load, recipe = self.workload(call, sketch), self.recipe(call)
-        request = replace(
-            self.completed(call), load=load, recipe=recipe, timeout=call.stage.timeout
-        )
+        load = self.workload(call, sketch)
+        request = replace(self.completed(call), load=load, timeout=call.stage.timeout)
         if error := self.compute(request):
             raise StageError(f"stage {label} failed:\n{error}")
         if (stored := store.stage(call.key)) is None:

@@ -32,18 +32,12 @@ class TrialState:
         self._workspace.libraries.import_mocked()
         self.generators = generators.Watch(self._workspace.seeded)
 
-    def settings(self) -> process_state.State:
-        """Return the process settings that the trial has changed."""
-        changes = process_state.changes(self._settings, process_state.capture())
-        changes.pop("torch.threads", None)  # The stage's resources decide it.
-        return {k: v for k, v in changes.items() if k[0] != "$" or k[1:] in self._assigned}
+    def for_stage(
+        self, stage: str, modules: list[str], blobs: dict[str, Blob[Any]], references: set[str]
+    ) -> sending.State:
+        """Return what a stage must be given, and add the code that it mentions to `references`.
 
-    def changes(
-        self, stage: str, blobs: dict[str, Blob[Any]], references: set[str]
-    ) -> tuple[sending.Sent, sending.Sent]:
-        """Return the changed globals that a stage uses, and the patches of libraries.
-
-        Add what they mention to `references`. Raise `TypeError` if the stage would miss a change.
+        Raise `TypeError` if the stage would miss a change.
         """
         workspace, snapshot, user = self._workspace, self._workspace.snapshot, f"stage {stage}"
         globals_, patches, unsent = {}, {}, []
@@ -70,7 +64,10 @@ class TrialState:
         for maker, item in self._stranded:
             if stranded.is_used(item, uses) and not stranded.can_make_up(item, uses):
                 raise _refusal(maker, item, user)
-        return globals_, patches
+        changed = process_state.changes(self._settings, process_state.capture())
+        changed.pop("torch.threads", None)  # The stage's resources decide it.
+        settings = {k: v for k, v in changed.items() if k[0] != "$" or k[1:] in self._assigned}
+        return sending.State(modules, globals_, patches, settings, self.generators.chosen())
 
     def repeat(
         self,

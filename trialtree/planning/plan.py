@@ -2,10 +2,9 @@
 
 import copy
 import itertools
-import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -15,30 +14,29 @@ from trialtree.core.config import Config, Prepared, Setup
 from trialtree.core.config_forms import identity_of, settings_of
 from trialtree.core.imports import quick_imports
 from trialtree.core.trainable import Trainable
-from trialtree.core.trial import Trial, distinct, restrict, trial_id
+from trialtree.core.trial import Trial, restrict, trial_id
 from trialtree.core.validation import checked
 from trialtree.environment import home_folder
 from trialtree.environment.git_commit import commit_of
 from trialtree.environment.machine import Machine, WorkerGroupSpec
 from trialtree.errors import InputError
-from trialtree.planning import search_checks, step_calls
-from trialtree.planning.delivery import Delivery
+from trialtree.planning import search_checks
+from trialtree.planning.axes import combinations
+from trialtree.planning.preparation import Preparation
 from trialtree.planning.typed_settings import typed
 from trialtree.processes import process_state
 from trialtree.processes.process_state import State
 from trialtree.processes.project import Project
+from trialtree.reuse import keys
 from trialtree.reuse.inputs import Checker
 from trialtree.reuse.snapshot import CodeSnapshot, Source, Texts
 from trialtree.reuse.tree import Tree
 from trialtree.reuse.variables import Variables
 from trialtree.store.records import SweepRecord, TrialRecord, TrialRef
 from trialtree.store.store import Store
-from trialtree.sweep_file.nested import assign, lookup, merge
 from trialtree.sweep_file.schema import LoadedSweep
 from trialtree.values import codec
 from trialtree.values.blob import Blob
-
-_UNSET = object()
 
 
 class Plan:
@@ -70,7 +68,6 @@ class Plan:
             setup = replace(setup, purpose="search")
         self.sweep, self.machine, self.share, self.only = sweep, machine, share, only
         self.setup = replace(setup, sweep_dir=sweep.folder)
-        self._is_stored = stored_code is not None
         self.store, self._retired = store, store.retired() if store else frozenset[str]()
         module = spec.trainable.partition(":")[0]
         try:
@@ -85,18 +82,19 @@ class Plan:
         with workspace.entered():
             self.sweep = sweep = typed(sweep, config_type)
         spec = sweep.spec
-        self._delivery = Delivery(spec, sweep.folder)
-        self._first_places: dict[str, str] = {}
-        """Where each problem of the steps was first found, so that it is reported once."""
+        preparation: type[Preparation] = getattr(config_type, "__preparation__", Preparation)
+        self._preparation = preparation(sweep, stored_code is not None, machine.scale == "machine")
         self.group_spec: WorkerGroupSpec = machine.group_spec(spec.resources)
         gpus = tuple(sorted(machine.gpu_models())) if self.group_spec.gpus else ()
         self.setup = replace(self.setup, gpus=gpus, workers=self.group_spec.workers)
-        base = json.dumps(spec.config, sort_keys=True, default=str)
-        identity = [sweep.name, sweep.profile, spec.trainable, base, share]
-        if spec.search:
-            identity.append("search")
-        self.id = codec.digest(identity)[:16]
-        """The sweep's id. It depends on its name, profile and base config, but not its axes."""
+        self.id = keys.sweep_id(
+            sweep.name,
+            sweep.profile,
+            spec.trainable,
+            spec.config,
+            share=share,
+            is_search=bool(spec.search),
+        )
         libraries = {"python": sys.version.split()[0], "ray": metadata.version("ray")}
         libraries |= self.snapshot.versions(self.snapshot.add(module)[1])
         code_folder = Path(self.snapshot.sources.get(module, Source()).path).parent
@@ -105,7 +103,7 @@ class Plan:
         self.blobs: dict[str, Blob[Any]] = {}
         """The blobs in the inputs of the trials created so far, by name."""
         self._prepared: dict[str, Prepared] = {}
-        declared_axes = list(_enumerate_axes(sweep))
+        declared_axes = list(combinations(sweep))
         # This includes the trials that `--only` excludes, because a rerun may add them later.
         references: set[str] = set()
         with workspace.entered():
@@ -129,7 +127,7 @@ class Plan:
         """
         results = self._prepared.values()
         notes = [note for prepared in results for note in prepared.notes]
-        self.notes = list(dict.fromkeys([*notes, *sweep.notes, *step_calls.notes(spec)]))
+        self.notes = list(dict.fromkeys([*notes, *sweep.notes, *self._preparation.notes()]))
         self.metrics = [prepared.metrics for prepared in results if prepared.metrics]
         """The metrics that a search may optimise, for each config that declares them."""
 
@@ -146,12 +144,7 @@ class Plan:
         changes = spec.variants[axes["variant"]] or {}
         values = {axis: v for axis, v in axes.items() if axis not in ("variant", "seed")}
         values |= spec.tuning.settings_at(axes) if spec.tuning else {}
-        if spec.all_steps:
-            return copy.deepcopy(step_calls.settings_of(spec.config, changes, values))
-        data = merge(spec.config, changes)
-        for axis, value in values.items():
-            assign(data, axis.split("."), copy.deepcopy(value))
-        return copy.deepcopy(data)
+        return copy.deepcopy(self._preparation.settings(changes, copy.deepcopy(values)))
 
     def config_at(self, axes: Mapping[str, Any]) -> Config:
         """Return the validated config of the trial with these axes."""
@@ -172,12 +165,14 @@ class Plan:
             for axes in all_axes:
                 config = self.config_at(axes)
                 if self.setup.purpose == "smoke":
-                    config = _shortened(config, bool(self.sweep.spec.all_steps))
+                    config = self._preparation.shortened(config)
                 key = codec.digest(identity_of(config))
                 try:
                     if key not in self._prepared and key not in problems:
                         before, workspace.touched = process_state.capture(), True
-                        self._prepared[key] = self._prepare(config, axes["variant"])
+                        self._prepared[key] = self._preparation.prepare(
+                            config, self.setup, axes["variant"]
+                        )
                         variables |= process_state.changes(before, process_state.capture())
                         self.project.variables.update(
                             {k[1:]: v for k, v in variables.items() if k.startswith("$")}
@@ -217,24 +212,6 @@ class Plan:
         with self.project.trials.entered():
             return not (record and self.project.trials.checker(self._retired).outdated(record))
 
-    def _prepare(self, config: Config, variant: str) -> Prepared:
-        spec, path = self.sweep.spec, self.sweep.path
-        if not spec.all_steps:
-            return config.prepare(self.setup)
-        where = self.sweep.where(variant)
-        try:
-            inputs = step_calls.inputs_of(spec, config.model_extra or {})
-            if not self._is_stored:
-                self._delivery.check(inputs.calls, config.model_extra or {})
-            where = str(path)
-            if self.machine.scale == "machine" and not self._is_stored:
-                for call in inputs.calls:
-                    step_calls.check_programs(call, Path.cwd())  # The workspace has entered it.
-        except InputError as error:
-            where = self._first_places.setdefault(str(error), where)
-            raise InputError(f"{where}: {error}") from None
-        return Prepared(inputs)
-
     def _make_trial(
         self, axes: dict[str, Any], config: Config, prepared: Prepared, checker: Checker
     ) -> Trial:
@@ -245,7 +222,7 @@ class Plan:
             raise InputError(f"`prepare` returned inputs that can't be sent: {error}") from error
         identity = identity_of(config, references)
         code = self.snapshot.fingerprint(references)
-        version = checker.locations.digest([identity, inputs, code, numerics])[:16]
+        version = keys.trial_version(identity, inputs, code, numerics, checker.locations)
         trial = Trial(
             id=trial_id(self.id, axes),
             version=version,
@@ -294,48 +271,3 @@ def _own_paths(home: Path, store: Store | None) -> list[str]:
     names += [f"{name}.db{end}" for name in ("mlflow", "optuna") for end in ("", "-journal")]
     paths = [str(home / name) for name in names]
     return [*paths, store.uri] if store else paths
-
-
-def _shortened(config: Config, has_steps: bool) -> Config:
-    if has_steps:
-        raise InputError(
-            "--smoke can't shorten a script. Run one short trial with --only and --set instead, "
-            "as in --set config.epochs=1."
-        )
-    if (short := config.shortened()) is None:
-        raise InputError(
-            f"--smoke would run full-length trials, because {type(config).__name__} has no "
-            "`shortened` method. Add one, or run a single trial with --only, which also gives the "
-            "plan its timings."
-        )
-    return short
-
-
-def _enumerate_axes(sweep: LoadedSweep) -> Iterator[dict[str, Any]]:
-    """Check the sweep's axes, and yield each combination of a variant, grid values and a seed.
-
-    The variant changes slowest. Trials that start together then have the least in common, so they
-    keep the workers busy instead of waiting for the same stage.
-    """
-    spec = sweep.spec
-    varied = [("grid", axis) for axis in spec.grid]
-    varied += [("search.space", axis) for axis in (spec.search.parameters if spec.search else ())]
-    for section, axis in varied:
-        if axis in ("variant", "seed"):
-            raise InputError(
-                f"{sweep.path}: {section}.{axis}: list the {axis}s under `{axis}s:` instead."
-            )
-        if section != "grid" and axis in spec.grid:
-            raise InputError(f"{sweep.path}: the grid and the search both set {axis}. Keep one.")
-        for variant, changes in spec.variants.items():
-            applies = section == "grid" or (spec.search and axis in spec.search.of(variant).space)
-            if applies and lookup(changes, axis.split("."), _UNSET) is not _UNSET:
-                raise InputError(
-                    f"{sweep.path}: variants.{variant} and the {section.partition('.')[0]} both "
-                    f"set {axis}. Keep one."
-                )
-    for axis, values in spec.grid.items():
-        if len(distinct(values)) < len(values):
-            raise InputError(f"{sweep.path}: grid.{axis} lists a value twice.")
-    for point in itertools.product(spec.variants, *spec.grid.values(), spec.all_seeds):
-        yield dict(zip(["variant", *spec.grid, "seed"], point, strict=True))

@@ -18,12 +18,14 @@ from trialtree.sweep_file.schema import SweepFile
 from trialtree.sweep_file.step_spec import Step
 from trialtree.sweep_file.templates import ARGS, OUT, SEED, Placeholder
 from trialtree.values import codec
+from trialtree.values.import_paths import stored_as
 
 _LAUNCHERS = ("torchrun", "deepspeed", "accelerate")
 _FOR_A_SHELL = re.compile(r"(^|=)~(/|$)|\$(\{+)?[A-Z][A-Z_\d]+\b|/\*|(?<![.\\])\*\.\w")
 """A home folder, a variable or a pattern of file names."""
 
 
+@stored_as("trialtree.planning.step_calls:StepCall")
 @dataclass(frozen=True)
 class StepCall:
     """A step, with all that it receives in the trials of one config."""
@@ -43,6 +45,7 @@ class StepCall:
     """1 if the metric in its `select` is better when higher, and -1 if when lower."""
 
 
+@stored_as("trialtree.planning.step_calls:StepInputs")
 @dataclass(frozen=True)
 class StepInputs:
     """The inputs of the trainable that runs steps."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -25,11 +25,16 @@ class Observed:
     recording: Recording
     checker: Checker
 
+    def given(self, texts: Iterable[str]) -> None:
+        """Note the texts in the code's arguments. A step notes those of its command instead."""
+        if not self.workspace.project.runs_steps:
+            self.recording.texts.update(texts)
+
     def used(self) -> Used:
         """Return what the code, and the import of the project before it, have used so far."""
         with supervision.paused():
             result = used(self.recording, self.checker)
-            if self.workspace.runs_steps:
+            if self.workspace.project.runs_steps:
                 merge(result.inputs, result.libraries)
             else:
                 self._add_code(result)
@@ -123,7 +128,7 @@ def observed(
     workspace: Workspace, reach: Reach, checker: Checker, key: str = ""
 ) -> Iterator[Observed]:
     """Record a block in a workspace that has been entered and reset. `key` is a stage's."""
-    with recording(checker.locations, key, of_program=workspace.runs_steps) as current:
+    with recording(checker.locations, key, of_program=workspace.project.runs_steps) as current:
         block = Observed(workspace, reach, current, checker)
         try:
             yield block

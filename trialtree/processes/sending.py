@@ -3,10 +3,11 @@
 import pkgutil
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
-from trialtree.processes import generators, module_state
+from trialtree.processes import generators, module_state, process_state
 from trialtree.processes.library_state import LibraryState
 from trialtree.processes.module_state import ABSENT, Change
 from trialtree.values import bulk, codec
@@ -19,6 +20,20 @@ Sent = dict[str, list[Any]]
 
 The kind is `value`, `code` or `deleted`, or else `contents` or `generator` for a change in place.
 """
+
+
+@dataclass(frozen=True)
+class State:
+    """What a trial has changed in its process by the time that it calls a stage."""
+
+    modules: list[str] = field(default_factory=list)
+    """The modules with effects that the trainable has imported while it ran."""
+    globals: Sent = field(default_factory=dict)
+    """Only those that the stage uses."""
+    patches: Sent = field(default_factory=dict)
+    settings: process_state.State = field(default_factory=dict)
+    generators: dict[str, Any] = field(default_factory=dict)
+    """The states of the global random generators that it has seeded."""
 
 
 class _Encoder(codec.BlobEncoder):

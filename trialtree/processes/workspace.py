@@ -11,22 +11,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from pathlib import Path
 from types import CodeType, ModuleType
 
 from trialtree.core.stage import STAGES
-from trialtree.core.trainable import STEPS_MODULE
 from trialtree.processes import generators, process_state
 from trialtree.processes.library_state import LibraryState, Patches
 from trialtree.processes.module_state import ModuleState, Name
+from trialtree.processes.project_files import ProjectFiles
 from trialtree.reuse import recording, supervision
 from trialtree.reuse.inputs import Checker
-from trialtree.reuse.locations import Locations
-from trialtree.reuse.snapshot import CodeSnapshot, Source
+from trialtree.reuse.snapshot import Source
 from trialtree.reuse.startup import trialtree_tracer as tracer
-from trialtree.reuse.tree import Tree
 from trialtree.reuse.used import Used, file_reads, still_current, used
-from trialtree.reuse.variables import Variables
 from trialtree.values.function import find
 
 _entered: list["Workspace"] = []
@@ -43,24 +39,15 @@ class Workspace:
     has changed its globals, so that no trial or stage finds the state of an earlier one.
     """
 
-    def __init__(
-        self,
-        snapshot: CodeSnapshot,
-        folder: Path,
-        own: Sequence[str],
-        variables: Variables,
-        tree: Tree | None,
-        seed: int | None = None,
-    ) -> None:
-        """`folder` is the sweep's, and `own` lists the paths that trialtree writes.
+    def __init__(self, project: ProjectFiles, seed: int | None = None) -> None:
+        """`seed` seeds the global generators, unless the project's import does.
 
-        `seed` seeds the global generators, unless the project's import does. If it is None, they
-        are as unpredictable as in a new process.
+        If it is None, they are as unpredictable as in a new process.
         """
-        self.snapshot, self._folder, self._own, self._seed = snapshot, folder, tuple(own), seed
+        self.project, self.snapshot, self._seed = project, project.snapshot, seed
         self.modules: dict[str, ModuleType] = {}
         self.state = ModuleState(self.modules)
-        self.libraries = LibraryState(snapshot)
+        self.libraries = LibraryState(self.snapshot)
         self._patches: Patches = {}
         """What the import of the trainable's module has patched."""
         self.imported_patches: Patches = {}
@@ -77,7 +64,7 @@ class Workspace:
         """The inputs for the libraries that the project's code has loaded in this process."""
         self.implied: dict[tuple[object, ...], dict[str, str]] = {}
         """The inputs that follow from some code alone, which `Observed` works out once."""
-        self._variables, self._tree, self._loaded = variables, tree, dict[str, str]()
+        self._loaded: dict[str, str] = {}
         self._import_reads: list[tuple[str, list[int] | None]] = []
         self._imported: recording.Recording | None = None
         self._settings: process_state.State = {}
@@ -146,12 +133,7 @@ class Workspace:
     @property
     def has_stages(self) -> bool:
         """Whether the modules that have been imported define any stage, as steps always do."""
-        return self.runs_steps or any(vars(m).get(STAGES) for m in self.modules.values())
-
-    @property
-    def runs_steps(self) -> bool:
-        """Whether the trainable is the one that runs a sweep file's commands."""
-        return self.snapshot.root == STEPS_MODULE
+        return self.project.runs_steps or any(vars(m).get(STAGES) for m in self.modules.values())
 
     def used_on_import(self) -> Used:
         """Return what importing the trainable's module has used."""
@@ -175,7 +157,7 @@ class Workspace:
 
     def checker(self, retired: Iterable[str] = ()) -> Checker:
         """Return a checker of inputs. The workspace must have been entered and reset."""
-        parts = self.locations, self.snapshot, self._variables, self._tree
+        parts = self.locations, self.snapshot, self.project.variables, self.project.tree
         return Checker(*parts, retired=frozenset(retired), loaded=self._loaded)
 
     def preload(self, libraries: Iterable[str]) -> None:
@@ -266,8 +248,8 @@ class Workspace:
             raise CannotReset("its import changes a library")
         self.libraries.undo()
         process_state.restore(self._outer)
-        if self.runs_steps:
-            os.chdir(self._folder)
+        if self.project.runs_steps:
+            os.chdir(self.project.folder)
         self._remove_modules()
         self.modules.clear()
         self.state, self.executed = ModuleState(self.modules), []
@@ -275,7 +257,9 @@ class Workspace:
         self._depth += 1
         generators.seed(self._seed)
         try:
-            block = recording.recording(self._located(), of_program=self.runs_steps)
+            block = recording.recording(
+                self.project.locations(), of_program=self.project.runs_steps
+            )
             with block as imported, generators.Watch() as watch:
                 find(self.snapshot.root)
         except Exception as error:
@@ -290,7 +274,7 @@ class Workspace:
         root = self.snapshot.root
         imported.events()[:] = [event for event in imported.events() if event != ["import", root]]
         self.import_events, self._imported = imported.events(), imported
-        self.locations, self._used_on_import = self._located(), None
+        self.locations, self._used_on_import = self.project.locations(), None
         self._import_reads = file_reads(self.import_events, self.locations)
         self._settings = process_state.changes(self._outer, process_state.capture())
         self._generators, self.seeded = generators.capture(), watch.chosen()
@@ -298,14 +282,6 @@ class Workspace:
         for name in self.modules:
             self.state.save(name)
         self._stale = False
-
-    def _located(self) -> Locations:
-        root = self.snapshot.root
-        file = Path(self.snapshot.sources.get(root, Source(str(self._folder / "_"))).path)
-        code = file.parents[min(root.count(".") + (file.stem == "__init__"), len(file.parts) - 2)]
-        code = self._folder if self.runs_steps else code
-        roots = {"project": self._folder, "code": code, "cwd": Path.cwd(), "home": Path.home()}
-        return Locations({role: str(path) for role, path in roots.items()}, self._own)
 
     def _remove_modules(self) -> None:
         for name in self.modules:

@@ -19,7 +19,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from trialtree.reuse import file_hashes, installed, supervision
+from trialtree.reuse import file_hashes, installed, keys, supervision
 from trialtree.reuse.file_hashes import ABSENT
 from trialtree.reuse.locations import Locations
 from trialtree.reuse.snapshot import CodeSnapshot, source_digest
@@ -120,7 +120,7 @@ class Checker:
             else:
                 return Found(key, record, passed, [self.explain(entry) for entry in changed])
             passed.append(key)
-            key = codec.digest([key, changed])[: len(key)]
+            key = keys.following(key, changed)
 
     def explain(self, entry: str) -> str:
         """Describe the change of an input, in the words of a plan."""

@@ -29,7 +29,7 @@ class PartialOutput:
         """Fill the folders with what an earlier attempt saved, if its inputs still hold."""
         self._team, self._out, self._private, self._logs = team, out, private, logs
         self._checkpoint = context.checkpoint() if context.options["resume"] else None
-        self._longest_pause = context.sweep_context.checkpoint_seconds
+        self._longest_pause = context.sweep_context.options.checkpoint_seconds
         self.advice = ""
         """A line to put before an error, which a torn file may have caused."""
         if self._checkpoint and (saved := self._checkpoint.load()):

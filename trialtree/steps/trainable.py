@@ -19,6 +19,7 @@ from trialtree.errors import InputError, StageError
 from trialtree.planning.step_calls import StepCall, StepInputs
 from trialtree.report import trial_notes
 from trialtree.steps import attempt
+from trialtree.steps.preparation import StepPreparation
 from trialtree.steps.private_folder import Changes, combined, no_changes
 from trialtree.steps.result import Result, all_files, scores
 from trialtree.steps.scoring.rules import Scores
@@ -26,12 +27,15 @@ from trialtree.sweep_file.templates import ARGS, SEED
 from trialtree.values import codec
 from trialtree.values.blob import Blob
 from trialtree.values.folder import Folder
+from trialtree.values.import_paths import stored_as
 
 
+@stored_as("trialtree.steps.trainable:Settings")
 class Settings(Config):
     """The settings of a sweep with steps. Only their programs know which are valid."""
 
     model_config = ConfigDict(extra="allow")
+    __preparation__ = StepPreparation
 
 
 @stage

@@ -13,12 +13,14 @@ from trialtree.sweep_file.config_file import SUFFIXES
 from trialtree.sweep_file.scalars import Location
 from trialtree.sweep_file.scoring_spec import Scoring
 from trialtree.sweep_file.templates import ARGS, OUT, SEED, Placeholder
+from trialtree.values.import_paths import stored_as
 
 COMMAND = "command"
 """The name of the only step of a file that has `command`."""
 _SHELL_OPERATOR = re.compile(r"\|[|&]?|&&?|;|<|[\d&]?>>?(&\d|[\w./{}]*)")
 
 
+@stored_as("trialtree.sweep_file.step_spec:Step")
 class Step(Scoring):
     """One command of a trial. A sweep file may give only its `run`, in place of the mapping."""
 

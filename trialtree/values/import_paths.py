@@ -6,16 +6,40 @@ Nothing is cached, because a project's modules may be imported again within one 
 import dataclasses
 import importlib
 import sys
+from collections.abc import Callable
 from types import FunctionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 
 from trialtree.errors import InputError
 
+C = TypeVar("C", bound=type)
+_stored: dict[str, type] = {}
+
+
+def stored_as(path: str) -> Callable[[C], C]:
+    """Fix the name by which values and hashes know a class of the engine, wherever it moves.
+
+    Never edit `path`. The class must have been imported before a value of it is decoded.
+    """
+
+    def register(cls: C) -> C:
+        _stored[path] = cls
+        return cls
+
+    return register
+
+
+def stored_name(definition: Any) -> str | None:
+    """Return the name that `stored_as` has given a class, if any."""
+    return next((path for path, cls in _stored.items() if cls is definition), None)
+
 
 def path_of(definition: Any) -> str | None:
     """Return the import path of a class or function, or None if importing it would not find it."""
+    if stored := stored_name(definition):
+        return stored
     module = getattr(definition, "__module__", None)
     name = getattr(definition, "__qualname__", "<unnamed>")
     if not module or "<" in name:
@@ -36,7 +60,7 @@ def resolve(path: str, annotation: Any = Any) -> Any:
     """
     module, _, name = path.partition(":")
     try:
-        return _import(module, name)
+        return _stored.get(path) or _import(module, name)
     except (ImportError, AttributeError) as error:
         moved = [cls for cls in _classes_in(annotation, set()) if cls.__qualname__ == name]
         if len(moved) == 1:

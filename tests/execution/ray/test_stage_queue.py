@@ -41,7 +41,7 @@ class Bench:
     async def ask(self, key, spec, trial=None):
         """Request a stage a moment later, and return the task that waits for it."""
         self.now += 0.01
-        request = Request(key, Place("m", 1, "m:f", 0), "group", {}, frozenset(), [], {}, {}, spec)
+        request = Request(key, "m:f", Place("m", 1, "m:f", 0), "group", spec)
         task = asyncio.create_task(self.queue.compute(trial or key, request))
         await asyncio.sleep(0)
         return task

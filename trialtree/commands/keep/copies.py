@@ -60,13 +60,13 @@ class Copier:
         blobs: dict[str, Blob[Any]] = {}
         with workspace.entered():
             checker, result = workspace.checker(), old.result
-            checker.generators = request.generators
+            checker.generators = request.state.generators
             if old.inputs is None:  # The first release had another encoding.
                 result = codec.encode(value_of(match.call, old, store), blobs)
             is_covered = bool(old.observed) and request.stage in self.seen
             inputs = _valued([*inputs_of(old.inputs), *self.seen.get(request.stage, ())], checker)
             if not is_covered:
-                given = [*request.arguments.values(), *request.globals.values()]
+                given = [*request.arguments.values(), *request.state.globals.values()]
                 inputs |= self._coarse(checker, codec.strings(given))
             changes = _changes(match, checker)
         texts = request.texts | self._current_texts(old.sources)

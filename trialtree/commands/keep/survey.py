@@ -54,7 +54,7 @@ class _Replay(Replay):
     def match(self, call: Call, label: str) -> Match:
         self.latest = label
         match = super().match(call, label)
-        old, is_seeded = match.record, bool(call.request.generators)
+        old, is_seeded = match.record, bool(call.request.state.generators)
         # An earlier release passed on neither of these, so its numbers were not the functions'.
         if not old.observed and (old.mutated or (is_seeded and old.randomness == "unseeded")):
             raise NoMatch
