@@ -1,8 +1,11 @@
 """Ray's `TorchTrainer` and `TorchConfig`, changed only to keep their traffic on loopback."""
 
+from collections.abc import Callable
+from functools import partial
+
 from ray.train.torch import TorchConfig, TorchTrainer
 
-from trialtree.execution.ray.backend_local import OneMachine
+from trialtree.execution.ray.backend_local import Plain, init_process_group
 from trialtree.execution.ray.internals import lean_trainer
 
 
@@ -13,8 +16,9 @@ class PlainTrainer(TorchTrainer, lean_trainer()):  # type: ignore[misc]
 class OnLoopback(TorchConfig):
     """A `TorchConfig` whose workers communicate over loopback."""
 
-    backend_cls = OneMachine.backend_cls
+    backend_cls = Plain.backend_cls
 
-    @staticmethod
-    def on_arrival() -> None:
-        """Do nothing, because there is no stage queue to tell."""
+    @property
+    def on_start(self) -> tuple[Callable[[], None]]:
+        """What each worker runs first."""
+        return (partial(init_process_group, "gloo", self.init_method),)

@@ -2,17 +2,19 @@
 
 import os
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import psutil
 import pytest
-import torch
 from mlflow import MlflowClient
 
 from tests import harness
 from trialtree import InputError
 from trialtree.commands import run_sweep
+from trialtree.environment import gpus
 from trialtree.environment.machine import Machine, Resources
+from trialtree.execution import in_process
 from trialtree.sites.detect import visible_gpus
 from trialtree.tracking.client import embedded_uri
 
@@ -47,11 +49,13 @@ def test_each_mig_instance_runs_a_trial_of_its_own():
     assert machine.group_spec(Resources()).capacity == 2
     with pytest.raises(InputError, match="NCCL can't connect MIG instances"):
         machine.group_spec(Resources(workers=2))
+    with pytest.raises(InputError, match="gpus=1"):
+        machine.group_spec(Resources(gpus=2))
 
 
 @pytest.mark.parametrize(("own", "used"), [({}, "=eth1"), ({"NCCL_SOCKET_IFNAME": "ib"}, "ib")])
 def test_nccl_uses_rays_interface_unless_the_node_names_another(monkeypatch, own, used):
-    from trialtree.execution.ray import backend_cluster
+    from trialtree.execution.ray import worker_group
 
     addresses = {"eth0": "10.0.0.1", "eth1": "10.0.1.1", "eth10": "10.0.10.1"}
     interfaces = {name: [SimpleNamespace(address=address)] for name, address in addresses.items()}
@@ -59,11 +63,11 @@ def test_nccl_uses_rays_interface_unless_the_node_names_another(monkeypatch, own
     monkeypatch.setattr("ray.util.get_node_ip_address", lambda: "10.0.1.1")
     with monkeypatch.context() as patch:
         patch.setattr(os, "environ", found := dict(own))
-        backend_cluster._use_rays_interface()
+        worker_group.use_rays_interface()
     assert found == {"GLOO_SOCKET_IFNAME": "eth1", "NCCL_SOCKET_IFNAME": used}
 
 
-def test_a_second_gpu_model_computes_nothing_again_and_is_recorded(project, monkeypatch):
+def test_a_second_gpu_model_computes_nothing_again_and_is_recorded(project, program, monkeypatch):
     project.write("""
         import os
 
@@ -75,12 +79,13 @@ def test_a_second_gpu_model_computes_nothing_again_and_is_recorded(project, monk
         def go(seed): return train(seed)
     """)
     monkeypatch.chdir(project.path)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(sys, "path", [str(project.path), *sys.path])
 
     def sweep(fleet, seeds):
         monkeypatch.setattr(harness, "Machine", lambda *_: Machine(2, fleet))
-        monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: fleet[-1])
+        program("bin/nvidia-smi", f"echo 'GPU 0: {fleet[-1]} (UUID: GPU-a)'")
+        gpus._answer.cache_clear()
         with harness.InlineSession(project.home) as session:
             only = [f"seed={seeds}"]
             plan = harness.plan_of("s.yaml", project.home, "seeds=[1, 2, 3]", only=only)
@@ -97,3 +102,21 @@ def test_a_second_gpu_model_computes_nothing_again_and_is_recorded(project, monk
     resumed = first.summary["trials"][2]["mlflow_run_id"]
     run = MlflowClient(embedded_uri(project.home)).get_run(resumed)
     assert (run.info.status, run.data.tags["gpus"]) == ("FINISHED", "H100")
+
+
+@pytest.mark.parametrize(("mode", "in_worker"), [("Default", True), ("Exclusive_Process", False)])
+def test_a_worker_computes_nothing_itself_on_an_exclusive_gpu(
+    project, program, monkeypatch, mode, in_worker
+):
+    project.write("""
+        import os
+
+        @stage(on="device")
+        def train(): return os.getpid()
+
+        def go(seed): return train()
+    """)
+    program("bin/nvidia-smi", f"echo {mode}")
+    monkeypatch.setattr(harness, "Machine", lambda *_: Machine(2, ("T4",)))
+    monkeypatch.setattr(in_process, "run_stage", partial(in_process.run_stage, give_up=print))
+    assert (project.sweep().values == [os.getpid()]) == in_worker

@@ -71,6 +71,8 @@ def cost(file, machine):
         ("cpu", {}, (1, 2, 0, 8)),
         ("group", {"workers": 4}, (4, 2, 1, 1)),
         ("device", {"gpus": 0.5, "cpus": 1}, (1, 1, 0.5, 8)),
+        ("device", {"gpus": 2}, (1, 2, 2, 2)),
+        ("group", {"workers": 1, "gpus": 3}, (1, 2, 3, 1)),
         ("cpu", {"memory": "30GB"}, (1, 2, 0, 2)),
     ],
 )
@@ -87,7 +89,8 @@ def test_a_stage_has_the_sweeps_resources_unless_it_asks_for_others(on, needs, e
     [
         ({"gpus": 1}, "needs on='device'"),
         ({"on": "device", "workers": 2}, "needs on='group'"),
-        ({"on": "device", "gpus": 2}, "ask for several workers"),
+        ({"on": "device", "gpus": 1.5}, "a whole number, or a share"),
+        ({"on": "group", "workers": 2, "gpus": 2}, "at most one GPU each"),
         ({"on": "group", "workers": 2, "gpus": 0.5}, "can't share a GPU"),
         ({"cpus": 0.5}, "whole number"),
         ({"memory": 16}, "with its unit"),
@@ -97,6 +100,21 @@ def test_a_stage_has_the_sweeps_resources_unless_it_asks_for_others(on, needs, e
 def test_impossible_options_are_refused(options, cause):
     with pytest.raises(TypeError, match=cause):
         stage(**options)
+
+
+def test_the_number_of_a_processs_gpus_enters_its_key_and_must_fit_one_node():
+    cluster = ClusterResources.of(
+        [NodeType.of("a", {"CPU": 8, "GPU": 4}, 3, False)], scale="fixed"
+    )
+    default = cluster.group_spec(Resources(gpus=4))
+    keys = [
+        cluster.stage_spec(default, "f", "device", Needs(gpus=gpus)).numerics("device")
+        for gpus in (0.5, 1, 2, None)
+    ]
+    assert keys[0] == keys[1] != keys[2] != keys[3] and default.capacity == 3
+    assert cluster.stage_spec(default, "f", "group", Needs(workers=8)).gpus == 1
+    with pytest.raises(InputError, match="5 GPU"):
+        cluster.group_spec(Resources(gpus=5))
 
 
 def test_a_plan_refuses_a_stage_that_fits_no_node(tmp_path):

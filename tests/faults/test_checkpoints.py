@@ -12,6 +12,7 @@ from tests.faults.learner import FAULTY_STEP, STEPS, total, trained
 from tests.harness import CutOff, on_two_ranks, plan_of
 from trainables.training.config import Engine
 from trialtree import Config, stage
+from trialtree.execution import peers
 from trialtree.execution.context import SweepContext
 from trialtree.execution.options import RunOptions
 from trialtree.execution.stage_runner import Request, run_stage
@@ -55,6 +56,12 @@ def work(folder):
 
     rank, home = int(os.environ["LOCAL_RANK"]), Path(folder)
     dist.init_process_group("gloo", (home / "meet").as_uri(), rank=rank, world_size=2)
+
+    def broadcast(value):
+        dist.broadcast_object_list(values := [value])
+        return values[0]
+
+    peers.connect(rank, 2, "127.0.0.1", broadcast)
     sweep_context = SweepContext.of(
         plan_of(home / "s.yaml", home, "resources.workers=2"), Store(home / "store")
     )

@@ -33,7 +33,7 @@ def in_threads(store, ranks, work):
             return found
 
         checkpoint = opened(store, rank, ranks)
-        checkpoint._gathered, checkpoint._on_any_rank = gathered, lambda flag: any(gathered(flag))
+        checkpoint.gathered = gathered
         return work(checkpoint)
 
     with ThreadPoolExecutor(ranks) as pool:

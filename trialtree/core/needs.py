@@ -20,13 +20,22 @@ def bytes_of(memory: str) -> int:
     return size
 
 
+def check_gpus(gpus: float, workers: int) -> None:
+    """Raise `ValueError` unless each of so many workers can have this many GPUs."""
+    if not (isinstance(gpus, int | float) and gpus >= 0 and (gpus < 1 or gpus % 1 == 0)):
+        raise ValueError(f"gpus must be a whole number, or a share below 1, not {gpus!r}")
+    if workers > 1 and gpus not in (0, 1):
+        cause = "can't share a GPU" if gpus < 1 else "have at most one GPU each"
+        raise ValueError(f"several workers {cause}: set gpus to 1, or workers to 1")
+
+
 def _checked(memory: str) -> str:
     bytes_of(memory)
     return memory
 
 
 Memory = Annotated[str, AfterValidator(_checked)]
-GpuShare = Annotated[float, Field(ge=0, le=1)]
+Gpus = Annotated[float, Field(ge=0)]
 
 
 @dataclass(frozen=True)
@@ -42,13 +51,7 @@ class Needs:
         for name, count in (("workers", self.workers), ("cpus", self.cpus)):
             if count is not None and not (type(count) is int and count > 0):
                 raise ValueError(f"{name} must be a whole number above 0, not {count!r}")
-        gpus = self.gpus
-        if gpus is not None and not (isinstance(gpus, int | float) and 0 <= gpus <= 1):
-            raise ValueError(
-                f"gpus is each worker's share of a GPU, so it must be from 0 to 1, not {gpus!r}. "
-                "For several GPUs, ask for several workers"
-            )
-        if (self.workers or 1) > 1 and gpus not in (None, 0, 1):
-            raise ValueError("workers can't share a GPU: set gpus to 1, or workers to 1")
+        if self.gpus is not None:
+            check_gpus(self.gpus, self.workers or 1)
         if self.memory is not None:
             bytes_of(self.memory)

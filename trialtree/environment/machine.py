@@ -1,6 +1,5 @@
 """The available hardware, and how many worker groups fit on it."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
@@ -8,7 +7,7 @@ from pydantic import PositiveInt, model_validator
 
 from trialtree.core.config import Config
 from trialtree.core.console import size
-from trialtree.core.needs import GpuShare, Memory, Needs, bytes_of
+from trialtree.core.needs import Gpus, Memory, Needs, bytes_of, check_gpus
 from trialtree.core.stage import Placement
 from trialtree.errors import InputError
 
@@ -27,18 +26,17 @@ class Resources(Config):
     """The number of data-parallel processes of a `group` stage."""
     cpus: PositiveInt = 1
     """The number of cores, and so of threads, of each worker."""
-    gpus: GpuShare | None = None
-    """Each worker's share of a GPU. The default is 1 if there is a GPU, and otherwise 0.
+    gpus: Gpus | None = None
+    """Each worker's GPUs, or its share of one. The default is 1 if there is a GPU, or else 0.
 
-    A fraction needs `workers: 1`.
+    Any other number needs `workers: 1`.
     """
     memory: Memory | None = None
     """The memory that is set aside for each worker, such as `16GB`. It is not a limit."""
 
     @model_validator(mode="after")
-    def _whole_gpus_for_several_workers(self) -> Self:
-        if self.workers > 1 and self.gpus not in (None, 0, 1):
-            raise ValueError("a trial's workers can't share a GPU: set gpus to 1, or workers to 1")
+    def _check_gpus(self) -> Self:
+        check_gpus(self.gpus or 0, self.workers)
         return self
 
 
@@ -92,7 +90,8 @@ class WorkerGroupSpec:
 
     def hardware(self, on: Placement) -> dict[str, Any]:
         """Return `numerics` with the GPU models, on which timings depend."""
-        return {
+        several = {"gpus": int(self.gpus)} if on != "cpu" and self.gpus > 1 else {}
+        return several | {
             "threads": self.cpus,
             "device": "cpu" if on == "cpu" else self.device,
             "workers": self.workers if on == "group" else 1,
@@ -132,9 +131,10 @@ class Machine:
         """
         workers = (needs.workers or default.workers) if on == "group" else 1
         gpus = 0.0 if on == "cpu" else default.gpus if needs.gpus is None else needs.gpus
-        if workers > 1 and gpus != math.ceil(gpus) and needs.gpus:
-            raise InputError(f"{name}: its {workers} workers can't share a GPU. Give it 1 worker.")
-        gpus = float(math.ceil(gpus) if workers > 1 else gpus)
+        if workers > 1 and needs.gpus not in (None, 0, 1):
+            cause = "can't share a GPU" if gpus < 1 else "can have at most one GPU each"
+            raise InputError(f"{name}: its {workers} workers {cause}. Give it `workers: 1`.")
+        gpus = float(bool(gpus) if workers > 1 else gpus)
         memory = bytes_of(needs.memory) if needs.memory else default.memory
         wanted = workers, needs.cpus or default.cpus, gpus, memory
         if wanted == (default.workers, default.cpus, default.gpus, default.memory):
@@ -156,8 +156,9 @@ class Machine:
                 f"{name or 'resources: a trial'} needs {workers} × ({each}), but {self.noun} has "
                 f"{has}. Lower {f'its {listed}' if name else f'{listed} with --set'}."
             )
-        if gpus and workers > 1 and any(" MIG " in model for model in self.gpus):
-            fix = "Give it one worker" if name else "Add --set resources.workers=1"
+        if gpus * workers > 1 and any(" MIG " in model for model in self.gpus):
+            key = "workers" if workers > 1 else "gpus"
+            fix = f"Give it `{key}: 1`" if name else f"Add --set resources.{key}=1"
             raise InputError(
                 f"{name or 'resources'}: NCCL can't connect MIG instances, so each can run only a "
                 f"trial of one worker. {fix}, or use whole GPUs."
@@ -171,7 +172,10 @@ class Machine:
         workers = self.cpus // cpus
         if memory:
             workers = min(workers, (self.memory_bytes or 0) // memory)
-        return min(workers, len(self.gpus) * int(1 / gpus + 1e-9)) if gpus else workers
+        return min(workers, self._gpu_places(gpus)) if gpus else workers
+
+    def _gpu_places(self, gpus: float) -> int:
+        return len(self.gpus) * int(1 / gpus + 1e-9) if gpus < 1 else len(self.gpus) // int(gpus)
 
     def max_groups(self, workers: int, cpus: int) -> int:
         """Return how many worker groups the CPU quota and the memory suffice for, at least 1."""

@@ -1,4 +1,4 @@
-"""Communication between the workers that run one `group` stage."""
+"""The torch process group of the workers that run one `group` stage."""
 
 import os
 import socket
@@ -6,22 +6,9 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from trialtree.environment.ports import free_port
-
-T = TypeVar("T")
-
-
-def gathered(value: T, ranks: int) -> list[T]:
-    """Return the value of every rank. All of them must call this."""
-    if ranks == 1:
-        return [value]
-    import torch.distributed
-
-    values = [value] * ranks
-    torch.distributed.all_gather_object(values, value)
-    return values
+from trialtree.execution.peers import gathered
 
 
 def new_rendezvous(ranks: int, one_machine: bool) -> str:

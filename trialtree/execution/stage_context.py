@@ -7,7 +7,7 @@ from typing import Any
 
 from trialtree.core.stage import Context, Stage
 from trialtree.errors import Pruned
-from trialtree.execution import events
+from trialtree.execution import events, peers
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
 from trialtree.execution.stage_state import StageState
@@ -94,6 +94,7 @@ class StageContext(Context):
             resumed=self._resume,
             saved=self._emit_saved,
             is_requested=self._is_save_requested,
+            gathered=lambda value: peers.gathered(value, self.ranks),
         )
 
     @property

@@ -13,10 +13,12 @@ from trialtree.core import tracebacks
 from trialtree.errors import INTERRUPTIONS, ProcessError, Signal
 from trialtree.execution import (
     debugger,
+    devices,
     events,
     late_torch,
     mlflow_capture,
     output,
+    peers,
     ranks,
     time_limits,
 )
@@ -114,13 +116,19 @@ def _place(
     uses_signals = "signal" in reach.libraries and bool(reach.words & _NEEDS_MAIN_THREAD)
     patches = reach.own_patches or reach.patches - imported.patches
     cannot_end = (request.timeout or sweep_context.options.stage_timeout) and not give_up
-    if not (request.fresh or uses_signals or patches or cannot_end):
+    locks_gpu = (
+        give_up and not sweep_context.project.runs_steps and devices.admits_one_process(device)
+    )
+    is_fresh = any(peers.gathered(request.fresh or bool(locks_gpu), size))
+    if not (is_fresh or uses_signals or patches or cannot_end):
+        if not sweep_context.project.runs_steps:
+            devices.select(device)
         with _entered(sweep_context):
             is_reset = False
             with suppress(CannotReset):
                 workspace.reset()
                 is_reset = True
-            if all(ranks.gathered(is_reset, size)):
+            if all(peers.gathered(is_reset, size)):
                 return _run_here(sweep_context, request, device, rank, emit, wanted, give_up)
     if device != "cpu" and (torch := sys.modules.get("torch")):
         torch.cuda.empty_cache()
@@ -132,6 +140,7 @@ def _place(
 
     callbacks: dict[str, Callable[..., Any]] = {"emit": emit, "wanted": wanted}
     callbacks |= {"keys": lambda: lent_keys(sweep_context), "give_up": end_child}
+    callbacks["gather"] = lambda value: peers.gathered(value, size)
     try:
         arguments = (sweep_context, request, device, rank, rendezvous)
         return float(own_process.call(_run_alone, arguments, callbacks, variables))
@@ -182,13 +191,13 @@ def _run_alone(
     wanted: Callable[[], bool],
     keys: Callable[[], Keys],
     give_up: GiveUp,
+    gather: Callable[[Any], list[Any]],
 ) -> float:
     """Run a stage in a process that was started for it."""
     borrow_keys(sweep_context, keys)
-    if device != "cpu":
-        import torch
-
-        torch.cuda.set_device(device)
+    peers.use(gather)
+    if not sweep_context.project.runs_steps:
+        devices.select(device)
     if _needs_process_group(sweep_context, request):
         ranks.join_group(rendezvous, device, rank, request.group_spec.workers)
     with (
@@ -201,9 +210,8 @@ def _run_alone(
 
 
 def _needs_process_group(sweep_context: SweepContext, request: Request) -> bool:
-    """Return whether the stage runs in a process group. A step's lone worker needs no torch."""
-    is_lone_step = sweep_context.project.runs_steps and request.group_spec.workers == 1
-    return request.on == "group" and not is_lone_step
+    """Return whether the stage runs in a process group. A step's program forms its own."""
+    return request.on == "group" and not sweep_context.project.runs_steps
 
 
 def _run_here(
@@ -261,9 +269,9 @@ def _run_here(
         raise ProcessError(f"{reason}. Give each stage a temporary folder of its own.")
     inputs: dict[str, str] = {}
     merge(used.inputs, context.earlier_inputs)
-    for part in ranks.gathered(used.inputs, context.ranks):
+    for part in peers.gathered(used.inputs, context.ranks):
         merge(inputs, part)
-    gpus = _gpu_models(context.device, context.ranks)
+    gpus = peers.gathered(devices.models(device, request.group_spec.gpus), context.ranks)
     if rank == 0:
         inputs = returned | inputs
         for role in _roots_in([encoded, effects], blobs, checker.locations.movable):
@@ -285,7 +293,7 @@ def _run_here(
             sources=sources.name if sources else None,
             randomness=_randomness(reach, drew, bool(request.state.generators)),
             follows=request.follows,
-            gpus=gpus,
+            gpus=sorted({model for own in gpus for model in own}),
             effects=effects,
             observed=used.observed,
         )
@@ -294,17 +302,6 @@ def _run_here(
             checkpoints.discard(store, request.key)
     _collector.run()
     return seconds
-
-
-def _gpu_models(device: str, size: int) -> list[str]:
-    """Return the distinct models of the ranks' GPUs. All the ranks must call this."""
-    if device == "cpu":
-        return []
-    import torch
-
-    if not torch.cuda.is_available():  # With --debug, no worker has checked that.
-        return []
-    return sorted(set(ranks.gathered(torch.cuda.get_device_name(device), size)))
 
 
 def _encode_result(name: str, result: Any, blobs: dict[str, Blob[Any]]) -> Any:

@@ -17,7 +17,7 @@ from trialtree.values import codec
 _LAUNCHERS = (
     *("SLURM_", "SLURMD_", "SBATCH_", "SRUN_", "PBS_", "LSB_", "OMPI_", "PMI_", "PMIX_", "RAY_"),
     *("TORCHELASTIC_", "NCCL_", "GLOO_", "KUBERNETES_", "SSH_", "XDG_", "TRIALTREE_"),
-    *("MLFLOW_", "AWS_", "PYTEST_", "BASH_"),
+    *("MLFLOW_", "AWS_", "PYTEST_", "BASH_", "PET_"),
 )
 _NEVER_TEXT = """
     HF_TOKEN HUGGING_FACE_HUB_TOKEN RANK LOCAL_RANK GROUP_RANK NODE_RANK WORLD_SIZE

@@ -42,6 +42,11 @@ POLL_SECONDS = 0.25
 MAX_SHOWN_BYTES = 100_000
 MAX_SHOWN_FILES = 20
 _WORK_FOLDER = re.compile(r"[^/]+@step-[\da-f]{12}-\d+")
+_LACKS_LAUNCHER = re.compile(
+    r"variable (RANK|WORLD_SIZE|MASTER_ADDR) expected"
+    r"|KeyError: '((LOCAL_)?RANK|WORLD_SIZE)'|mpi4py"
+)
+"""How torch, a script or DeepSpeed fails if no launcher has started it."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,9 @@ def _with_credentials(command: Command) -> Command:
 
 
 def _advice(failure: str, work: Path) -> str:
-    """Return a sentence to follow a failure that names a folder which trialtree has chosen."""
+    """Return a sentence to follow a failure that comes from how trialtree starts a program."""
+    if _LACKS_LAUNCHER.search(failure):
+        return " The script expects a launcher's variables. Give the step `distributed: true`."
     if "FileExistsError" in failure and f"{work / templates.OUT}'" in failure:
         return " {out} exists before the step starts. Give the script {out}/run instead."
     if set(_WORK_FOLDER.findall(failure)) <= {work.name}:

@@ -2,11 +2,10 @@
 
 import os
 import socket
-from datetime import timedelta
-from functools import cache
 from typing import Any, TypeVar
 
 from trialtree.environment.ports import free_port
+from trialtree.execution import devices, peers
 from trialtree.execution.stage_context import StageContext
 from trialtree.values import codec
 from trialtree.values.blob import Blob
@@ -20,6 +19,9 @@ LAUNCHER_VARIABLES = (
     *("PMI_RANK", "PMI_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
 )
 """A worker's own variables, which would make a lone script believe that it was launched."""
+ALONE = dict.fromkeys(("RANK", "LOCAL_RANK", "GROUP_RANK"), "0") | {"MASTER_ADDR": "127.0.0.1"}
+ALONE |= dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE", "GROUP_WORLD_SIZE"), "1")
+"""What a launcher gives its only process, and so what a `distributed` step of one worker gets."""
 
 
 class Team:
@@ -35,24 +37,18 @@ class Team:
 
     def gathered(self, value: T) -> list[T]:
         """Return the value of every rank."""
-        values = [value] * self.size
-        if self.size > 1:
-            import torch.distributed
-
-            torch.distributed.all_gather_object(values, value, _group())
-        return values
+        return peers.gathered(value, self.size)
 
     def variables(self) -> dict[str, str]:
-        """Return the variables that select the GPUs and, for several workers, torchrun's."""
-        gpus = self.gathered(self._gpu())
-        variables: dict[str, Any] = {}
-        if gpus[self.rank]:
-            variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[rank] for rank in self.neighbours)
-        else:
-            variables["CUDA_VISIBLE_DEVICES"] = ""  # It may be a guest of a worker that has a GPU.
+        """Return the variables for the GPUs, a free port and, with several workers, torchrun's."""
+        own = devices.ids(self._context.device, self._context.sweep_context.group_spec.gpus)
+        gpus, port = self.gathered(own), self.gathered(free_port())[0]
+        # It is empty for a step without GPUs, which may be the guest of a worker that has one.
+        visible = ",".join(gpu for rank in self.neighbours for gpu in gpus[rank])
+        variables: dict[str, Any] = {"CUDA_VISIBLE_DEVICES": visible, "MASTER_PORT": port}
+        variables["PET_MASTER_PORT"] = port  # The default of a torchrun that the program starts.
         if self.size > 1:
             hosts = list(dict.fromkeys(self._hosts))
-            address = os.environ.get("MASTER_ADDR", hosts[0]) if hosts[1:] else "127.0.0.1"
             variables |= {
                 "RANK": self.rank,
                 "WORLD_SIZE": self.size,
@@ -60,8 +56,7 @@ class Team:
                 "LOCAL_WORLD_SIZE": len(self.neighbours),
                 "GROUP_RANK": hosts.index(self._hosts[self.rank]),
                 "GROUP_WORLD_SIZE": len(hosts),
-                "MASTER_ADDR": address,
-                "MASTER_PORT": self.gathered(free_port())[0],
+                "MASTER_ADDR": os.environ["MASTER_ADDR"] if hosts[1:] else "127.0.0.1",
                 "TORCHELASTIC_RUN_ID": self._context.key,
             }
         return {name: str(value) for name, value in variables.items()}
@@ -73,16 +68,3 @@ class Team:
         store.put_blobs(blobs.values())
         others = filter(None, self.gathered(encoded))
         return [] if self.rank else [codec.decode(other, kind, store.blob) for other in others]
-
-    def _gpu(self) -> str:
-        """Return the id of this worker's GPU, as `CUDA_VISIBLE_DEVICES` spells it, or ""."""
-        index, visible = self._context.device.partition(":")[2], os.getenv("CUDA_VISIBLE_DEVICES")
-        return visible.split(",")[int(index)] if index and visible else index
-
-
-@cache
-def _group() -> Any:
-    """Return a process group that leaves the GPUs to the program, and waits for long copies."""
-    import torch.distributed
-
-    return torch.distributed.new_group(backend="gloo", timeout=timedelta(days=1))

@@ -23,6 +23,7 @@ from trialtree.steps.preparation import StepPreparation
 from trialtree.steps.private_folder import Changes, combined, no_changes
 from trialtree.steps.result import Result, all_files, scores
 from trialtree.steps.scoring.rules import Scores
+from trialtree.steps.team import ALONE
 from trialtree.sweep_file.templates import ARGS, SEED
 from trialtree.values import codec
 from trialtree.values.blob import Blob
@@ -127,7 +128,7 @@ def _call(
         "args": call.unnamed,
         "folders": folders,
         "changes": changes,
-        "env": spec.env,
+        "env": (ALONE if spec.distributed and call.workers == 1 else {}) | spec.env,
         "depends_on": list(spec.depends_on),
         "programs": call.programs,
     }

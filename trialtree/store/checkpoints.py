@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from trialtree.core.stage import Checkpoint
 from trialtree.errors import DamageError
@@ -17,8 +17,6 @@ from trialtree.store.store import Store
 from trialtree.values import codec
 from trialtree.values.blob import Blob
 from trialtree.values.streams import IN_MEMORY_BYTES, Spool
-
-T = TypeVar("T")
 
 FOLDER = "checkpoints"
 EVERY_SECONDS = 300.0
@@ -102,6 +100,8 @@ class StoredCheckpoint(Checkpoint):
     """A callback that runs after each save."""
     is_requested: Callable[[], bool] = lambda: False
     """A callback that returns whether the sweep is about to stop, and so wants a save now."""
+    gathered: Callable[[Any], list[Any]] = lambda value: [value]
+    """A callback that waits for all ranks, and returns the value that each has passed."""
 
     def __post_init__(self) -> None:
         self._folder = f"{FOLDER}/{self.key}/{self.number}"
@@ -128,7 +128,7 @@ class StoredCheckpoint(Checkpoint):
                 break
             found = None
         # This also waits, so that no rank deletes files while another is still reading.
-        for places in self._gathered(found[2] if found else {}):
+        for places in self.gathered(found[2] if found else {}):
             self._places |= places
         self._delete(lambda generation: generation > self._generation)
         if found is None:
@@ -179,7 +179,7 @@ class StoredCheckpoint(Checkpoint):
             return name in self._places and self.store.files.size(self._file(name)) is not None
 
         own = {name: self._places[name] if is_stored(name) else None for name in names}
-        ranks = self._gathered(own)
+        ranks = self.gathered(own)
         places = {name: place for known in ranks for name, place in known.items() if place}
         for rank, known in enumerate(ranks):
             places = dict.fromkeys(known, f"{self._generation}-{rank}") | places
@@ -215,26 +215,10 @@ class StoredCheckpoint(Checkpoint):
             if part and int(part[2]) == self.rank and should_delete(int(part[1])):
                 self.store.files.delete(entry.name)
 
-    def _gathered(self, value: T) -> list[T]:
-        """Wait for all ranks, and return their values in order."""
-        values = [value] * self.ranks
-        if self.ranks > 1:
-            import torch.distributed as dist
-
-            dist.all_gather_object(values, value)
-        return values
-
     def _barrier(self) -> None:
         """Wait until every rank has reached this point."""
         self._on_any_rank(False)
 
     def _on_any_rank(self, flag: bool) -> bool:
         """Wait for all ranks, and return whether `flag` is true on any of them."""
-        if self.ranks == 1:
-            return flag
-        import torch
-        import torch.distributed as dist
-
-        value = torch.tensor(int(flag), device="cuda" if dist.get_backend() == "nccl" else "cpu")
-        dist.all_reduce(value)
-        return bool(value.item())
+        return any(self.gathered(flag))

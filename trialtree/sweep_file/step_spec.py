@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from trialtree.core.needs import GpuShare, Memory, Needs
+from trialtree.core.needs import Gpus, Memory, Needs
 from trialtree.core.trial import label
 from trialtree.sweep_file import templates
 from trialtree.sweep_file.config_file import SUFFIXES
@@ -39,8 +39,10 @@ class Step(Scoring):
     workers: PositiveInt | None = None
     """The number of its processes. This and the next three replace those of `resources`."""
     cpus: PositiveInt | None = None
-    gpus: GpuShare | None = None
+    gpus: Gpus | None = None
     memory: Memory | None = None
+    distributed: bool = False
+    """Whether it gets a launcher's variables, such as `RANK`, even with one worker."""
     resume: bool = False
     """Whether `{out}` holds the step's partial output after it was cut off, or is empty again."""
 
@@ -141,7 +143,7 @@ class Step(Scoring):
     def identity(self) -> dict[str, Any]:
         """The parts of the step that can change its result."""
         unset = {name for name in ("cpus", "gpus") if getattr(self, name) is None}
-        unset |= {name for name in ("config", "without") if not getattr(self, name)}
+        unset |= {name for name in ("config", "without", "distributed") if not getattr(self, name)}
         unset |= {name for name in ("results", "select", "runs") if not getattr(self, name)}
         return self.model_dump(exclude={"timeout", "resume", "memory", *unset})
 

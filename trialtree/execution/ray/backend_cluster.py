@@ -1,12 +1,10 @@
 """The Ray Train backend that sets up a worker group's torch process group on a cluster."""
 
-import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-import psutil
-import ray
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig
 
@@ -22,7 +20,6 @@ class _NetworkBackend(_TorchBackend):
         worker_group.execute(backend_config.on_arrival)
         if backend_config.backend == "nccl":
             worker_group.execute(torch_build.check)
-        worker_group.execute(_use_rays_interface)
         super().on_start(worker_group, backend_config)
 
 
@@ -38,17 +35,7 @@ class ManyMachines(TorchConfig):
         """The backend class that Ray Train instantiates."""
         return _NetworkBackend
 
-
-def _use_rays_interface() -> None:
-    """Point Gloo and NCCL at the network interface that has this node's Ray address.
-
-    By default Gloo resolves the host name, which Debian and Ubuntu map to loopback. NCCL may
-    pick an interface that the other nodes can't reach. It only uses this one to connect, if the
-    nodes have InfiniBand.
-    """
-    node_ip = ray.util.get_node_ip_address()
-    for interface, addresses in psutil.net_if_addrs().items():
-        if any(address.address == node_ip for address in addresses):
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-            # Without `=`, NCCL takes the name as a prefix, and eth1 would match eth10.
-            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
+    @property
+    def train_func_context(self) -> Any:
+        """Nothing. Ray's would select the GPU, and so make a CUDA context in every worker."""
+        return nullcontext

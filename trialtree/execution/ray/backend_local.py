@@ -1,6 +1,6 @@
-"""The Ray Train backend that sets up a worker group's torch process group on one machine.
+"""The Ray Train backends of worker groups on one machine, and of those that run steps.
 
-Only the workers import torch.
+Only workers with a process group import torch.
 """
 
 import os
@@ -12,39 +12,32 @@ import ray.train
 from ray.train.backend import Backend, BackendConfig
 
 
-class _FileBackend(Backend):
-    """Connects the ranks through a file, because Ray's backend listens on every interface."""
-
+class _Backend(Backend):
     share_cuda_visible_devices = True
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        worker_group.execute(backend_config.on_arrival)
-        worker_group.execute(
-            _init_process_group, backend_config.backend, backend_config.init_method
-        )
+        for function in backend_config.on_start:
+            worker_group.execute(function)
 
 
 @dataclass
-class OneMachine(BackendConfig):
-    """The backend config for a worker group on one machine. `init_method` is a file URI."""
+class Plain(BackendConfig):
+    """The backend config for a worker group that needs nothing of Ray's torch backend."""
 
-    backend: str
-    init_method: str
-    on_arrival: Callable[[], None]
-    """What each worker runs first."""
+    on_start: tuple[Callable[[], None], ...]
+    """What the workers run first. All have returned from one function before the next starts."""
 
     @property
     def backend_cls(self) -> type[Backend]:
         """The backend class that Ray Train instantiates."""
-        return _FileBackend
+        return _Backend
 
 
-def _init_process_group(backend: str, init_method: str) -> None:
+def init_process_group(backend: str, file_uri: str) -> None:
+    """Connect the ranks through a file, because Ray's backend listens on every interface."""
     import torch.distributed
 
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
     os.environ.update(RANK=str(rank), WORLD_SIZE=str(size), LOCAL_RANK=str(rank))
-    torch.distributed.init_process_group(
-        backend, init_method=init_method, rank=rank, world_size=size
-    )
+    torch.distributed.init_process_group(backend, init_method=file_uri, rank=rank, world_size=size)

@@ -28,7 +28,8 @@ class RayRoom:
         if self._machine.scale == "machine":
             # Ray can't be told to avoid a GPU, so groups must fill it before one gets another.
             return not places or (
-                shape.workers == 1 and len(places) * int(1 / shape.gpus + 1e-9) < shape.capacity
+                shape.workers == 1
+                and len(places) * int(1 / min(shape.gpus, 1) + 1e-9) < shape.capacity
             )
         up = _workers_by_node(shape)
         total = self._most_workers(shape) if self._machine.scale == "elastic" else sum(up.values())

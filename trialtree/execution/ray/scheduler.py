@@ -90,6 +90,7 @@ class Group:
             and needed.workers in (1, own.workers)
             and own.cpus == needed.cpus  # Libraries read their number of threads only once.
             and own.gpus >= needed.gpus
+            and (own.gpus <= 1 or needed.gpus in (0, own.gpus))  # A stage uses all that it sees.
             and (needed.workers == 1 or bool(own.gpus) == bool(needed.gpus))
             and own.memory >= needed.memory
         )

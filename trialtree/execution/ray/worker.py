@@ -13,7 +13,7 @@ import ray
 from trialtree.core import tracebacks
 from trialtree.environment.machine import WorkerGroupSpec
 from trialtree.errors import DamageError, ProcessError, Pruned, StorageError, cause_of
-from trialtree.execution import events, ranks
+from trialtree.execution import devices, events, peers, ranks
 from trialtree.execution.batches import Batches
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray.bootstrap import join
@@ -53,9 +53,11 @@ def serve(sweep_context: SweepContext, stage_queue: Any, group: str, rank: int) 
     If a stage of several ranks fails, raise, because the others may be stuck in a collective.
     """
     join(sweep_context, stage_queue)
-    device = _select_gpu() if sweep_context.group_spec.gpus else "cpu"
+    device = devices.claim(ray.get_gpu_ids()) if sweep_context.group_spec.gpus else "cpu"
     # Import now, so that a worker that waits for a shared stage is ready when that stage ends.
-    warm_up(sweep_context)
+    # But a module may use the default GPU as it is imported, and only a stage selects that.
+    if device in ("cpu", "cuda:0") and not devices.admits_one_process(device):
+        warm_up(sweep_context)
     done = None
     while request := ray.get(stage_queue.take.remote(group, rank, done)):
         done = None
@@ -63,7 +65,11 @@ def serve(sweep_context: SweepContext, stage_queue: Any, group: str, rank: int) 
         own_rank = rank if multi_rank else 0
         is_apart = request.group_spec.workers < sweep_context.group_spec.workers
         try:
-            with ranks.alone() if is_apart else nullcontext():
+            with (
+                ranks.alone()
+                if is_apart and not sweep_context.project.runs_steps
+                else nullcontext()
+            ):
                 seconds = _run(sweep_context, stage_queue, group, request, device, own_rank)
             done = None if own_rank else (request.key, seconds)
         except Pruned:
@@ -78,17 +84,6 @@ def serve(sweep_context: SweepContext, stage_queue: Any, group: str, rank: int) 
                 raise
 
 
-def _select_gpu() -> str:
-    """Make the GPU that Ray assigned the default for this thread and DeepSpeed, and return it."""
-    import torch
-    from ray.train.torch import get_device
-
-    device = get_device()
-    torch.cuda.set_device(device)
-    os.environ["LOCAL_RANK"] = str(device.index)  # DeepSpeed uses this as the GPU's index.
-    return str(device)
-
-
 def _run(
     sweep_context: SweepContext,
     stage_queue: Any,
@@ -101,12 +96,8 @@ def _run(
 
     Return None if it was committed between the driver's lookup in the store and its request.
     """
-    stored = [rank == 0 and sweep_context.store.stage(request.key) is not None]
-    if request.group_spec.workers > 1:
-        import torch.distributed
-
-        torch.distributed.broadcast_object_list(stored, device=torch.device(device))
-    if stored[0]:
+    is_stored = rank == 0 and sweep_context.store.stage(request.key) is not None
+    if peers.gathered(is_stored, request.group_spec.workers)[0]:
         return None
 
     def wanted() -> bool:
@@ -136,7 +127,7 @@ def _report_failure(stage_queue: Any, group: str, key: str, error: Exception) ->
         ray.get(stage_queue.retry.remote(group, key, text, "ran out of memory"))
     elif isinstance(error, ProcessError) and f"killed by signal {signal.SIGKILL:d} " in text:
         ray.get(stage_queue.retry.remote(group, key, text, LOST))
-    elif _lost_a_peer(error):
+    elif peers.LOST in str(error) or _lost_a_peer(error):
         ray.get(stage_queue.retry.remote(group, key, text, "lost a worker"))
     elif isinstance(error, StorageError) or _ALIKE_EVERYWHERE.search(cause_of(text)):
         ray.get(stage_queue.finish.remote(group, key, None, text))

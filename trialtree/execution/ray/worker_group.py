@@ -3,19 +3,25 @@
 The launcher and each group's controller import this module, so it must not import torch.
 """
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import psutil
 import ray
 import ray.train
 from ray.train.backend import BackendConfig
+from ray.train.collective import broadcast_from_rank_zero
 
+from trialtree.environment import torch_build
 from trialtree.environment.machine import WorkerGroupSpec
+from trialtree.execution import peers
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray import internals, preflight
-from trialtree.execution.ray.backend_local import OneMachine
+from trialtree.execution.ray.backend_local import Plain, init_process_group
 from trialtree.execution.ray.bootstrap import join
 from trialtree.execution.ray.room import resources_of
 from trialtree.execution.ray.worker import arrive, runtime_env, serve
@@ -35,6 +41,8 @@ def run_group(
 
     def on_arrival() -> None:
         arrive(own, stage_queue, name, ray.train.get_context().get_world_rank())
+        if own.scale != "machine":
+            use_rays_interface()
 
     internals.lean_trainer()(
         _work,
@@ -62,9 +70,12 @@ def run_group(
 def _backend(
     sweep_context: SweepContext, rendezvous: Path, on_arrival: Callable[[], None]
 ) -> BackendConfig:
+    if sweep_context.project.runs_steps:  # Their programs form process groups of their own.
+        checks_node = sweep_context.group_spec.gpus and sweep_context.scale != "machine"
+        return Plain((on_arrival, torch_build.check_in_child) if checks_node else (on_arrival,))
     backend = "nccl" if sweep_context.group_spec.gpus else "gloo"
     if sweep_context.scale == "machine":
-        return OneMachine(backend, rendezvous.as_uri(), on_arrival)
+        return Plain((on_arrival, partial(init_process_group, backend, rendezvous.as_uri())))
     from trialtree.execution.ray.backend_cluster import ManyMachines
 
     return ManyMachines(backend, on_arrival=on_arrival)
@@ -73,9 +84,29 @@ def _backend(
 def _work(config: dict[str, Any]) -> None:
     """Run one worker. On a cluster, first check its node."""
     sweep_context, stage_queue = config["sweep_context"], config["stage_queue"]
-    if sweep_context.scale != "machine":
+    rank, size = ray.train.get_context().get_world_rank(), sweep_context.group_spec.workers
+    host = ray.util.get_node_ip_address() if sweep_context.scale != "machine" else None
+    if size > 1:
+        peers.connect(rank, size, host, broadcast_from_rank_zero)
+        os.environ["MASTER_ADDR"] = peers.gathered(host, size)[0] or "127.0.0.1"
+    if host:
         join(sweep_context, stage_queue)
         if problem := preflight.find_problem(sweep_context):
             ray.get(stage_queue.refuse.remote(problem))
             return
-    serve(sweep_context, stage_queue, config["group"], ray.train.get_context().get_world_rank())
+    serve(sweep_context, stage_queue, config["group"], rank)
+
+
+def use_rays_interface() -> None:
+    """Point Gloo and NCCL at the network interface that has this node's Ray address.
+
+    By default Gloo resolves the host name, which Debian and Ubuntu map to loopback. NCCL may
+    pick an interface that the other nodes can't reach. It only uses this one to connect, if the
+    nodes have InfiniBand.
+    """
+    node_ip = ray.util.get_node_ip_address()
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(address.address == node_ip for address in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+            # Without `=`, NCCL takes the name as a prefix, and eth1 would match eth10.
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
