@@ -10,7 +10,7 @@ from tests.harness import ROOT, command
 from trainables.data import tasks
 from trialtree import InputError, Setup
 from trialtree.cli import app
-from trialtree.cli.text_input import read_lines
+from trialtree.commands.text_input import read_lines
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from trialtree import cli
-from trialtree.cli import debugging
+from trialtree.commands import debugging
 from trialtree.commands.session import Session
 from trialtree.report import artifacts
 

@@ -180,7 +180,7 @@ def test_a_table_fits_the_terminal_and_keeps_every_cell(width, columns, kind):
     rows = [[Cell(f"r{r}"), *(Cell(f"{r}.{c}{words}") for c in range(columns))] for r in range(3)]
     header = ["name", *(f"m{c}" for c in range(columns))]
     table = Table(kind, "Title", header, rows, 1, ["A note."], {2: "A long heading " * 4})
-    lines = terminal.fit(markdown.text([table]), width).split("\n")
+    lines = markdown.text([table], draw=lambda table: terminal.fit(table, width)).split("\n")
     assert max(map(terminal.cell_len, lines)) <= width and lines[-1] == "- A note."
     for r, c in ((r, c) for r in range(3) for c in range(columns)):
         cell = f" {r}.{c}{words if kind == 'results' else ''} "
@@ -189,12 +189,12 @@ def test_a_table_fits_the_terminal_and_keeps_every_cell(width, columns, kind):
 
 
 def test_only_a_terminal_gets_fitted_tables():
-    text = markdown.text([Table("results", "", ["a"] * 20, [[Cell("1.00")] * 20], 1)])
-    assert terminal.fitted(text, io.StringIO()) == text
+    blocks = [Table("results", "", ["a"] * 20, [[Cell("1.00")] * 20], 1)]
+    assert terminal.text(blocks, io.StringIO()) == markdown.text(blocks)
     ours, theirs = pty.openpty()
     with os.fdopen(ours), os.fdopen(theirs, "w") as screen:
         termios.tcsetwinsize(screen, (24, 50))
-        assert 30 < max(map(len, terminal.fitted(text, screen).split("\n"))) <= 50
+        assert 30 < max(map(len, terminal.text(blocks, screen).split("\n"))) <= 50
 
 
 def test_latex_sets_a_negative_bound_with_a_minus_sign_and_leaves_hyphens():

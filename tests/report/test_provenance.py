@@ -6,8 +6,8 @@ import shlex
 from dataclasses import replace
 
 from tests.report.made import report_of, run_report, shown, store_sweep, tables
-from trialtree.cli.options import load
 from trialtree.commands import status
+from trialtree.commands.plans import load
 from trialtree.environment.machine import Machine
 from trialtree.report import build
 from trialtree.report.formats import markdown

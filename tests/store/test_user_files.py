@@ -3,7 +3,7 @@
 import pytest
 
 from trialtree import InputError
-from trialtree.cli.options import setup_of
+from trialtree.commands.plans import setup_of
 from trialtree.store.gc import survey
 from trialtree.store.store import Store
 

@@ -1,36 +1,17 @@
-"""The `trialtree` command line.
+"""The `trialtree` command line, which turns options into a request and prints the answer."""
 
-Heavy imports are inside the commands, so that bad input is reported without delay.
-"""
-
-import json
+import inspect
 import sys
-import warnings
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import typer
 
-from trialtree.cli import (
-    history,
-    init,
-    keep,
-    logs,
-    maintenance,
-    merge,
-    models,
-    reports,
-    sweeps,
-    tasks,
-    verify,
-)
 from trialtree.cli.cluster_options import with_cluster_options
-from trialtree.cli.options import HOME, Home, Json, StoreUri, TrackingUri
-from trialtree.core.arguments import command_line, no_arguments
-from trialtree.core.console import print_status, show
-from trialtree.errors import InputError, TrialtreeError
-from trialtree.store.backends.local import FREE_SPACE, FULL
-from trialtree.sweep_file import schema
+from trialtree.cli.signature import parameters_of, request_of
+from trialtree.commands.requests import REQUESTS, Request
+from trialtree.commands.run import answered, print_answer, run
+from trialtree.core.arguments import command_line
 
 # Click rewraps every paragraph, except one that starts with \b.
 _HELP = """\
@@ -62,56 +43,21 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for module in (
-    init,
-    sweeps,
-    reports,
-    maintenance,
-    logs,
-    tasks,
-    models,
-    history,
-    verify,
-    keep,
-    merge,
-):
-    for command in module.COMMANDS:
-        app.command()(with_cluster_options(command))
+
+def _command_of(kind: type[Request]) -> Callable[..., None]:
+    def command(**values: Any) -> None:
+        request = request_of(kind, values)
+        answer = run(request)
+        print_answer(answer, request.as_json)
+        raise typer.Exit(answer.status)
+
+    command.__name__, command.__doc__ = kind.command, kind.__doc__
+    vars(command)["__signature__"] = inspect.Signature(parameters_of(kind))
+    return command
 
 
-@app.command("list")
-def list_sweeps(as_json: Json = False) -> None:
-    """List the sweeps that ship with trialtree."""
-    descriptions = {
-        name: schema.load(name, schema.profiles_of(name)[0]).spec.description
-        for name in schema.shipped()
-    }
-    if as_json:
-        rows = [{"name": name, "description": text} for name, text in descriptions.items()]
-        print(json.dumps({"sweeps": rows}))
-    else:
-        show(descriptions, as_json)
-
-
-@app.command()
-@with_cluster_options
-def ui(
-    home: Home = HOME,
-    store_uri: StoreUri = None,
-    tracking_uri: TrackingUri = None,
-    port: Annotated[
-        int, typer.Option(min=1, max=65535, help="The port to serve the UI on, at 127.0.0.1.")
-    ] = 5000,
-) -> None:
-    """Browse the stored sweeps in MLflow's web UI.
-
-    This starts a server on this machine, and first adds any stored runs that MLflow lacks. If a
-    cluster is running, it connects to the MLflow server on the head node instead. Press Ctrl-C to
-    stop.
-    """
-    from trialtree.commands.serve_ui import serve
-
-    serve(home.expanduser().resolve(), store_uri, tracking_uri, port)
+for _kind in REQUESTS.values():
+    app.command()(with_cluster_options(_command_of(_kind)))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -119,16 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     The exit status is 2 for bad input, and 1 for any other error.
     """
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
-    try:
-        with no_arguments():
-            app(command_line() if arguments is None else arguments, prog_name="trialtree")
-    except TrialtreeError as error:
-        print_status(f"Error: {error}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except Exception as error:
-        # The home holds the logs and SQLite's databases, and may fill up before the store does.
-        if getattr(error, "errno", None) not in FULL and "disk is full" not in str(error):
-            raise
-        print_status(f"Error: no space is left on the disk. {FREE_SPACE}")
-        sys.exit(1)
+    words = command_line() if arguments is None else arguments
+    answer = answered(lambda: app(words, prog_name="trialtree"))
+    print_answer(answer)
+    sys.exit(answer.status)

@@ -56,7 +56,7 @@ def with_cluster_options(command: Callable[..., None]) -> Callable[..., None]:
     `--detach`.
     """
     own_parameters = inspect.signature(command, eval_str=True).parameters
-    if "store_uri" not in own_parameters:
+    if "store" not in own_parameters:
         return command
 
     @functools.wraps(command)

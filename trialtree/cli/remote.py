@@ -8,7 +8,9 @@ from typing import Any
 
 import typer
 
-from trialtree.cli.options import HOME, program, setup_of
+from trialtree.commands.closing import program
+from trialtree.commands.options import HOME
+from trialtree.commands.plans import setup_of
 from trialtree.core import redaction, stand_ins
 from trialtree.core.console import abridged, print_status, size
 from trialtree.core.redaction import without_password
@@ -69,7 +71,7 @@ class Dispatch:
         as a job, this raises `typer.Exit` with the job's exit status.
         """
         setup_of(self.home, None)
-        if self.name not in JOB_COMMANDS and self.values["store_uri"]:
+        if self.name not in JOB_COMMANDS and self.values["store"]:
             return True
         failures = []
         for target in targets:
@@ -134,7 +136,7 @@ class Dispatch:
             )
             return
         print_status(cause)
-        if not (self.values["store_uri"] or self._read_store_of(target)) and target.chosen:
+        if not (self.values["store"] or self._read_store_of(target)) and target.chosen:
             raise InputError(f"the store of {target.name} is not known here. Give --store.")
 
     def _read_store_of(self, target: Target) -> bool:
@@ -144,7 +146,7 @@ class Dispatch:
             if known.get("endpoint"):
                 os.environ.setdefault("AWS_ENDPOINT_URL", known["endpoint"])
             print_status(f"Reading its store, {store}, from this machine.")
-            self.values["store_uri"] = store
+            self.values["store"] = store
         return bool(store)
 
     def _show_mlflow(self, connection: Connection, head_port: int) -> None:
@@ -198,9 +200,9 @@ class Dispatch:
             spec.environment["MLFLOW_TRACKING_URI"] = uri
         if output := values.get("output"):
             spec.output = Path(os.path.abspath(output)).name
-        if store := values["store_uri"]:
+        if store := values["store"]:
             redaction.refuse_credentials(store, "--store", "its value")
-            spec.store = values["store_uri"] = store if "://" in store else os.path.abspath(store)
+            spec.store = values["store"] = store if "://" in store else os.path.abspath(store)
         if name := values.get("name"):
             if Path(name).is_file():
                 values["name"] = bundle.add(Path(name).resolve())

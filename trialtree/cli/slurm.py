@@ -10,8 +10,10 @@ from typing import Any
 import typer
 
 from trialtree import sites
-from trialtree.cli.options import check_credentials, plan_of, store_of
 from trialtree.cli.remote import HARDWARE_COMMANDS, command_line
+from trialtree.cli.signature import request_of
+from trialtree.commands.plans import check_credentials, plan_of
+from trialtree.commands.requests import SweepChoice, SweepRequest
 from trialtree.core import redaction
 from trialtree.core.arguments import no_arguments
 from trialtree.core.console import print_status
@@ -76,7 +78,7 @@ def _sweep(
 ) -> int:
     """Submit the sweep unless its job exists, and return the job's exit status."""
     home = values["home"].expanduser().resolve()
-    if store := values["store_uri"]:
+    if store := values["store"]:
         redaction.refuse_credentials(store, "--store", "its value")
     title = config.name or Path(values["name"]).stem
     submission = Submission.of(home, title, command_line(invocation, values))
@@ -107,12 +109,12 @@ def _fetch(values: dict[str, Any]) -> Plan:
     for key in ("checkpoint_every", "stage_timeout"):
         if values[key] is not None:
             parse_time(f"--{key.replace('_', '-')}", values[key])
-    keys = ("name", "profile", "home", "data_dir", "settings", "only", "store_uri")
+    choice = SweepChoice.within(request_of(SweepRequest, values))
     with no_arguments():
-        plan = plan_of(**{key: values[key] for key in keys}, share=not values["no_share"])
+        plan = plan_of(choice)
     check_credentials(plan)
     home_folder.writable(plan.setup.home)
-    store = store_of(values["home"], values["store_uri"], create=True)
+    store = choice.open_store(create=True)
     spec = plan.sweep.spec
     if spec.search and not spec.all_steps:
         from optuna.storages import InMemoryStorage

@@ -1,19 +1,25 @@
-"""The checks of `trialtree doctor` for the engine. The catalog adds those for the trainables."""
+"""The `doctor` command, and its checks of the engine. The catalog adds those of the tasks."""
 
 import shutil
+import sys
 import uuid
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from trialtree import sites
 from trialtree.commands import databases
+from trialtree.commands.plans import plan_of, setup_of
+from trialtree.commands.requests import Answer, DoctorRequest, SweepChoice
 from trialtree.core.console import size
 from trialtree.core.redaction import without_password
 from trialtree.environment import home_folder, torch_build
 from trialtree.errors import InputError, TrialtreeError
 from trialtree.store.backends.local import Folder
 from trialtree.store.store import Store
+from trialtree.tracking.client import chosen_uri, connect, embedded_uri
+from trialtree.values.function import find
 
 LOW_SPACE_BYTES = 5e9
 """The free disk space below which the storage check gives a warning."""
@@ -29,6 +35,47 @@ class Check(NamedTuple):
     """What the check found."""
     mend: str = ""
     """How to fix the problem, if there is one. The name is a key of `doctor --json`."""
+
+
+def doctor(request: DoctorRequest) -> Answer:
+    """Run all checks."""
+    setup = setup_of(request.home, request.data_dir)
+    uri = request.tracking_uri or embedded_uri(setup.home)
+    with redirect_stdout(sys.stderr):
+        results = [
+            guarded("devices", "Reinstall torch, or fix the GPU driver.", devices),
+            guarded(
+                "storage",
+                "Fix this error, or give another --home or --store.",
+                lambda: storage(request.open_store(create=True)),
+            ),
+            guarded(
+                "tracking",
+                "Start the server or correct --tracking-uri. If the database is damaged, move "
+                "it away: it is rebuilt from the store.",
+                lambda: tracking(uri, setup.home),
+            ),
+            *(
+                Check(need, "warning" if fix else "ok", found, fix)
+                for need, found, fix in find(request.catalog).checkup(setup)
+            ),
+        ]
+        if request.name:
+            results.append(guarded("sweep", "", lambda: _sweep(request)))
+    lines = []
+    for check in results:
+        text = "\n".join(filter(None, [check.found, check.mend]))
+        lines.append(f"{check.name:10}{check.state:9}" + text.replace("\n", "\n" + " " * 19))
+    return Answer(
+        data={"checks": [check._asdict() for check in results]},
+        text="\n".join(lines),
+        status=int(any(check.state == "failed" for check in results)),
+    )
+
+
+def _sweep(request: DoctorRequest) -> Check:
+    name = plan_of(SweepChoice.within(request)).sweep.name
+    return Check("sweep", "ok", f"{name} has its data and models, and fits the hardware")
 
 
 def guarded(name: str, fix: str, check: Callable[[], Check]) -> Check:
@@ -92,8 +139,6 @@ def storage(store: Store) -> Check:
 
 def tracking(uri: str, home: Path) -> Check:
     """Check that MLflow answers a query at `uri`."""
-    from trialtree.tracking.client import chosen_uri, connect, embedded_uri
-
     home_folder.writable(home)
     with databases.claimed(home) as writer:
         if writer and uri == embedded_uri(home):

@@ -2,13 +2,16 @@
 
 import inspect
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
+from trialtree.commands.requests import Answer, ExportRequest, GenerateRequest
+from trialtree.commands.text_input import read_lines
 from trialtree.core.stage import Context
 from trialtree.core.trainable import STEPS, STEPS_HANDLER
 from trialtree.core.trial import Trial, label, restrict
@@ -22,6 +25,36 @@ from trialtree.store.sweep_reader import StoredSweep
 from trialtree.values import codec, untagged
 from trialtree.values.blob import Blob
 from trialtree.values.function import find, import_from
+
+
+def generate(request: GenerateRequest) -> Answer:
+    """Run the selected trial's model on the request's inputs."""
+    if bool(request.texts) == bool(request.input):
+        raise InputError("give the inputs either as arguments or with --input FILE.")
+    inputs = read_lines(request.input) if request.input else list(request.texts)
+    if not inputs:
+        raise InputError(f"{request.input} is empty.")
+    sweep = StoredSweep.find(request.open_store(), request.name, request.profile)
+    model = Model(sweep, request.only)
+    # A blank line stays blank, so that the outputs line up with the file.
+    non_blank = [text for text in inputs if text.strip()]
+    if not non_blank:
+        raise InputError("every input is blank.")
+    options = {"task": request.task, "question": request.question}
+    with redirect_stdout(sys.stderr):
+        generated = iter(model.generate(non_blank, request.device, **options))
+    outputs = [next(generated) if text.strip() else "" for text in inputs]
+    data = {"axes": model.trial.axes, "inputs": inputs, "outputs": outputs}
+    return Answer(data=data, document="".join(f"{output}\n" for output in outputs))
+
+
+def export(request: ExportRequest) -> Answer:
+    """Write the selected trial's model into a folder."""
+    sweep = StoredSweep.find(request.open_store(), request.name, request.profile)
+    model = Model(sweep, request.only)
+    with redirect_stdout(sys.stderr):
+        model.export(request.output)
+    return Answer(remarks=f"Wrote the model of '{model.trial.name}' to {request.output}")
 
 
 class Model:

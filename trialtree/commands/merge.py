@@ -1,16 +1,20 @@
 """Adds the results in another store to this one. No stored result is replaced."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+from trialtree.commands.options import HOME
+from trialtree.commands.requests import Answer, MergeRequest
 from trialtree.core.console import abridged
 from trialtree.core.trial import distinct
-from trialtree.errors import DamageError
+from trialtree.errors import DamageError, InputError
+from trialtree.report.numbers import count
 from trialtree.reuse.inputs import PATH_KINDS
 from trialtree.store import logs
 from trialtree.store.layout import is_foreign
@@ -37,7 +41,30 @@ class Merged:
     """Why the trials did not join the table that this store had, or "" if they did."""
 
 
-def merge(store: Store, other: Store) -> list[Merged]:
+def merge(request: MergeRequest) -> Answer:
+    """Find the other home's store, and add its results."""
+    other = request.other
+    places = [] if "://" in other else [Path(other) / "store", Path(other) / HOME / "store"]
+    theirs = next(filter(None, map(Store.existing, [*map(str, places), other])), None)
+    if theirs is None:
+        raise InputError(f"{other} holds no results. Name a home folder, such as {HOME}.")
+    store = request.open_store(create=True)
+    if store.uri == theirs.uri:
+        raise InputError(f"{other} is your own home. Name the one to take results from.")
+    outcomes, lines = add_results(store, theirs), []
+    for outcome in outcomes:
+        line = f"{outcome.sweep}: added {count(outcome.added, 'finished trial')}"
+        if outcome.kept_apart:
+            names = shlex.join([outcome.sweep, f"{outcome.sweep}@{outcome.version}"])
+            line += (
+                f" as version {outcome.version}, apart from yours, because {outcome.kept_apart}. "
+                f"`trialtree report {names}` compares them"
+            )
+        lines.append(f"{line}.")
+    return Answer(data={"sweeps": list(map(vars, outcomes))}, text="\n".join(lines))
+
+
+def add_results(store: Store, other: Store) -> list[Merged]:
     """Copy the other store's results, and add the latest version of each of its sweeps."""
     sweeps = [s for s in other.sweeps() if not is_foreign(version_path(s.name, s.version))]
     with leased(store) as lease:

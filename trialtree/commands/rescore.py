@@ -1,16 +1,50 @@
 """Scoring a sweep's stored predictions with a new metric, in this process."""
 
 import re
+import sys
 from collections import defaultdict
+from contextlib import redirect_stdout
 from dataclasses import replace
 from statistics import fmean
 
+from trialtree.commands.requests import Answer, RescoreRequest
 from trialtree.errors import InputError, suggest
+from trialtree.report import build
+from trialtree.report.document import Report
 from trialtree.report.predictions import LAYOUT, outputs
 from trialtree.report.scorer import Scorer
 from trialtree.store.records import TrialRecord
 from trialtree.store.sweep_reader import StoredSweep
-from trialtree.values.function import Function
+from trialtree.sweep_file.schema import SweepFile
+from trialtree.values.function import Function, import_from
+
+
+def rescore(request: RescoreRequest) -> Answer:
+    """Score the stored predictions with the request's metric, and save the scores if asked to."""
+    sweep = StoredSweep.find(request.open_store(), request.name, request.profile)
+    import_from(sweep.record.folder)
+    if (name := request.metric_name) is not None and not re.fullmatch(r"[\w.-]+", name):
+        raise InputError(f"--name '{name}' may contain only letters, digits, '_', '.' and '-'.")
+    with redirect_stdout(sys.stderr):
+        try:
+            function = Function.checked(request.metric)
+        except ValueError as error:
+            raise InputError(f"--metric: {error}") from error
+        name = name or request.metric.partition(":")[2]
+        rescoring = Rescoring(sweep, function, name, list(request.tasks))
+    if request.save:
+        rescoring.save()
+    rescored, original = rescoring.rescored_sweep(), sweep.record
+    if request.as_json:
+        trials = [
+            {"id": id_, "axes": record.axes, "status": record.status, "metrics": record.metrics}
+            for id_, record in rescored.records.items()
+        ]
+        return Answer(data={"sweep": original.name, "profile": original.profile, "trials": trials})
+    means = {m for scores in rescoring.scores.values() for m in scores if m.count("/") == 1}
+    changes = {"table": {"metrics": sorted(means)}}
+    spec = {key: value for key, value in original.spec.items() if key != "claims"} | changes
+    return Answer(document=Report("", [*build.summary(rescored, SweepFile.model_validate(spec))]))
 
 
 class Rescoring:

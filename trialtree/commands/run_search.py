@@ -12,7 +12,6 @@ from trialtree.execution.trial_source import INTERRUPTED
 from trialtree.planning.plan import Plan
 from trialtree.report import artifacts, build, reliability
 from trialtree.report.document import Picture
-from trialtree.report.formats import markdown
 from trialtree.search import confirmation
 from trialtree.search.searcher import Searcher
 from trialtree.search.study import storage_url
@@ -47,7 +46,7 @@ def run(
     """Run the search, publish its findings, and confirm the winner on the test data.
 
     There is no confirmation if a limit or Ctrl-C stopped the search, if no point won, or if
-    `confirm_seeds` is 0. `show` gets the final text before the reports are built.
+    `confirm_seeds` is 0. `show` gets the final results before the reports are built.
     """
     plan, folder = search.plan, confirmation.folder(search)
     outcome = run_sweep.run_source(plan, search, session, tracking_uri)
@@ -87,15 +86,14 @@ def run(
             content += plan.notes
         # Several branches' tables would bury the comparison, so only the report has them.
         printed = blocks if confirmed and len(search.branches) > 1 else content
-        texts = [markdown.text(block for block in printed if not isinstance(block, Picture))]
-        texts += ["\n".join(warnings), confirmed.text if confirmed else ""]
-        outcome.text = "\n\n".join(filter(None, texts))
+        outcome.blocks = [block for block in printed if not isinstance(block, Picture)]
+        outcome.blocks += [*warnings, *(confirmed.blocks if confirmed else ())]
         confirmed_id = confirmed.stored.record.id if confirmed else None
         findings_file = build.findings_file(content, confirmed_id, search.spec.direction)
         outcome.files = files | {build.FINDINGS: findings_file}
         if last:
             if show:
-                show(outcome.text)
+                show(outcome.blocks)
             outcome.files = artifacts.files(outcome.stored, plan.sweep.spec, outcome.files)
         for name, data in outcome.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ from trialtree.execution.trial_source import TrialSource
 from trialtree.planning.manifest import Manifest
 from trialtree.planning.plan import Plan
 from trialtree.report import artifacts, build, reliability
+from trialtree.report.document import Block
 from trialtree.report.formats import markdown
 from trialtree.report.results import Results
 from trialtree.report.stats.claims import judge
@@ -24,8 +25,8 @@ from trialtree.sweep_file.titles import profile_of
 from trialtree.tracking.client import Tracker, embedded_uri
 from trialtree.tracking.sync import MlflowSync
 
-Show = Callable[[str], None]
-"""A function that prints the results, given as Markdown."""
+Show = Callable[[list[Block]], None]
+"""A function that prints the results."""
 
 
 @dataclass
@@ -44,12 +45,17 @@ class Outcome:
     _mlflow_sync: MlflowSync
     _trials: list[Trial]
     _state: SweepState
-    text: str = ""
-    """The results as Markdown, for the terminal and the parent run in MLflow."""
+    blocks: list[Block] = field(default_factory=list)
+    """The results, for the terminal and the parent run in MLflow."""
     files: dict[str, bytes] = field(default_factory=dict)
     """The artifacts of the parent run, by file name."""
     advice: Advice | None = None
     """The further seeds that would decide open claims."""
+
+    @property
+    def text(self) -> str:
+        """The results as Markdown."""
+        return markdown.text(self.blocks)
 
     def track(self) -> None:
         """Bring the trials' MLflow runs up to date, and note their ids here and in the store."""
@@ -75,9 +81,9 @@ def run(plan: Plan, session: Session, tracking_uri: str, show: Show | None = Non
     `show` gets the table first, because MLflow and the figures take seconds.
     """
     outcome = run_source(plan, Rounds(plan, session.store, session.say), session, tracking_uri)
-    outcome.text = markdown.text(build.summary(outcome.stored, plan.sweep.spec))
+    outcome.blocks = list(build.summary(outcome.stored, plan.sweep.spec))
     if show:
-        show(outcome.text)
+        show(outcome.blocks)
     outcome.track()
     results = Results(outcome.stored, plan.sweep.spec)
     outcome.advice = advice(results, list(judge(results).values()))
@@ -92,7 +98,7 @@ def run(plan: Plan, session: Session, tracking_uri: str, show: Show | None = Non
 def run_source(plan: Plan, source: TrialSource, session: Session, tracking_uri: str) -> Outcome:
     """Run the trials from `source`, and track them in MLflow as they run.
 
-    The caller must still call the outcome's `track`, fill in its text and files, and publish it.
+    The caller must still call the outcome's `track`, fill in its blocks and files, and publish it.
     """
     manifest = Manifest(plan, session.claims)
     if not profile_of(plan.sweep):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trialtree import sites
 from trialtree.commands import database_copy, databases
+from trialtree.commands.requests import Answer, UiRequest
 from trialtree.core.redaction import without_password
 from trialtree.environment import home_folder, ports
 from trialtree.errors import InputError
@@ -17,16 +18,18 @@ from trialtree.tracking.client import chosen_uri, with_driver
 from trialtree.tracking.sync import rebuild
 
 
-def serve(home: Path, store_uri: str | None, tracking_uri: str | None, port: int) -> None:
+def ui(request: UiRequest) -> Answer:
     """Bring MLflow up to date with the store, then replace this process with its server.
 
     If the tracking URI is already a server, print its address and return instead. In a home that
     SLURM jobs share, the server gets a copy of the database.
     """
+    home = request.home.expanduser().resolve()
+    tracking_uri, port = request.tracking_uri, request.port
     uri = chosen_uri(tracking_uri, home)
     latest = None
-    if store_uri or (home / "store").exists():
-        store = Store(store_uri or home / "store", create=False)
+    if request.store or (home / "store").exists():
+        store = request.open_store()
         with databases.claimed(home) as writer:
             if writer:
                 print(f"A command on {writer} is writing the databases, so nothing is added now.")
@@ -37,7 +40,7 @@ def serve(home: Path, store_uri: str | None, tracking_uri: str | None, port: int
     if tracking_uri and tracking_uri.startswith(("http://", "https://")):
         print(f"The runs are at {without_password(tracking_uri)}")
         _print_link(latest, without_password(tracking_uri))
-        return
+        return Answer()
     if not tracking_uri and not (home / "mlflow.db").exists():
         raise InputError(f"{home} holds no runs. Run a sweep first, or give another --home.")
     ports.remember_ui(home, ports.free_port(port))
@@ -55,7 +58,8 @@ def serve(home: Path, store_uri: str | None, tracking_uri: str | None, port: int
     command += ["--port", str(port), "--workers", "1"]
     command += ["--artifacts-destination", str(home / "mlartifacts")]
     if not tracking_uri and sites.current().is_shared(home):
-        return database_copy.serve(home, command, environment)
+        database_copy.serve(home, command, environment)
+        return Answer()
     os.execve(sys.executable, command, environment)
 
 

@@ -2,15 +2,31 @@
 
 import textwrap
 from collections import Counter, defaultdict
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Any
 
+from trialtree.commands.requests import Answer, StatusRequest
 from trialtree.errors import cause_of
-from trialtree.store.leases import Lease
+from trialtree.store.leases import Lease, live_leases
+from trialtree.store.store import skipping_newer
 from trialtree.store.sweep_reader import StoredSweep
 from trialtree.sweep_file.titles import profile_of
 
 _STATES = ("finished", "failed", "pruned")
+
+
+def status(request: StatusRequest) -> Answer:
+    """Summarise the sweep that the request names, or all stored sweeps."""
+    store, name, profile = request.open_store(), request.name, request.profile
+    stored = (StoredSweep(store, s) for s in store.sweeps() if profile in (None, s.profile))
+    sweeps = [StoredSweep.find(store, name, profile)] if name else list(stored)
+    leases, summaries = live_leases(store), []
+    for sweep in sweeps:
+        with nullcontext() if name else skipping_newer():
+            summaries.append(summarise(sweep, leases))
+    lines = "\n\n".join(map(text, summaries)) or f"{store.uri} holds no such sweep."
+    return Answer(data={"sweeps": summaries}, text=lines)
 
 
 def summarise(sweep: StoredSweep, leases: list[Lease]) -> dict[str, Any]:

@@ -4,20 +4,27 @@ import itertools
 import random
 import uuid
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from trialtree.commands import progress_display
+from trialtree.commands.plans import plan_of
 from trialtree.commands.replay import Deleted, Match, NoMatch, Replay, difference_from
-from trialtree.commands.session import Session
-from trialtree.core.console import silenced
+from trialtree.commands.requests import Answer, SweepChoice, VerifyRequest
+from trialtree.commands.session import Session, Supervision
+from trialtree.core.console import print_status, silenced
 from trialtree.core.trial import Trial
-from trialtree.errors import cause_of
+from trialtree.errors import InputError, cause_of
 from trialtree.execution.context import SweepContext
 from trialtree.planning.plan import Plan
 from trialtree.processes.workspace import CannotReset
+from trialtree.sites.budget import Limits
 from trialtree.store.records import StageRecord
 from trialtree.store.store import Store, stage_path
+from trialtree.store.sweep_reader import StoredSweep
+from trialtree.store.timings import Timings
 from trialtree.values import codec
 
 
@@ -41,6 +48,55 @@ class Check:
             "changed_inputs": self.match.changed_inputs,
             "difference": self.difference,
         }
+
+
+def verify(request: VerifyRequest) -> Answer:
+    """Compute a sample of a stored sweep's stages again, and say which results differ."""
+    store, tolerance = request.open_store(), request.tolerance
+    record = StoredSweep.find(store, request.name, request.profile).record
+    version = f"{record.name}@{record.version}"
+    plan = plan_of(replace(SweepChoice.within(request), name=version, profile=record.profile))
+    now = vars(plan.group_spec)
+    if other := [k for k in ("workers", "cpus", "device") if record.resources[k] != now[k]]:
+        print_status(f"Warning: the sweep ran with other {' and '.join(other)}, so it may differ.")
+    pairs = zip(plan.trials_at(ref.axes for ref in record.trials), record.trials, strict=True)
+    trials = [replace(trial, version=ref.version) for trial, ref in pairs]
+    found = candidates(plan, trials, store)
+    if not found:
+        raise InputError(f"{version} has no finished trial whose stages are still stored.")
+    chosen = sampled(found, request.sample, request.seed)
+    print_status(f"Computing {len(chosen)} of the {len(found)} stored stages again.")
+    with checking(plan, store) as session:
+        rows = [check.as_json() for check in run(plan, chosen, session, tolerance)]
+    lines = []
+    for row in rows:
+        agreement = "equal" if row["exact"] else f"within {tolerance:g}"
+        outcome = f"DIFFERS: {row['difference']}" if row["difference"] else agreement
+        since = "".join(f"; {change}" for change in row["changed_inputs"])
+        lines.append(f"{row['label']} ({row['stage']}) for {row['trial']}: {outcome}{since}")
+    data = {"sweep": record.name, "tolerance": tolerance, "stages": rows}
+    answer = Answer(data=data, text="\n".join(lines))
+    if differing := sorted({r["stage"].partition(":")[2] for r in rows if r["difference"]}):
+        remarks = (
+            f"These stages gave other results: {', '.join(differing)}. Such a stage draws "
+            "unseeded random numbers, or has an input that was not recorded or has changed. "
+            "`sweep --rerun STAGE` computes it again, and keeps the earlier version."
+        )
+        return replace(answer, remarks=remarks, status=1)
+    return answer
+
+
+@contextmanager
+def checking(plan: Plan, store: Store, debug: bool = False) -> Iterator[Session]:
+    """Yield a session that computes stored stages again, and writes its output to a log."""
+    log = progress_display.log_file(plan.setup.home, f"{plan.sweep.name}-verify")
+    with (
+        progress_display.redirect_output(log) as screen,
+        Session(
+            store, Timings(store), Limits(), screen, log, supervision=Supervision(debug)
+        ) as session,
+    ):
+        yield session
 
 
 def candidates(plan: Plan, trials: list[Trial], store: Store) -> list[Match]:

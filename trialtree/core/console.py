@@ -1,6 +1,5 @@
 """Console output: a command's result on standard output, and all else on standard error."""
 
-import json
 import math
 import os
 import sys
@@ -12,11 +11,9 @@ MAX_VALUE_LENGTH = 400
 """The number of characters after which a value is truncated. JSON output is never truncated."""
 
 
-def show(values: dict[str, Any], as_json: bool) -> None:
-    """Print a command's result on standard output, as JSON or as aligned keys and values."""
-    text = json.dumps(values) if as_json else "\n".join(_lines(values, ""))
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+def aligned(values: dict[str, Any]) -> str:
+    """Format a command's result as aligned keys and values."""
+    return "\n".join(_lines(values, ""))
 
 
 def print_status(text: str) -> None:

@@ -1,12 +1,17 @@
 """The lines that `sweep` prints after its table."""
 
+import os
 import shlex
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trialtree.cli.options import program
+from trialtree import sites
 from trialtree.commands.failures import REPEATED_FAILURE
-from trialtree.core.console import duration, print_status
+from trialtree.commands.options import HOME
+from trialtree.commands.requests import SweepRequest
+from trialtree.core.console import duration
 from trialtree.errors import cause_of
 from trialtree.planning.plan import Plan
 
@@ -14,14 +19,10 @@ if TYPE_CHECKING:
     from trialtree.commands.run_sweep import Outcome
 
 
-def print_closing_lines(plan: Plan, outcome: "Outcome", place: str, again: Sequence[str]) -> None:
-    """Print how much work was done, what went wrong, and at most one command to go further.
-
-    `place` holds the options with which other commands find the store, and `again` the further
-    ones that a stored sweep needs to run as this one did.
-    """
+def closing_lines(request: SweepRequest, plan: Plan, outcome: "Outcome") -> Iterator[str]:
+    """Yield how much work was done, what went wrong, and at most one command to go further."""
     summary, noun = outcome.summary, plan.sweep.spec.unit
-    print_status("")
+    yield ""
     for lead, part in (
         ("Executed", summary),
         ("The confirmation executed", summary.get("confirmation")),
@@ -29,30 +30,52 @@ def print_closing_lines(plan: Plan, outcome: "Outcome", place: str, again: Seque
         if part and part["stages"]["requested"]:
             stages, seconds = part["stages"], part["stage_seconds"]
             alone = f" ({duration(seconds['unshared'])} without sharing or stored results)"
-            print_status(
+            yield (
                 f"{lead} {stages['executed']} of {stages['requested']} {noun}s, in "
                 f"{duration(seconds['executed'])} of worker time"
                 f"{alone if stages['executed'] < stages['requested'] else ''}."
             )
     for path in summary["damaged"]:
-        print_status(f"A damaged file was set aside, and is computed again where needed: {path}")
+        yield (f"A damaged file was set aside, and is computed again where needed: {path}")
     for name, error in outcome.errors.items():
-        print_status(f"Failed: {name}: {cause_of(error)}")
+        yield (f"Failed: {name}: {cause_of(error)}")
     if summary["stopped_by"] == REPEATED_FAILURE:
-        print_status(
+        yield (
             "Stopped early, because the first trials all failed alike. Fix the cause and run the "
             "same command again, or add --keep-going to run the other trials anyway."
         )
     elif summary["stopped_by"]:
-        print_status(
+        yield (
             f"Stopped by {summary['stopped_by']}. Finished {noun}s are kept, so run the same "
             "command again to resume."
         )
     if outcome.errors or not summary["stopped_by"]:
-        print_status(_next_command(plan, outcome, place, again))
+        yield (_next_command(request, plan, outcome))
 
 
-def _next_command(plan: Plan, outcome: "Outcome", place: str, again: Sequence[str]) -> str:
+def program() -> str:
+    """Return the shell command that starts trialtree, even if its environment is not active."""
+    if sender := sites.current().sender:
+        return sender.program
+    if os.path.dirname(sys.executable) in os.get_exec_path():
+        return "trialtree"
+    python = Path(sys.executable)
+    shown = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
+    return f"{shlex.quote(str(shown))} -m trialtree"
+
+
+def _next_command(request: SweepRequest, plan: Plan, outcome: "Outcome") -> str:
+    place = "" if request.home == HOME else f" --home {shlex.quote(str(request.home))}"
+    if request.store:
+        place += f" --store {shlex.quote(outcome.stored.store.uri)}"
+    again = [f"--only={kept}" for kept in request.only if kept.partition("=")[0].strip() != "seed"]
+    if sender := sites.current().sender:  # A job's paths and servers are those of its cluster.
+        place = sender.options
+    else:
+        uri = request.tracking_uri and outcome.summary["tracking_uri"]
+        given = {"--data-dir": request.data_dir, "--tracking-uri": uri}
+        again += [f"{option}={value}" for option, value in given.items() if value]
+    again += ["--debug"] * request.debug
     name, search = shlex.quote(plan.sweep.name), outcome.summary.get("search")
     if outcome.errors:
         return f"See the tracebacks: {program()} status {name}{place}"

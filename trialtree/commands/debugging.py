@@ -4,26 +4,35 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
 from contextlib import redirect_stderr
+from dataclasses import replace
 
 from trialtree import sites
-from trialtree.cli.options import load
+from trialtree.commands.plans import load, plan_of
+from trialtree.commands.requests import SweepChoice
 from trialtree.environment.machine import Resources, WorkerGroupSpec
 from trialtree.errors import InputError
 from trialtree.execution import signals
+from trialtree.planning.plan import Plan
 from trialtree.sites.private_ray import environment
 from trialtree.store.sweep_reader import VERSIONED
 
 
-def prepare(name: str, profile: str | None, settings: Sequence[str] | None) -> None:
-    """Call `become_worker` before the user's code is imported, if the sweep has a file."""
-    if not VERSIONED.fullmatch(name):
+def plan_as_worker(choice: SweepChoice) -> Plan:
+    """Return the plan for one worker, which this process has become.
+
+    If the sweep has a file, it does so before the user's code is imported.
+    """
+    if not VERSIONED.fullmatch(choice.name):
         machine = sites.current().hardware()
         with redirect_stderr(io.StringIO()):  # The plan announces the profile.
-            resources = load(name, profile, settings, machine).spec.resources
+            resources = load(choice.name, choice.profile, choice.settings, machine).spec.resources
         _refuse_several_workers(resources)
         become_worker(machine.group_spec(resources))
+    plan = plan_of(choice)
+    become_worker(plan.group_spec)
+    plan.group_spec = replace(plan.group_spec, capacity=1)
+    return plan
 
 
 def become_worker(group_spec: WorkerGroupSpec) -> None:

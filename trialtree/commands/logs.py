@@ -3,12 +3,9 @@
 import sys
 import time
 from collections import defaultdict
-from typing import Annotated
 
-import typer
-
-from trialtree.cli.options import HOME, Home, Only, StoredName, StoredProfile, StoreUri, store_of
-from trialtree.core.console import abridged, print_status
+from trialtree.commands.requests import Answer, LogsRequest
+from trialtree.core.console import abridged
 from trialtree.core.trial import restrict
 from trialtree.errors import InputError, suggest
 from trialtree.store import logs as stored_logs
@@ -18,50 +15,26 @@ from trialtree.store.sweep_reader import StoredSweep
 FOLLOW_SECONDS = 1.0
 
 
-def logs(
-    name: StoredName,
-    only: Only = None,
-    stage: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="Show only this stage, given by its name or its label. `trainable` is what a "
-            "trial prints outside its stages.",
-        ),
-    ] = None,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep printing until the sweep stops running.")
-    ] = False,
-    profile: StoredProfile = None,
-    home: Home = HOME,
-    store_uri: StoreUri = None,
-) -> None:
-    """Print what a sweep's stages have printed.
-
-    This works while the sweep runs, and includes every attempt and rank. A stage that several
-    trials share is shown once.
-    """
-    store, printer = store_of(home, store_uri), _Printer(only or [], stage)
+def logs(request: LogsRequest) -> Answer:
+    """Print the stored output piece by piece, because it may be large or still growing."""
+    store, stage = request.open_store(), request.stage
+    printer = _Printer(request.only, stage)
     while True:
-        sweep = StoredSweep.find(store, name, profile)
+        sweep = StoredSweep.find(store, request.name, request.profile)
         is_running = any(lease.sweep == sweep.record.id for lease in live_leases(store))
         printer.print_news(sweep)
-        if not (follow and is_running):
+        if not (request.follow and is_running):
             break
         time.sleep(FOLLOW_SECONDS)
     if stage and stage not in printer.names and not is_running:
         raise InputError(f"--stage {stage}: no such stage. {suggest(stage, printer.names)}")
-    if not printer.offsets:
-        print_status("Nothing has been printed.")
-
-
-COMMANDS = (logs,)
+    return Answer(remarks="" if printer.offsets else "Nothing has been printed.")
 
 
 class _Printer:
     """Prints the output of the selected trials and stages that it has not printed yet."""
 
-    def __init__(self, only: list[str], stage: str | None) -> None:
+    def __init__(self, only: tuple[str, ...], stage: str | None) -> None:
         self._only, self._stage = only, stage
         self.names: dict[str, None] = {}
         """The values of `--stage` that would select something."""
