@@ -200,3 +200,6 @@ class SweepRecord:
     """
     looks: list[Look] = field(default_factory=list)
     """The looks of the commands before the last one, in this version and the earlier ones."""
+
+
+Verdict = Literal["better", "worse", "no_gain", "identical", "undecided"]
