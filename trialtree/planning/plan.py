@@ -27,7 +27,7 @@ from trialtree.planning.typed_settings import typed
 from trialtree.processes import process_state
 from trialtree.processes.process_state import State
 from trialtree.processes.project import Project
-from trialtree.reuse import keys
+from trialtree.reuse import keys, revision
 from trialtree.reuse.inputs import Checker
 from trialtree.reuse.snapshot import CodeSnapshot, Source, Texts
 from trialtree.reuse.tree import Tree
@@ -83,7 +83,9 @@ class Plan:
             self.sweep = sweep = typed(sweep, config_type)
         spec = sweep.spec
         preparation: type[Preparation] = getattr(config_type, "__preparation__", Preparation)
-        self._preparation = preparation(sweep, stored_code is not None, machine.scale == "machine")
+        at = self.snapshot.revision
+        is_stored = stored_code is not None or bool(at.files)
+        self._preparation = preparation(sweep, is_stored, machine.scale == "machine", at)
         self.group_spec: WorkerGroupSpec = machine.group_spec(spec.resources)
         gpus = tuple(sorted(machine.gpu_models())) if self.group_spec.gpus else ()
         self.setup = replace(self.setup, gpus=gpus, workers=self.group_spec.workers)
@@ -93,12 +95,14 @@ class Plan:
             spec.trainable,
             spec.config,
             share=share,
-            is_search=bool(spec.search),
+            is_search=bool(spec.search) or setup.purpose == "search",
         )
         libraries = {"python": sys.version.split()[0], "ray": metadata.version("ray")}
         libraries |= self.snapshot.versions(self.snapshot.add(module)[1])
         code_folder = Path(self.snapshot.sources.get(module, Source()).path).parent
         self._provenance = commit_of(sweep.folder if spec.all_steps else code_folder)
+        if commit := self.snapshot.revision.commit:
+            self._provenance = {"commit": commit, "uncommitted_edits": "false"}
         self._provenance |= {f"library.{name}": version for name, version in libraries.items()}
         self.blobs: dict[str, Blob[Any]] = {}
         """The blobs in the inputs of the trials created so far, by name."""
@@ -260,6 +264,8 @@ def _project(sweep: LoadedSweep, own: list[str], stored_code: Texts | None) -> P
     if sweep.spec.all_steps:
         tree = Tree.submitted(root) or Tree.of(root, {*own, os.path.dirname(own[0])})
         tree.restore(stored_code or {})
+        for path, file in revision.current().files.items():
+            tree.put(path, file)
     snapshot = CodeSnapshot(sweep.spec.trainable.partition(":")[0], stored_code)
     return Project(snapshot, sweep.folder, own, Variables(os.environ), tree)
 

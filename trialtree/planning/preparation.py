@@ -6,6 +6,7 @@ from typing import Any
 
 from trialtree.core.config import Config, Prepared, Setup
 from trialtree.errors import InputError
+from trialtree.reuse.revision import Revision
 from trialtree.sweep_file.nested import assign, merge
 from trialtree.sweep_file.schema import LoadedSweep
 
@@ -19,6 +20,7 @@ class Preparation:
     """Whether the sweep runs stored code, so that the project's files say nothing about it."""
     is_local: bool
     """Whether its trials run on this machine alone."""
+    revision: Revision
 
     def settings(self, changes: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
         """Return the base settings with a variant's changes, and then the values of other axes."""
@@ -29,7 +31,8 @@ class Preparation:
 
     def prepare(self, config: Config, setup: Setup, variant: str) -> Prepared:
         """Return the inputs of the trials with this config, or raise `InputError`."""
-        return config.prepare(setup)
+        with self.revision.guarding():
+            return config.prepare(setup)
 
     def shortened(self, config: Config) -> Config:
         """Return the config for `--smoke`, or raise `InputError`."""

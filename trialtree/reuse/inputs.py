@@ -22,6 +22,7 @@ from typing import Generic, TypeVar
 from trialtree.reuse import file_hashes, installed, keys, supervision
 from trialtree.reuse.file_hashes import ABSENT
 from trialtree.reuse.locations import Locations
+from trialtree.reuse.revision import FOREIGN
 from trialtree.reuse.snapshot import CodeSnapshot, source_digest
 from trialtree.reuse.tree import Tree
 from trialtree.reuse.variables import Variables
@@ -154,13 +155,17 @@ class Checker:
             if (copied := self.tree.value(kind, path, hidden)) is not None:
                 return copied
             path = self.tree.resolved(path)
+        revision = self.snapshot.revision
+        if kind != "module" and revision.differs(kind, path):
+            return FOREIGN
         if kind == "folder":
             return file_hashes.of_tree(path, hidden)
         if kind == "listing":
             return file_hashes.of_names(path, file_hashes.names_in(path), hidden)
         if kind == "module":  # A sweep runs its snapshot, whatever the file holds by now.
             sources = list(self.snapshot.sources.values())
-            return next((s.digest for s in sources if s.path == path), None) or source_digest(path)
+            found = next((source.digest for source in sources if source.path == path), None)
+            return found or source_digest(path, revision)
         return file_hashes.of_script(path) if kind == "code" else file_hashes.of_file(path)
 
     def importable(self, names: Collection[str], folder: str, is_private: bool) -> list[str]:

@@ -11,8 +11,9 @@ from typing import Any
 
 from trialtree.core import redaction
 from trialtree.errors import InputError
-from trialtree.reuse import libraries, supervision, syntax
+from trialtree.reuse import libraries, revision, supervision, syntax
 from trialtree.reuse.reach import Analysis, Reach
+from trialtree.reuse.revision import Revision
 from trialtree.values import codec
 
 Texts = Mapping[str, Mapping[str, str]]
@@ -28,10 +29,10 @@ class Source:
     text: str = ""
 
     @classmethod
-    def read(cls, path: str) -> "Source":
-        """Return the source that is in a file now."""
+    def read(cls, path: str, at: Revision | None = None) -> "Source":
+        """Return the source that is in a file now, or in a revision."""
         with supervision.paused():
-            return cls(path, importlib.util.decode_source(Path(path).read_bytes()))
+            return cls(path, importlib.util.decode_source((at or Revision()).read(path)))
 
     @classmethod
     def restored(cls, stored: Mapping[str, str]) -> "Source":
@@ -58,10 +59,10 @@ class Source:
         return codec.digest(self.text)[:32]
 
 
-def source_digest(path: str) -> str:
+def source_digest(path: str, at: Revision | None = None) -> str:
     """Return the hash of the source in a file, or "" if it can't be read."""
     try:
-        return Source.read(path).digest
+        return Source.read(path, at).digest
     except (OSError, SyntaxError, UnicodeError):
         return ""
 
@@ -77,6 +78,7 @@ class CodeSnapshot:
     def __init__(self, root: str, stored: Texts | None = None) -> None:
         self.root = root
         """The name of the trainable's module."""
+        self.revision = revision.current()
         self.imported: tuple[str, ...] = ()
         """The project modules that importing the trainable runs, in order."""
         self.sources: dict[str, Source] = {}
@@ -159,7 +161,7 @@ class CodeSnapshot:
             if spec and spec.origin is None:
                 self.sources[name] = Source()
             elif spec and spec.origin and spec.origin.endswith(".py"):
-                self.sources[name] = Source.read(spec.origin)
+                self.sources[name] = Source.read(spec.origin, self.revision)
         return self.sources.get(name)
 
     def reach(self, references: Iterable[str]) -> Reach:
@@ -239,10 +241,11 @@ class CodeSnapshot:
         if rest and top not in self.sources and (path is not None or not self.source(top)):
             return None
         if path is not None:
-            return PathFinder.find_spec(name, path)
+            return self.revision.module(name, path, PathFinder.find_spec(name, path))
         # importlib.util.find_spec trusts sys.modules, where lazy packages leave no spec.
         finders = (f for f in sys.meta_path if not hasattr(f, "snapshot"))
         spec = next(filter(None, (finder.find_spec(top, None) for finder in finders)), None)
+        spec = self.revision.module(top, sys.path, spec)
         if spec is None:
             return None
         places = [*(spec.submodule_search_locations or ()), spec.origin]
@@ -253,7 +256,8 @@ class CodeSnapshot:
         for part in rest:
             if spec is None or spec.submodule_search_locations is None:
                 return None
-            spec = PathFinder.find_spec(part, list(spec.submodule_search_locations))
+            folders = list(spec.submodule_search_locations)
+            spec = self.revision.module(part, folders, PathFinder.find_spec(part, folders))
         return spec
 
 

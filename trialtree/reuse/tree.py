@@ -11,12 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 from trialtree.core import redaction
 from trialtree.reuse import file_hashes
 from trialtree.reuse.file_hashes import ABSENT, FOLDER
 from trialtree.reuse.locations import is_below
+from trialtree.reuse.revision import File
 from trialtree.values import codec
 
 SAVED_VARIABLE = "TRIALTREE_SNAPSHOT"
@@ -28,14 +28,6 @@ MAX_OTHER_FILES = 500
 """The number of files that are copied although they are neither scripts nor settings."""
 MAX_FOLDER_ENTRIES, MAX_ENTRIES = 1000, 10_000
 """A larger folder is data, and is not entered. Nor is any once that many entries were seen."""
-
-
-class File(NamedTuple):
-    """A file's contents, permissions and time of modification."""
-
-    data: bytes
-    mode: int
-    modified_ns: int
 
 
 @dataclass
@@ -95,13 +87,26 @@ class Tree:
                 continue
             data = stored["text"].encode()
             if (now := self.files.get(path)) is None or now.data != data:
-                self.files[path] = File(data, now.mode if now else 0o755, time.time_ns())
-            for inner in map(str, [path, *Path(path).parents]):
-                if inner.startswith(self.root + "/"):
-                    parent, part = os.path.split(inner)
-                    if parent not in self.folders:
-                        self.folders[parent] = os.listdir(parent) if os.path.isdir(parent) else []
-                    self.folders[parent] = sorted({*self.folders[parent], part})
+                self.put(path, File(data, now.mode if now else 0o755, time.time_ns()))
+
+    def put(self, path: str, file: File | None) -> None:
+        """Make this the file at a path, which may lie beside the project. None removes it."""
+        top = os.path.commonpath([path, self.root])
+        for inner in (*Path(self.root).parents, *Path(path).parents):
+            if is_below(folder := str(inner), top) and folder not in self.folders:
+                self.folders[folder] = [] if self._lacks(folder) else file_hashes.names_in(folder)
+        self.files.pop(path, None)
+        self.files |= {path: file} if file else {}
+        while path != top:
+            folder, name = os.path.split(path)
+            if not self.folders.get(path, True) and path != self.root:
+                del self.folders[path]  # Git has no empty folders.
+            names = set(self.folders[folder]) - {name, "__pycache__"}
+            self.folders[folder] = sorted(names | {name} if self._holds(path) else names)
+            path = folder
+
+    def _holds(self, path: str) -> bool:
+        return path in self.files or path in self.folders
 
     def resolved(self, path: str) -> str:
         """Return a path without the links that this tree has recorded."""

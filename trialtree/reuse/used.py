@@ -16,6 +16,7 @@ from trialtree.reuse.inputs import LIBRARIES, PYTHON_PATH, UNSTABLE, Checker, me
 from trialtree.reuse.kernel.log import MAX_FILES_PER_FOLDER, parents, signature
 from trialtree.reuse.locations import Locations, is_below
 from trialtree.reuse.recording import Event, Recording
+from trialtree.reuse.revision import FOREIGN
 from trialtree.reuse.snapshot import Source
 from trialtree.reuse.startup.trialtree_tracer import served
 from trialtree.reuse.tree import SCRIPTS, SETTINGS
@@ -139,6 +140,8 @@ class _Reader:
         if self._is_coarse:
             self.result.inputs |= coarse.inputs(checker, recording.texts)
             self.result.observed = "coarse"
+        if entry := next((e for e, value in self.result.inputs.items() if FOREIGN in value), ""):
+            raise checker.snapshot.revision.refusal(self._locations.shown(entry.split(" ", 1)[1]))
 
     def _take(self, kind: str, name: str, *details: object) -> None:
         event: Event = [*details]

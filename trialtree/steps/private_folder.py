@@ -77,15 +77,14 @@ class PrivateFolder:
         inner = Path(self.project)
         self.path.mkdir(parents=True)
         for parent in inner.parents:
-            with suppress(PermissionError):
-                links.fill(
-                    self.root, (self.root + str(parent)).rstrip("/"), str(parent), inner.name
-                )
+            if (real := str(parent)) not in tree.folders:
+                with suppress(PermissionError):
+                    links.fill(self.root, (self.root + real).rstrip("/"), real, inner.name)
             inner = parent
         for folder, names in sorted(tree.folders.items()):
             for real in (os.path.join(folder, name) for name in names):
                 if real in tree.folders:
-                    os.mkdir(self.root + real)
+                    os.makedirs(self.root + real, exist_ok=True)
                 elif file := tree.files.get(real):
                     with open(self.root + real, "wb") as copy:
                         copy.write(file.data)

@@ -13,6 +13,7 @@ from trialtree.core.config import Config
 from trialtree.core.validation import checked
 from trialtree.environment import origin
 from trialtree.errors import InputError, suggest
+from trialtree.reuse import revision
 from trialtree.sweep_file import limits, scalars, strict_yaml
 from trialtree.sweep_file.nested import lookup, merge
 from trialtree.sweep_file.report_spec import Names
@@ -64,7 +65,7 @@ def shipped() -> dict[str, Path]:
 
 def find(name_or_file: str) -> Path:
     """Return the path of a sweep file or a shipped sweep."""
-    if Path(name_or_file).is_file():
+    if revision.current().has(name_or_file):
         return Path(name_or_file)
     if name_or_file in shipped():
         return shipped()[name_or_file]
@@ -105,7 +106,7 @@ def _base(path: Path, extends: Any, extending: tuple[Path, ...]) -> SweepSource:
     file = path.resolve().parent / os.path.expanduser(
         sent.relocated(spec.file) if sent else spec.file
     )
-    if not os.path.isfile(file):
+    if not revision.current().has(file):
         if spec.file not in shipped():
             raise InputError(
                 f"{path}: extends: {file} does not exist, and '{spec.file}' is no shipped sweep. "
@@ -145,8 +146,8 @@ def _shipped_folder() -> Path:
 
 def _parse(path: Path) -> strict_yaml.Document:
     try:
-        with path.open("rb") as file:
-            document = strict_yaml.read(file.read(limits.MAX_BYTES + 1), str(path))
+        data = revision.current().read(path, limits.MAX_BYTES + 1)
+        document = strict_yaml.read(data, str(path))
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}.") from error
     if not isinstance(document.data, dict):
