@@ -43,6 +43,8 @@ from trialtree.values.blob import Blob
 from trialtree.values.folder import Folder
 from trialtree.values.function import Function
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Blob",
     "Config",

@@ -180,3 +180,8 @@ def test_predictions_in_another_encoding_are_refused_with_the_line_number(tmp_pa
 def test_imports_run_one_way_and_drivers_stay_light(modules, absent):
     code = f"import sys, {modules}; print(*set({absent!r}.split()) & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "\n"
+
+
+def test_the_version_is_that_of_the_changelogs_first_section():
+    number = (ROOT / "CHANGELOG.md").read_text().partition("\n## ")[2].split()[0]
+    assert command("--version").stdout == f"trialtree {number}\n"

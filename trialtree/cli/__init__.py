@@ -3,10 +3,11 @@
 import inspect
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+from trialtree import __version__
 from trialtree.cli.cluster_options import with_cluster_options
 from trialtree.cli.signature import parameters_of, request_of
 from trialtree.commands.requests import REQUESTS, Request
@@ -42,6 +43,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(is_given: bool) -> None:
+    if is_given:
+        print(f"trialtree {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _command_of(kind: type[Request]) -> Callable[..., None]:
