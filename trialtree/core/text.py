@@ -5,6 +5,14 @@ import re
 
 from trialtree.errors import InputError
 
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",  # It starts with UTF-16's mark, so it comes first.
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+
 
 def decode_text(data: bytes, source: object, encoding: str = "utf-8") -> str:
     """Return the text of a file's bytes, without its byte-order mark. Line endings are kept.
@@ -15,25 +23,14 @@ def decode_text(data: bytes, source: object, encoding: str = "utf-8") -> str:
     >>> decode_text("£5".encode("utf-16"), "prices.txt")
     '£5'
     """
-    from charset_normalizer import from_bytes
-
-    name = codecs.lookup(encoding).name
-    match = from_bytes(
-        data,
-        # Without a byte-order mark, Python's "utf-16" is the library's "utf-16-le".
-        cp_isolation=["utf-8", "utf-16", "utf-32", name, f"{name}-le"],
-        cp_exclusion=["utf-8"] if b"\0" in data else [],
-        # An empty sample turns off the statistics, which misjudge short or unusual text.
-        steps=1,
-        chunk_size=0,
-        preemptive_behaviour=False,
-    ).best()
-    # The library lacks a few of Python's codecs, which released sweep files may name.
-    declared = data.decode(name, "replace")
-    readable, *unreadable = re.split("[\0\ufffd]", declared, maxsplit=1)
-    if match is None and not unreadable:
-        return declared
-    if match is None or "\0" in str(match):
-        line = len(re.split(r"\r\n?|\n", readable))
+    is_utf_8 = b"\0" not in data and data.decode(errors="ignore").encode() == data
+    marked = (name for mark, name in _MARKS.items() if data.startswith(mark))
+    name = next(marked, "utf-8" if is_utf_8 else encoding)
+    try:
+        text = data.decode(name)
+    except UnicodeDecodeError as error:
+        text = data[: error.start].decode(name, "replace") + "\0"
+    if "\0" in text:
+        line = len(re.split(r"\r\n?|\n", text.partition("\0")[0]))
         raise InputError(f"{source}, line {line}: not {name.upper()} text. Save it as UTF-8.")
-    return str(match)
+    return text.removeprefix("\ufeff")
