@@ -31,6 +31,8 @@ def check(spec: SweepFile, where: str) -> None:
         for name in (name for name in names if name not in known):
             kind = "variant" if key == "variants" else "axis of the grid"
             raise InputError(f"{where}: search.{key}: {name} is no {kind}. {suggest(name, known)}")
+    if search.pruning and search.pruning.factor % 1:  # A stored sweep may have such a factor.
+        raise InputError(f"{where}: search.pruning.factor must be a whole number, such as 2 or 3.")
     curve = search.pruning and search.pruning.curve
     metrics = [("metric", search.metric), *([("pruning.curve", curve)] if curve else [])]
     for key, metric in [*metrics, *(("other_metrics", name) for name in search.other_metrics)]:

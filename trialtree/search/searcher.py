@@ -14,9 +14,10 @@ from trialtree.core.trial import Trial, distinct, label, trial_name
 from trialtree.errors import InputError, suggest
 from trialtree.execution.trial_source import TrialSource
 from trialtree.planning.plan import Plan
-from trialtree.search import pareto, pruning, sampling
+from trialtree.search import pareto, sampling
 from trialtree.search.branch import SETTLED, Branch, Candidate, Status
 from trialtree.search.dimension import param
+from trialtree.search.pruning import Pruner
 from trialtree.search.space import Params, identity
 from trialtree.store.records import MetricPoint, TrialRecord
 from trialtree.store.store import Store
@@ -76,6 +77,7 @@ class Searcher(TrialSource):
         self.curve = curve or self.spec.metric
         self._count_trials()
         self._points: dict[str, Candidate] = {}
+        self._pruners: dict[str, Pruner] = {}
         self._upcoming = self._in_order()
 
     def expected_trials(self) -> list[Trial]:
@@ -195,8 +197,8 @@ class Searcher(TrialSource):
         if not reached or point.optuna_state != TrialState.RUNNING:
             return []
         study = self.branches[point.branch].study
-        goal = self.spec.direction
-        stop = pruning.should_prune(rule, goal, point.number, reached, study.latest())
+        pruner = self._pruners.setdefault(point.branch, Pruner(rule, self.spec.direction))
+        stop = pruner.should_prune(point.number, reached, study.latest())
         for step, value in reached.items():
             study.report(point.number, step, value)
         return [t.id for t in point.trials if t.id not in point.records] if stop else []

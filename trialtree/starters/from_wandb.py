@@ -19,7 +19,6 @@ from trialtree.starters.names import is_output, is_seed, output_word
 from trialtree.starters.wandb_command import Parameter
 from trialtree.starters.wandb_distributions import Converted
 from trialtree.starters.yaml_text import Line
-from trialtree.sweep_file.search_spec import MIN_FACTOR
 from trialtree.sweep_file.templates import MISSING
 
 DEFAULT_TRIALS = 20
@@ -166,7 +165,7 @@ def _add_pruning(draft: Draft, rule: dict[str, Any]) -> list[str]:
     eta, first, last, brackets = (
         _typed(rule, key, (int, float)) for key in ("eta", "min_iter", "max_iter", "s")
     )
-    eta = max(eta or 3, MIN_FACTOR)
+    eta = max(round(eta or 3), 2)
     first = max(math.floor(first or (last or 0) * eta ** -max(brackets or 0, 0) + 1e-9), 1)
     pruning = {"rule": "halving", "factor": eta, "from_step": first}
     if last and math.floor(last) > first:

@@ -24,8 +24,6 @@ from trialtree.sweep_file.report_spec import Names
 from trialtree.sweep_file.seeds_spec import Rounds
 
 Goal = Literal["maximize", "minimize"]
-MIN_FACTOR = 1.1
-"""The smallest factor between the rungs of successive halving."""
 
 
 class Range(Config):
@@ -94,7 +92,7 @@ class Pruning(Config):
     """The first step of the curve at which a point can be pruned. It is halving's first rung."""
     rule: Literal["percentile", "halving", "hyperband"] = "percentile"
     """How points are compared. `halving` is asynchronous successive halving."""
-    factor: Annotated[float, Field(ge=MIN_FACTOR)] = 3
+    factor: Annotated[float, Field(gt=1)] = 3
     """One in this many points passes a rung, and the next rung is this many times as late."""
     to_step: PositiveInt | None = None
     """The curve's last step, before which the rungs end. Hyperband requires it."""
