@@ -1,4 +1,4 @@
-"""A sweep file means what was typed, or says that it may not."""
+"""A sweep file means what was typed, or is refused."""
 
 import json
 
@@ -12,7 +12,7 @@ from trialtree import InputError
 from trialtree.api import _set_arguments
 from trialtree.core.yaml_writer import dump
 from trialtree.search.space import Space
-from trialtree.sweep_file import scalars, strict_yaml
+from trialtree.sweep_file import strict_yaml, unquoted
 
 SEARCH = "search: {metric: valid/score, "
 
@@ -27,54 +27,61 @@ def planned(tmp_path):
     return plan
 
 
+def places(key, typed):
+    """Return the arguments of `planned` that put a value in each place, and the place's name."""
+    files = [
+        f"config:\n  {key}: {typed}",
+        f"variants:\n  a: {{{key}: {typed}\n  }}",
+        f"grid:\n  {key}: [{typed}\n  ]",
+        f"profiles:\n  demo: {{config: {{{key}: {typed}\n  }}}}",
+    ]
+    option = ("", f"config.{key}={typed}"), f"--set config.{key}"
+    return [*(((text,), "s.yaml, line 3") for text in files), option]
+
+
 @pytest.mark.parametrize(
-    ("key", "typed", "meant", "noted"),
+    ("key", "typed", "meant"),
     [
-        ("lr", "1e-4", 0.0001, False),
-        ("n", "1e3", 1000, False),
-        ("any", "{a: 1e-8, b: [-.5, .5e3]}", {"a": 1e-8, "b": [-0.5, 500.0]}, False),
-        ("any", "['1e-8', !!str 010, 12e4567]", ["1e-8", "010", "12e4567"], False),
-        ("either", "1e-5", 1e-5, False),
-        (
-            "texts",
-            "[1e5, no, 010, 1:4, 2024-13-45]",
-            ["1e5", "no", "010", "1:4", "2024-13-45"],
-            False,
-        ),
-        ("flag", "no", False, False),
-        ("save", "no", "no", False),
-        ("any", "no", False, True),
-        ("n", "010", 10, True),
-        ("n", "08", 8, False),
-        ("any", "007", 7, True),
-        ("either", "1:4", "1:4", False),
-        ("n", "1:30", 90, True),
-        ("any", "2024-01-05", "2024-01-05", False),
-        ("any", "[1_000, 0x10, 0o10, =, _]", [1000, 16, 8, "=", "_"], False),
-        ("any", "[128,256,512]", [128, 256, 512], False),
-        ("any", "[1,500, 2,500]", [1, 500, 2, 500], True),
-        ("any", "{a:[1], b:}", {"a": [1], "b": None}, False),
-        ("any", "{a: Hello, world}", {"a": "Hello", "world": None}, True),
-        ("any", "{a:1}", {"a:1": None}, True),
-        ("text", "Answer after ### marker", "Answer after", True),
-        ("text", "Two words  # A comment.", "Two words", False),
-        ("text", r'"\boxed"', "\boxed", True),
+        ("lr", "1e-4", 0.0001),
+        ("n", "1e3", 1000),
+        ("any", "{a: 1e-8, b: [-.5, .5e3]}", {"a": 1e-8, "b": [-0.5, 500.0]}),
+        ("any", "['1e-8', !!str 010, 12e4567]", ["1e-8", "010", "12e4567"]),
+        ("either", "1e-5", 1e-5),
+        ("texts", "[1e5, no, 010, 1.10, 2024-13-45]", ["1e5", "no", "010", "1.10", "2024-13-45"]),
+        ("flag", "no", False),
+        ("save", "no", "no"),
+        ("n", "08", 8),
+        ("either", "1:4", "1:4"),
+        ("any", "2024-01-05", "2024-01-05"),
+        ("any", "[1_000, 0x10, 0o10, =, _, Why?]", [1000, 16, 8, "=", "_", "Why?"]),
+        ("any", "[128,256,512]", [128, 256, 512]),
+        ("text", "Two words  # A comment.", "Two words"),
+        ("text", r'"é\\boxed"', "é\\boxed"),
     ],
 )
-def test_a_value_is_read_alike_wherever_it_is_typed(planned, key, typed, meant, noted):
-    plans = {
-        "s.yaml, line 3": [
-            planned(f"config:\n  {key}: {typed}"),
-            planned(f"variants:\n  a: {{{key}: {typed}\n  }}"),
-            planned(f"grid:\n  {key}: [{typed}\n  ]"),
-            planned(f"profiles:\n  demo: {{config: {{{key}: {typed}\n  }}}}"),
-        ],
-        f"--set config.{key}": [planned("", f"config.{key}={typed}")],
-    }
-    for place, found in plans.items():
-        for plan in found:
-            assert repr(plan.trials[0].config[key]) == repr(meant)
-            assert [place in note for note in plan.notes] == [True] * noted
+def test_a_value_is_read_alike_wherever_it_is_typed(planned, key, typed, meant):
+    for arguments, _ in places(key, typed):
+        assert repr(planned(*arguments).trials[0].config[key]) == repr(meant)
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "cause"),
+    [
+        ("any", "no", "Write false, or 'no' in quotes"),
+        ("any", "007", "Write 7, or '007' in quotes"),
+        ("n", "010", "Write 10"),
+        ("any", "[1,500, 2,500]", "1,500 would be two numbers"),
+        ("any", "{a: Hello, world}", "'world' would be a key without a value"),
+        ("any", "{a:1}", "'a:1' would be a key"),
+        ("any", "{a:[1]}", "Put a space after"),
+        ("text", "Answer 😀 after ### marker", "'### marker' would be a comment"),
+        ("text", r'"\boxed"', "a backslash"),
+    ],
+)
+def test_a_doubtful_value_is_refused_with_its_line(planned, key, typed, cause):
+    for arguments, place in places(key, typed):
+        with pytest.raises(InputError, match=f"{place}.*{cause}"):
+            planned(*arguments)
 
 
 def test_each_use_of_an_alias_is_read_by_its_own_setting(planned):
@@ -83,9 +90,8 @@ def test_each_use_of_an_alias_is_read_by_its_own_setting(planned):
 
 
 def test_the_files_own_keys_are_read_by_their_types(planned):
-    plan = planned("description: no\nseeds: [010]\nconfig:\n  any: #fff")
-    assert (plan.sweep.spec.description, plan.sweep.spec.seeds) == ("no", (10,))
-    assert "line 5: '#fff'" in plan.notes[0] and "line 3: 010 was read as 10" in plan.notes[1]
+    plan = planned("description: no\nseeds: [08]")
+    assert (plan.sweep.spec.description, plan.sweep.spec.seeds) == ("no", (8,))
 
 
 def test_infinity_is_stored_as_itself(planned):
@@ -94,7 +100,6 @@ def test_infinity_is_stored_as_itself(planned):
 
 
 def test_two_spellings_of_a_number_are_one_value(planned):
-    assert "lists a value twice" in planned("grid: {lr: [1e-4, 0.0001]}").notes[0]
     for axis in ("lr", "any"):
         for spelling in ("1e-4", "0.0001"):
             plan = planned(f"grid: {{{axis}: [1e-4, 1e-3]}}", only=[f"{axis}={spelling}"])
@@ -127,13 +132,15 @@ def aliases(first, levels, width):
 
 REFUSED = {
     "line 2: 1,000 would be two numbers": "grid: {n: [1,000, 2,500]}",
+    "line 2: grid.lr lists a value twice": "grid: {lr: [1e-4, 0.0001]}",
+    "line 2: 010 could mean": "seeds: [010]",
+    "line 3: '#fff' would be a comment": "config:\n  any: #fff",
     "line 2: .c must come after": "config: &c {any: *c}",
-    "line 2: nesting passes": "config: " + "[" * 2000,
+    "line 2: .*nesting": "config: " + "[" * 2000,
     "line 5.: nesting passes": aliases("x", 60, 1),
     "50,000 values": aliases("x", 12, 9),
     "5,000,000 characters": aliases("x" * 10_000, 3, 9),
     "1,000,000 bytes": "#" * 1_000_000,
-    "over 1,000 digits": "seeds: [" + "9" * 5000 + "]",
     "more than 50 parts": "grid: {" + "a." * 100 + "a: [1]}",
     "1,073,741,824 trials": dump({"grid": {f"any.a{i}": [0, 1] for i in range(30)}}),
     "the search has 1,000,000,000 trials": SEARCH + "space: {n: {low: 1, high: 1e9}}}",
@@ -142,7 +149,6 @@ REFUSED = {
     "too wide": SEARCH + "trials: 2, space: {n: {low: 0, high: 1e30}}}",
     "!!binary is not supported": "grid: {any: [!!binary aGk=]}",
     "not a valid !!int": "config: {n: !!int many}",
-    "not valid Unicode": r'description: "\ud800"',
     "not valid YAML": r'description: "\UFFFFFFFF"',
     "a key can't be": "config: {text: {{question}}}",
     "needs a mapping": "config: {<<: 1}",
@@ -180,9 +186,9 @@ DATA = st.recursive(
 
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(DATA, st.booleans())
-def test_written_yaml_reads_back_the_same_and_is_never_ambiguous(data, inline):
-    read = strict_yaml.read(dump(data, inline=inline), "s").data
-    assert not list(scalars.find(read)) and repr(read) == repr(data)
+def test_written_yaml_reads_back_the_same_and_is_never_in_doubt(data, inline):
+    read = strict_yaml.read(dump(data, inline=inline), "s")
+    assert not list(unquoted.find(read)) and repr(read) == repr(data)
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)

@@ -55,7 +55,7 @@ def test_the_profile_is_merged_and_settings_come_last(tmp_path, saved):
         (TEXT.replace(": Café", ":\xa0Café").encode(), "Line 1 has a no-break space"),
         (TEXT.replace("x: 1", "x: why: not").encode(), "line 3.*needs quotes"),
         (TEXT.replace("Café", "DMEA: all").encode(), "line 1.*needs quotes"),
-        (TEXT.replace("Café", "Is it #1?").encode(), "line 1.*'Is it' would be a comment"),
+        (TEXT.replace("Café", "Is it #1?").encode(), "line 1.*'#1.' would be a comment"),
         (TEXT.replace("[3]", "[3, 3]").encode(), "listed twice"),
     ],
 )

@@ -144,6 +144,22 @@ def test_what_is_clear_arrives_as_it_was_meant(commands, sweep, words):
         assert " ".join(command.split()[2:]) == expected
 
 
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        one("python any.py {args:json}", "version: 1.10"),
+        one("python h.py {args:hydra}", "model.cased: no"),
+        one(FILE, "tag: 007"),
+        one("python any.py --all {inner}", "inner: {version: 3.10}"),
+        one(T, "cap: 010"),
+        "config: {}\ncommand: {run: 'python any.py {config:b.yaml}', config: {save: no}}",
+    ],
+)
+def test_a_name_that_might_arrive_as_another_value_is_refused(commands, sweep):
+    with pytest.raises(InputError, match=r"line 2: \S+ could mean more than one thing"):
+        commands(sweep)
+
+
 def test_the_plan_shows_the_first_trials_commands_in_full(scripts):
     sweep = """
     steps:

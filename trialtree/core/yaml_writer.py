@@ -5,9 +5,14 @@ from typing import Any
 
 import yaml
 
+_ESCAPES = {"\t": "t", "\n": "n", "\r": "r", '"': '"', "\\": "\\"}
+
 
 class _Dumper(yaml.SafeDumper):
     """A dumper that also quotes text such as `1e-4`, which is a number only in YAML 1.2."""
+
+    # The reader takes an escape such as `\b` for a mistake, so these become `\x08` and the like.
+    ESCAPE_REPLACEMENTS = _ESCAPES  # type: ignore[misc]
 
 
 _Dumper.add_implicit_resolver("!number", re.compile(r"[-+.0-9][-+.0-9_eEo]*$"), "-+.0123456789")

@@ -131,7 +131,7 @@ class Plan:
         """
         results = self._prepared.values()
         notes = [note for prepared in results for note in prepared.notes]
-        self.notes = list(dict.fromkeys([*notes, *sweep.notes, *self._preparation.notes()]))
+        self.notes = list(dict.fromkeys([*notes, *self._preparation.notes()]))
         self.metrics = [prepared.metrics for prepared in results if prepared.metrics]
         """The metrics that a search may optimise, for each config that declares them."""
 

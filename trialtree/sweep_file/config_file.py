@@ -12,7 +12,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from yaml.representer import SafeRepresenter
 
 from trialtree.errors import InputError
-from trialtree.sweep_file.scalars import TAG, Ambiguous, read_unquoted
+from trialtree.sweep_file.unquoted import TAG, value_of
 
 SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 _MAX_DEPTH = 20
@@ -116,8 +116,7 @@ def _value(node: Node, depth: int) -> Any:
         return dict(_leaves(node, "", depth + 1)) if depth < _MAX_DEPTH else {}
     if node.style or not node.tag.startswith(TAG):  # type: ignore[attr-defined]
         return node.value
-    value = read_unquoted(node.value, "")
-    return value.readings[0] if isinstance(value, Ambiguous) else value
+    return value_of(node.value)
 
 
 def _assign(parent: Node, keys: list[str], new: Node) -> None:

@@ -23,15 +23,16 @@ from trialtree.core.validation import checked
 from trialtree.environment.machine import Resources
 from trialtree.errors import InputError, NewerRecordError, suggest
 from trialtree.store.records import SweepRecord
-from trialtree.sweep_file import ablations, limits, readings, scalars, strict_yaml, sweep_source
+from trialtree.sweep_file import ablations, limits, strict_yaml, sweep_source, unquoted
 from trialtree.sweep_file.nested import assign, lookup
 from trialtree.sweep_file.report_spec import Claim, Figure, Table, check
 from trialtree.sweep_file.search_spec import Range, Search
 from trialtree.sweep_file.seeds_spec import Rounds, Seeds
-from trialtree.sweep_file.step_spec import COMMAND, Step, check_name, is_word
+from trialtree.sweep_file.step_spec import COMMAND, Step, check_name, part_at
 from trialtree.sweep_file.sweep_source import PROFILES, Extends, Profile
 from trialtree.sweep_file.sweep_source import shipped as shipped
 from trialtree.sweep_file.tuning_spec import Tuning
+from trialtree.sweep_file.unquoted import Location, Unquoted
 from trialtree.values.function import PATH, import_from
 
 
@@ -167,9 +168,7 @@ class LoadedSweep:
     path: Path
     profile: str
     spec: SweepFile
-    notes: tuple[str, ...] = ()
-    """A note for each line whose reading is doubtful."""
-    ambiguous: Mapping[scalars.Location, scalars.Ambiguous] = field(default_factory=dict)
+    unquoted: Mapping[Location, Unquoted] = field(default_factory=dict)
     """The trainable's settings whose reading depends on its `Config` class. A plan reads them."""
     bases: Mapping[str, Path] = field(default_factory=dict)
     """The user's files that it extends, directly or not, by the text that names each."""
@@ -203,25 +202,20 @@ def load(name_or_file: str, profile: str, settings: Sequence[str] = ()) -> Loade
     if profile not in PROFILES:
         raise InputError(f"unknown profile '{profile}'. {suggest(profile, PROFILES)}")
     source = sweep_source.read(sweep_source.find(name_or_file))
-    loaded = resolve(source.under(profile), source.path, profile, settings, source.notes)
+    loaded = resolve(source.under(profile), source.path, profile, settings)
     return replace(loaded, bases=source.bases)
 
 
 def resolve(
-    data: dict[str, Any],
-    path: Path,
-    profile: str,
-    settings: Sequence[str],
-    notes: Sequence[str] = (),
+    data: dict[str, Any], path: Path, profile: str, settings: Sequence[str]
 ) -> LoadedSweep:
     """Apply `settings` to a sweep's `data` in place, and validate it.
 
-    This is the second half of `load`. `data` comes from a file or from a stored sweep, and
-    `notes` are the doubts that reading it raised.
+    This is the second half of `load`. `data` comes from a file or from a stored sweep.
     """
-    keys, notes = [], list(notes)
+    keys = []
     for setting in settings:
-        key, doubts = _apply(data, setting)
+        key = _apply(data, setting)
         if (top := key.partition(".")[0]) not in SweepFile.model_fields:
             raise InputError(
                 f"--set {key}: unknown key {top}. For a setting of the trainable, write "
@@ -229,19 +223,12 @@ def resolve(
                 + suggest(top, SweepFile.model_fields)
             )
         keys.append(key)
-        notes += doubts
     if "extends" in data:
         raise InputError(f"{path}: a profile or --set can't give `extends`. Put it at the top.")
-    data = scalars.copied(data)  # The profile's values are also under `profiles`.
+    data = dict(data)
     ablations.expand(data, str(path))
-    for at, value in scalars.find(data):
-        if is_word(at):
-            value.start(value.text)
-    readings.fit(SweepFile, data)
-    found = {at: value for at, value in scalars.find(data) if at[0] != "profiles"}
-    ambiguous = {at: value for at, value in found.items() if _is_for_trainable(at)}
-    notes += readings.notes(value for at, value in found.items() if at not in ambiguous)
-    data = scalars.plain(data)
+    undecided = {at: value for at, value in unquoted.find(data) if _is_for_trainable(at)}
+    data = _plain(data)
     if "trainable" in data and data["trainable"] != STEPS:
         # A trainable could pass a credential on to a stage, whose arguments are stored.
         redaction.refuse_credentials(data, str(path))
@@ -271,7 +258,7 @@ def resolve(
                 f"--set {key} would do nothing, because every variant of {path} sets it. "
                 f"Use --set variants.NAME.{'.'.join(rest)}=..."
             )
-    loaded = LoadedSweep(path, profile, spec, tuple(notes), ambiguous)
+    loaded = LoadedSweep(path, profile, spec, undecided)
     if "\0" in spec.folder:
         raise InputError(f"{path}: folder: {spec.folder!r} is not a valid path.")
     if not os.path.isdir(loaded.folder):
@@ -280,13 +267,27 @@ def resolve(
     return loaded
 
 
-def _is_for_trainable(location: scalars.Location) -> bool:
+def _plain(data: dict[str, Any]) -> dict[str, Any]:
+    """Return a sweep's data with each unquoted value read as the file's own schema needs it."""
+    found = dict(unquoted.find(data))
+    words = {value for at, value in found.items() if part_at(at) in ("run", "env")}
+    # A claim names a value of the grid by the spelling that tables show.
+    spelt = {v for at, v in found.items() if v.keeps_spelling and part_at(at) != "config"}
+    texts = unquoted.fit(SweepFile, data, words | spelt)
+    for at, value in found.items():
+        is_doubtful = value.may_be_name if part_at(at) == "config" else value.may_be_octal
+        if is_doubtful and value not in texts and not _is_for_trainable(at):
+            raise value.refusal()
+    return dict(unquoted.plain(data, texts))
+
+
+def _is_for_trainable(location: Location) -> bool:
     """Return whether the value at a location is validated by the trainable's `Config` class."""
     if location[:2] == ("search", "variants"):
         location = ("search", *location[3:])
     if location[:2] == ("search", "space"):  # A list's choices are, but a range's bounds are not.
         return len(location) > 3 and isinstance(location[3], int)
-    return location[0] in ("config", "variants", "grid")
+    return location[0] in ("config", "ablate", "variants", "grid")
 
 
 def _check_size(spec: SweepFile, path: Path) -> None:
@@ -325,21 +326,18 @@ def stored(record: SweepRecord) -> SweepFile:
 
 def read(path: Path, profile: str) -> dict[str, Any]:
     """Return the file's contents with the profile applied, but not yet validated."""
-    data = sweep_source.read(path).under(profile)
-    readings.fit(SweepFile, data)
-    return dict(scalars.plain(data))
+    return _plain(sweep_source.read(path).under(profile))
 
 
 def apply(data: dict[str, Any], setting: str) -> str:
     """Apply one `--set` option to `data` in place, and return its key."""
-    key, _ = _apply(data, setting)
-    readings.fit(SweepFile, data)
-    data.update(scalars.plain(data))
+    key = _apply(data, setting)
+    data.update(_plain(data))
     return key
 
 
-def _apply(data: dict[str, Any], setting: str) -> tuple[str, list[str]]:
-    """Assign an option's value, which may be ambiguous, and return its key and any notes."""
+def _apply(data: dict[str, Any], setting: str) -> str:
+    """Assign an option's value, which may be `Unquoted`, and return its key."""
     key, equals, text = (part.strip() for part in setting.partition("="))
     keys = key.split(".")
     if not equals or not all(keys):
@@ -364,6 +362,5 @@ def _apply(data: dict[str, Any], setting: str) -> tuple[str, list[str]]:
         assign(data, step, {"run": run})  # The file gives this step in its short form.
     if text.startswith("#"):
         raise InputError(f"--set {key}: {text} would be a comment. Put the value in quotes.")
-    document = strict_yaml.read(text, f"--set {key}")
-    assign(data, keys, document.data)
-    return key, document.notes
+    assign(data, keys, strict_yaml.read(text, f"--set {key}", tuple(keys)))
+    return key

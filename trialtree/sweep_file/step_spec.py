@@ -10,9 +10,9 @@ from trialtree.core.needs import Gpus, Memory, Needs
 from trialtree.core.trial import label
 from trialtree.sweep_file import templates
 from trialtree.sweep_file.config_file import SUFFIXES
-from trialtree.sweep_file.scalars import Location
 from trialtree.sweep_file.scoring_spec import Scoring
 from trialtree.sweep_file.templates import ARGS, OUT, SEED, Placeholder
+from trialtree.sweep_file.unquoted import Location
 from trialtree.values.import_paths import stored_as
 
 COMMAND = "command"
@@ -163,10 +163,10 @@ def check_name(name: str) -> str:
     return name
 
 
-def is_word(location: Location) -> bool:
-    """Return whether a place in a sweep file is an argument or variable of a step, and so text."""
+def part_at(location: Location) -> str | None:
+    """Return the key of a step, such as `run`, under which a place in a sweep file lies."""
     inner = {"command": location[1:], "steps": location[2:]}.get(str(location[0]))
-    return bool(inner and (inner[0] in ("run", "env") or isinstance(inner[0], int)))
+    return (inner[0] if isinstance(inner[0], str) else "run") if inner else None
 
 
 def _word(value: Any) -> Any:

@@ -1,124 +1,104 @@
-"""A YAML 1.2 reader that limits its input, and reports what YAML would silently misread."""
+"""Reading YAML within limits, and refusing what YAML would silently misread."""
 
+import copy
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
-from ruamel.yaml.scanner import Scanner
+import yaml
 
+from trialtree.core.text import decode_text
 from trialtree.errors import InputError
-from trialtree.sweep_file import limits, scalars
-from trialtree.sweep_file.scalars import TAG, Ambiguous
+from trialtree.sweep_file import limits, unquoted
+from trialtree.sweep_file.unquoted import TAG, Location
 
 _TAGGED_TYPES = {"int": int, "float": float, "bool": bool, "null": type(None)}
+_COMMENT = (
+    "'{}' would be a comment. If it is part of the value, put the value in quotes. If not, start "
+    "it with two spaces, # and a space"
+)
 
 
-@dataclass(frozen=True)
-class Document:
-    """The data in a YAML text, which may hold `Ambiguous` values, and notes on doubtful lines."""
+def read(text: str | bytes, where: str, at: Location = ()) -> Any:
+    """Return the data for the place `at` in a sweep file. It may hold `Unquoted` values.
 
-    data: Any
-    notes: list[str]
-
-
-def read(text: str | bytes, where: str) -> Document:
-    """Read YAML text. Invalid or oversized text raises `InputError`, starting with `where`."""
-    if len(text) > limits.MAX_BYTES:
-        raise InputError(
-            f"{where} is larger than the limit of {limits.MAX_BYTES:,} bytes. Keep data in a "
-            "file of its own, and give its path."
-        )
-    try:
-        return _Reader(text, where).document()
-    except MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(
-            f"{where}{line}: not valid YAML: {error.problem}.{_hint(error)}"
-        ) from error
-    except ReaderError as error:
-        raise InputError(
-            f"{where} is not UTF-8 text, or has a control character. Save it as UTF-8."
-        ) from error
-    except (AssertionError, ValueError, OverflowError) as error:
-        # As for %YAML 1.3 or "\UFFFFFFFF".
-        raise InputError(f"{where}: not valid YAML: {error}.") from error
+    Text that is invalid, doubtful or too large raises `InputError`, starting with `where`.
+    """
+    reader = _Reader(text, where)
+    data = reader.document(at)
+    if reader.doubts:
+        raise InputError("\n".join(reader.doubts))
+    return data
 
 
 def parse(text: str | bytes, where: str) -> Any:
-    """Return the data in YAML text as plain values, for which no setting's type is consulted."""
-    return scalars.plain(read(text, where).data)
+    """Return the data in other YAML text, with each value read in the likeliest way."""
+    return unquoted.plain(_Reader(text, where).document(()))
 
 
 def load(path: Path) -> Any:
     """Return the data of another tool's file, with each value read in the likeliest way."""
     try:
-        data = read(path.read_bytes(), str(path)).data
+        return parse(path.read_bytes(), str(path))
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}.") from error
-    for _, ambiguous in scalars.find(data):
-        ambiguous.start()
-    return scalars.plain(data)
-
-
-class _Scanner(Scanner):
-    """A scanner that ends a key at the colon in `{a:[1], b:}`, where the library does not."""
-
-    def scan_plain(self) -> Any:
-        is_key = self.flow_context[-1:] == ["{"] and self.flow_level in self.possible_simple_keys
-        token, reader = super().scan_plain(), self.reader
-        if is_key and token.value.endswith(":") and token.end_mark.index == reader.index:
-            token.value = token.value[:-1].rstrip()
-            reader.pointer -= 1
-            reader.index -= 1
-            reader.column -= 1
-            token.end_mark = reader.get_mark()
-        return token
 
 
 class _Reader:
     """Builds data from the parser's events, so that it can stop as soon as a limit is passed."""
 
     def __init__(self, text: str | bytes, where: str) -> None:
-        parser = YAML(typ="safe", pure=True)
-        parser.Scanner = _Scanner
-        self._events, self._where = parser.parse(text), where
+        if len(text) > limits.MAX_BYTES:
+            raise InputError(
+                f"{where} is larger than the limit of {limits.MAX_BYTES:,} bytes. Keep data in a "
+                "file of its own, and give its path."
+            )
+        data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+        text = decode_text(data, where)
+        # Unlike PyYAML's own parser, libyaml takes tabs, and `?` within brackets.
+        self._events, self._where = yaml.parse(text, yaml.CSafeLoader), where
+        self._lines = re.split("\r\n|[\r\n\x85\u2028\u2029]", text)
         self._anchors: dict[str, Any] = {}
-        self._notes: list[str] = []
         self._values = self._characters = 0
+        self.doubts: list[str] = []
 
-    def document(self) -> Document:
+    def document(self, at: Location) -> Any:
         found: list[Any] = []
-        for event in self._events:
-            if isinstance(event, events.DocumentStartEvent):
-                if found:
-                    raise self._error(event, "a second document starts here. Remove the ---")
-                found.append(self._value(next(self._events), 0))
-        return Document(found[0] if found else None, self._notes)
+        try:
+            for event in self._events:
+                if isinstance(event, yaml.DocumentStartEvent):
+                    if found:
+                        raise self._error(event, "a second document starts here. Remove the ---")
+                    found.append(self._value(next(self._events), at))
+        except yaml.MarkedYAMLError as error:
+            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+            problem = f"{error.problem}.{self._hint(str(error.problem))}"
+            raise InputError(f"{self._where}{line}: not valid YAML: {problem}") from error
+        except yaml.YAMLError as error:
+            raise InputError(f"{self._where} has a control character. Remove it.") from error
+        return found[0] if found else None
 
-    def _value(self, event: Any, depth: int) -> Any:
-        if isinstance(event, events.AliasEvent):
+    def _value(self, event: Any, at: Location) -> Any:
+        if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(
                     event,
                     f"*{event.anchor} must come after the whole value that &{event.anchor} "
                     "marks. If it is text, put it in quotes",
                 )
-            self._count(self._anchors[event.anchor], event, depth)
-            return scalars.copied(self._anchors[event.anchor])
-        self._count(getattr(event, "value", None), event, depth)
+            self._count(self._anchors[event.anchor], event, len(at))
+            return copy.deepcopy(self._anchors[event.anchor])
+        self._count(getattr(event, "value", None), event, len(at))
         tag = (event.tag or "").removeprefix(TAG)
-        if isinstance(event, events.ScalarEvent):
-            value = self._scalar(event, tag)
-        elif isinstance(event, events.SequenceStartEvent) and tag in ("", "seq"):
-            value = self._list(event, depth)
-        elif isinstance(event, events.MappingStartEvent) and tag in ("", "map", "set"):
-            value = self._mapping(depth, is_set=tag == "set")
+        if isinstance(event, yaml.ScalarEvent) and tag in ("", "!", "str", *_TAGGED_TYPES):
+            value = self._scalar(event, tag, at)
+        elif isinstance(event, yaml.SequenceStartEvent) and tag in ("", "seq"):
+            value = self._list(event, at)
+        elif isinstance(event, yaml.MappingStartEvent) and tag in ("", "map"):
+            value = self._mapping(at)
         else:
-            raise self._unknown_tag(event)
+            tag = event.tag.replace(TAG, "!!")
+            raise self._error(event, f"the tag {tag} is not supported. If it is text, use quotes")
         if event.anchor:
             self._anchors[event.anchor] = value
         return value
@@ -139,86 +119,50 @@ class _Reader:
             for item in [*value, *value.values()] if isinstance(value, dict) else value:
                 self._count(item, event, depth + 1)
 
-    def _scalar(self, event: Any, tag: str) -> Any:
-        text = self._text(event)
+    def _scalar(self, event: Any, tag: str, at: Location) -> Any:
+        text, after = event.value, self._following(event)
         if tag in _TAGGED_TYPES:
-            value = scalars.read_unquoted(text, self._place(event))
-            value = value.readings[0] if isinstance(value, Ambiguous) else value
+            value = unquoted.value_of(text)
             value = float(value) if tag == "float" and type(value) is int else value
             if type(value) is not _TAGGED_TYPES[tag]:
                 raise self._error(event, f"'{text}' is not a valid !!{tag}")
             return value
-        if tag not in ("", "!", "str", "timestamp"):
-            raise self._unknown_tag(event)
-        if event.style == '"' and (control := re.search(r"[\0\a\b\v\f]", text)):
-            self._note(
-                event,
-                f"a backslash in double quotes was read as the character {control[0]!r}. Use "
-                "single quotes to keep backslashes",
-            )
+        if event.style == '"' and re.search(r"\\[0abvf]", self._typed(event).replace("\\\\", "")):
+            self._doubt(event, "a backslash would become a control character. Use single quotes")
         if tag or event.style:
             return text
-        if len(text) > 1000 and re.fullmatch(r"[-+]?(0x[0-9a-fA-F_]+|(0[bo])?[0-9_]+)", text):
-            raise self._error(event, "this number has over 1,000 digits. Put it in quotes")
-        value = scalars.read_unquoted(text, self._place(event))
-        self._check_comment(event, value)
+        value = unquoted.read(text, self._place(event))
+        is_prose = " " in text and at != ("description",) and not _is_in_step(at)
+        is_cut = re.match(r" +#\S" if isinstance(value, str | None) else r" #\d", after)
+        if is_cut or (is_prose and after.startswith(" #")):
+            self._doubt(event, _COMMENT.format(after.strip()))
         return value
 
-    def _text(self, event: Any) -> str:
-        """Return a scalar's text, joining the surrogate pairs in which JSON writes emoji."""
-        try:
-            return str(event.value.encode("utf-16", "surrogatepass").decode("utf-16"))
-        except UnicodeError as error:
-            raise self._error(event, "this text is not valid Unicode") from error
-
-    def _check_comment(self, event: Any, value: Any) -> None:
-        """Refuse or note a comment that may have been meant as part of the value before it."""
-        after, text = _following(event), event.value
-        if not text:  # The parser's position for an empty value is unreliable. See `_mapping`.
-            return
-        if re.match(r" #\d", after):
-            raise self._error(
-                event, f"the text after '{text}' would be a comment. Put the value in quotes"
-            )
-        in_a_sentence = " " in text and after.startswith(" #")
-        if in_a_sentence or (isinstance(value, str) and re.match(r" +#\S", after)):
-            self._note_comment(event, after.strip())
-
-    def _note_comment(self, event: Any, comment: str) -> None:
-        self._note(
-            event,
-            f"'{comment}' was read as a comment. If it is part of the value, put the value in "
-            "quotes. If not, start it with two spaces, # and a space",
-        )
-
-    def _list(self, start: Any, depth: int) -> list[Any]:
-        items, joined, spaced = [], [], False
-        while not isinstance(event := next(self._events), events.SequenceEndEvent):
-            items.append(self._value(event, depth + 1))
-            if start.flow_style and isinstance(event, events.ScalarEvent) and not event.style:
-                typed = event.value + _following(event)
-                spaced |= typed.startswith(", ", len(event.value))
-                if number := re.match(r"[-+]?(0|[1-9]\d*),(\d+)", typed):
-                    joined.append((event, number))
-        for event, number in joined:
-            advice = "Write numbers as 1000 or 0.5, and put a space after each comma of a list"
-            if re.fullmatch(r"0\d+", number[2]):
-                raise self._error(event, f"{number[0]} would be two numbers. {advice}")
-            if spaced or (
-                len(items) == 2 and re.fullmatch(r"\d{1,2},\d\d0|0,[2-9]\d*", number[0])
-            ):
-                self._note(event, f"{number[0]} was read as two numbers. {advice}")
+    def _list(self, start: Any, at: Location) -> list[Any]:
+        items: list[Any] = []
+        joined, spaced = [], False
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            items.append(self._value(event, (*at, len(items))))
+            if start.flow_style and isinstance(event, yaml.ScalarEvent) and not event.style:
+                spaced |= (after := self._following(event)).startswith(", ")
+                if number := re.match(r"[-+]?(0|[1-9]\d*),\d+", event.value + after):
+                    joined.append(number[0])
+        for pair in joined:
+            is_one = len(items) == 2 and re.fullmatch(r"\d{1,2},\d\d0|0,[2-9]\d*", pair)
+            if spaced or is_one or re.search(r",0\d", pair):
+                advice = "Write numbers as 1000 or 0.5, and put a space after each comma of a list"
+                self._doubt(start, f"{pair} would be two numbers. {advice}")
                 break
         return items
 
-    def _mapping(self, depth: int, *, is_set: bool) -> dict[str, Any] | list[str]:
+    def _mapping(self, at: Location) -> dict[str, Any]:
         """Return a mapping, whose keys are always text, with any `<<` keys merged into it."""
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
-        without_colon = []
-        while not isinstance(event := next(self._events), events.MappingEndEvent):
-            key = self._key(event, depth + 1)
-            value = self._value(next(self._events), depth + 1)
+        without_colon = {}
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            key = self._key(event, at)
+            value = self._value(next(self._events), (*at, key))
             if key == "<<" and not getattr(event, "style", None):
                 for source in reversed(value) if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
@@ -228,63 +172,58 @@ class _Reader:
             if key in own:
                 raise self._error(event, f"the key '{key}' appears twice")
             own[key] = value
-            if value is None and (comment := re.match(r" *: +(#\S.*)", _following(event))):
-                self._note_comment(event, comment[1])
-            if value is None and re.match(r"\s*[,}]", _following(event)):
-                without_colon.append((event, key))
-        if is_set:
-            return list(own)
+            if value is None and re.match(r"\s*[,}]", self._following(event)):
+                without_colon[key] = event
         only_names = len(without_colon) == len(own) > 1  # As in `variants: {a, b}`.
-        if list(own) in (["out"], ["seed"]):  # It is a step's placeholder.
-            return merged | own
-        for event, key in without_colon:
-            if ":" in key or not only_names:
-                self._note(
+        is_placeholder = len(own) == 1 and (own.keys() & {"out", "seed"} or _is_in_step(at))
+        for key, event in without_colon.items():
+            if ":" in key or not (only_names or is_placeholder):
+                self._doubt(
                     event,
-                    f"'{key}' was read as a key without a value. Put a colon and a space after "
-                    "a key, and put text that has commas or braces in quotes",
+                    f"'{key}' would be a key without a value. Put a colon and a space after a "
+                    "key, and put text that has commas or braces in quotes",
                 )
         return merged | own
 
-    def _key(self, event: Any, depth: int) -> str:
-        if isinstance(event, events.ScalarEvent):
-            self._count(event.value, event, depth)
-            if event.anchor:
-                self._anchors[event.anchor] = self._text(event)
-            return self._text(event)
-        key = self._value(event, depth)
+    def _key(self, event: Any, at: Location) -> str:
+        key = self._value(event, (*at, ""))
         if isinstance(key, dict | list):
             raise self._error(
                 event, "a key can't be a list or a mapping. If this is text, put it in quotes"
             )
-        return str(key)
+        return str(getattr(event, "value", key))
+
+    def _following(self, event: Any) -> str:
+        """Return the start of what follows an event on its line."""
+        line, column = event.end_mark.line, event.end_mark.column
+        return self._lines[line][column : column + 80] if line < len(self._lines) else ""
+
+    def _typed(self, event: Any) -> str:
+        """Return the text of an event as it stands in the file."""
+        start, end = event.start_mark, event.end_mark
+        *lines, last = self._lines[start.line : end.line + 1]
+        return "\n".join([*lines, last[: end.column]])[start.column :]
 
     def _place(self, event: Any) -> str:
         return f"{self._where}, line {event.start_mark.line + 1}"
 
-    def _note(self, event: Any, doubt: str) -> None:
-        self._notes.append(f"{self._place(event)}: {doubt}.")
+    def _doubt(self, event: Any, doubt: str) -> None:
+        self.doubts.append(str(self._error(event, doubt)))
 
     def _error(self, event: Any, problem: str) -> InputError:
         return InputError(f"{self._place(event)}: {problem}.")
 
-    def _unknown_tag(self, event: Any) -> InputError:
-        tag = event.tag.replace(TAG, "!!")
-        return self._error(event, f"the tag {tag} is not supported. If it is text, use quotes")
+    def _hint(self, problem: str) -> str:
+        """Return advice for a common mistake that may have caused the problem, or ""."""
+        for number, line in enumerate(self._lines, 1):
+            if found := re.search(r"^ *\t|(^ *|:)\xa0", line):
+                other = "tab" if "\t" in found[0] else "no-break space"
+                return f" Line {number} has a {other} where YAML needs a plain space."
+        if "unexpected ':'" in problem:
+            return " Put a space after a key's colon."
+        return " Text that contains ': ' needs quotes." * bool(re.search("mapping v|','", problem))
 
 
-def _following(event: Any) -> str:
-    """Return the start of what follows an event on its line."""
-    mark = event.end_mark
-    return re.split(r"[\r\n\0]", mark.buffer[mark.pointer : mark.pointer + 80], maxsplit=1)[0]
-
-
-def _hint(error: MarkedYAMLError) -> str:
-    """Return advice for a common mistake that may have caused the error, or ""."""
-    text = getattr(error.problem_mark, "buffer", None) or ""
-    if space := re.search(r"(^ *|:)\xa0", text, re.MULTILINE):
-        line = text.count("\n", 0, space.end()) + 1
-        return f" Line {line} has a no-break space where YAML needs a plain one."
-    if any(cause in str(error.problem) for cause in ("but got ':'", "mapping values are not")):
-        return " Text that contains ': ' needs quotes."
-    return ""
+def _is_in_step(at: Location) -> bool:
+    at = at[2:] if at[:1] == ("profiles",) else at
+    return at[:1] in [("command",), ("steps",)]

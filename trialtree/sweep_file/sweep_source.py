@@ -14,7 +14,7 @@ from trialtree.core.validation import checked
 from trialtree.environment import origin
 from trialtree.errors import InputError, suggest
 from trialtree.reuse import revision
-from trialtree.sweep_file import limits, scalars, strict_yaml
+from trialtree.sweep_file import limits, strict_yaml, unquoted
 from trialtree.sweep_file.nested import lookup, merge
 from trialtree.sweep_file.report_spec import Names
 
@@ -44,7 +44,6 @@ class SweepSource:
     """The data without any profile."""
     profiles: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The whole data under each profile."""
-    notes: list[str] = field(default_factory=list)
     bases: dict[str, Path] = field(default_factory=dict)
 
     def under(self, profile: str) -> dict[str, Any]:
@@ -80,8 +79,7 @@ def read(path: Path, extending: tuple[Path, ...] = ()) -> SweepSource:
 
     `extending` holds the files that lead to this one.
     """
-    document = _parse(path)
-    own = document.data
+    own = _parse(path)
     if own.get("config") is None:  # It may hold only comments.
         own.pop("config", None)
     section = {"profiles": own.get("profiles", {})}
@@ -89,14 +87,13 @@ def read(path: Path, extending: tuple[Path, ...] = ()) -> SweepSource:
     if (extends := own.pop("extends", None)) is None:
         base = SweepSource(path, {})
     else:
-        base = _base(path, scalars.plain(extends), (*extending, path.resolve()))
+        base = _base(path, unquoted.plain(extends), (*extending, path.resolve()))
     changes: dict[str, Any] = {name: profile or {} for name, profile in profiles.items()}
     merged = {
         name: merge(base.profiles.get(name, base.plain), merge(own, changes.get(name, {})))
         for name in {**base.profiles, **changes}
     }
-    plain = merge(base.plain, own)
-    return SweepSource(path, plain, merged, base.notes + document.notes, base.bases)
+    return SweepSource(path, merge(base.plain, own), merged, base.bases)
 
 
 def _base(path: Path, extends: Any, extending: tuple[Path, ...]) -> SweepSource:
@@ -122,7 +119,7 @@ def _base(path: Path, extends: Any, extending: tuple[Path, ...]) -> SweepSource:
         if not sum(_remove(data, key) for data in versions):
             raise InputError(f"{path}: extends.without: {spec.file} has no key {key}.")
     for data in versions:
-        folder = scalars.plain(data.get("folder"))
+        folder = unquoted.plain(data.get("folder"))
         if isinstance(folder, str) and not folder.startswith(("/", "~")):
             data["folder"] = os.path.relpath(file.resolve().parent / folder, extending[-1].parent)
     if not file.is_relative_to(_shipped_folder().resolve()):
@@ -144,12 +141,11 @@ def _shipped_folder() -> Path:
     return Path(str(resources.files("search_spaces")))
 
 
-def _parse(path: Path) -> strict_yaml.Document:
+def _parse(path: Path) -> dict[str, Any]:
     try:
-        data = revision.current().read(path, limits.MAX_BYTES + 1)
-        document = strict_yaml.read(data, str(path))
+        data = strict_yaml.read(revision.current().read(path, limits.MAX_BYTES + 1), str(path))
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}.") from error
-    if not isinstance(document.data, dict):
+    if not isinstance(data, dict):
         raise InputError(f"{path}: expected keys such as `trainable:` and `variants:`.")
-    return document
+    return data

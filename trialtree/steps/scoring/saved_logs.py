@@ -1,20 +1,17 @@
 """Reads the curves that Trainer, Lightning and TensorBoard's writers save in a step's folder."""
 
 import csv
-import io
 import re
-import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from trialtree.errors import InputError
 from trialtree.steps.scoring.points import Point, finite, in_row
 from trialtree.steps.scoring.result_files import Files, read_rows
 
-_RECORD_HEADER = struct.Struct("<Q4x")
-"""The length of an event and its checksum. Another checksum of four bytes follows the event."""
 _TRAINER_STATE = re.compile(r"(.*?/|)(?:checkpoint-[^/]*/)?trainer_state\.json")
 _LIGHTNING_CSV = re.compile(r"(.*/|)version_(\d+)/metrics\.csv")
 _EVENT_FILE = re.compile(r"(.*?/|)(?:version_\d+/)?events\.out\.tfevents\.[^/]*")
@@ -68,14 +65,12 @@ def tensorboard(files: Files) -> Iterator[Point]:
 
 def _scalars(data: bytes) -> Iterator[tuple[float, Point]]:
     """Yield each scalar of an event file with its time, up to where the file is torn."""
-    from google.protobuf.message import DecodeError
-    from tensorboardX.proto.event_pb2 import Event
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-    opened = io.BytesIO(data)
-    with suppress(struct.error, DecodeError):
-        while (length := _RECORD_HEADER.unpack(opened.read(_RECORD_HEADER.size))[0]) < len(data):
-            event = Event.FromString(opened.read(length))
-            opened.read(4)
+    with NamedTemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        for event in LegacyEventFileLoader(file.name).Load():
             for value in event.summary.value:
                 if value.HasField("simple_value"):
                     yield event.wall_time, Point(value.tag, event.step, value.simple_value)
