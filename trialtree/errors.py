@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import dropwhile
+from typing import Literal, NamedTuple
 
 ENGINE = os.path.join(os.path.dirname(__file__), "")
 """The folder of trialtree's own code."""
@@ -49,7 +50,11 @@ class DamageError(TrialtreeError):
 
 
 class StageError(TrialtreeError):
-    """A stage raised an exception. The message holds the worker's traceback."""
+    """A stage has failed, or its result can't be used."""
+
+    def __init__(self, failure: "Failure | str") -> None:
+        super().__init__(failure)
+        self.failure = Failure(failure) if isinstance(failure, str) else failure
 
 
 class ProcessError(TrialtreeError):
@@ -72,35 +77,50 @@ INTERRUPTIONS = (KeyboardInterrupt, Signal)
 an `Exception`: `sys.exit`, a cancelled asyncio task, or a panic in a Rust library."""
 
 
-def cause_of(error: str) -> str:
-    """Summarise a trial's error in one line.
+class Failure(NamedTuple):
+    """Why a trial or a stage has no result. Trials' records store it, so add fields at the end."""
 
-    The line holds the failed stage if there is one, the exception, the innermost line of the
-    user's code, and the closing note "It ... N times." if the stage was retried. An exception
-    group is represented by its first member.
+    text: str
+    """The traceback or the message."""
+    kind: Literal["error", "damaged", "pruned"] = "error"
+    stage: str = ""
+    """The label of the stage, if a trial has failed because that stage did."""
+    note: str = ""
+    """A sentence on the attempts, if the stage was retried."""
+
+    def __str__(self) -> str:
+        return self._around(self.text, "\n")
+
+    @property
+    def cause(self) -> str:
+        """The failure in one line."""
+        return self._around(_summary(self.text), " ")
+
+    def _around(self, text: str, separator: str) -> str:
+        parts = [self.stage and f"stage {self.stage} failed:", text, self.note]
+        return separator.join(filter(None, parts))
+
+
+def _summary(error: str) -> str:
+    """Return a traceback's exception and the innermost line of the user's code, or the last line.
+
+    The traceback may be what another program printed. An exception group is represented by its
+    first member.
     """
     if _MEMBER_END.match(error.rstrip().rpartition("\n")[2]) and "Exception Group" in error:
         error = _GROUP_MARGIN.sub("", _MEMBER_END.split(error)[0])
-    lines = error.strip().splitlines()
-    stage = lines[:1] if lines[0].startswith("stage ") and len(lines) > 1 else []
-    retried = len(lines) > 2 and lines[-1].startswith("It ") and lines[-1].endswith(" times.")
-    note = [lines.pop()] if retried else []
+    lines = error.strip().splitlines() or [""]
     frames = [(i, found) for i, line in enumerate(lines) if (found := _FRAME.match(line))]
     if not frames:
-        return " ".join([*stage, lines[-1], *note])
+        return lines[-1]
     message = dropwhile(lambda line: line.startswith(" "), lines[frames[-1][0] :])
     text = " ".join(" ".join(message).split()) or lines[-1].strip()
     if len(text) > MAX_CAUSE_LENGTH:
         text = f"{text[:MAX_CAUSE_LENGTH]}..."
     called = [found for _, found in frames if not found[1].startswith((ENGINE, "<"))]
     own = [found for found in called if not _LIBRARY.search(found[1])] or called[:1]
-    place = [f"({_shown(own[-1][1])}:{own[-1][2]})"] if own else []
-    return " ".join([*stage, text, *place, *note])
-
-
-def _shown(path: str) -> str:
-    """Return a path relative to the working folder, if it lies in that."""
-    return path.removeprefix(os.path.join(os.getcwd(), ""))
+    here = os.path.join(os.getcwd(), "")
+    return f"{text} ({own[-1][1].removeprefix(here)}:{own[-1][2]})" if own else text
 
 
 def suggest(word: object, choices: Iterable[object]) -> str:

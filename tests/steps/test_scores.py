@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from tests.harness import alive, eventually
-from trialtree.errors import InputError, cause_of
+from trialtree.errors import InputError
 
 PLAIN = "command: python t.py {out}"
 
@@ -162,7 +162,7 @@ def test_select_needs_a_direction(scripts):
     ],
 )
 def test_a_failure_names_its_cause(scripts, code, cause):
-    assert cause in cause_of(scripts.write(PLAIN, t=code).sweep().record.error)
+    assert cause in scripts.write(PLAIN, t=code).sweep().record.cause
 
 
 @pytest.mark.parametrize("ending", ["score(x=1)", "time.sleep(600)"])

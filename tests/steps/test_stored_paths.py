@@ -2,7 +2,7 @@
 
 import json
 
-from trialtree.errors import cause_of
+from trialtree.errors import Failure
 
 CHAIN = """
 steps:
@@ -39,4 +39,4 @@ def test_a_path_in_another_kind_of_file_is_left_alone_and_its_failure_is_explain
     prep = '(out / "vocab").touch(); (out / "index.bin").write_text(str(out / "vocab"))'
     train = 'open(Path(words[0], "index.bin").read_text())'
     error = scripts.write(CHAIN, prep=prep, train=train, last="").sweep().record.error
-    assert "That path was an earlier step's, and is gone." in cause_of(error)
+    assert "That path was an earlier step's, and is gone." in Failure(error).cause

@@ -12,7 +12,6 @@ from trialtree.commands.failures import REPEATED_FAILURE
 from trialtree.commands.options import HOME
 from trialtree.commands.requests import SweepRequest
 from trialtree.core.console import duration
-from trialtree.errors import cause_of
 from trialtree.planning.plan import Plan
 
 if TYPE_CHECKING:
@@ -37,8 +36,8 @@ def closing_lines(request: SweepRequest, plan: Plan, outcome: "Outcome") -> Iter
             )
     for path in summary["damaged"]:
         yield (f"A damaged file was set aside, and is computed again where needed: {path}")
-    for name, error in outcome.errors.items():
-        yield (f"Failed: {name}: {cause_of(error)}")
+    for name, cause in outcome.errors.items():
+        yield (f"Failed: {name}: {cause}")
     if summary["stopped_by"] == REPEATED_FAILURE:
         yield (
             "Stopped early, because the first trials all failed alike. Fix the cause and run the "

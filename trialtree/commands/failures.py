@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 
 from trialtree.core.trial import Trial
-from trialtree.errors import cause_of
 from trialtree.store.records import TrialRecord
 
 REPEATED_FAILURE = "a repeated failure"
@@ -44,7 +43,7 @@ def fail_alike(
         return False
     if any(trial.id not in records for trial in first):
         return False
-    cause, *others = {cause_of(record.error or "") for record in records.values()}
+    cause, *others = {record.cause for record in records.values()}
     if others or _DEPENDS_ON_SETTINGS.search(cause):
         return False
     return not is_search or bool(_MISTAKE.search(cause))

@@ -20,7 +20,6 @@ from trialtree.commands.progress import SweepState
 from trialtree.core.console import duration
 from trialtree.core.metric_names import is_bookkeeping
 from trialtree.environment import home_folder
-from trialtree.errors import cause_of
 
 QUIET_SECONDS = 20
 """The interval between progress lines when there is no terminal and no trial ends."""
@@ -120,7 +119,7 @@ class Display:
             self._reported += 1
             if trial_id not in state.stored:
                 name = state.trials[trial_id].name
-                cause = f": {cause_of(record.error)}" if record.error else ""
+                cause = f": {record.cause}" if record.error else ""
                 self.say(f"[{self._reported}/{state.total}] {name}: {record.status}{cause}")
         if self._console.is_terminal:
             to_run = state.total - len(state.stored)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from trialtree.commands import rounds, run_sweep
 from trialtree.commands.session import Session
 from trialtree.core.trial import distinct, labelled
-from trialtree.errors import InputError
+from trialtree.errors import Failure, InputError
 from trialtree.execution import signals
 from trialtree.execution.trial_source import INTERRUPTED
 from trialtree.planning.plan import Plan
@@ -55,7 +55,7 @@ def run(
         for point in branch.points.values():
             if point.error:
                 values = (labelled(name, value) for name, value in point.params.items())
-                outcome.errors[" ".join([point.branch, *values])] = point.error
+                outcome.errors[" ".join([point.branch, *values])] = Failure(point.error).cause
     found = findings(search, {trial.id: trial.run_id for trial in outcome.stored.record.trials})
     search_summary = outcome.summary["search"] = {
         "sampler": search.spec.sampler,

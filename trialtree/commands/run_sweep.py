@@ -36,7 +36,7 @@ class Outcome:
     summary: dict[str, Any]
     """The object that `--json` prints."""
     errors: dict[str, str]
-    """The error of each failed trial, by the trial's name."""
+    """The cause of each failure in one line, by the trial's name."""
     records: list[TrialRecord]
     """The records of this command's trials."""
     stored: StoredSweep
@@ -141,6 +141,6 @@ def run_source(plan: Plan, source: TrialSource, session: Session, tracking_uri: 
         "stopped_by": session.stopped_by,
         "notes": plan.notes,
     }
-    errors = {trial.name: record.error for trial, record in pairs if record.error}
+    errors = {trial.name: record.cause for trial, record in pairs if record.error}
     stored = StoredSweep(session.store, manifest.record)
     return Outcome(summary, errors, records, stored, manifest, mlflow_sync, trials, state)

@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import Any
 
 from trialtree.commands.requests import Answer, StatusRequest
-from trialtree.errors import cause_of
 from trialtree.store.leases import Lease, live_leases
 from trialtree.store.store import skipping_newer
 from trialtree.store.sweep_reader import StoredSweep
@@ -53,7 +52,7 @@ def summarise(sweep: StoredSweep, leases: list[Lease]) -> dict[str, Any]:
             {"host": lease.host, "pid": lease.pid, "progress": lease.doing} for lease in own_leases
         ],
         "failures": [
-            {"trial": sweep.trials[id_].name, "cause": cause_of(r.error), "error": r.error}
+            {"trial": sweep.trials[id_].name, "cause": r.cause, "error": r.error}
             for id_, r in records.items()
             if r.error
         ],

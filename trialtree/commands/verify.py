@@ -16,7 +16,7 @@ from trialtree.commands.requests import Answer, SweepChoice, VerifyRequest
 from trialtree.commands.session import Session, Supervision
 from trialtree.core.console import print_status, silenced
 from trialtree.core.trial import Trial
-from trialtree.errors import InputError, cause_of
+from trialtree.errors import InputError
 from trialtree.execution.context import SweepContext
 from trialtree.planning.plan import Plan
 from trialtree.processes.workspace import CannotReset
@@ -135,7 +135,7 @@ def run(plan: Plan, chosen: list[Match], session: Session, tolerance: float) -> 
             if fresh := store.stage(request.key):
                 found = difference_from(match, fresh, plan, store, tolerance)
             else:
-                found = f"it failed: {cause_of(error or 'nothing was stored')}"
+                found = f"it failed: {error.cause if error else 'nothing was stored'}"
             checks.append(Check(match, fresh, found))
     finally:
         for request in requests:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from trialtree.core import tracebacks
-from trialtree.errors import DamageError, Pruned, Signal, StorageError
+from trialtree.errors import DamageError, Failure, Pruned, Signal, StorageError
 from trialtree.execution import events
 from trialtree.execution.batches import merged
 from trialtree.execution.context import SweepContext
@@ -32,7 +32,7 @@ class InProcessExecutor:
         self._device = "cuda:0" if sweep_context.group_spec.gpus else "cpu"
         self._observe: Callable[[list[events.Event], float], Decisions] | None = None
         self._events: list[events.Event] = []
-        self._errors: dict[str, str] = {}
+        self._errors: dict[str, Failure] = {}
         self._pruned: set[str] = set()
         self._trial_id, self._reported = "", 0.0
 
@@ -53,19 +53,19 @@ class InProcessExecutor:
         except _Interrupted as interruption:
             raise interruption.args[0] from None
 
-    def compute(self, requests: Iterable[Request]) -> list[str | None]:
-        """Compute stages that no trial waits for, and return the error of each, or None."""
+    def compute(self, requests: Iterable[Request]) -> list[Failure | None]:
+        """Compute stages that no trial waits for, and return the failure of each, or None."""
         self._observe = None
         return [self._compute(request) for request in requests]
 
-    def _compute(self, request: Request) -> str | None:
+    def _compute(self, request: Request) -> Failure | None:
         self._report()
         if not self._wanted():
             raise Pruned
         if request.group_spec.workers > self._sweep_context.group_spec.workers:
-            return "--debug runs in one process, but this stage asks for several workers."
+            return Failure("--debug runs in one process, but this stage asks for several workers.")
         if request.group_spec.gpus and self._device == "cpu":
-            return (
+            return Failure(
                 "--debug has a GPU only if the sweep's resources do. Add --set resources.gpus=1."
             )
         if request.key not in self._errors:
@@ -87,7 +87,7 @@ class InProcessExecutor:
         except (DamageError, StorageError):
             raise
         except Exception as error:
-            self._errors[request.key] = tracebacks.describe(error)
+            self._errors[request.key] = Failure(tracebacks.describe(error))
         finally:
             self._events.append(events.StageEnded(request.key, seconds))
             generators.restore(own.start)  # The trial's own, as in a driver.

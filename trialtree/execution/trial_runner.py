@@ -17,6 +17,7 @@ from trialtree.environment import origin
 from trialtree.errors import (
     INTERRUPTIONS,
     DamageError,
+    Failure,
     InputError,
     ProcessError,
     Pruned,
@@ -39,8 +40,8 @@ from trialtree.store.records import MetricPoint, StageRecord, StageUse, TrialRec
 from trialtree.values import codec
 from trialtree.values.blob import Blob
 
-Compute = Callable[[Request], str | None]
-"""A function that blocks until a stage is committed and returns None, or returns its error.
+Compute = Callable[[Request], Failure | None]
+"""A function that blocks until a stage is committed and returns None, or returns its failure.
 
 It may raise `Pruned` or `DamageError`.
 """
@@ -63,10 +64,11 @@ def run_trial(
     try:
         with output.captured(store, logs.of_trial(trial.id, trial.version), 0, terminal) as log:
             record = _place(sweep_context, trial, compute, emit)
-            if record.error and not record.error.startswith("stage "):
+            if record.failure and not record.failure.stage:
                 output.catch_up()
-                record.error = tracebacks.explained(record.error, log.tail())
-                log.append(record.error)
+                text = tracebacks.explained(record.failure.text, log.tail())
+                record.fail(Failure(text))
+                log.append(text)
         store.commit_trial(trial.id, trial.version, record)
     except StorageError as error:
         emit(events.Halted(str(error)))
@@ -92,7 +94,7 @@ def _place(
         record: TrialRecord = own_process.call(_run_alone, (sweep_context, trial), callbacks)
     except ProcessError as error:
         record = new_record(trial)
-        record.error = str(error)
+        record.fail(Failure(str(error)))
     return record
 
 
@@ -135,13 +137,15 @@ def _attempt(
         record.status = "finished"
     except Pruned:
         record.status = "pruned"
-    except (StageError, DamageError) as error:
-        record.error = str(error)
-        return record, isinstance(error, DamageError)
+    except StageError as error:
+        record.fail(error.failure)
+    except DamageError as error:
+        record.fail(Failure(str(error), "damaged"))
+        return record, True
     except (StorageError, CannotReset, *INTERRUPTIONS):
         raise
     except BaseException as error:
-        record.error = tracebacks.describe(error)
+        record.fail(Failure(tracebacks.describe(error)))
     return record, False
 
 
@@ -303,8 +307,8 @@ class _RunningTrial(TrialContext):
         store.put_blobs(call.blobs.values())
         load = self.workload(call, sketch)
         request = replace(self.completed(call), load=load, timeout=call.stage.timeout)
-        if error := self.compute(request):
-            raise StageError(f"stage {label} failed:\n{error}")
+        if failure := self.compute(request):
+            raise StageError(failure._replace(stage=label))
         if (stored := store.stage(call.key)) is None:
             raise DamageError(
                 f"stage {label} was computed, but its result is missing or damaged in {store.uri}"

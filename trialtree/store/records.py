@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from trialtree.errors import Failure
+
 
 class MetricPoint(NamedTuple):
     """One point of a metric's curve."""
@@ -133,6 +135,17 @@ class TrialRecord:
     """How its inputs were found, as in `StageRecord.observed`."""
     kept: list[str] = field(default_factory=list)
     """What had changed when `keep` took its result, or that of one of its stages, as valid."""
+    failure: Failure | None = None
+    """The parts of `error`, if they are known."""
+
+    def fail(self, failure: Failure) -> None:
+        """Record why the trial has failed."""
+        self.failure, self.error = failure, str(failure)
+
+    @property
+    def cause(self) -> str:
+        """The error in one line, or "" if there is none."""
+        return (self.failure or Failure(self.error or "")).cause
 
 
 class TrialRef(NamedTuple):

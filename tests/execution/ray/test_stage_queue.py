@@ -159,7 +159,7 @@ async def test_a_stage_whose_workers_keep_dying_fails_in_the_end(bench):
         group = await bench.start()
         assert await bench.has(group) == "key"
         await queue.end(group, "killed")
-    assert f"or out of memory) {ATTEMPTS} times" in await waiter
+    assert f"or out of memory) {ATTEMPTS} times" in (await waiter).note
 
 
 @in_a_loop
@@ -248,7 +248,7 @@ async def test_an_error_stands_once_no_other_node_can_try_the_stage(bench, other
     if other_node == "fails too":
         await queue.retry(await bench.start("b"), "key", "bad", "failed", only_elsewhere=True)
     bench.nodes = {"a"}
-    assert not await bench.poll() and await waiter == "bad"
+    assert not await bench.poll() and str(await waiter) == "bad"
 
 
 @pytest.mark.parametrize(("scale", "nodes"), [("machine", 1), ("elastic", MAX_FAILED_NODES)])
@@ -263,7 +263,7 @@ async def test_workers_that_die_after_arriving_are_not_started_for_ever(bench, s
         await queue.end(name, "a broken driver")
         starts += 1
     assert starts == nodes * MAX_FAILED_STARTS
-    assert await waiter == "No worker group could be started:\na broken driver"
+    assert str(await waiter) == "No worker group could be started:\na broken driver"
 
 
 @in_a_loop

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from trialtree.environment.machine import Scale, WorkerGroupSpec
+from trialtree.errors import Failure
 from trialtree.execution.request import Request
 
 IDLE_SECONDS = 120.0
@@ -43,11 +44,11 @@ class Work:
     """The shape of the groups that are started for it."""
     avoid: set[str] = field(default_factory=set)
     """The places where it must not run: nodes of a cluster, or GPUs of one machine."""
-    waiters: dict[str, "asyncio.Future[str | None]"] = field(default_factory=dict)
+    waiters: dict[str, "asyncio.Future[Failure | None]"] = field(default_factory=dict)
     """The future of each trial that waits for the stage, by trial id."""
     attempts: int = 0
     failed_in: set[str] = field(default_factory=set)
-    error: str | None = None
+    error: Failure | None = None
     """The error of its last attempt, which stands if no other place can try it."""
     group: "Group | None" = None
     since: float = field(default_factory=lambda: time.monotonic())

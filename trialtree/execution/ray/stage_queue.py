@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from trialtree.core.trial import Trial
 from trialtree.environment.machine import Scale, WorkerGroupSpec
+from trialtree.errors import Failure
 from trialtree.execution import events
 from trialtree.execution.ray.driver_demand import DriverDemand
 from trialtree.execution.ray.failed_starts import FailedStarts
@@ -20,11 +21,9 @@ ATTEMPTS = 3
 """The limit on a stage's attempts. A checkpoint resets the count."""
 STRIKES = 2
 """A stage function avoids a place once this many calls in a row failed there and not elsewhere."""
-PRUNED = "pruned"
-"""The value that replaces a stage's error if the trial or the stage was pruned."""
+PRUNED = Failure("No trial needs the stage.", "pruned")
+"""The outcome of a stage if it or its trial was pruned."""
 LOST = "lost a worker (killed, crashed, preempted or out of memory)"
-DAMAGED = "damaged: "
-"""The prefix of the error of a stage that received a damaged blob."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class StageQueue:
         self._demand, self._has_begun = DriverDemand(default), False
         self._trials: dict[str, Trial] = {}
         self._pruned: set[str] = set()
-        self._errors: dict[str, str] = {}
+        self._errors: dict[str, Failure] = {}
         self._credentials: Keys = {}
         self._groups_started = 0
         self._failed_starts: dict[WorkerGroupSpec, FailedStarts] = defaultdict(FailedStarts)
@@ -100,10 +99,10 @@ class StageQueue:
 
     async def compute(
         self, trial_id: str, request: Request, *new_events: events.Event
-    ) -> str | None:
+    ) -> Failure | None:
         """Request a stage for a driver, and wait until it is committed.
 
-        Return None on success, or the stage's error, or `PRUNED`. `new_events` are emitted first.
+        Return None on success, or else the `Failure`. `new_events` are emitted first.
         """
         await self.emit(*new_events)
         if trial_id in self._pruned:
@@ -149,7 +148,9 @@ class StageQueue:
         """Return whether any trial still waits for the stage."""
         return key in self._work and bool(self._work[key].waiters)
 
-    async def finish(self, name: str, key: str, seconds: float | None, error: str | None) -> None:
+    async def finish(
+        self, name: str, key: str, seconds: float | None, error: Failure | None
+    ) -> None:
         """Record that a group's stage ended. If several ranks report it, the first one counts."""
         if not (work := self._release(name, key, seconds, error)):
             return
@@ -171,18 +172,19 @@ class StageQueue:
 
         It goes to another place if there is one. If not, and `only_elsewhere` is true, it fails.
         """
-        if not (work := self._release(name, key, None, error)):
+        if not (work := self._release(name, key, None, failure := Failure(error))):
             return
         places = set(self._groups[name].places.values()) - {""}
         if cause == LOST and self._scheduler.scale == "elastic":
             places = set()  # The autoscaler replaces a lost node, and another one costs money.
         work.failed_in |= places
         work.avoid |= places
-        work.error = error if only_elsewhere else None
+        work.error = failure if only_elsewhere else None
         if work.attempts >= ATTEMPTS:
-            self._settle(work, work.error or f"{error.strip()}\nIt {cause} {ATTEMPTS} times.")
+            note = f"It {cause} {ATTEMPTS} times."
+            self._settle(work, work.error or Failure(error.strip(), note=note))
         elif only_elsewhere and not (places and self._scheduler.room.fits(work.shape, work.avoid)):
-            self._settle(work, error)
+            self._settle(work, failure)
         else:
             self._events.append(events.StageRetried(key, cause))
             self._assign()
@@ -245,7 +247,7 @@ class StageQueue:
             self._demand.note(sum(work.shape == default for work in self._work.values()))
 
     def _release(
-        self, name: str, key: str, seconds: float | None, error: str | None
+        self, name: str, key: str, seconds: float | None, error: Failure | None
     ) -> Work | None:
         """Take a stage from its group and return it, unless another rank has done so."""
         work, group = self._work.get(key), self._groups.get(name)
@@ -282,12 +284,12 @@ class StageQueue:
                 if work.error:
                     self._settle(work, work.error)
             elif not (can_start or any(g.shape == work.shape for g in self._groups.values())):
-                self._settle(work, f"No worker group could be started:\n{failed.error}")
+                self._settle(work, Failure(f"No worker group could be started:\n{failed.error}"))
 
-    def _settle(self, work: Work, error: str | None) -> None:
+    def _settle(self, work: Work, error: Failure | None) -> None:
         """Give the outcome to all waiting trials, and remember errors that would recur."""
         del self._work[work.request.key]
-        if error and not error.startswith(DAMAGED):
+        if error and error.kind != "damaged":
             self._errors[work.request.key] = error
         for waiter in work.waiters.values():
             waiter.set_result(error)

@@ -5,12 +5,12 @@ from typing import Any
 
 import ray
 
-from trialtree.errors import DamageError, Pruned, Signal
+from trialtree.errors import DamageError, Failure, Pruned, Signal
 from trialtree.execution import events
 from trialtree.execution.batches import BATCH_SECONDS, merged
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray.bootstrap import join
-from trialtree.execution.ray.stage_queue import DAMAGED, PRUNED
+from trialtree.execution.ray.stage_queue import PRUNED
 from trialtree.execution.request import Request
 from trialtree.execution.trial_runner import run_trial
 
@@ -71,19 +71,19 @@ class _QueueClient:
         elif isinstance(event, events.TrialRestarted):
             self._await_answer()  # By then, the main process has rewritten the sweep's inputs.
 
-    def compute(self, request: Request) -> str | None:
+    def compute(self, request: Request) -> Failure | None:
         if self._judged and self._has_new_metrics:
             self._await_answer()
         self._has_new_metrics = False
         with self._lock:
             new_events, self._unsent = self._unsent, []
-        error: str | None = _get(
+        error: Failure | None = _get(
             self._stage_queue.compute.remote(self._trial_id, request, *merged(new_events))
         )
         if error == PRUNED:
             raise Pruned
-        if error and error.startswith(DAMAGED):
-            raise DamageError(error.removeprefix(DAMAGED))
+        if error and error.kind == "damaged":
+            raise DamageError(error.text)
         return error
 
     def _send(self) -> None:

@@ -17,7 +17,7 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from trialtree.core.trial import Trial
-from trialtree.errors import TrialtreeError
+from trialtree.errors import Failure, TrialtreeError
 from trialtree.execution import events
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray import internals
@@ -115,7 +115,7 @@ class RayExecutor:
                 raise watcher.exception() or interruption from None
 
     @_actors_may_die()
-    def compute(self, requests: Iterable[Request]) -> list[str | None]:
+    def compute(self, requests: Iterable[Request]) -> list[Failure | None]:
         """Compute stages that no trial waits for, and return the error of each, or None."""
         self._refresh_credentials()
         results = [self._stage_queue.compute.remote("", request) for request in requests]

@@ -12,12 +12,12 @@ import ray
 
 from trialtree.core import tracebacks
 from trialtree.environment.machine import WorkerGroupSpec
-from trialtree.errors import DamageError, ProcessError, Pruned, StorageError, cause_of
+from trialtree.errors import DamageError, Failure, ProcessError, Pruned, StorageError
 from trialtree.execution import devices, events, peers, ranks
 from trialtree.execution.batches import Batches
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray.bootstrap import join
-from trialtree.execution.ray.stage_queue import DAMAGED, LOST, PRUNED
+from trialtree.execution.ray.stage_queue import LOST, PRUNED
 from trialtree.execution.request import Request
 from trialtree.execution.stage_runner import ran_out_of_memory, run_stage, warm_up
 from trialtree.processes.own_process import kill_descendants
@@ -106,7 +106,7 @@ def _run(
     def give_up(error: str) -> None:
         try:
             kill_descendants(os.getpid())
-            ray.get(stage_queue.finish.remote(group, request.key, None, error))
+            ray.get(stage_queue.finish.remote(group, request.key, None, Failure(error)))
         finally:
             os.kill(os.getpid(), signal.SIGKILL)
 
@@ -122,17 +122,17 @@ def _report_failure(stage_queue: Any, group: str, key: str, error: Exception) ->
     if isinstance(error, StorageError):
         ray.get(stage_queue.emit.remote(events.Halted(str(error))))
     if isinstance(error, DamageError):
-        ray.get(stage_queue.finish.remote(group, key, None, f"{DAMAGED}{error}"))
+        ray.get(stage_queue.finish.remote(group, key, None, Failure(str(error), "damaged")))
     elif ran_out_of_memory(error):
         ray.get(stage_queue.retry.remote(group, key, text, "ran out of memory"))
     elif isinstance(error, ProcessError) and f"killed by signal {signal.SIGKILL:d} " in text:
         ray.get(stage_queue.retry.remote(group, key, text, LOST))
     elif peers.LOST in str(error) or _lost_a_peer(error):
         ray.get(stage_queue.retry.remote(group, key, text, "lost a worker"))
-    elif isinstance(error, StorageError) or _ALIKE_EVERYWHERE.search(cause_of(text)):
-        ray.get(stage_queue.finish.remote(group, key, None, text))
+    elif isinstance(error, StorageError) or _ALIKE_EVERYWHERE.search(Failure(text).cause):
+        ray.get(stage_queue.finish.remote(group, key, None, Failure(text)))
     else:
-        cause = f"failed on {socket.gethostname()} with {cause_of(text)}"
+        cause = f"failed on {socket.gethostname()} with {Failure(text).cause}"
         ray.get(stage_queue.retry.remote(group, key, text, cause, only_elsewhere=True))
 
 
