@@ -87,7 +87,7 @@ def test_gc_shows_then_frees_what_no_result_needs(run_sweep, cli, tmp_path):
 def test_gc_deletes_models_and_results_only_if_named_and_not_shared(run_sweep, cli, tmp_path):
     run_sweep("a", "seeds=[10, 20]")
     run_sweep("b", "seeds=[20, 30]")
-    assert "Choose from: b, a" in cli("gc", "--models", "c", "--yes", status=2)
+    assert "Choose from: a, b" in cli("gc", "--models", "c", "--yes", status=2)
     cli("gc", "--models", "a", "--yes")
     assert (
         weights(tmp_path) == [21, 31] and run_sweep("a", "seeds=[10, 20]").stages["executed"] == 0

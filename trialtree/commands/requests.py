@@ -41,8 +41,8 @@ class Answer:
     """Why the command could not be carried out. The status is then 2 if the input was bad."""
 
     def to_json(self) -> str:
-        """Return the answer as JSON text."""
-        return json.dumps(asdict(self))
+        """Return the answer as JSON text, without the data of pictures, which is not printed."""
+        return json.dumps(asdict(self), default=lambda picture: "")
 
     @classmethod
     def from_json(cls, text: str) -> Self:

@@ -151,7 +151,7 @@ def _find_sweeps(sweeps: list[SweepRecord], names: Sequence[str]) -> list[SweepR
     """Return the sweeps with these names or ids. Raise `InputError` for an unknown one."""
     for name in names:
         if not any(name in (sweep.name, sweep.id) for sweep in sweeps):
-            known = dict.fromkeys(sweep.name for sweep in sweeps)
+            known = sorted({sweep.name for sweep in sweeps})
             raise InputError(f"the store has no sweep '{name}'. {suggest(name, known)}")
     return [sweep for sweep in sweeps if sweep.name in names or sweep.id in names]
 
