@@ -88,7 +88,7 @@ def test_a_job_gets_every_extended_file(load, tmp_path):
         ("extends: s.yaml", "extend each other without end: s.yaml, s.yaml"),
         ("extends: dmea_ablation", "Did you mean 'dmea_ablations'"),
         ("extends: [a, b]", "extends.file is"),
-        ('extends: "a\\0"', "does not exist"),
+        ('extends: "a\\x00"', "does not exist"),
         ("extends: {file: common/base.yaml, without: config.lr.x}", "has no key config.lr.x"),
         ("trainable: a:b\nprofiles: {demo: {extends: dmea_long}}", "Put it at the top"),
         ("trainable: a:b\nablate: [dropout]", "the value that turns it off"),

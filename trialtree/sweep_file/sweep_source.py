@@ -103,7 +103,7 @@ def _base(path: Path, extends: Any, extending: tuple[Path, ...]) -> SweepSource:
     file = path.resolve().parent / os.path.expanduser(
         sent.relocated(spec.file) if sent else spec.file
     )
-    if not revision.current().has(file):
+    if "\0" in spec.file or not revision.current().has(file):
         if spec.file not in shipped():
             raise InputError(
                 f"{path}: extends: {file} does not exist, and '{spec.file}' is no shipped sweep. "
