@@ -9,6 +9,7 @@ _NAMES = {
     "trials": rf"{_ID}/[0-9a-f]+\.json",
     "sweeps": rf"{_ID}\.json",
     "versions": r"[^/]+/\d+\.json",
+    "tries": rf"{_ID}/\d+\.json",
     "checkpoints": rf"{_KEY}/\d+/\d+-\d+(\.json|/{_KEY}\.\w+)",
     "claims": r"(\w+-)?[0-9a-f]{16,}",
     "leases": rf"{_UUID}\.json",

@@ -216,3 +216,56 @@ class SweepRecord:
 
 
 Verdict = Literal["better", "worse", "no_gain", "identical", "undecided"]
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What judging an edit has computed."""
+
+    runs: int = 0
+    stages: int = 0
+    seconds: float = 0.0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(self.runs + other.runs, self.stages + other.stages, self.seconds + other.seconds)
+
+
+@dataclass
+class Try:
+    """One edit that `compare` has judged, or has begun to."""
+
+    series: str
+    """The id of the series, which depends only on the sweep's name."""
+    sweep: str
+    against: str
+    """The commit of the old side."""
+    diff: str
+    is_final: bool = False
+    """Whether it is the series' one test on test data."""
+    number: int = 0
+    """Its place in the series, counting from 1."""
+    time: float = 0.0
+    metric: str = ""
+    sign: int = 1
+    """1 if the metric is better when higher, and -1 if when lower."""
+    seed: int = 0
+    """The seed with which it was screened."""
+    old: str = ""
+    new: str = ""
+    """Hashes of what the two sides computed at that seed, by which the edit is known again."""
+    seeds: list[int] = field(default_factory=list)
+    """The fresh seeds that are set aside for it, if it was promising."""
+    level: float = 0.0
+    """The p-value below which it is `better`."""
+    differences: list[float] = field(default_factory=list)
+    """The gain at each of `seeds` that has run."""
+    verdict: Verdict | None = None
+    """It is None while seeds remain to be run."""
+    reason: str = ""
+    score: float | None = None
+    """The new side's mean score."""
+    effect: float | None = None
+    """The new side's score minus the old side's."""
+    interval: list[float] | None = None
+    cost: Cost = Cost()
+    run_id: str | None = None

@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import is_dataclass
+from dataclasses import asdict, is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,7 +21,7 @@ from trialtree.store import layout
 from trialtree.store.backends.base import Entry, Files
 from trialtree.store.backends.local import DRAFTS, Folder
 from trialtree.store.backends.s3 import Bucket
-from trialtree.store.records import StageRecord, SweepRecord, Timing, TrialRecord
+from trialtree.store.records import StageRecord, SweepRecord, Timing, TrialRecord, Try
 from trialtree.values import codec, streams
 from trialtree.values.blob import Blob
 
@@ -188,6 +188,15 @@ class Store:
         """Return a number above all the sweep's versions, including any that can't be read."""
         stems = (Path(entry.name).stem for entry in self.files.list(f"versions/{name}"))
         return max((int(stem) for stem in stems if stem.isdecimal()), default=0) + 1
+
+    def tries(self, series: str = "") -> list[Try]:
+        """Return the tries of a series of edits in order, or those of every series."""
+        found = self.read_all(f"tries/{series}".rstrip("/"), Try)
+        return sorted(found, key=lambda each: each.number)
+
+    def put_try(self, record: Try) -> None:
+        """Write the record of a try."""
+        self.write(f"tries/{record.series}/{record.number}.json", asdict(record))
 
     def timings(self, stage: str) -> list[Timing]:
         """Return the recent timings of the stage with this import path, latest first."""

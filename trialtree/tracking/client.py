@@ -95,6 +95,19 @@ def _create_database(file: Path) -> None:
     partial_copy.replace(file)
 
 
+def experiment_of(client: Any, name: str, uri: str, home: Path) -> str:
+    """Return the id of the experiment with this name, after creating it if need be."""
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        is_server = uri.startswith(("http://", "https://"))
+        artifacts = None if is_server else (home / relocation.FOLDER).as_uri()
+        return str(client.create_experiment(name, artifacts))
+    if experiment.lifecycle_stage == "deleted":
+        raise ValueError(
+            f"its experiment {name} is deleted; restore it, or purge it with mlflow gc"
+        )
+    return str(experiment.experiment_id)
+
+
 class Tracker:
     """The MLflow runs of one sweep.
 
@@ -108,8 +121,6 @@ class Tracker:
         self._sent: dict[str, set[tuple[str, int, str]]] = {}
         self._metric_names, self._log_files = Names(), LogFiles(store)
         self._home, self._experiment, self._parent = home, "", ""
-        is_server = uri.startswith(("http://", "https://"))
-        self._artifacts = None if is_server else (home / relocation.FOLDER).as_uri()
 
     @property
     def is_connected(self) -> bool:
@@ -124,7 +135,7 @@ class Tracker:
         try:
             self._client = connect(uri, home)
             with FileLock(self._lock):
-                self._experiment = self._open_experiment()
+                self._experiment = experiment_of(self._client, self._sweep.name, self.uri, self._home)
         except Exception as error:
             cause = without_password(str(error)).strip().splitlines()[0][:300]
             text = f"can't use MLflow at {uri}: {cause}"
@@ -165,7 +176,7 @@ class Tracker:
         Call it again after an error, or after another process has written to the runs.
         """
         with FileLock(self._lock):
-            self._experiment = self._open_experiment()
+            self._experiment = experiment_of(self._client, self._sweep.name, self.uri, self._home)
         self._runs = {run.data.tags.get(TRIAL): run for run in self._search()}
         self._sent = {}
         self._parent = self._open_parent()
@@ -293,17 +304,6 @@ class Tracker:
     def _sweep_tags(self) -> dict[str, str]:
         profile = profile_of(self._sweep)
         return {SWEEP: self._sweep.id} | ({"profile": profile} if profile else {})
-
-    def _open_experiment(self) -> str:
-        name = self._sweep.name
-        experiment = self._client.get_experiment_by_name(name)
-        if experiment is None:
-            return str(self._client.create_experiment(name, self._artifacts))
-        if experiment.lifecycle_stage == "deleted":
-            raise ValueError(
-                f"its experiment {name} is deleted; restore it, or purge it with mlflow gc"
-            )
-        return str(experiment.experiment_id)
 
     def _open_parent(self) -> str:
         if parent := self._runs.pop(None, None):

@@ -15,6 +15,7 @@ from trialtree.store.store import Store, skipping_newer
 from trialtree.store.sweep_reader import StoredSweep
 from trialtree.sweep_file import schema
 from trialtree.sweep_file.titles import title_of
+from trialtree.tracking import tries
 from trialtree.tracking.client import Tracker
 from trialtree.values import codec
 
@@ -184,6 +185,8 @@ def rebuild(store: Store, uri: str, home: Path, say: Say) -> None:
 
     This reads only the store, so it works even if the sweeps' code has changed or is gone.
     """
+    for entry in filter(lambda each: each.verdict, store.tries()):
+        tries.add(entry, uri, home)
     running = {lease.sweep for lease in live_leases(store)}
     for record in store.sweeps():
         if record.id in running:

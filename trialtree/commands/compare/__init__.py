@@ -1,0 +1,1 @@
+"""The `compare` command, which judges an edit against a git revision."""
