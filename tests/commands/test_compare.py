@@ -159,7 +159,12 @@ def test_a_series_of_edits(repo):
     assert not set(lucky["fresh_seeds"]) & set(found["fresh_seeds"])
 
     history = repo.run("compare", "s.yaml", "--history")
-    assert [t["verdict"] for t in history["tries"]] == ["identical", "worse", "better", "undecided"]
+    assert [t["verdict"] for t in history["tries"]] == [
+        "identical",
+        "worse",
+        "better",
+        "undecided",
+    ]
     assert "+score(valid_acc=55" in history["tries"][2]["diff"]
     assert all(t["mlflow_run_id"] for t in history["tries"])
     assert not any("1234" in str(t["score"])[:4] for t in history["tries"])

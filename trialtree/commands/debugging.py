@@ -14,6 +14,7 @@ from trialtree.environment.machine import Resources, WorkerGroupSpec
 from trialtree.errors import InputError
 from trialtree.execution import signals
 from trialtree.planning.plan import Plan
+from trialtree.reuse import revision
 from trialtree.sites.private_ray import environment
 from trialtree.store.sweep_reader import VERSIONED
 
@@ -25,7 +26,8 @@ def plan_as_worker(choice: SweepChoice) -> Plan:
     """
     if not VERSIONED.fullmatch(choice.name):
         machine = sites.current().hardware()
-        with redirect_stderr(io.StringIO()):  # The plan announces the profile.
+        code = revision.of_sweep(choice.name, choice.code)
+        with revision.at(code), redirect_stderr(io.StringIO()):  # The plan announces the profile.
             resources = load(choice.name, choice.profile, choice.settings, machine).spec.resources
         _refuse_several_workers(resources)
         become_worker(machine.group_spec(resources))

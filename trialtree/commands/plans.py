@@ -16,6 +16,7 @@ from trialtree.environment.machine import Machine
 from trialtree.errors import InputError
 from trialtree.execution import output
 from trialtree.planning.plan import Plan
+from trialtree.reuse import revision
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import VERSIONED, StoredSweep
 from trialtree.sweep_file import direction, schema, titles
@@ -25,6 +26,8 @@ def plan_of(choice: SweepChoice) -> Plan:
     """Return the checked plan of a shipped sweep, a sweep file or a stored `NAME@VERSION`."""
     machine, only, share = sites.current().hardware(), choice.only, choice.share
     if VERSIONED.fullmatch(choice.name):
+        if choice.code:
+            raise InputError(f"{choice.name} has its stored code. With --code, name a sweep file.")
         from trialtree.planning.rerun import RerunPlan
 
         stored = StoredSweep.find(choice.open_store(), choice.name, choice.profile)
@@ -33,10 +36,10 @@ def plan_of(choice: SweepChoice) -> Plan:
         with redirect_stdout(sys.stderr):
             rerun = RerunPlan(stored, choice.settings, setup, machine, only=only, share=share)
             return _with_stored_rounds(rerun)
-    loaded = load(choice.name, choice.profile, choice.settings, machine)
-    setup = setup_of(choice.home, choice.data_dir, loaded.profile)
-    store = Store.existing(choice.store or setup.home / "store")
-    with redirect_stdout(sys.stderr):
+    with revision.at(revision.of_sweep(choice.name, choice.code)), redirect_stdout(sys.stderr):
+        loaded = load(choice.name, choice.profile, choice.settings, machine)
+        setup = setup_of(choice.home, choice.data_dir, loaded.profile)
+        store = Store.existing(choice.store or setup.home / "store")
         plan = Plan(loaded, setup, machine, only=only, share=share, store=store)
         return _with_stored_rounds(plan)
 

@@ -104,6 +104,9 @@ class SweepChoice(StoreRequest):
     share: bool = True
     """Make each trial compute all its stages itself, instead of sharing those that it has in
     common with other trials."""
+    code: Annotated[str | None, Option(metavar="REV")] = None
+    """Use the files of this git revision, without touching the working tree. Files that git does
+    not track come from the working tree."""
 
     @staticmethod
     def within(request: Request) -> "SweepChoice":
@@ -121,6 +124,26 @@ class CostedChoice(SweepChoice):
     price: Annotated[float | None, Option(envvar="TRIALTREE_PRICE", metavar="AMOUNT")] = None
     """The price of one GPU-hour, for the plan's cost estimate. If the sweep uses no GPU, the price
     of one hour of the machine."""
+
+
+class RunRequest(StoreRequest):
+    """A request that runs trials."""
+
+    max_time: Annotated[str | None, Option(metavar="DURATION")] = None
+    """Stop after this much time, such as 45m or 1h30m. Run the same command again to resume."""
+    max_gpu_hours: Annotated[float | None, Option(metavar="HOURS")] = None
+    """Stop after using this many GPU-hours, including the time that workers spend starting or
+    idle. Run the same command again to resume."""
+    checkpoint_every: Annotated[str, Option(metavar="DURATION")] = "5m"
+    """How often a long stage saves a checkpoint that it can resume from."""
+    tracking_uri: o.TrackingUri = None
+    as_json: o.Json = False
+    debug: bool = False
+    """Run one trial at a time in this process, without Ray. print and breakpoint() use the
+    terminal, and a failure opens the debugger. The results are stored as usual."""
+    stage_timeout: Annotated[str | None, Option(metavar="DURATION")] = None
+    """End any stage that runs for longer than this and fail its trials, unless the stage has a
+    time-out of its own."""
 
 
 class InitRequest(Request, command="init", function="starting:init"):
@@ -141,7 +164,7 @@ class InitRequest(Request, command="init", function="starting:init"):
     as_json: o.Json = False
 
 
-class SweepRequest(CostedChoice, command="sweep", function="sweep:sweep"):
+class SweepRequest(RunRequest, CostedChoice, command="sweep", function="sweep:sweep"):
     """Run a sweep, and print its table of results.
 
     This first shows the plan, then runs only the work that is not in the store yet. Run the same
@@ -156,24 +179,9 @@ class SweepRequest(CostedChoice, command="sweep", function="sweep:sweep"):
       130  Ctrl-C, SIGTERM or SIGHUP stopped the sweep.
     """
 
-    max_time: Annotated[str | None, Option(metavar="DURATION")] = None
-    """Stop after this much time, such as 45m or 1h30m. Run the same command again to resume."""
-    max_gpu_hours: Annotated[float | None, Option(metavar="HOURS")] = None
-    """Stop after using this many GPU-hours, including the time that workers spend starting or
-    idle. Run the same command again to resume."""
-    checkpoint_every: Annotated[str, Option(metavar="DURATION")] = "5m"
-    """How often a long stage saves a checkpoint that it can resume from."""
-    tracking_uri: o.TrackingUri = None
-    as_json: o.Json = False
     rerun: Annotated[Strings, Option(metavar="STAGE")] = ()
     """Compute this stage again for the selected trials, and whatever then gets other arguments.
     The earlier results are kept as a version. Can be repeated."""
-    debug: bool = False
-    """Run one trial at a time in this process, without Ray. print and breakpoint() use the
-    terminal, and a failure opens the debugger. The results are stored as usual."""
-    stage_timeout: Annotated[str | None, Option(metavar="DURATION")] = None
-    """End any stage that runs for longer than this and fail its trials, unless the stage has a
-    time-out of its own."""
     keep_going: bool = False
     """Run every trial, even if the first ones all fail alike."""
 
@@ -188,6 +196,32 @@ class PlanRequest(CostedChoice, command="plan", function="sweep:plan"):
     """
 
     as_json: o.Json = False
+
+
+class CompareRequest(RunRequest, command="compare", function="compare.command:compare"):
+    """Judge whether your edit has helped, against a git revision.
+
+    This screens the working tree with one run, and tests a promising edit on fresh seeds. The
+    verdict is better, worse, no_gain, identical or undecided, and the exit status is 0 for each.
+    Over all the edits of a sweep, at most 5% of the `better` verdicts are expected to be false.
+    """
+
+    name: Annotated[str, Argument(metavar="FILE")]
+    """The sweep file. Its first variant is judged, unless --only names another."""
+    against: Annotated[str | None, Option(metavar="REV")] = None
+    """The git revision to compare with. Default: HEAD."""
+    metric: Annotated[str | None, Option(metavar="NAME")] = None
+    """The validation metric to judge by. Default: that of the search, or the table's first."""
+    history: bool = False
+    """List the earlier tries with their diffs, and plot them. Nothing runs."""
+    final: bool = False
+    """Test the working tree against the series' first version, once, on test data."""
+    profile: o.Profile = None
+    home: o.Home = HOME
+    store: o.StoreUri = None
+    data_dir: o.DataDir = None
+    settings: o.Set = ()
+    only: o.Only = ()
 
 
 class ReportRequest(StoreRequest, command="report", function="report:report"):

@@ -61,8 +61,8 @@ class Supervision:
 class Session(ExitStack):
     """The lease, limits and Ray executor that the plans of one command share.
 
-    The plans run one after another, and must have the same trainable and resources. Ray starts
-    only when a trial has to run.
+    The plans run one after another. Ray starts only when a trial has to run, and again for a plan
+    with another project, so those of one project must have the same resources.
     """
 
     def __init__(
@@ -97,6 +97,7 @@ class Session(ExitStack):
         self._mlflow_sync: MlflowSync | None = None
         self.stopped_by: str | None = None
         self._executor: RayExecutor | InProcessExecutor | None = None
+        self._ray, self._project = self.enter_context(ExitStack()), object()
 
     def run(
         self,
@@ -168,10 +169,12 @@ class Session(ExitStack):
         """
         if self.in_process:
             return InProcessExecutor(self.sweep_context(plan))
-        if self._executor is None:
+        if self._executor is None or plan.project is not self._project:
+            self._ray.close()
+            self._project = plan.project
             sweep_context = self.sweep_context(plan)
-            scratch = self.enter_context(self.site.ray(sweep_context, self.limits.notice))
-            self.enter_context(watched(scratch, self._wind_up))
+            scratch = self._ray.enter_context(self.site.ray(sweep_context, self.limits.notice))
+            self._ray.enter_context(watched(scratch, self._wind_up))
             from trialtree.execution.ray.worker_pool import WorkerPool
 
             # A cloud node costs money, so it starts only for a waiting stage.

@@ -12,7 +12,7 @@ from trialtree import sites
 from trialtree.commands import databases, debugging, progress_display
 from trialtree.commands.failures import REPEATED_FAILURE
 from trialtree.commands.plans import check_credentials, plan_of
-from trialtree.commands.requests import SweepChoice, SweepRequest
+from trialtree.commands.requests import RunRequest, SweepChoice, SweepRequest
 from trialtree.core.console import print_status
 from trialtree.environment import home_folder
 from trialtree.execution.trial_source import INTERRUPTED
@@ -33,7 +33,7 @@ STOPPED = 3
 
 
 @contextmanager
-def opened(request: SweepRequest) -> Iterator["Setting"]:
+def opened(request: RunRequest) -> Iterator["Setting"]:
     """Yield the setting for the request's options, in which any number of plans can run.
 
     If the site's job is about to end, leaving the block puts it back in the queue.
@@ -46,12 +46,9 @@ def opened(request: SweepRequest) -> Iterator["Setting"]:
 
 
 class Setting:
-    """Opens each thing on its first use, so that bad input is refused before anything is written.
+    """Opens each thing on its first use, so that bad input is refused before anything is written."""
 
-    All plans share one `Session`, and so must have the same trainable and resources.
-    """
-
-    def __init__(self, request: SweepRequest, stack: ExitStack) -> None:
+    def __init__(self, request: RunRequest, stack: ExitStack) -> None:
         self.request, self._stack = request, stack
         self.home = request.home.expanduser().resolve()
         self.limits = Limits.parse(request.max_time, request.max_gpu_hours)
@@ -90,7 +87,8 @@ class Setting:
         """How the user watches the trials, and when they are cut short."""
         from trialtree.commands.session import Supervision
 
-        return Supervision(self.request.debug, self._timeout, not self.request.keep_going)
+        keep_going = isinstance(self.request, SweepRequest) and self.request.keep_going
+        return Supervision(self.request.debug, self._timeout, not keep_going)
 
     @property
     def stopped_by(self) -> str | None:

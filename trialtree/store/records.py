@@ -227,7 +227,9 @@ class Cost:
     seconds: float = 0.0
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(self.runs + other.runs, self.stages + other.stages, self.seconds + other.seconds)
+        return Cost(
+            self.runs + other.runs, self.stages + other.stages, self.seconds + other.seconds
+        )
 
 
 @dataclass

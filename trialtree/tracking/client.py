@@ -135,7 +135,9 @@ class Tracker:
         try:
             self._client = connect(uri, home)
             with FileLock(self._lock):
-                self._experiment = experiment_of(self._client, self._sweep.name, self.uri, self._home)
+                self._experiment = experiment_of(
+                    self._client, self._sweep.name, self.uri, self._home
+                )
         except Exception as error:
             cause = without_password(str(error)).strip().splitlines()[0][:300]
             text = f"can't use MLflow at {uri}: {cause}"

@@ -22,7 +22,9 @@ def add(entry: Try, uri: str, home: Path) -> str | None:
             return str(found[0].info.run_id)
         tags = {TRY: key, "verdict": entry.verdict, "against": entry.against}
         name = f"try {entry.number}: {entry.verdict}"
-        run = client.create_run(experiment, tags=tags | {tracking.NOTE: entry.reason}, run_name=name)
+        run = client.create_run(
+            experiment, tags=tags | {tracking.NOTE: entry.reason}, run_name=name
+        )
         low, high = entry.interval or (None, None)
         values = {entry.metric: entry.score, "effect": entry.effect, "runs": entry.cost.runs}
         for metric, value in (values | {"effect_low": low, "effect_high": high}).items():

@@ -9,6 +9,7 @@ from pathlib import Path
 from trialtree.commands.compare import history, measure
 from trialtree.commands.compare.referee import IDENTICAL, Referee
 from trialtree.commands.compare.side import Side, Stopped
+from trialtree.commands.plans import plan_of
 from trialtree.commands.requests import Answer, CompareRequest, SweepChoice
 from trialtree.commands.setting import Setting, opened
 from trialtree.core import redaction, splits
@@ -35,7 +36,9 @@ def compare(request: CompareRequest) -> Answer:
         new = setting.plan(choice)
         tries = setting.store.tries(series)
         against = _first_version(tries, request) if request.final else request.against or "HEAD"
-        old = setting.plan(replace(choice, code=against))
+        old = plan_of(replace(choice, code=against))
+        if request.debug and old.group_spec.variables() != new.group_spec.variables():
+            raise InputError("the edit changes `resources`, so leave out --debug.")
         measure.check_scoring(old.sweep.spec, new.sweep.spec)
         base = old.snapshot.revision
         entry = Try(series, name, base.commit, _diff(base), is_final=request.final)
@@ -102,7 +105,9 @@ def _first_version(tries: list[Try], request: CompareRequest) -> str:
 def _is_comment_only(item: tuple[str, revision.File | None]) -> bool:
     path, file = item
     is_script = file is not None and path.endswith(".py")
-    return bool(file and is_script and file_hashes.of_code(file.data) == file_hashes.of_script(path))
+    return bool(
+        file and is_script and file_hashes.of_code(file.data) == file_hashes.of_script(path)
+    )
 
 
 def _diff(base: revision.Revision) -> str:
@@ -128,6 +133,8 @@ def _untracked(plan: Plan) -> str:
     paths += [folder / word for step in spec.all_steps.values() for word in step.run[:2]]
     with suppress(InputError):  # A job has no repository.
         own = [str(p) for p in paths if os.path.isfile(p) and p.is_relative_to(folder)]
-        if own and (found := revision.git(folder, "ls-files", "--others", "--", *own).split("\n")[:-1]):
+        if own and (
+            found := revision.git(folder, "ls-files", "--others", "--", *own).split("\n")[:-1]
+        ):
             return f"Git does not track {listed(found)}, so both sides use today's version."
     return ""

@@ -16,7 +16,9 @@ def of_try(entry: Try, cost: Cost, is_repeat: bool, note: str) -> Answer:
     lines = [_headline(entry), entry.reason, note]
     lines += [f"This is the answer that try {entry.number} got."] * is_repeat
     lines.append(f"Cost: {count(cost.runs, 'run')}, {cost.seconds:,.0f} s of computing.")
-    return Answer(data=data | {"notes": [note] if note else []}, text="\n".join(filter(None, lines)))
+    return Answer(
+        data=data | {"notes": [note] if note else []}, text="\n".join(filter(None, lines))
+    )
 
 
 def of_series(request: CompareRequest, tries: list[Try]) -> Answer:
@@ -33,7 +35,9 @@ def of_series(request: CompareRequest, tries: list[Try]) -> Answer:
         for each in tries
     ]
     listed = [_data(each) | {"diff": each.diff} for each in tries]
-    return Answer(data={"tries": listed, "plot": str(plot)}, text="\n".join([*parts, f"Plot: {plot}"]))
+    return Answer(
+        data={"tries": listed, "plot": str(plot)}, text="\n".join([*parts, f"Plot: {plot}"])
+    )
 
 
 def _headline(entry: Try) -> str:

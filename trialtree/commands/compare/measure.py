@@ -25,7 +25,9 @@ def check_scoring(old: SweepFile, new: SweepFile) -> None:
         raise InputError(f"the edit changes how scores are read from the steps, {_ADVICE}")
 
 
-def chosen(old: SweepFile, new: SweepFile, names: Sequence[str], given: str | None) -> tuple[str, int]:
+def chosen(
+    old: SweepFile, new: SweepFile, names: Sequence[str], given: str | None
+) -> tuple[str, int]:
     """Return the metric among `names`, and 1 if it is better when higher or else -1."""
     if given and splits.is_test(given):
         raise InputError(f"--metric {given} is a test metric. Only --final looks at test data.")

@@ -12,7 +12,7 @@ _MARKS = {"better": (2, "^"), "worse": (3, "v"), "no_gain": (9, "o"), "undecided
 
 
 def drawn(tries: Sequence[Try]) -> bytes:
-    """Return the figure as a PNG file. It shows the metric of the latest try, and no test score."""
+    """Return the figure as a PNG file. It shows the latest try's metric, and no test score."""
     scored = [each for each in tries if each.score is not None and not each.is_final]
     metric = scored[-1].metric if scored else ""
     scored = [each for each in scored if each.metric == metric]
