@@ -46,7 +46,7 @@ def opened(request: RunRequest) -> Iterator["Setting"]:
 
 
 class Setting:
-    """Opens each thing on its first use, so that bad input is refused before anything is written."""
+    """Opens each thing on its first use, so that bad input is refused before any write."""
 
     def __init__(self, request: RunRequest, stack: ExitStack) -> None:
         self.request, self._stack = request, stack
