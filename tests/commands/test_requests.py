@@ -39,15 +39,20 @@ def test_an_answer_survives_json():
         assert Answer.from_json(answer.to_json()) == answer
 
 
-def test_another_process_gets_the_answer_or_the_error_as_data(tmp_path):
+def test_another_process_gets_the_answer_or_the_error_as_data(tmp_path, monkeypatch):
     def ask(request):
         (tmp_path / "request").write_text(request.to_json())
         command = [sys.executable, "-m", "trialtree.commands", tmp_path / "request"]
         done = subprocess.run([*command, tmp_path / "answer"], cwd=ROOT, capture_output=True)
         answer = Answer.from_json((tmp_path / "answer").read_text())
-        assert (done.stdout, done.stderr, done.returncode) == (b"", b"", answer.status)
+        logged = f"Error: {answer.error}\n".encode() if answer.error else b""
+        assert (done.stdout, done.returncode) == (b"", answer.status)
+        assert done.stderr.endswith(logged)
         return answer
 
     assert "bart_main" in json.dumps(ask(requests.ListRequest()).data)
     refused = ask(SweepRequest(name="bart_main", home=tmp_path, max_time="soon"))
     assert refused.status == 2 and refused.error.startswith("--max-time is 'soon'")
+    monkeypatch.setenv("TRIALTREE_DATA_DIR", str(tmp_path / "of the node"))
+    refused = ask(SweepRequest(name="bart_main", home=tmp_path / "home"))
+    assert "of the node does not exist" in refused.error

@@ -23,8 +23,9 @@ def sweep(slurm, toy, tmp_path, capsys, monkeypatch):
     slurm.prints("sbatch", "7;cluster\n")
 
     def run(*options, status=0):
+        monkeypatch.setattr("sys.argv", ["", "sweep", str(toy), "--cluster=slurm.yaml", *options])
         with pytest.raises(SystemExit) as ended:
-            cli.main(["sweep", str(toy), "--cluster=slurm.yaml", *options])
+            cli.main()
         printed = capsys.readouterr().err
         assert ended.value.code == status, printed
         return printed
@@ -89,7 +90,9 @@ def test_the_script_holds_no_password_and_keeps_arguments_as_text(slurm, sweep, 
     uri = "--tracking-uri=postgresql://me:hunter2@db/runs"
     assert "Submitted SLURM job 7," in sweep("--detach", "--set", setting, f"--home={home}", uri)
     [script], [call] = home.glob("slurm/*.sh"), slurm.calls("sbatch")
-    assert "hunter2" not in script.read_text() + call and "a 100%% home" in call
+    request = script.with_suffix(".request").read_text()
+    assert json.loads(request)["settings"] == [setting]
+    assert "hunter2" not in script.read_text() + request + call and "a 100%% home" in call
     assert "hunter2" in (slurm.folder / "sbatch.env").read_text()
     shows = "exec() { python3 -c 'import json, sys; print(json.dumps(sys.argv))' \"$@\"; }"
     subprocess.run(["bash", "-c", f'{shows}; . "$0"', script], check=True)
@@ -116,3 +119,15 @@ def test_a_waiting_job_is_not_submitted_again(slurm, sweep):
     slurm.job("PENDING")
     assert "submitted already, as SLURM job 7" in sweep("--detach")
     assert not slurm.calls("sbatch")
+
+
+def test_the_job_answers_the_request_that_was_submitted(slurm, sweep, tmp_path):
+    sweep("--detach", "--data-dir=bin", f"--home={tmp_path}/home")
+    [script] = tmp_path.glob("home/slurm/*.sh")
+    script.with_suffix(".request").write_text(
+        script.with_suffix(".request").read_text().replace('"bin"', '"gone"')
+    )
+    job = subprocess.run(["bash", script], capture_output=True, text=True)
+    answer = json.loads(script.with_suffix(".answer").read_text())
+    assert job.returncode == answer["status"] == 2
+    assert "gone does not exist" in answer["error"] and answer["error"] in job.stderr

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import typer
 
 from trialtree import __version__
-from trialtree.cli.cluster_options import with_cluster_options
 from trialtree.cli.signature import parameters_of, request_of
-from trialtree.commands.requests import REQUESTS, Request
-from trialtree.commands.run import answered, print_answer, run
+from trialtree.commands.dispatch import dispatch
+from trialtree.commands.place import Place
+from trialtree.commands.requests import REQUESTS, Request, StoreRequest, SweepRequest
+from trialtree.commands.run import answered, print_answer
 from trialtree.core.arguments import command_line
 
 # Click rewraps every paragraph, except one that starts with \b.
@@ -61,19 +62,24 @@ def _options(
 
 
 def _command_of(kind: type[Request]) -> Callable[..., None]:
+    unused = () if kind is SweepRequest else ("down", "detach")
+    of_place = [p for p in parameters_of(Place) if p.name not in unused]
+    of_place = of_place if issubclass(kind, StoreRequest) else []
+
     def command(**values: Any) -> None:
+        place = Place(**{parameter.name: values.pop(parameter.name) for parameter in of_place})
         request = request_of(kind, values)
-        answer = run(request)
+        answer = dispatch(request, place)
         print_answer(answer, request.as_json)
         raise typer.Exit(answer.status)
 
     command.__name__, command.__doc__ = kind.command, kind.__doc__
-    vars(command)["__signature__"] = inspect.Signature(parameters_of(kind))
+    vars(command)["__signature__"] = inspect.Signature([*parameters_of(kind), *of_place])
     return command
 
 
 for _kind in REQUESTS.values():
-    app.command()(with_cluster_options(_command_of(_kind)))
+    app.command()(_command_of(_kind))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

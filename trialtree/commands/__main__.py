@@ -1,22 +1,36 @@
 """Answers a request from another process: `python -m trialtree.commands REQUEST ANSWER [WORD...]`.
 
 REQUEST is a file with the request as JSON. The answer is written to the file ANSWER, and its
-status is the exit status. If ANSWER is `-`, it is printed as the command would print it. Progress
-is printed in either case. The words are what the user typed, for the record of the sweep.
+status is the exit status. Progress, remarks and the error are also printed, for a job's log. The
+words are what the user typed, for the record of the sweep.
 """
 
+import json
+import os
 import sys
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any, get_args
 
-from trialtree.commands.requests import Request
+from trialtree.commands.requests import REQUESTS, Answer, Request
 from trialtree.commands.run import answered, print_answer, run
 
+
+def _request_in(file: str) -> Request:
+    """Read a request. An option that it leaves open may come from this machine's environment."""
+    given = json.loads(Path(file).read_bytes())
+    kind: Any = REQUESTS[given["command"]]
+    for field in fields(kind):
+        for option in get_args(field.type):
+            if (name := getattr(option, "envvar", None)) and given.get(field.name) is None:
+                given[field.name] = os.environ.get(name) or None
+    return Request.from_json(json.dumps(given))
+
+
 if __name__ == "__main__":
-    request, target = Request.from_json(Path(sys.argv[1]).read_text()), sys.argv[2]
+    request, target = _request_in(sys.argv[1]), sys.argv[2]
     del sys.argv[1:3]
     answer = answered(lambda: run(request))
-    if target == "-":
-        print_answer(answer, request.as_json)
-    else:
-        Path(target).write_text(answer.to_json())
+    print_answer(Answer(remarks=answer.remarks, error=answer.error))
+    Path(target).write_text(replace(answer, is_logged=True).to_json())
     sys.exit(answer.status)

@@ -1,15 +1,13 @@
 """The lines that `sweep` prints after its table."""
 
-import os
 import shlex
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trialtree import sites
 from trialtree.commands.failures import REPEATED_FAILURE
 from trialtree.commands.options import HOME
+from trialtree.commands.place import program
 from trialtree.commands.requests import SweepRequest
 from trialtree.core.console import duration
 from trialtree.planning.plan import Plan
@@ -50,17 +48,6 @@ def closing_lines(request: SweepRequest, plan: Plan, outcome: "Outcome") -> Iter
         )
     if outcome.errors or not summary["stopped_by"]:
         yield (_next_command(request, plan, outcome))
-
-
-def program() -> str:
-    """Return the shell command that starts trialtree, even if its environment is not active."""
-    if sender := sites.current().sender:
-        return sender.program
-    if os.path.dirname(sys.executable) in os.get_exec_path():
-        return "trialtree"
-    python = Path(sys.executable)
-    shown = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python
-    return f"{shlex.quote(str(shown))} -m trialtree"
 
 
 def _next_command(request: SweepRequest, plan: Plan, outcome: "Outcome") -> str:

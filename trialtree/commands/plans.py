@@ -118,9 +118,7 @@ def _announce_rerun(stored: StoredSweep) -> None:
 def setup_of(home: Path, data_dir: Path | None, profile: str | None = None) -> Setup:
     """Check `--home` and `--data-dir`, and return a `Setup` with their absolute paths."""
     home = home.expanduser().resolve()
-    if home.exists() and not home.is_dir():
-        raise InputError(f"--home {home} is a file, not a folder.")
-    home_folder.refuse_other_contents(home)
+    home_folder.check(home)
     if data_dir is not None:
         data_dir = data_dir.expanduser().resolve()
         if not data_dir.is_dir():

@@ -39,6 +39,8 @@ class Answer:
     """The exit status."""
     error: str | None = None
     """Why the command could not be carried out. The status is then 2 if the input was bad."""
+    is_logged: bool = False
+    """Whether the remarks and the error have been printed already, as part of a job's log."""
 
     def to_json(self) -> str:
         """Return the answer as JSON text, without the data of pictures, which is not printed."""

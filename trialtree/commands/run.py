@@ -49,6 +49,8 @@ def print_answer(answer: Answer, as_json: bool = False) -> None:
             document = terminal.document(document, sys.stdout)
         sys.stdout.buffer.write(document.encode())
         sys.stdout.buffer.flush()
+    if answer.is_logged:
+        return
     if answer.remarks:
         print_status(answer.remarks)
     if answer.error:

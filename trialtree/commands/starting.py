@@ -2,7 +2,7 @@
 
 import shlex
 
-from trialtree.commands.closing import program
+from trialtree.commands.place import program
 from trialtree.commands.requests import Answer, InitRequest, ListRequest
 from trialtree.core.console import aligned, print_status
 from trialtree.sweep_file import schema

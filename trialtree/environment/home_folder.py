@@ -15,8 +15,10 @@ _EARLY = ("store", "data", "cache", "logs", JOBS, "env", "files", "lost+found")
 """What a home may hold before it has one of those."""
 
 
-def refuse_other_contents(home: Path) -> None:
+def check(home: Path) -> None:
     """Raise `InputError` if a new home holds a user's files, among which trialtree would write."""
+    if home.exists() and not home.is_dir():
+        raise InputError(f"--home {home} is a file, not a folder.")
     others = [
         path.name
         for path in sorted(home.glob("[!.]*"))

@@ -1,8 +1,12 @@
 """Where a command runs: this machine, a Ray cluster or SLURM."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+from trialtree.environment import home_folder
+from trialtree.errors import InputError
 from trialtree.sites.cluster import job_spec
 from trialtree.sites.site import Site
 from trialtree.sites.slurm import client
@@ -23,6 +27,40 @@ def current() -> Site:
 
         return SlurmJob()
     return Site()
+
+
+def target(home: Path, cluster: Path | None, address: str | None, local: bool) -> Site:
+    """Return the site that `--cluster`, `--address` or `--local` names, or else the default."""
+    from trialtree.sites.cluster import discovery
+    from trialtree.sites.slurm import slurm_file
+
+    if sum(map(bool, (cluster, address, local))) > 1:
+        raise InputError("give only one of --cluster, --address and --local.")
+    if cluster and (config := slurm_file.read(cluster)):
+        from trialtree.sites.slurm.sending import SlurmQueue
+
+        return SlurmQueue(config)
+    is_in_job = job_spec.current() or client.job_id()
+    if not (cluster or address):
+        if local and is_in_job:
+            os.environ["TRIALTREE_LOCAL"] = "1"  # The hardware is then this node's alone.
+        if local or is_in_job or os.environ.get("TRIALTREE_LOCAL", "0") not in ("", "0"):
+            return current()
+    if targets := discovery.targets(home, cluster, address):
+        from trialtree.sites.cluster.sending import RayCluster
+
+        return RayCluster(targets)
+    return current()
+
+
+def queued_jobs(home: Path) -> list[str]:
+    """Return a line about each waiting or running job of a home, if this machine can ask."""
+    if (home / home_folder.JOBS).is_dir():
+        from trialtree.sites.slurm.slurm_job import jobs_of
+
+        with suppress(InputError):
+            return jobs_of(home)
+    return []
 
 
 @contextmanager

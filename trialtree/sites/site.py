@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from trialtree.environment import home_folder
 from trialtree.environment.machine import Machine
+from trialtree.errors import InputError
 from trialtree.sites import detect
+from trialtree.sites.order import Ended, Order, Sender
 
 if TYPE_CHECKING:
     from trialtree.execution.context import SweepContext
@@ -18,15 +20,6 @@ if TYPE_CHECKING:
 STOPPED = 130
 """The exit status of a job that was stopped, as after Ctrl-C."""
 FOLLOW_HINT = "Run the same command to follow it."
-
-
-@dataclass(frozen=True)
-class Sender:
-    """How the user types commands on the machine that has sent this one."""
-
-    program: str
-    options: str
-    """The options that lead to the same home and site."""
 
 
 class Site:
@@ -56,9 +49,25 @@ class Site:
         """Start watching for the time at which the sweep must stop, which `limits` then knows."""
         return Watch()
 
+    def submit(self, order: Order) -> "Ended | Here":
+        """Have a request carried out as a job, or say how this process must carry it out."""
+        if order.down or order.detach:
+            raise InputError(f"--{'down' if order.down else 'detach'} needs a running cluster.")
+        return Here()
+
     def is_shared(self, home: Path) -> bool:
         """Return whether commands on other machines may be using this home."""
         return (home / home_folder.JOBS).is_dir()
+
+
+@dataclass(frozen=True)
+class Here:
+    """A request that is left to this process."""
+
+    store: str | None = None
+    """The store to use, if the request names none."""
+    site: Site | None = None
+    """The site whose hardware the command must assume, if that is not the current one."""
 
 
 class Watch:

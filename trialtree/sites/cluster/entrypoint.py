@@ -1,5 +1,6 @@
 """The entry point of a job on the head node. It runs the command and sends back its output."""
 
+import json
 import os
 import signal
 import subprocess
@@ -28,12 +29,13 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: None)
     with tempfile.TemporaryDirectory(prefix="trialtree-output-") as name:
         places = {place: head_node.home() / place for place in log_protocol.RETURNED_FOLDERS}
-        places[log_protocol.OUTPUT] = Path(name)
+        places[log_protocol.OUTPUT] = Path(name, "output")
+        places[log_protocol.OUTPUT].mkdir()
         log_protocol.send(
             job_spec.job, places={k: str(v) for k, v in places.items()}, copies=str(copy_of(""))
         )
         try:
-            status = _run(job_spec, places)
+            status = _run(job_spec, places, Path(name))
         except TrialtreeError as error:
             print_status(f"Error: {error}")
             status = 2 if isinstance(error, InputError) else 1
@@ -48,34 +50,38 @@ def main() -> int:
     return status
 
 
-def _run(job_spec: JobSpec, places: dict[str, Path]) -> int:
-    """Run the command, send its output and the new files in `places`, and return its status."""
+def _run(job_spec: JobSpec, places: dict[str, Path], folder: Path) -> int:
+    """Run the command, send its answer and the new files in `places`, and return its status."""
     os.environ.update(job_spec.environment)
-    store = job_spec.store or head_node.store()
+    store = job_spec.request.get("store") or head_node.store()
     log_protocol.send(job_spec.job, store=store, endpoint=os.environ.get("AWS_ENDPOINT_URL"))
-    if not job_spec.arguments:
+    if not job_spec.request:
         return 0
     if job_spec.down:
         teardown.check(store)
     job_spec.unpack()
     os.environ[origin.VARIABLE] = str(BUNDLE / ORIGIN_FILE)
-    arguments, start_time = job_spec.arguments.copy(), time.time()
-    if job_spec.output:
-        arguments.insert(1, f"--output={places[log_protocol.OUTPUT] / job_spec.output}")
-    path = [str(BUNDLE), *(str(copy_of(folder)) for folder in job_spec.imports)]
-    settings = {"TRIALTREE_HOME": str(head_node.home()), "TRIALTREE_STORE": store}
+    start_time, home = time.time(), str(head_node.home())
+    request = job_spec.request | {"home": home, "store": store}
+    if output := request.get("output"):
+        request["output"] = str(places[log_protocol.OUTPUT] / output)
+    (request_file := folder / "request").write_text(json.dumps(request))
+    (answer := folder / "answer").touch()
+    path = [str(BUNDLE), *(str(copy_of(name)) for name in job_spec.imports)]
+    settings = {"TRIALTREE_HOME": home, "TRIALTREE_STORE": store}
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "trialtree", *arguments],
+        [sys.executable, "-P", "-m", "trialtree.commands", request_file, answer, *job_spec.words],
         cwd=copy_of(job_spec.cwd),
         env=os.environ | settings | {"PYTHONPATH": os.pathsep.join(path), "PYTHONUTF8": "1"},
         stdout=subprocess.PIPE,
     ) as command:
         for line in command.stdout or ():
             log_protocol.send(job_spec.job, out=line.decode(errors="replace"))
-    for place, folder in places.items():
-        for file in sorted(filter(Path.is_file, folder.rglob("*"))):
+    log_protocol.send(job_spec.job, answer=answer.read_text())
+    for place, root in places.items():
+        for file in sorted(filter(Path.is_file, root.rglob("*"))):
             if file.stat().st_mtime >= start_time - 1:
-                log_protocol.send_file(job_spec.job, place, folder, file)
+                log_protocol.send_file(job_spec.job, place, root, file)
     if command.returncode == 2 and (sent := origin.current()):
         for missing in sorted({p for p in sent.oversized_paths.values() if not os.path.exists(p)}):
             print_status(f"{missing} was too large to send with the job, and is not on the head.")

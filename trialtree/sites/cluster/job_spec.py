@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from trialtree.core import stand_ins
 from trialtree.environment import origin
@@ -28,14 +29,12 @@ BUNDLE = Path(__file__).parents[3]
 class JobSpec:
     """The command that a job runs, and its files. Paths are those of the submitting machine."""
 
-    arguments: list[str] = field(default_factory=list)
-    """The arguments of the `trialtree` command. If empty, the job only reports the store."""
-    store: str | None = None
-    """The store that `--store` names, or None for the cluster's default."""
+    request: dict[str, Any] = field(default_factory=dict)
+    """The command's request. If it is empty, the job only reports the store."""
+    words: list[str] = field(default_factory=list)
+    """What the user has typed."""
     environment: dict[str, str] = field(default_factory=dict)
     """Environment variables for the command. They may hold credentials."""
-    output: str | None = None
-    """The name of the file or folder that `--output` writes."""
     down: bool = False
     """Whether to shut the cluster down afterwards."""
     program: str = "trialtree"

@@ -1,4 +1,4 @@
-"""Sends a job's standard output, files and exit status as marked lines in the job's only log."""
+"""Sends a job's standard output, files, answer and status as marked lines in its only log."""
 
 import base64
 import json
@@ -52,6 +52,8 @@ class JobLogReader:
         """The number of characters of the log that have been read."""
         self.preamble = ""
         """The text that Ray wrote to the log before the command started."""
+        self.answer = ""
+        """The command's answer as JSON, once it has given one."""
         self.status: int | None = None
 
     def feed(self, text: str) -> None:
@@ -78,6 +80,8 @@ class JobLogReader:
             self._on_store(message)
         elif "out" in message:
             print(self._localise(message["out"]), end="", flush=True)
+        elif "answer" in message:
+            self.answer = self._localise(message["answer"], lambda path: json.dumps(path)[1:-1])
         elif "file" in message:
             self._write(*message["file"])
         else:
@@ -97,8 +101,8 @@ class JobLogReader:
         except OSError as error:
             raise TrialtreeError(f"can't write {path}: {error.strerror}.") from error
 
-    def _localise(self, text: str) -> str:
+    def _localise(self, text: str, spelt: Callable[[str], str] = str) -> str:
         """Replace the head's paths in `text` with the corresponding paths on this machine."""
         for remote, local in (self._local_paths or {}).items():
-            text = text.replace(remote, local)
+            text = text.replace(spelt(remote), spelt(local))
         return text

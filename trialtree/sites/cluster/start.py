@@ -14,9 +14,10 @@ from trialtree.execution.ray.preflight import SHARED_STORE_HINT
 from trialtree.sites.cluster import head_node, job_spec
 from trialtree.sites.cluster.survey import survey
 from trialtree.sites.notice import Notice
+from trialtree.sites.order import Sender
 from trialtree.sites.private_ray import environment
 from trialtree.sites.probe import check_workers
-from trialtree.sites.site import Sender, Site
+from trialtree.sites.site import Site
 
 
 class ClusterJob(Site):

@@ -28,9 +28,7 @@ def submit(client: Any, bundle: JobBundle) -> tuple[str, bool]:
     job_spec = bundle.spec
     job_spec.job = f"trialtree-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
     tracking = without_password(job_spec.environment.get("MLFLOW_TRACKING_URI", ""))
-    command = codec.digest(
-        [job_spec.arguments, job_spec.cwd, job_spec.output, job_spec.down, tracking]
-    )
+    command = codec.digest([job_spec.request, job_spec.cwd, job_spec.down, tracking])
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "bundle.zip")
         files = bundle.write(archive)
@@ -58,7 +56,7 @@ def submit(client: Any, bundle: JobBundle) -> tuple[str, bool]:
                 },
             },
             metadata={
-                "runs": without_password(" ".join(job_spec.arguments)),
+                "runs": " ".join(job_spec.words),
                 "command": command,
                 "files": files,
                 "down": "yes" if job_spec.down else "",

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from trialtree.core.arguments import command_line
 from trialtree.core.console import print_status
 from trialtree.environment import home_folder
 from trialtree.errors import InputError
@@ -52,7 +53,7 @@ class JobWatch(Watch):
         self._name = client.own_job()
         self._delay = _number(client.DELAY_VARIABLE, client.SIGNAL_DELAY_SECONDS)
         self._max_timeouts = _number(client.TIMEOUTS_VARIABLE, client.MAX_TIMEOUTS)
-        name = f"{client.job_id()}-{codec.digest(sys.argv[1:])[:8]}.json"
+        name = f"{client.job_id()}-{codec.digest(command_line())[:8]}.json"
         self._file = home_folder.writable(home, home_folder.JOBS) / name
         if int(os.environ.get("SLURM_RESTART_COUNT", "0")):
             with suppress(OSError, ValueError):

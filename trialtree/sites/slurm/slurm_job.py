@@ -37,7 +37,7 @@ class Submission:
     name: str
 
     @classmethod
-    def of(cls, home: Path, title: str, identity: list[str]) -> "Submission":
+    def of(cls, home: Path, title: str, identity: object) -> "Submission":
         """Return the submission of the command that `identity` stands for, in this folder."""
         digest = codec.digest([identity, str(home), os.getcwd()])[:8]
         return cls(home, re.sub(r"[^\w.-]", "_", title)[:40] + f"-{digest}")
@@ -54,14 +54,14 @@ class Submission:
         return None
 
     def submit(self, config: SlurmFile, arguments: list[str], secrets: Mapping[str, str]) -> str:
-        """Submit `trialtree` with these arguments, and return the job's id.
+        """Submit `trialtree.commands` with these arguments, and return the job's id.
 
         The job inherits this environment and `secrets`, which stay out of its script.
         """
         home_folder.writable(self.home, home_folder.JOBS)
         # The job imports from the working folder only if this command does.
         python = [sys.executable, *([] if os.getcwd() in sys.path else ["-P"])]
-        command = shlex.join([*python, "-m", "trialtree", *arguments])
+        command = shlex.join([*python, "-m", "trialtree.commands", *arguments])
         lines = [
             "#!/bin/bash",
             "trap '' USR2",  # A warning must not end the job before trialtree can handle it.
