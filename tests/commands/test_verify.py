@@ -50,6 +50,28 @@ def test_verify_names_a_stage_with_an_unseen_input_and_rerun_replaces_it(run, mo
     assert "Did you mean 'hidden'" in run("sweep", "s.yaml", "--rerun=hiden", status=2).err
 
 
+@pytest.mark.parametrize(("gpus", "status"), [(0, 1), (1, 0)])
+def test_a_gpu_stage_that_never_repeats_is_told_from_a_stale_one(
+    project, monkeypatch, gpus, status
+):
+    project.write("""
+        import os, time
+
+        @stage(on="device")
+        def fused(): return time.time_ns() if os.getenv("PYTEST_RACES") else 0
+
+        def go(seed): return fused()
+    """)
+    monkeypatch.setattr("trialtree.sites.detect.visible_gpus", lambda: ("T4",) * gpus)
+    run = Terminal(project.path, {"TRIALTREE_HOME": project.home})
+    monkeypatch.setenv("PYTEST_RACES", "1")
+    run("sweep", "s.yaml")
+    (row,) = run("verify", "s", "--json", "--tolerance=0", status=status).json["stages"]
+    assert row["difference"] and not row["repeats"]
+    monkeypatch.delenv("PYTEST_RACES")
+    assert run("verify", "s", "--json", status=1).json["stages"][0]["repeats"]
+
+
 def test_the_stored_source_is_the_code_that_ran_and_reading_needs_no_input(run, project):
     run("sweep", "s.yaml")
     project.put("plugin.py", "K = 2"), project.put("tools/score.py", "print(5)")

@@ -36,6 +36,14 @@ class Check:
     fresh: StageRecord | None
     """The new result, or None if the stage failed."""
     difference: str | None
+    repeats: bool = True
+    """False if a second new run was made, and has differed from the first."""
+
+    @property
+    def fails(self) -> bool:
+        """Whether it differs, and not only as every run does with some kernels of a GPU."""
+        varies = self.match.call.request.group_spec.gpus and not self.repeats
+        return bool(self.difference) and not (varies and not self.match.changed_inputs)
 
     def as_json(self) -> dict[str, Any]:
         """Return the check as the JSON data that `--json` prints."""
@@ -47,6 +55,7 @@ class Check:
             "exact": not self.match.call.request.group_spec.gpus,
             "changed_inputs": self.match.changed_inputs,
             "difference": self.difference,
+            "repeats": self.repeats,
         }
 
 
@@ -67,23 +76,37 @@ def verify(request: VerifyRequest) -> Answer:
     chosen = sampled(found, request.sample, request.seed)
     print_status(f"Computing {len(chosen)} of the {len(found)} stored stages again.")
     with checking(plan, store) as session:
-        rows = [check.as_json() for check in run(plan, chosen, session, tolerance)]
-    lines = []
-    for row in rows:
-        agreement = "equal" if row["exact"] else f"within {tolerance:g}"
-        outcome = f"DIFFERS: {row['difference']}" if row["difference"] else agreement
+        checks = _with_causes(plan, run(plan, chosen, session, tolerance), session, tolerance)
+    rows, lines = [check.as_json() for check in checks], []
+    for check, row in zip(checks, rows, strict=True):
+        outcome = "equal" if row["exact"] else f"within {tolerance:g}"
+        if check.difference:
+            verdict = "DIFFERS" if check.fails else "can't be checked"
+            outcome = f"{verdict}: {check.difference}"
+            outcome += "" if check.repeats else "; two new runs differ from each other too"
         since = "".join(f"; {change}" for change in row["changed_inputs"])
         lines.append(f"{row['label']} ({row['stage']}) for {row['trial']}: {outcome}{since}")
     data = {"sweep": record.name, "tolerance": tolerance, "stages": rows}
     answer = Answer(data=data, text="\n".join(lines))
-    if differing := sorted({r["stage"].partition(":")[2] for r in rows if r["difference"]}):
+    if differing := sorted({c.match.call.stage.path.partition(":")[2] for c in checks if c.fails}):
         remarks = (
-            f"These stages gave other results: {', '.join(differing)}. Such a stage draws "
-            "unseeded random numbers, or has an input that was not recorded or has changed. "
+            f"These stages gave other results: {', '.join(differing)}. If its new runs agree, "
+            "such a stage has an input that was not recorded or has changed. If they don't, it "
+            "draws unseeded random numbers. "
             "`sweep --rerun STAGE` computes it again, and keeps the earlier version."
         )
         return replace(answer, remarks=remarks, status=1)
     return answer
+
+
+def _with_causes(
+    plan: Plan, checks: list[Check], session: Session, tolerance: float
+) -> list[Check]:
+    """Run each stage that differs once more, to tell a stale result from a varying one."""
+    again = [replace(c.match, record=c.fresh) for c in checks if c.fresh and c.difference]
+    seconds = run(plan, again, session, tolerance) if again else []
+    varying = {second.match.key for second in seconds if second.fresh and second.difference}
+    return [replace(check, repeats=check.match.key not in varying) for check in checks]
 
 
 @contextmanager
