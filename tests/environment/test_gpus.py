@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -10,12 +11,15 @@ import pytest
 from mlflow import MlflowClient
 
 from tests import harness
-from trialtree import InputError
+from trainables.settings import Engine
+from trialtree import InputError, Setup
 from trialtree.commands import run_sweep
 from trialtree.environment import gpus
 from trialtree.environment.machine import Machine, Resources
 from trialtree.execution import in_process
-from trialtree.sites.detect import visible_gpus
+from trialtree.planning.plan import Plan
+from trialtree.sites.detect import this_machine, visible_gpus
+from trialtree.sweep_file import schema
 from trialtree.tracking.client import embedded_uri
 
 LISTING = """\
@@ -42,6 +46,18 @@ def test_gpus_and_mig_instances_are_found_by_their_ids(program, monkeypatch, vis
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert visible_gpus() == models
+
+
+def test_bf16_follows_the_compute_capability_where_the_name_does_not_tell(program, project):
+    answers = "echo 'GPU 0: RTX-6000 (UUID: GPU-a)' || echo 'RTX-6000, 8.9'"
+    program("bin/nvidia-smi", f"[ $1 = -L ] && {answers}")
+    project.write("def go(seed): return 0")
+    machine = replace(this_machine(), gpus=("RTX-6000",))
+    sweep, chosen = schema.load(str(project.path / "s.yaml"), "demo", ()), []
+    for hardware in (machine, replace(machine, capabilities={})):
+        setup = Plan(sweep, Setup(project.home), hardware).setup
+        chosen.append(Engine(auto=True).choose(setup)[0].precision)
+    assert chosen == ["bf16", "fp32"]
 
 
 def test_each_mig_instance_runs_a_trial_of_its_own():

@@ -92,7 +92,8 @@ class Engine(Config):
         """
         if not self.auto:
             return self, ()
-        unable = [model for model in setup.gpus if not has_bf16(model)]
+        known = setup.compute_capabilities
+        unable = [model for model in setup.gpus if not has_bf16(model, known.get(model))]
         able = bool(setup.gpus) and not unable
         tested = setup.workers == 1 and not (self.plain or self.pack or self.offload)
         choices = {"precision": "bf16" if able else "fp32", "compile": able and graphs and tested}

@@ -1,4 +1,4 @@
-"""What a GPU can do, going by its name. A cluster's nodes may not exist yet when that is asked."""
+"""What a GPU can do. Only its name is known if a cluster has yet to start its nodes."""
 
 import re
 
@@ -8,6 +8,6 @@ _AMPERE_OR_LATER = re.compile(
 )
 
 
-def has_bf16(model: str) -> bool:
-    """Return whether a GPU is known to compute in bf16, by nvidia-smi's name for it or Ray's."""
-    return bool(_AMPERE_OR_LATER.search(model))
+def has_bf16(model: str, capability: float | None = None) -> bool:
+    """Return whether a GPU is known to compute in bf16. `model` is nvidia-smi's name or Ray's."""
+    return capability >= 8 if capability else bool(_AMPERE_OR_LATER.search(model))

@@ -34,6 +34,8 @@ class Setup:
     """The distinct GPU models on which the sweep's `resources` may place a worker."""
     workers: int = 1
     """The number of workers that the sweep's `resources` give a `group` stage."""
+    compute_capabilities: dict[str, float] = field(default_factory=dict, hash=False)
+    """The compute capability of each of `gpus` that could be asked, such as 8.9."""
 
 
 @dataclass(frozen=True)

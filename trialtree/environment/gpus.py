@@ -25,6 +25,13 @@ def models(visible: str | None) -> tuple[str, ...]:
     return tuple(found)
 
 
+def capabilities() -> dict[str, float]:
+    """Return the compute capability of each model, if the driver is new enough to tell."""
+    query = "--query-gpu=name,compute_cap", "--format=csv,noheader"
+    rows = re.findall(r"(?m)^(.+), (\d+\.\d)$", _answer(shutil.which("nvidia-smi"), *query))
+    return {model: float(capability) for model, capability in rows}
+
+
 def are_exclusive() -> bool:
     """Return whether any of the GPUs admits only one process at a time."""
     query = "--query-gpu=compute_mode", "--format=csv,noheader"

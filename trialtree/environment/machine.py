@@ -1,6 +1,7 @@
 """The available hardware, and how many worker groups fit on it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import PositiveInt, model_validator
@@ -110,6 +111,8 @@ class Machine:
     """How many cores' worth of time the command may use, if a container limits that."""
     memory_bytes: int | None = None
     """The memory that the command may use. On a cluster, it is the head's."""
+    capabilities: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """The compute capability of each GPU model, as far as it is known."""
     noun: ClassVar[str] = "this machine"
     """What error messages call this hardware."""
 

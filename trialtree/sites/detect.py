@@ -11,7 +11,8 @@ def this_machine() -> Machine:
     """Return the CPUs, GPUs and memory that this process may use."""
     affinity = getattr(os, "sched_getaffinity", None)
     cpus = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return Machine(cpus, visible_gpus(), "machine", cgroups.cpu_quota(), cgroups.memory_bytes())
+    limits = cgroups.cpu_quota(), cgroups.memory_bytes()
+    return Machine(cpus, visible_gpus(), "machine", *limits, gpus.capabilities())
 
 
 def visible_gpus() -> tuple[str, ...]:

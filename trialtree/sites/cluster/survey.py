@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from trialtree.core.console import print_status
+from trialtree.environment import gpus
 from trialtree.environment.nodes import ClusterResources, NodeType
 from trialtree.sites import cgroups
 from trialtree.sites.cluster import head_node
@@ -22,7 +25,33 @@ def survey() -> ClusterResources:
     # So its nodes must join before they can be counted.
     head_type = launch.get("available_node_types", {}).get(launch.get("head_node_type"), {})
     nodes = _wait_for_nodes(head_type.get("min_workers", 0))
-    return resources_of(launch, nodes, cgroups.memory_bytes())
+    found = resources_of(launch, nodes, cgroups.memory_bytes())
+    # On a cluster that autoscales, the answer would depend on which nodes happen to be up.
+    if found.gpus and found.scale == "fixed":
+        return replace(found, capabilities=capabilities_of(nodes))
+    return found
+
+
+def capabilities_of(nodes: Iterable[Any]) -> dict[str, float]:
+    """Ask the living nodes for their GPUs' lowest compute capability, by Ray's name for them.
+
+    That name may stand for several models, as `RTX-6000` does.
+    """
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    found: dict[str, float] = {}
+    with ray.init(address="auto", logging_level="error", log_to_driver=False):
+        ask, answers = ray.remote(num_cpus=0, max_retries=0)(gpus.capabilities), []
+        for node in (node for node in nodes if node.state == "ALIVE"):
+            for model in NodeType.of("", node.resources_total, 1, False).node.gpus[:1]:
+                there = NodeAffinitySchedulingStrategy(node.node_id, soft=False)
+                answers.append((model, ask.options(scheduling_strategy=there).remote()))
+        for model, answer in answers:
+            with suppress(ray.exceptions.RayError):  # The node has left since it was listed.
+                for capability in ray.get(answer).values():
+                    found[model] = min(capability, found.get(model, capability))
+    return found
 
 
 def resources_of(
