@@ -35,7 +35,7 @@ def test_a_full_disk_stops_the_sweep_with_its_cause_and_leaves_earlier_results(b
     done = command(*arguments, "--store", small, prefix=[*private, "sh", "-c", script, "sh"])
     assert done.returncode == 1 and "Traceback" not in done.stderr
     assert f"Error: can't write to the store in {small}: No space left on device" in done.stderr
-    assert not list(after.glob("drafts/*"))
+    assert not list(after.rglob("*.draft"))
     assert "RUNNING" not in {run.info.status for run in bench.runs()[1].values()}
     kept = bench.sweep("--set", *settings, "--only", "variant=narrow", "--store", after)
     assert kept["stages"]["executed"] == 0 and kept["damaged"] == []

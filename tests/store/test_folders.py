@@ -60,7 +60,7 @@ def test_a_write_that_fails_midway_leaves_nothing(store):
 
     with pytest.raises(DamageError):
         store.files.write("a/b", chunks(), replace=True)
-    assert not [*store.files.list("a"), *store.files.list("drafts")]
+    assert not [*store.files.list("a"), *store.files.drafts()]
 
 
 def test_a_folder_is_passed_on_unread_and_its_names_are_no_paths(source):

@@ -3,6 +3,9 @@
 import os
 import pickle
 import random
+import shutil
+import ssl
+import subprocess
 import threading
 import time
 from http.client import HTTPConnection
@@ -87,6 +90,34 @@ def uploads(store):
     prefix = store.uri.removeprefix("s3://tests/")
     answer = boto3.Session().client("s3").list_multipart_uploads(Bucket="tests", Prefix=prefix)
     return [upload["Key"].removeprefix(prefix) for upload in answer.get("Uploads", [])]
+
+
+def test_another_vendors_server_gets_no_checksums_and_workers_trust_its_authority(
+    s3, tmp_path, monkeypatch
+):
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl, to make a certificate")
+    key, bundle = tmp_path / "key.pem", tmp_path / "bundle.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=lab"
+    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", bundle]
+    subprocess.run([*request.split(), *options], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(bundle, key)
+
+    def fault(request):
+        return (400, "InvalidRequest") if "checksum" in str(request.headers).lower() else None
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.target, server.fault = urlsplit(os.environ["AWS_ENDPOINT_URL"]).netloc, fault
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(bundle))
+        pickled = pickle.dumps(Store(s3.store("ceph")))
+        monkeypatch.delenv("AWS_CA_BUNDLE")
+        bundle.unlink()
+        assert pickle.loads(pickled).files.read("format") == b"1\n"
+        server.shutdown()
 
 
 def test_a_body_that_is_cut_is_continued(server, store):

@@ -1,12 +1,16 @@
+import errno
 import json
+import os
 import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from trialtree import Blob, InputError
 from trialtree.errors import DamageError, StorageError
+from trialtree.store.gc import survey
 from trialtree.store.leases import LAPSE_SECONDS, Claims, Lease, leased
 from trialtree.store.records import MetricPoint, StageRecord, TrialRecord
 from trialtree.store.store import Store
@@ -32,7 +36,23 @@ def test_concurrent_commits_agree_and_leave_no_drafts(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         seen = pool.map(lambda i: commit(store, str(i)) and store.stage("key").result, range(32))
     assert len(set(seen)) == 1
-    assert not list(tmp_path.rglob("*.tmp"))
+    assert not list(tmp_path.rglob("*.draft"))
+
+
+def test_links_stay_within_a_folder_and_only_gc_sees_a_killed_writers_draft(tmp_path, monkeypatch):
+    def link(source, target, link=os.link):
+        if source.parent != target.parent:
+            raise OSError(errno.EXDEV, "Invalid cross-device link")  # As on BeeGFS and AFS.
+        link(source, target)
+
+    monkeypatch.setattr(os, "link", link)
+    store = Store(tmp_path)
+    with monkeypatch.context() as killed:
+        killed.setattr(Path, "unlink", lambda *_, **__: None)
+        record, _ = commit(store, "value")
+    assert store.read_all("stages", StageRecord) == [record]
+    (draft,) = survey(store, unfinished=False).files["leftovers"]
+    assert draft.name.startswith("stages/ke/.")
 
 
 @pytest.mark.parametrize("damage", ["cut record", "alter record", "cut blob", "delete blob"])

@@ -44,6 +44,7 @@ def summarise(sweep: StoredSweep, leases: list[Lease]) -> dict[str, Any]:
         "profile": record.profile,
         **({} if profile_of(record) else {"has_profiles": False}),
         "id": record.id,
+        **({} if record.user == sweep.store.user else {"user": record.user or "owner"}),
         "state": sweep_state,
         "updated": datetime.fromtimestamp(record.time).astimezone().isoformat(" ", "seconds"),
         "trials": {state: counts[state] for state in _STATES}
@@ -64,8 +65,9 @@ def text(sweep: dict[str, Any]) -> str:
     trials = sweep["trials"]
     counts = ", ".join(f"{trials[s]:,} {s}" for s in (*_STATES, "left") if trials[s])
     profile = f"{sweep['profile']}, " if sweep.get("has_profiles", True) else ""
+    whose = ", another user's" if "user" in sweep else ""
     lines = [
-        f"{sweep['sweep']} ({profile}id {sweep['id']}): {sweep['state']}",
+        f"{sweep['sweep']} ({profile}id {sweep['id']}{whose}): {sweep['state']}",
         f"  Of {trials['total']:,} trials: {counts}. Last updated {sweep['updated']}",
     ]
     for command in sweep["running"]:

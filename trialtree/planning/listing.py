@@ -43,6 +43,7 @@ class Listing:
             trials=[],
             total=0,
             time=time.time(),
+            user=plan.user,
         )
         if previous := self.previous_record():
             self.record.looks = looks_so_far(StoredSweep(store, previous))

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -56,11 +57,12 @@ class Plan:
         store: Store | None = None,
         project: Project | None = None,
         stored_code: Texts | None = None,
+        continues: SweepRecord | None = None,
     ) -> None:
         """Check the sweep, and give each trial the version that it has in `store`.
 
         `project` is the code of an earlier plan of this command, and `stored_code` that of a
-        stored sweep. Without either, the code is read from its files.
+        stored sweep, whose record is `continues`. Without either, the code is read from its files.
         """
         spec = sweep.spec
         search_checks.check(spec, str(sweep.path))
@@ -88,8 +90,11 @@ class Plan:
         self._preparation = preparation(sweep, is_stored, machine.scale == "machine", at)
         self.group_spec: WorkerGroupSpec = machine.group_spec(spec.resources)
         gpus = tuple(sorted(machine.gpu_models())) if self.group_spec.gpus else ()
-        self.setup = replace(self.setup, gpus=gpus, workers=self.group_spec.workers)
-        self.id = keys.sweep_id(
+        known = {model: found for model, found in machine.capabilities.items() if model in gpus}
+        workers = self.group_spec.workers
+        self.setup = replace(self.setup, gpus=gpus, workers=workers, compute_capabilities=known)
+        id_for = partial(
+            keys.sweep_id,
             sweep.name,
             sweep.profile,
             spec.trainable,
@@ -97,6 +102,11 @@ class Plan:
             share=share,
             is_search=bool(spec.search) or setup.purpose == "search",
         )
+        self.user = store.user if store else ""
+        """Whose sweep this is, as in `SweepRecord.user`."""
+        if continues and id_for(user=continues.user) == continues.id:
+            self.user = continues.user
+        self.id = id_for(user=self.user)
         libraries = {"python": sys.version.split()[0], "ray": metadata.version("ray")}
         libraries |= self.snapshot.versions(self.snapshot.add(module)[1])
         code_folder = Path(self.snapshot.sources.get(module, Source()).path).parent

@@ -66,7 +66,14 @@ class RerunPlan(Plan):
         texts = stored.store.blob(origin.source).load()
         share = share and origin.share
         super().__init__(
-            loaded, setup, machine, only=only, share=share, store=stored.store, stored_code=texts
+            loaded,
+            setup,
+            machine,
+            only=only,
+            share=share,
+            store=stored.store,
+            stored_code=texts,
+            continues=origin,
         )
         if self.id == origin.id:
             self.origin = origin

@@ -24,11 +24,19 @@ MAX_KEYS = 16
 
 
 def sweep_id(
-    name: str, profile: str | None, trainable: str, config: Any, *, share: bool, is_search: bool
+    name: str,
+    profile: str | None,
+    trainable: str,
+    config: Any,
+    *,
+    share: bool,
+    is_search: bool,
+    user: str,
 ) -> str:
     """Return a sweep's id. It depends on the base config, but not on the axes."""
     base = json.dumps(config, sort_keys=True, default=str)
-    return codec.digest([name, profile, trainable, base, share, *["search"] * is_search])[:16]
+    marks = ["search"] * is_search + [user] * bool(user)
+    return codec.digest([name, profile, trainable, base, share, *marks])[:16]
 
 
 def trial_version(config: Any, inputs: Any, code: str, hardware: Any, locations: Locations) -> str:

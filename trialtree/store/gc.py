@@ -55,18 +55,22 @@ def survey(
     """Return what can be deleted from the store, without deleting it.
 
     The sweeps named in `models` also lose their final models, and those in `results` lose
-    everything. With `unfinished`, nothing is kept for resuming.
+    everything. With `unfinished`, nothing is kept for resuming. All that applies only to this
+    user's sweeps: whatever those of others use is kept.
 
     Raises `NewerRecordError` if a newer version wrote any record, because it might need any blob.
     """
     # Decide which sweeps and trials stay.
     sweeps = list(_read_records(store, "sweeps", SweepRecord).values())
     versions = list(_read_records(store, "versions", SweepRecord).values())
-    dropped, losing_models = _find_sweeps(sweeps, results), _find_sweeps(sweeps, models)
+    others = [sweep for sweep in sweeps if sweep.user != store.user]
+    dropped, losing_models = (_own_sweeps(sweeps, others, names) for names in (results, models))
     sweeps = [sweep for sweep in sweeps if sweep not in dropped]
     dropped_ids = {sweep.id for sweep in dropped}
     dropped += [sweep for sweep in versions if sweep.id in dropped_ids]
-    to_resume = [] if unfinished else [s for s in sweeps if _is_resumable(StoredSweep(store, s))]
+    to_resume = [
+        s for s in (others if unfinished else sweeps) if _is_resumable(StoredSweep(store, s))
+    ]
     _read_records(store, "leases", Lease)  # A newer version may be running a sweep right now.
     all_trials = _read_records(store, "trials", TrialRecord)
     stages = _read_records(store, "stages", StageRecord)
@@ -85,7 +89,9 @@ def survey(
     )
     used = _stage_keys(trials.values())
     needed = _stage_keys(
-        record for entry, record in trials.items() if _belongs_to(to_resume, entry, record)
+        record
+        for entry, record in trials.items()
+        if _belongs_to(to_resume + others, entry, record)
     )
     dropped_keys = _stage_keys(dropped_trials) - used
     stale: list[Entry] = []
@@ -128,7 +134,7 @@ def survey(
         + [e for name, e in unused_blobs.items() if name in released and name not in weights],
         "final_models": [entry for name, entry in weights.items() if name in model_blobs],
         "checkpoints": [] if to_resume else checkpoint_files,
-        "leftovers": _list(store, DRAFTS, DAMAGED, "claims", "leases"),
+        "leftovers": [*store.files.drafts(), *_list(store, DRAFTS, DAMAGED, "claims", "leases")],
     }
     held = [blobs[name] for name in resumable if name in blobs]
     if to_resume:
@@ -147,13 +153,18 @@ def _list(store: Store, *folders: str) -> list[Entry]:
     return [entry for entry in found if not layout.is_foreign(entry.name)]
 
 
-def _find_sweeps(sweeps: list[SweepRecord], names: Sequence[str]) -> list[SweepRecord]:
-    """Return the sweeps with these names or ids. Raise `InputError` for an unknown one."""
+def _own_sweeps(
+    sweeps: list[SweepRecord], others: list[SweepRecord], names: Sequence[str]
+) -> list[SweepRecord]:
+    """Return this user's sweeps with these names or ids. Raise `InputError` for any other name."""
+    own = [sweep for sweep in sweeps if sweep not in others]
     for name in names:
-        if not any(name in (sweep.name, sweep.id) for sweep in sweeps):
-            known = sorted({sweep.name for sweep in sweeps})
+        if not any(name in (sweep.name, sweep.id) for sweep in own):
+            if any(name in (sweep.name, sweep.id) for sweep in others):
+                raise InputError(f"the sweep '{name}' is another user's, who alone can delete it.")
+            known = sorted({sweep.name for sweep in own})
             raise InputError(f"the store has no sweep '{name}'. {suggest(name, known)}")
-    return [sweep for sweep in sweeps if sweep.name in names or sweep.id in names]
+    return [sweep for sweep in own if sweep.name in names or sweep.id in names]
 
 
 def _is_resumable(sweep: StoredSweep) -> bool:

@@ -13,7 +13,7 @@ _NAMES = {
     "checkpoints": rf"{_KEY}/\d+/\d+-\d+(\.json|/{_KEY}\.\w+)",
     "claims": r"(\w+-)?[0-9a-f]{16,}",
     "leases": rf"{_UUID}\.json",
-    "drafts": rf"{_UUID}(\.tmp)?|.+\?uploadId=.+",
+    "drafts": rf"{_UUID}(\.tmp)?",
 }
 """The form of the names in each folder whose files are listed, and then set aside or deleted."""
 

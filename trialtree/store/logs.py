@@ -16,14 +16,13 @@ from pathlib import Path, PurePosixPath
 from trialtree.core import redaction
 from trialtree.errors import StorageError
 from trialtree.store.backends.base import Entry
-from trialtree.store.backends.local import FREE_SPACE, FULL, Folder
+from trialtree.store.backends.local import Folder
 from trialtree.store.records import TrialRecord
 from trialtree.store.store import Store
 
 UPLOAD_SECONDS = 5.0
 PART_BYTES = 8_000_000
 TAIL_BYTES = 64_000
-CREATE_ATTEMPTS = 10
 TRAINABLE = "trainable"
 """The label of what a trial prints outside its stages."""
 
@@ -123,7 +122,7 @@ class Writer:
         self._lock, self._closed = threading.Lock(), threading.Event()
         if isinstance(self._files, Folder):
             self.path = self._files.root / f"{self._name}.{0:06}.log"
-            self._create()
+            self._files.create(self.path).close()
         else:
             descriptor, name = tempfile.mkstemp(prefix="tt-log-")
             os.close(descriptor)
@@ -162,21 +161,6 @@ class Writer:
                 if (hidden := redaction.masked_bytes(data)) != data:
                     file.seek(-len(data), os.SEEK_CUR)
                     file.write(hidden)
-
-    def _create(self) -> None:
-        try:
-            for _ in range(CREATE_ATTEMPTS):
-                # A rank that has ended may remove the folder at any moment.
-                with suppress(FileExistsError):
-                    self.path.parent.mkdir(parents=True)
-                with suppress(FileNotFoundError):
-                    return self.path.touch()
-            self.path.touch()
-        except OSError as error:
-            advice = f" {FREE_SPACE}" if error.errno in FULL else ""
-            raise StorageError(
-                f"can't write to the store in {self._files.uri}: {error.strerror}.{advice}"
-            ) from error
 
     def _keep_uploading(self) -> None:
         while not self._closed.wait(UPLOAD_SECONDS):

@@ -213,6 +213,8 @@ class SweepRecord:
     """
     looks: list[Look] = field(default_factory=list)
     """The looks of the commands before the last one, in this version and the earlier ones."""
+    user: str = ""
+    """The Unix id of the user who ran it in another's store. It is empty for the store's owner."""
 
 
 Verdict = Literal["better", "worse", "no_gain", "identical", "undecided"]

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -89,6 +89,11 @@ class Store:
         except StorageError as error:
             raise InputError(str(error)) from error
         return cls(place) if exists else None
+
+    @cached_property
+    def user(self) -> str:
+        """What `SweepRecord.user` is for this user's sweeps."""
+        return self.files.user()
 
     def retired(self) -> frozenset[str]:
         """Return the keys of the stages whose results are kept, but no longer used."""

@@ -25,9 +25,10 @@ class StoredSweep:
     def find(cls, store: Store, name_or_file: str, profile: str | None = None) -> "StoredSweep":
         """Find a sweep by its name, file or id, or as `NAME@VERSION`.
 
-        If several match, return the one that ran last. If none does, raise `InputError`.
+        If several match, return the one that ran last, and this user's before another's. If none
+        does, raise `InputError`.
         """
-        sweeps = store.sweeps()
+        sweeps = sorted(store.sweeps(), key=lambda sweep: sweep.user != store.user)
         if match := VERSIONED.fullmatch(name_or_file):
             name_or_file = match[1]
             if match[2] != "last":

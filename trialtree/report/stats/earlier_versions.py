@@ -27,7 +27,8 @@ class EarlierVersions:
             found += [
                 old for name in others for old in store.versions(name) if old.time < own.time
             ]
-        self._store, self._versions = store, [r for r in found if r.profile == own.profile]
+        alike = [r for r in found if (r.profile, r.user) == (own.profile, own.user)]
+        self._store, self._versions = store, alike
 
     def testing(self, comparisons: Sequence[Comparison]) -> int:
         """Return how many had enough seeds to test one of a claim's comparisons.

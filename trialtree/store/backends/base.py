@@ -37,6 +37,12 @@ class Files(Protocol):
     def move(self, name: str, to: str) -> None:
         """Rename the file, if it exists."""
 
+    def user(self) -> str:
+        """Return what tells this user's sweeps from the others'. It is empty for the owner."""
+
+    def drafts(self) -> Iterator[Entry]:
+        """Yield the files that writers have yet to finish, or have left when they were killed."""
+
     def top(self) -> Iterator[str]:
         """Yield the names of the files and folders at the top."""
 

@@ -2,20 +2,23 @@
 
 import errno
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from trialtree.errors import StorageError
+from trialtree.store.backends import sharing
 from trialtree.store.backends.base import Entry
 from trialtree.values.streams import file_chunks
 
 T = TypeVar("T")
 
 DRAFTS = "drafts"
-"""The folder for files that are being written. A killed writer leaves its draft there."""
+"""The folder under which a bucket lists unfinished uploads, and earlier releases kept drafts."""
+_DRAFT = re.compile(r"\.[0-9a-f]{32}\.draft")
 FULL = (errno.ENOSPC, errno.EDQUOT)
 """The error numbers of a full disk and an exceeded quota."""
 FREE_SPACE = "Stored results are intact. Free some space (see `trialtree gc`), then run again."
@@ -46,14 +49,14 @@ class Folder:
 
         Without `replace`, an existing file is left unchanged and the result is False.
         """
-        path, draft = self.root / name, self.root / DRAFTS / f"{uuid.uuid4().hex}.tmp"
+        path = self.root / name
+        # BeeGFS and AFS link only within a folder.
+        draft = path.with_name(f".{uuid.uuid4().hex}.draft")
         with self._storage_errors("write to"):
             if not replace and path.exists():
                 return False
-            for folder in (path.parent, draft.parent):
-                folder.mkdir(parents=True, exist_ok=True)
             try:
-                with draft.open("wb") as file:
+                with self.create(draft) as file:
                     file.writelines([data] if isinstance(data, bytes) else data)
                     file.flush()
                     os.fsync(file.fileno())
@@ -67,6 +70,16 @@ class Folder:
                 draft.unlink(missing_ok=True)
         return True
 
+    def create(self, path: Path) -> BinaryIO:
+        """Open a new file of the store for writing. All who share the store can use it."""
+        with self._storage_errors("write to"):
+            return sharing.create(self.root, path)
+
+    def user(self) -> str:
+        """Return this user's id if another user has made and shared the store, or else ""."""
+        with self._storage_errors("read"):
+            return sharing.guest(self.root)
+
     def delete(self, name: str) -> None:
         """Delete the file, if it exists."""
         with self._storage_errors("delete from"):
@@ -75,7 +88,7 @@ class Folder:
     def move(self, name: str, to: str) -> None:
         """Rename the file, if it exists."""
         with self._storage_errors("write to"), suppress(FileNotFoundError):
-            (self.root / to).parent.mkdir(parents=True, exist_ok=True)
+            sharing.make_folder(self.root, (self.root / to).parent)
             (self.root / name).replace(self.root / to)
 
     def top(self) -> Iterator[str]:
@@ -85,7 +98,15 @@ class Folder:
 
     def list(self, folder: str) -> Iterator[Entry]:
         """Yield every file in the folder and its subfolders."""
+        return self._walk(folder, lambda name: not _DRAFT.fullmatch(name))
 
+    def drafts(self) -> Iterator[Entry]:
+        """Yield the files that writers have yet to finish, or have left when they were killed."""
+        for folder in set(self.top()) - {"lost+found"}:
+            if (self.root / folder).is_dir() and not folder.startswith("."):
+                yield from self._walk(folder, _DRAFT.fullmatch)
+
+    def _walk(self, folder: str, is_wanted: Callable[[str], object]) -> Iterator[Entry]:
         def on_error(error: OSError) -> None:
             # If an unreadable folder were skipped, `gc` would delete the blobs of its records.
             with self._storage_errors("read"), suppress(FileNotFoundError):
@@ -93,7 +114,7 @@ class Folder:
 
         _revalidate(self.root / folder)
         for parent, _, names in os.walk(self.root / folder, onerror=on_error):
-            for path in (Path(parent, name) for name in sorted(names)):
+            for path in (Path(parent, name) for name in sorted(filter(is_wanted, names))):
                 with self._storage_errors("read"), suppress(FileNotFoundError):
                     yield Entry(path.relative_to(self.root).as_posix(), path.stat().st_size)
 
@@ -117,6 +138,8 @@ class Folder:
             yield
         except OSError as error:
             advice = f" {FREE_SPACE}" if error.errno in FULL else ""
+            if error.errno == errno.EACCES and verb != "read":
+                advice = f" To share it, its owner must run `chmod -R g+rwX {self.root}`."
             raise StorageError(
                 f"can't {verb} the store in {self.root}: {error.strerror}.{advice}"
             ) from error

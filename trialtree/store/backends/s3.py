@@ -1,12 +1,14 @@
 """The storage backend for S3, and for any S3-compatible server with conditional writes."""
 
 import itertools
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from trialtree.errors import InputError, StorageError
@@ -48,13 +50,20 @@ class Bucket:
         self.uri, self.bucket = parts[0], parts[1]
         self._prefix = f"{parts[2]}/" if parts[2] else ""
         self._server: dict[str, str | None] = {}
+        self._authorities: str | None = None
         self._lender: Callable[[], Keys] | None = None
         self._retries = Retries()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickle the endpoint and region, so that another process reaches the same server."""
+        """Pickle the endpoint, region and CA bundle, so that another process reaches the server.
+
+        The bundle goes as text, because another machine may lack its file.
+        """
         meta = self._client.meta
-        endpoint = None if meta.endpoint_url.endswith(".amazonaws.com") else meta.endpoint_url
+        endpoint = None if _is_amazons(meta.endpoint_url) else meta.endpoint_url
+        bundle = self._session.get_config_variable("ca_bundle")
+        if self._authorities is None and bundle and os.path.isfile(bundle):
+            self._authorities = Path(bundle).read_text(errors="replace")
         state = {k: v for k, v in vars(self).items() if k not in ("_client", "_session")}
         server = {"endpoint_url": endpoint, "region_name": meta.region_name}
         return state | {"_server": server, "_lender": None}
@@ -114,6 +123,10 @@ class Bucket:
             self._client.copy(self._location(name), **self._location(to))
         self.delete(name)
 
+    def user(self) -> str:
+        """Return "", because a bucket does not tell its users apart."""
+        return ""
+
     def top(self) -> Iterator[str]:
         """Yield the names of the first thousand objects and folders at the top."""
         with self._storage_errors("read"):
@@ -126,9 +139,7 @@ class Bucket:
         yield from filter(None, (key.removeprefix(self._prefix).rstrip("/") for key in keys))
 
     def list(self, folder: str) -> Iterator[Entry]:
-        """Yield every object under the prefix `folder/`. Unfinished uploads count as drafts."""
-        if folder == DRAFTS:
-            yield from self._unfinished_uploads()
+        """Yield every object under the prefix `folder/`."""
         with self._storage_errors("read"):
             pages = self._client.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self.bucket, Prefix=f"{self._prefix}{folder}/"):
@@ -160,7 +171,7 @@ class Bucket:
                     raise
                 time.sleep(seconds)
 
-    def _unfinished_uploads(self) -> Iterator[Entry]:
+    def drafts(self) -> Iterator[Entry]:
         """Yield the uploads that killed writers have left, if the server will list them."""
         with self._storage_errors("read", ("AccessDenied", "NotImplemented")):
             pages = self._client.get_paginator("list_multipart_uploads")
@@ -218,7 +229,15 @@ class Bucket:
 
         config = Config(connect_timeout=10, retries={"mode": "standard", "total_max_attempts": 1})
         session = boto3.Session(botocore_session=self._session)
-        client = session.client("s3", config=config, **self._server)
+        server = self._server | {"verify": self._authorities and _file_of(self._authorities)}
+        client = session.client("s3", config=config, **server)
+        if not _is_amazons(client.meta.endpoint_url):
+            # Some servers refuse boto's trailing checksums. The store's files have their own.
+            plain = Config(
+                request_checksum_calculation="when_required",
+                response_checksum_validation="when_required",
+            )
+            client = session.client("s3", config=config.merge(plain), **server)
         client.meta.events.register("needs-retry.s3", self._retries.on_needs_retry)
         return client
 
@@ -238,6 +257,8 @@ class Bucket:
                 ) from None
             if code not in expected:
                 advice = "Check the credentials and their permissions on the bucket."
+                if code == "NotImplemented":
+                    advice = "The store needs a server that honours If-None-Match."
                 if is_passing(error.response):
                     self._retries.patient = False
                     advice = "Stored results are intact. Run again when the server is back."
@@ -248,6 +269,18 @@ class Bucket:
             self._retries.patient = False
             raise StorageError(f"{failure}: {error}") from None
         self._retries.patient = True
+
+
+def _is_amazons(endpoint: str) -> bool:
+    return endpoint.endswith(".amazonaws.com")
+
+
+@cache
+def _file_of(text: str) -> str:
+    """Return the path of a file in this process's memory that holds `text`."""
+    with open(descriptor := os.memfd_create("ca-bundle"), "w", closefd=False) as file:
+        file.write(text)
+    return f"/proc/self/fd/{descriptor}"
 
 
 def _parts(chunks: Iterable[bytes]) -> Iterator[bytes]:
