@@ -1,8 +1,9 @@
-description: Two-stage BART against plain fine-tuning of BART, GPT-2 and T5 (Table 2)
+description: Two-stage BART against plain fine-tuning of BART, GPT-2 and T5, and NeuroLogic (Table 2)
 extends: base/bart.yaml
 variants:
   ours: {}
   bart: {pretrain: false, masks: none}
+  neurologic: {pretrain: false, masks: none, decoding: {neurologic: {}}}  # Shares `bart`'s training.
   # The paper gives no model sizes for GPT-2 and T5.
   gpt2: {pretrain: false, masks: none, model: openai-community/gpt2-medium}
   t5: {pretrain: false, masks: none, model: google-t5/t5-large}

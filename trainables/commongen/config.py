@@ -67,7 +67,7 @@ class CommonGenConfig(Config):
     """The number of epochs between validations. The weights that validate best are kept."""
 
     decoding: Decoding = Decoding()
-    """The beam search settings, for both validation and scoring."""
+    """The decoding settings, for both validation and scoring."""
     engine: Engine = Engine()
     """The DeepSpeed, precision and speed settings."""
     ratings: tuple[str, ...] | None = None

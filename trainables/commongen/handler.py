@@ -15,7 +15,7 @@ CARD = """\
 # A CommonGen model
 
 This model writes a sentence that uses the given concepts. `generation_config.json` holds the
-trial's decoding settings.
+trial's settings for beam search.
 
 ```python
 from transformers import AutoTokenizer, {auto}
@@ -44,6 +44,7 @@ def generate(model: Final, inputs: list[str]) -> list[str]:
         model.backbone,
         model.weights,
         prompts,
+        Blob(sets),
         model.source_tokens,
         model.decoding,
         model.precision,

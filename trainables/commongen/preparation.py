@@ -131,8 +131,8 @@ def _notes(config: CommonGenConfig, data: study.Study) -> Iterator[str]:
         yield "Synthetic data: these numbers say nothing about CommonGen or the paper."
     else:
         yield (
-            f"Decoding uses {config.decoding.beams} beams. The paper gives no beam size, and its "
-            "code uses 5. ROUGE is computed by rouge_score, whereas CommonGen's official "
+            f"Beam search uses {config.decoding.beams} beams. The paper gives no beam size, and "
+            "its code uses 5. ROUGE is computed by rouge_score, whereas CommonGen's official "
             "evaluation runs the Perl script."
         )
     if config.n is not None:

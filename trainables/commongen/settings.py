@@ -1,6 +1,8 @@
 """The settings that stages read. Each stage receives only the ones that it needs."""
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from typing import Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from trainables.training.config import AdamW
 from trialtree import Config
@@ -24,6 +26,25 @@ class Training(Config):
     """The maximum number of tokens in a target sentence. Longer sentences are truncated."""
 
 
+class NeuroLogic(Config):
+    """The settings of NeuroLogic decoding. The defaults are those of its authors for BART."""
+
+    beams: PositiveInt = 20
+    min_tokens: NonNegativeInt = 5
+    max_tokens: int = Field(default=32, ge=3)
+    length_penalty: float = 0.1
+    prune: PositiveInt = 50
+    """The number of likeliest continuations, over the whole beam, that each step chooses from."""
+    tolerance: NonNegativeInt = 2
+    """The number of concepts by which a hypothesis may trail the one that has the most."""
+
+    @model_validator(mode="after")
+    def _check_prune(self) -> Self:
+        if self.prune < self.beams:
+            raise ValueError(f"prune must be at least beams ({self.beams}) to fill the beam")
+        return self
+
+
 class Decoding(Config):
     """The settings of beam search. The checkpoint's own generation settings are ignored."""
 
@@ -36,3 +57,9 @@ class Decoding(Config):
     early_stopping: bool = True
     """Whether to stop as soon as there are `beams` finished sentences."""
     batch_size: PositiveInt = 64
+    neurologic: NeuroLogic | None = None
+    """The settings with which NeuroLogic writes the scored sentences, or null for beam search.
+
+    It shares only `no_repeat_ngram` and `batch_size`. Validation always uses beam search, so
+    trials that differ only in this setting share their training.
+    """

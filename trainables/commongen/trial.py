@@ -56,16 +56,20 @@ def run(config: CommonGenTrial, seed: int, inputs: Inputs) -> dict[str, float | 
         log_progress(1 / steps)
 
     limit, precision = config.finetuning.source_tokens, config.engine.precision
+    beam_search = config.decoding.model_copy(update={"neurologic": None})
 
     def write(model: Selected, sets: Sets) -> list[str]:
         prompts = _prompts(sets, config.masks, seed)
-        return predict(backbone, model.weights, prompts, limit, config.decoding, precision).load()
+        concepts = Blob([entry["concepts"] for entry in sets.load()])
+        return predict(
+            backbone, model.weights, prompts, concepts, limit, config.decoding, precision
+        ).load()
 
     metrics: Scores = {}
     history: dict[str, dict[str, Scores]] = {}
     for index, (domain, train) in enumerate(zip(study.domains, rounds, strict=True)):
         prompts = _prompts(domain.valid, config.masks, seed)
-        validation = Validation(domain.valid, prompts, config.decoding, config.validate_every)
+        validation = Validation(domain.valid, prompts, beam_search, config.validate_every)
         with scope(domain.name if config.data.continual else "stage_two"):
             model = finetune(
                 backbone,

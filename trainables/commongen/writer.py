@@ -1,14 +1,16 @@
-"""BART, T5 and GPT-2 behind one interface: a loss on text pairs, and beam search."""
+"""BART, T5 and GPT-2 behind one interface: a loss on text pairs, and decoding."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor
 
-from trainables.commongen import bart, tiny
+from trainables.commongen import bart, neurologic, tiny
 from trainables.commongen.backbone import Backbone, Tiny
+from trainables.commongen.inflections import inflections
 from trainables.commongen.repeats import NoRepeats
 from trainables.commongen.settings import Decoding
 from trainables.training.config import Precision
@@ -81,10 +83,21 @@ class Writer:
 
     @torch.no_grad()
     def write(
-        self, sources: Sequence[list[int]], decoding: Decoding, precision: Precision
+        self,
+        sources: Sequence[list[int]],
+        decoding: Decoding,
+        precision: Precision,
+        concepts: Sequence[Sequence[str]] = (),
     ) -> list[str]:
-        """Return the best sentence for each source, with its whitespace collapsed to one line."""
+        """Return the best sentence for each source, with its whitespace collapsed to one line.
+
+        NeuroLogic needs each source's `concepts`.
+        """
         self.model.eval()
+        if logic := decoding.neurologic:
+            # NeuroLogic keeps its own beams, and takes only the bans from transformers.
+            limits = {"beams": 1, "min_tokens": logic.min_tokens, "max_tokens": logic.max_tokens}
+            decoding = decoding.model_copy(update=limits)
         # The config is replaced, not passed, because `generate` would fill in a passed config
         # with the checkpoint's settings.
         self.model.generation_config = self.generation_config(decoding)
@@ -92,14 +105,21 @@ class Writer:
         with autocast(self.model.device, precision):
             for start in range(0, len(sources), decoding.batch_size):
                 log_progress(start / len(sources))
-                inputs = self._inputs(sources[start : start + decoding.batch_size], self.causal)
-                output = self.model.generate(**inputs, **self._no_repeat_options(decoding, inputs))
+                rows = slice(start, start + decoding.batch_size)
                 texts += self.tokenizer.batch_decode(
-                    output[:, inputs["input_ids"].shape[1] :] if self.causal else output,
+                    self._generate(sources[rows], concepts[rows], decoding),
                     skip_special_tokens=True,
                     clean_up_tokenization_spaces=False,
                 )
         return [" ".join(text.split()) for text in texts]
+
+    def clause(self, concept: str) -> neurologic.Clause:
+        """Return the tokens of the concept's inflections, within a sentence and at its start."""
+        words = list(inflections(concept))
+        within = self.tokenizer([f" {word}" for word in words], add_special_tokens=False)
+        first = [ids[:-1] for ids in self.encode_targets(words, 64)]
+        forms = [*within["input_ids"], *first]
+        return frozenset(tuple(ids) for ids in forms if self.tokenizer.unk_token_id not in ids)
 
     def generation_config(self, decoding: Decoding) -> Any:
         """Return the `GenerationConfig` for these decoding settings."""
@@ -123,6 +143,25 @@ class Writer:
             forced_eos_token_id=self.eos,
             **(beam_options if decoding.beams > 1 else {}),
         )
+
+    def _generate(
+        self, sources: Sequence[list[int]], concepts: Sequence[Sequence[str]], decoding: Decoding
+    ) -> Any:
+        """Return the tokens of the best sentence for each source of a batch."""
+        inputs = self._inputs(sources, self.causal)
+        generate = partial(
+            self.model.generate, **inputs, **self._no_repeat_options(decoding, inputs)
+        )
+        if decoding.neurologic is None:
+            return generate()[:, inputs["input_ids"].shape[1] if self.causal else 0 :]
+        stops = self.tokenizer([".", " ."], add_special_tokens=False)["input_ids"]
+        search = partial(
+            neurologic.search,
+            clauses=[[self.clause(concept) for concept in own] for own in concepts],
+            ends={ids[-1] for ids in stops} - {self.tokenizer.unk_token_id} | {self.eos},
+            settings=decoding.neurologic,
+        )
+        return generate(custom_generate=search)
 
     def _no_repeat_options(self, decoding: Decoding, inputs: dict[str, Tensor]) -> dict[str, Any]:
         """Return the `generate` options that ban repeated n-grams without leaving the GPU."""

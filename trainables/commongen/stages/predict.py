@@ -1,4 +1,4 @@
-"""Beam search with a trained model."""
+"""Decoding with a trained model."""
 
 from typing import Any
 
@@ -13,13 +13,14 @@ def predict(
     backbone: Backbone,
     weights: Blob[dict[str, Any]],
     prompts: Blob[list[str]],
+    concepts: Blob[list[list[str]]],
     source_tokens: int,
     decoding: Decoding,
     precision: Precision,
 ) -> Blob[list[str]]:
-    """Generate one sentence for each prompt."""
+    """Generate one sentence for each prompt, which holds the `concepts` of the same index."""
     from trainables.commongen.writer import Writer
 
     writer = Writer(backbone, weights)
     sources = writer.encode_sources(prompts.load(), source_tokens)
-    return Blob(writer.write(sources, decoding, precision))
+    return Blob(writer.write(sources, decoding, precision, concepts.load()))
