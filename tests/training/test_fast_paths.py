@@ -67,7 +67,8 @@ def test_logits_in_tiles_equal_one_product(words, precision):
     torch.manual_seed(0)
     hidden, matrix = torch.randn(3, 4, 8)[:, -1], torch.randn(words, 8)
     with autocast("cpu", precision):
-        torch.testing.assert_close(fused_loss.product(hidden, matrix), hidden @ matrix.T)
+        ours = fused_loss.product(hidden, matrix)
+    torch.testing.assert_close(ours, hidden @ matrix.T)
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])

@@ -130,7 +130,7 @@ def search(
     inputs["cache_position"] = torch.arange(ids.shape[1], device=ids.device)
     while len(ids):
         logits = model(**model.prepare_inputs_for_generation(ids, **inputs)).logits[:, -1]
-        scores = logits_processor(ids, logits.float().log_softmax(-1))
+        scores = logits_processor(ids, logits.log_softmax(-1))
         values, tokens = (t.tolist() for t in scores.topk(min(settings.prune, scores.shape[1])))
         kept: list[Hypothesis] = []
         for index, beam in enumerate(beams):

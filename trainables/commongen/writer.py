@@ -15,6 +15,7 @@ from trainables.commongen.repeats import NoRepeats
 from trainables.commongen.settings import Decoding
 from trainables.training.config import Precision
 from trainables.training.cuda_graphs import LossGraphs
+from trainables.training.head import keep_in_fp32
 from trainables.training.loop import autocast
 from trainables.training.tensors import IGNORED, padded
 from trialtree import Blob, device, log_progress
@@ -34,6 +35,7 @@ class Writer:
                 for name, parameter in self.model.named_parameters():
                     parameter.copy_(stored.pop(name))
         self.model.to(device()).eval()
+        keep_in_fp32(self.model.get_output_embeddings())
         self.causal = not self.model.config.is_encoder_decoder
         self.eos = self.tokenizer.eos_token_id
         self.pad = self.eos if self.causal else self.tokenizer.pad_token_id
@@ -78,7 +80,7 @@ class Writer:
             inputs["decoder_input_ids"] = self.model.prepare_decoder_input_ids_from_labels(labels)
         logits = self.model(**inputs, use_cache=False).logits
         return torch.nn.functional.cross_entropy(
-            logits.flatten(0, 1).float(), labels.flatten(), ignore_index=IGNORED, reduction="sum"
+            logits.flatten(0, 1), labels.flatten(), ignore_index=IGNORED, reduction="sum"
         )
 
     @torch.no_grad()

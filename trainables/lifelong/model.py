@@ -13,6 +13,7 @@ from trainables.lifelong import architecture, backbone
 from trainables.lifelong.modules import INITIAL_STD, Houlsby, LowRank, Mixer
 from trainables.lifelong.network import Modules, Network, Route, Trained, Weights
 from trainables.lifelong.tokens import Tokeniser
+from trainables.training.head import keep_in_fp32
 from trainables.training.tensors import padded
 from trialtree import Blob, device
 
@@ -44,6 +45,7 @@ class RoutedModel(nn.Module):
         self.ans = len(self.lm.get_input_embeddings().weight)
         self.task_token = {task: self.ans + 1 + i for i, task in enumerate(self.routes)}
         self._add_tokens(network.finetuned.load() if network.finetuned else {})
+        keep_in_fp32(self.lm.get_output_embeddings())
 
         blocks, lora = architecture.blocks(self.lm), network.lora
         self.paths = [
@@ -82,7 +84,7 @@ class RoutedModel(nn.Module):
         head = self.lm.get_output_embeddings()
         with head.register_forward_pre_hook(lambda _, h: h if at is None else h[0][at][None]):
             logits: Tensor = self.lm(ids, **options or _right_padded(ids)).logits
-        return (logits if at is None else logits[0])[..., : self.ans + 1].float()
+        return (logits if at is None else logits[0])[..., : self.ans + 1]
 
     def states(self, task: str, ids: Tensor) -> Tensor:
         """Return the final hidden states of right-padded `ids`, along the route of `task`."""
@@ -259,12 +261,10 @@ class RoutedModel(nn.Module):
                 weights[name][tuple(map(slice, value.shape))] = value
 
     def _convert_frozen_matrices(self, dtype: torch.dtype) -> None:
-        """Convert the linear layers once. Autocast would do so again in every forward pass."""
+        """Convert the inner linear layers once. Autocast would do so in every forward pass."""
         head = self.lm.get_output_embeddings()
-        # Untie the output layer first, so that the embeddings stay in fp32.
-        head.weight = nn.Parameter(head.weight.detach(), requires_grad=False)
         for layer in self.lm.modules():
-            if isinstance(layer, architecture.LINEAR):
+            if isinstance(layer, architecture.LINEAR) and layer is not head:
                 layer.to(dtype)
 
 

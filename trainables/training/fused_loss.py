@@ -17,9 +17,15 @@ that, and the vocabularies of GPT-2 and BART are not aligned."""
 
 
 def product(hidden: Tensor, matrix: Tensor) -> Tensor:
-    """Return `hidden @ matrix.T`. `hidden` must be a matrix that needs no gradient."""
-    if not _is_cpu_without_autocast(hidden):
-        return hidden @ matrix.T
+    """Return `hidden @ matrix.T` in fp32, even under autocast, for the reason given in `head`.
+
+    `hidden` must be a matrix that needs no gradient.
+    """
+    hidden = hidden.float()
+    if not hidden.is_cpu:
+        with torch.autocast(hidden.device.type, enabled=False):
+            return hidden @ matrix.T
+    # Autocast leaves an operation with `out` alone.
     scores = hidden.new_empty(len(hidden), len(matrix))
     for words, columns in zip(matrix.split(TILE), scores.split(TILE, 1), strict=True):
         torch.mm(hidden, words.T, out=columns)
@@ -31,7 +37,7 @@ def weighted_nll(
 ) -> Tensor:
     """Return the sum of `weights * cross_entropy(hidden @ matrix.T + bias, labels)` over tokens.
 
-    Only `hidden` and `matrix` receive gradients.
+    Only `hidden` and `matrix` receive gradients. Autocast applies to those, and not to the logits.
     """
     loss: Tensor = _WeightedNll.apply(hidden, matrix, labels[:, None], weights[:, None], bias)
     return loss
@@ -49,17 +55,18 @@ class _WeightedNll(torch.autograd.Function):
         weights: Tensor,
         bias: Tensor | None,
     ) -> Tensor:
-        words, table = len(matrix), _cast_and_align(matrix)
+        words, aligned = len(matrix), _align(matrix)
+        table = _cast(aligned)
         loss, hidden_grad = weights.new_zeros(()), torch.empty_like(hidden)
         matrix_grad = None
         for start in range(0, len(hidden), CHUNK):
             rows = slice(start, start + CHUNK)
-            scores = product(hidden[rows], table)
+            scores = product(hidden[rows], aligned)
             scores[:, words:] = -math.inf
             if bias is not None:
                 scores[:, :words] += bias
             # On a CPU, work in place: allocating memory costs more than the arithmetic.
-            out = scores if _is_cpu_without_autocast(hidden) else None
+            out = scores if hidden.is_cpu else None
             scores = torch.log_softmax(scores, 1, dtype=torch.float32, out=out)
             loss -= (scores.gather(1, labels[rows]) * weights[rows]).sum()
             # The gradient with respect to the logits is the softmax minus the one-hot label.
@@ -78,14 +85,14 @@ class _WeightedNll(torch.autograd.Function):
         return *scaled, None, None, None
 
 
-def _is_cpu_without_autocast(hidden: Tensor) -> bool:
-    return hidden.is_cpu and not torch.is_autocast_enabled("cpu")
+def _cast(matrix: Tensor) -> Tensor:
+    """Cast `matrix` to the autocast type, if any."""
+    kind = matrix.device.type
+    return matrix.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else matrix
 
 
-def _cast_and_align(matrix: Tensor) -> Tensor:
-    """Cast `matrix` to the autocast type, if any, and on a GPU pad it to an aligned size."""
-    if torch.is_autocast_enabled(matrix.device.type):
-        matrix = matrix.to(torch.get_autocast_dtype(matrix.device.type))
+def _align(matrix: Tensor) -> Tensor:
+    """On a GPU, pad `matrix` to an aligned size."""
     if matrix.is_cuda:
         matrix = torch.nn.functional.pad(matrix, (0, 0, 0, -len(matrix) % GPU_ALIGNMENT))
     return matrix

@@ -30,7 +30,7 @@ class TiledReader(Reader):
             use_cache=True,
             **options,
         ).last_hidden_state
-        return fused_loss.product(hidden[:, -1], head(self.model)).float()
+        return fused_loss.product(hidden[:, -1], head(self.model))
 
 
 class GraphReader(TiledReader):
