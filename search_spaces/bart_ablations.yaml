@@ -8,6 +8,12 @@ variants:
   no_pretraining: {pretrain: false}
   no_both: {pretrain: false, masks: none}
   random_mask: {masks: random}
+  # The paper has neither of these.
+  no_mask_spaced: {masks: spaced}
+  authors_code:
+    masks: before
+    masking: fixed_count
+    pretraining: {source_tokens: 64, target_tokens: 96}
 
 table:
   published:
@@ -29,6 +35,7 @@ table:
           coverage: {ours: 97.48, no_mask: 96.03, no_pretraining: 96.07, no_both: 93.05}
 claims:
   Masks in fine-tuning help: {better: ours, than: no_mask, metric: bleu_4}
+  They help beyond the leading space: {better: ours, than: no_mask_spaced, metric: bleu_4}
   Stage one helps: {better: ours, than: no_pretraining, metric: bleu_4}
   Stage one alone beats plain fine-tuning: {better: no_mask, than: no_both, metric: bleu_4}
   Masks alone beat plain fine-tuning: {better: no_pretraining, than: no_both, metric: bleu_4}

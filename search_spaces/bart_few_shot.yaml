@@ -10,6 +10,7 @@ variants:
   no_mask: {masks: none}
   no_pretraining: {pretrain: false}
   no_both: {pretrain: false, masks: none}
+  no_mask_spaced: {masks: spaced}  # Not in the paper.
 grid:
   n: [16, 32, 64]
 
@@ -32,6 +33,7 @@ table:
 claims:
   Masks help with few examples: {better: ours, than: no_mask, metric: bleu_4}
   They do so without stage one too: {better: no_pretraining, than: no_both, metric: bleu_4}
+  They help beyond the leading space: {better: ours, than: no_mask_spaced, metric: bleu_4}
 figures:
   BLEU-4 by the number of examples: {kind: sensitivity, of: bleu_4, x: n}
 

@@ -87,6 +87,7 @@ def test_random_mask_leaves_exactly_one_mask(words, p, seed):
         ("around", {"<mask> ski <mask> hill <mask>"}),
         ("before", {"<mask> ski <mask> hill"}),
         ("none", {"ski hill"}),
+        ("spaced", {" ski hill"}),
         ("random", {"<mask> ski hill", "ski <mask> hill", "ski hill <mask>"}),
     ],
 )

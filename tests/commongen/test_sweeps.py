@@ -43,6 +43,13 @@ def test_the_paper_profile_has_the_settings_of_section_3_1():
     assert (ours.mask_probability, ours.masking, ours.masks) == (0.5, "independent", "around")
 
 
+def test_the_authors_code_differs_from_the_paper_in_four_settings():
+    variants = configs("ablations", "paper")
+    one = variants["ours"].pretraining.model_dump() | {"source_tokens": 64, "target_tokens": 96}
+    changes = {"masks": "before", "masking": "fixed_count", "pretraining": one}
+    assert variants["authors_code"].model_dump() == variants["ours"].model_dump() | changes
+
+
 def test_a_trials_driver_imports_no_heavy_library():
     code = "import sys, trainables.commongen; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout

@@ -85,6 +85,18 @@ def test_variants_with_the_same_stage_one_share_it(trial):
     assert all(t.ran["finetune"] == 1 for t in trials)
 
 
+def test_neurologic_shares_the_training_and_uses_more_concepts(trial):
+    def used(result):
+        files = (result.artifacts[f"test_{name}.txt"] for name in ("concepts", "predictions"))
+        rows = zip(*(file.load().splitlines() for file in files), strict=True)
+        return sum(concept in text for concepts, text in rows for concept in concepts.split())
+
+    few = QUICK | {"pretrain": False, "data": {"test_sets": 8}}
+    plain, logic = trial(few), trial(few | {"decoding": {"neurologic": {}}})
+    assert logic.ran == {"predict": 1, "score": 1}
+    assert used(logic) > used(plain)
+
+
 def test_a_trial_gives_the_same_weights_whatever_ran_before(trial):
     trial(QUICK)
     shared = trial(QUICK | {"masks": "none"})

@@ -58,8 +58,9 @@ class CommonGenConfig(Config):
     """Where the masks go in the input of stage two.
 
     "around" puts one before each concept and one at the end. "before" omits the last one, as the
-    authors' code does. "none" uses no masks. "random" is the paper's Random Mask, which applies to
-    both stages.
+    authors' code does. "none" uses no masks. "spaced" has none either, but a space before the
+    first concept, which is then tokenised as it is after a mask. "random" is the paper's Random
+    Mask, which applies to both stages.
     """
     finetuning: Finetuning = Finetuning()
     """The training settings of stage two."""

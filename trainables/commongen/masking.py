@@ -9,7 +9,7 @@ from typing import Literal
 MASK = "<mask>"
 
 Selection = Literal["independent", "fixed_count"]
-Layout = Literal["around", "before", "none", "random"]
+Layout = Literal["around", "before", "none", "spaced", "random"]
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ def prompt(concepts: Sequence[str], layout: Layout, rng: Random) -> str:
     """
     if layout == "none":
         return " ".join(concepts)
+    if layout == "spaced":
+        return "".join(f" {concept}" for concept in concepts)
     if layout == "random":
         return " ".join(insert_one_mask(concepts, rng))
     text = " ".join(f"{MASK} {concept}" for concept in concepts)

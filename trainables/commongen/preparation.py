@@ -85,7 +85,7 @@ def _resolve_backbone(config: CommonGenConfig) -> Backbone:
     else:
         backbone = pretrained.resolve(config.model)
         has_mask_token = _has_mask_token(backbone)
-    if not has_mask_token and (config.pretrain or config.masks != "none"):
+    if not has_mask_token and (config.pretrain or config.masks not in ("none", "spaced")):
         raise InputError(
             f"{config.model} has no {MASK} token, which both stages need. Use BART, or "
             "set `pretrain: false` and `masks: none` for plain fine-tuning."
