@@ -52,3 +52,7 @@ profiles:
       engine: {auto: true}
       model: openai-community/gpt2
       revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
+      decoding: top_k  # The paper follows ACM's code, which also samples at test time.
+    table:
+      details:
+        Sampling against greedy decoding: [test/score, test/greedy/score]

@@ -14,6 +14,7 @@ from trainables.data.tasks import NAMES
 from trainables.lifelong import synthetic
 from trainables.lifelong.stages.initialise import initialise
 from trialtree.store.store import Store
+from trialtree.sweep_file import schema
 from trialtree.values import codec
 
 ONE_ORDER = ("seeds=[1]", "grid.order=[random-3]", "config.first_tasks=3")
@@ -85,6 +86,22 @@ def test_a_trial_says_when_few_pseudo_samples_were_usable(demo):
     note = demo.store.blob(record.artifacts["caveats.txt"]).load()
     assert kept < 10 and f"{kept} of 19 of cnn when learning hotel" in note
     assert "caveats.txt" not in demo.records["no_replay"].artifacts
+
+
+def test_a_trial_that_samples_also_reports_the_greedy_score(demo):
+    ran = inline(
+        "dmea_ablations", demo.home, *ONE_ORDER, "config.decoding=top_k", only=["variant=dmea"]
+    )
+    [record] = ran.records.values()
+    greedy = demo.records["dmea"].metrics["test/score"]
+    assert record.metrics["test/greedy/score"] == greedy != record.metrics["test/score"]
+
+
+@pytest.mark.parametrize("name", ["ablations", "methods", "transfer"])
+def test_the_paper_profile_samples_and_shows_the_greedy_score(name):
+    spec = schema.load(f"dmea_{name}", "paper").spec
+    assert spec.config["decoding"] == "top_k"
+    assert ("test/score", "test/greedy/score") in [t.metrics for t in spec.table.layouts.values()]
 
 
 def test_every_variant_shares_the_first_task(demo):

@@ -124,7 +124,8 @@ class Lifelong(Learning):
     top_k: PositiveInt = 20
     """The number of most likely tokens that sampling chooses from."""
     decoding: Literal["greedy", "top_k"] = "greedy"
-    """How validation and test answers are decoded. Pseudo samples are always sampled."""
+    """How validation and test answers are decoded. With `top_k`, the final model's greedy score is
+    also reported. Pseudo samples are always sampled."""
 
     module: Literal["houlsby", "lora"] = "houlsby"
     """The kind of module that is added to each layer."""

@@ -1,5 +1,6 @@
 """A lifelong trial, which learns the tasks in turn and scores all learnt tasks after each one."""
 
+from dataclasses import replace
 from statistics import fmean
 
 from trainables.lifelong import methods
@@ -75,6 +76,8 @@ def run(config: LifelongTrial, seed: int, inputs: Inputs) -> dict[str, float]:
         metrics |= {f"parameters/{kind}": count for kind, count in learner.parameters().items()}
         log_metrics(metrics, step=step)
         log_progress(step / len(inputs.tasks))
+    if config.decoding != "greedy":
+        metrics[f"{reported}/greedy/score"] = _greedy_score(learner, reported)
     log_artifact("scores.json", matrices | {"alone": alone})
     log_artifact("routes.json", {name: list(r.layers) for name, r in learner.routes.items()})
     log_artifact("modules.json", {name: list(own) for name, own in learner.selected.items()})
@@ -120,6 +123,13 @@ def _evaluate(learner: Learner, task: Task, split: str, folder: str | None = Non
         if folder is None:
             log_artifact(f"examples/{split}/{task.name}.json", rows)
         return score(task.metric, predictions, rows)
+
+
+def _greedy_score(learner: Learner, split: str) -> float:
+    """Return the mean score that the learner gets with greedy decoding."""
+    greedy = replace(learner, config=learner.config.model_copy(update={"decoding": "greedy"}))
+    with scope("greedy"):
+        return fmean(_evaluate(greedy, task, split, "greedy") for task in learner.order)
 
 
 def _final(learner: Learner, split: str) -> Final:
