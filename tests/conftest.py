@@ -55,6 +55,21 @@ def data_dir():
     return Path(DATA).resolve()
 
 
+@pytest.fixture(scope="session")
+def pretrained_model():
+    """Returns a Hub model by name, or skips the test if it can't be had."""
+    from trainables.common import pretrained
+    from trialtree import InputError
+
+    def resolve(name):
+        try:
+            return pretrained.resolve(name)
+        except InputError as error:
+            pytest.skip(f"needs {name}: {error}")
+
+    return resolve
+
+
 @pytest.fixture(scope="module")
 def s3():
     """An S3 server of our own on loopback, which the environment then points to."""

@@ -140,6 +140,14 @@ def test_auto_shares_stages_only_with_trials_of_the_precision_that_it_chose(tria
     assert not trial(QUICK | {"engine": {"precision": "bf16", "compile": True}}).ran
 
 
+def test_stage_one_at_the_papers_rate_computes_in_fp32(trial):
+    slow = QUICK | {"pretraining": {"optimiser": {"lr": 1e-7}}, "data": {"test_sets": 1}}
+    half = trial(slow | {"engine": {"auto": True}}, gpus=("NVIDIA H200",))
+    assert "Stage one uses fp32" in half.notes
+    used = [half.arguments[stage]["engine"].precision for stage in ("pretrain", "finetune")]
+    assert used == ["fp32", "bf16"]
+
+
 def test_zero_3_with_gradient_checkpointing_trains_and_selects_the_same_model(trial):
     def weights(**engine):
         short = {"n": 32, "finetuning": {"epochs": 2, "optimiser": {"eps": 0.1}}}

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from transformers import GPT2Config, GPT2LMHeadModel, GPT2Model
 
 from tests.lifelong.tiny import NEW, OLD, random_network, routed, rows, uncached_greedy
-from trainables.common import pretrained
 from trainables.lifelong import synthetic
 from trainables.lifelong.decoding import generate
 from trainables.lifelong.model import RoutedModel
@@ -16,7 +15,7 @@ from trainables.lifelong.network import Format, Route, module_name
 from trainables.lifelong.stages import replay
 from trainables.lifelong.stages.represent import represent
 from trainables.lifelong.tokens import Tokeniser
-from trialtree import Blob, InputError
+from trialtree import Blob
 
 NETWORK = random_network()
 
@@ -106,12 +105,9 @@ def test_a_long_example_loses_its_context_first(context, question, answer, cut):
         assert (prompt.count(2), len(kept)) == (question, answer)
 
 
-@pytest.fixture(scope="module")
-def distilgpt2():
-    try:
-        return pretrained.resolve("distilbert/distilgpt2")
-    except InputError as error:
-        pytest.skip(f"needs distilgpt2: {error}")
+@pytest.fixture
+def distilgpt2(pretrained_model):
+    return pretrained_model("distilbert/distilgpt2")
 
 
 def test_a_pretrained_model_keeps_its_logits_and_gets_modules_as_large_as_in_the_paper(distilgpt2):

@@ -10,6 +10,14 @@ from trainables.commongen.study import Data
 from trainables.training.config import AdamW, Engine
 from trialtree import Config
 
+LOWEST_16_BIT_RATE = 1e-5
+"""The learning rate below which stage one computes in fp32, whatever the engine's precision.
+
+BART's published weights have 16 bits, so one in eight lies exactly between two bf16 numbers. The
+smallest update then decides how it is rounded, and moves it by thousands of times the paper's
+rate. In fp16, such an update would be rounded away.
+"""
+
 
 class Pretraining(Training):
     """The training settings of stage one."""
@@ -73,6 +81,12 @@ class CommonGenConfig(Config):
     """The DeepSpeed, precision and speed settings."""
     ratings: tuple[str, ...] | None = None
     """The paths of filled-in rating sheets. Any list, even an empty one, reports `human`."""
+
+    def pretraining_engine(self) -> Engine:
+        """Return the engine of stage one, whose updates may be too small for 16 bits."""
+        if self.pretraining.optimiser.lr >= LOWEST_16_BIT_RATE:
+            return self.engine
+        return self.engine.model_copy(update={"precision": "fp32"})
 
     def shortened(self) -> Self:
         """Return the config for a smoke run, which trains each stage for one epoch.

@@ -54,6 +54,10 @@ def prepare(config: CommonGenConfig, setup: Setup) -> Prepared:
     backbone, tools = _resolve_backbone(config), toolkit.detect(setup)
     engine, engine_notes = config.engine.choose(setup, graphs=_family(backbone) == "bart")
 
+    chosen = config.model_copy(update={"engine": engine})
+    if config.pretrain and chosen.pretraining_engine() != engine:
+        engine_notes += (f"Stage one uses fp32, as its rate is too low for {engine.precision}.",)
+
     sources = {path: sha for split in splits.values() for path, sha in split.checksums}
     if isinstance(backbone, pretrained.Pretrained):
         sources[backbone.name] = backbone.revision

@@ -124,7 +124,13 @@ def _stage_one(
     corruption = Corruption(config.mask_probability, config.masking, config.masks == "random")
     training, every = _plain(config.pretraining), config.share_every
     train = partial(
-        pretrain, backbone, weights, texts, corruption, engine=config.engine, seed=seed
+        pretrain,
+        backbone,
+        weights,
+        texts,
+        corruption,
+        engine=config.pretraining_engine(),
+        seed=seed,
     )
     if training.warmup_steps or every is None:
         return train(training).weights
