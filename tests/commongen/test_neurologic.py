@@ -1,3 +1,4 @@
+from functools import reduce
 from itertools import product
 
 import pytest
@@ -102,13 +103,13 @@ def test_a_concept_that_cannot_be_written_leaves_the_others():
 
 def test_pretrained_barts_words_are_found_in_pieces_and_at_the_start(pretrained_model):
     writer = Writer(pretrained_model("facebook/bart-base"))
-    forms = {writer.tokenizer.decode(form) for form in writer.clause("frisbee")}
-    assert {" frisbee", " frisbees", "<s>Frisbee"} <= forms and "frisbee" not in forms
-    sources = writer.encode_sources(["The kids throw a <mask> in the park."], 16)
-    decoding = Decoding(neurologic=NeuroLogic(max_tokens=16))
-    [free] = writer.write(sources, decoding, "fp32", [[]])
-    [bound] = writer.write(sources, decoding, "fp32", [["frisbee"]])
-    assert "frisbee" in bound.lower() and "frisbee" not in free.lower()
+    start = Hypothesis((), 0.0, frozenset([writer.clause("frisbee"), writer.clause("fly")]), 0)
+    texts = ["Frisbees flew.", "He makes the frisbee fly.", "A frisky butterfly."]
+    sentences = [
+        reduce(lambda before, token: before.extended(token, 0.0, 0), tokens, start)
+        for tokens in writer.encode_targets(texts, 16)
+    ]
+    assert [len(sentence.unmet) for sentence in sentences] == [0, 0, 2]
 
 
 A, B, LONG = (frozenset({form}) for form in [(1,), (2,), (3, 4)])
