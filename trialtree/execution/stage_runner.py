@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+import psutil
+
 from trialtree.core import tracebacks
 from trialtree.errors import INTERRUPTIONS, ProcessError, Signal
 from trialtree.execution import (
@@ -43,6 +45,7 @@ from trialtree.values import codec
 from trialtree.values.blob import Blob
 
 _LIBC = ctypes.CDLL(None)
+_UNTRIMMED_BYTES = 100_000_000
 _GENERATORS = {"default_rng", "Random", "RandomState", "SystemRandom"}
 _NEEDS_MAIN_THREAD = {"signal", "alarm", "setitimer"}
 
@@ -329,13 +332,16 @@ def _randomness(reach: Reach, drew: bool, was_seeded: bool) -> str | None:
 class _Collector:
     """Frees the models of finished stages, which reference cycles keep alive."""
 
-    modules = 0
+    modules = size = 0
 
     def run(self) -> None:
         gc.collect()
         # glibc doesn't return fragmented memory to the system unless it is asked to.
-        if trim := getattr(_LIBC, "malloc_trim", None):
+        # That takes a few milliseconds, and the next stage as long again to get the pages back.
+        size, trim = psutil.Process().memory_info().rss, getattr(_LIBC, "malloc_trim", None)
+        if trim and size > self.size + _UNTRIMMED_BYTES:
             trim(0)
+            self.size = psutil.Process().memory_info().rss
         # Freeze after new imports, because scanning all the libraries' objects would take longer
         # than a short stage.
         if len(sys.modules) > self.modules:

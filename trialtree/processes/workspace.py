@@ -168,10 +168,11 @@ class Workspace:
             self._tried.update(missing)
             gc.disable()  # Collection would take a sixth of the time, and free almost nothing.
             try:
-                for name in missing:
-                    # An optional import may fail. A required one fails again inside the stage.
-                    with suppress(Exception), generators.aside():
-                        pkgutil.resolve_name(name)  # A library may import an attribute lazily.
+                with supervision.probes_unseen():
+                    for name in missing:
+                        # An optional import may fail. A required one fails again in the stage.
+                        with suppress(Exception), generators.aside():
+                            pkgutil.resolve_name(name)  # A library may import a name lazily.
             finally:
                 gc.enable()
         self.libraries.extend()

@@ -2,13 +2,15 @@
 
 import ast
 import hashlib
+import marshal
 import os
 import stat
 import time
 import uuid
 import warnings
 from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 
@@ -25,6 +27,7 @@ RECENT_SECONDS = 2.0
 """A file that changed this recently may change again with the same timestamp."""
 
 _known: dict[str, str] = {}
+_walks: ContextVar[dict[str, list[tuple[str, list[int]]]]] = ContextVar("walks")
 
 
 def of_file(path: str) -> str:
@@ -70,7 +73,7 @@ def of_tree(path: str, excluded: Container[str] = ()) -> str:
     """Return a hash of the names and contents of the files in a folder, or that of a file."""
     if not os.path.isdir(path):
         return of_file(path)
-    files = list(signatures(path, excluded))
+    files = signatures(path, excluded)
 
     def hashed(name: str, found: list[int]) -> str:
         return of_file(name) if found[0] >= REMEMBERED_BYTES else _sha256(name)
@@ -98,8 +101,25 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
-def signatures(folder: str, excluded: Container[str] = ()) -> Iterator[tuple[str, list[int]]]:
-    """Yield the path and metadata of each file below a folder, following links once."""
+def signatures(folder: str, excluded: Container[str] = ()) -> list[tuple[str, list[int]]]:
+    """Return the path and metadata of each file below a folder, following links once."""
+    walks = _walks.get({})
+    if folder not in walks:
+        walks[folder] = list(_walk(folder, excluded))
+    return walks[folder]
+
+
+@contextmanager
+def one_walk() -> Iterator[None]:
+    """Let the block look at each folder only once. It must always exclude the same paths."""
+    token = _walks.set({})
+    try:
+        yield
+    finally:
+        _walks.reset(token)
+
+
+def _walk(folder: str, excluded: Container[str]) -> Iterator[tuple[str, list[int]]]:
     queue, seen = [folder], set()
     while queue:
         if (real := os.path.realpath(parent := queue.pop())) in seen:
@@ -108,12 +128,14 @@ def signatures(folder: str, excluded: Container[str] = ()) -> Iterator[tuple[str
         if "pyvenv.cfg" in (names := names_in(parent)) and parent != folder:
             continue
         for name in counted(parent, names, excluded):
-            with suppress(OSError):
+            try:
                 found = os.stat(path := f"{parent}/{name}")
-                if stat.S_ISDIR(found.st_mode):
-                    queue.append(path)
-                elif stat.S_ISREG(found.st_mode):
-                    yield path, [found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino]
+            except OSError:
+                continue
+            if stat.S_ISREG(found.st_mode):
+                yield path, [found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino]
+            elif stat.S_ISDIR(found.st_mode):
+                queue.append(path)
 
 
 def _sha256(path: str) -> str:
@@ -130,7 +152,7 @@ def _sha256(path: str) -> str:
 
 def _remembered(files: list[tuple[str, list[int]]], compute: Callable[[], str]) -> str:
     """Return the hash that was computed when the files had the same metadata, or compute it."""
-    key = codec.digest(files)
+    key = hashlib.sha256(marshal.dumps(files, 2)).hexdigest()  # JSON takes several times as long.
     if key in _known:
         return _known[key]
     if any(time.time() - changed / 1e9 < RECENT_SECONDS for _, (_, _, changed, _) in files):

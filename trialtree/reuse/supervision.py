@@ -3,15 +3,17 @@
 import ctypes
 import json
 import os
+import posix
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial, update_wrapper
 from pathlib import Path
+from typing import Any
 
 from trialtree.reuse.kernel import syscalls
 from trialtree.reuse.kernel.supervisor import ORDERS
@@ -110,6 +112,33 @@ def paused() -> Iterator[None]:
     finally:
         order("resume")
         _paused.now = False
+
+
+@contextmanager
+def probes_unseen() -> Iterator[None]:
+    """Let this thread's `os.stat` pass the supervisor, in a block whose reads are no inputs.
+
+    Such calls are five in six of the stops while torch and transformers are imported.
+    """
+    stat, lstat, threads = os.stat, os.lstat, {threading.get_ident()}
+
+    def probe(original: Callable[..., Any], path: Any, **options: Any) -> Any:
+        if type(path) is str and path[:1] == "/" and threading.get_ident() in threads:
+            options["dir_fd"] = syscalls.UNSEEN
+        return original(path, **options)
+
+    def put(stat: Any, lstat: Any) -> None:
+        os.stat = posix.stat = stat  # The import system uses the latter.
+        os.lstat = lstat
+
+    put(*(update_wrapper(partial(probe, original), original) for original in (stat, lstat)))
+    for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        functions.add(os.stat)
+    try:
+        yield
+    finally:
+        threads.clear()  # A library may have kept the function.
+        put(stat, lstat)
 
 
 def _supervisor(*arguments: str) -> list[str]:

@@ -105,7 +105,7 @@ def still_current(reads: Iterable[tuple[str, list[int] | None]]) -> bool:
 
 def used(recording: Recording, checker: Checker) -> Used:
     """Return what a recording's events have used so far."""
-    with supervision.paused():
+    with supervision.paused(), file_hashes.one_walk():
         return _Reader(recording, checker).result
 
 

@@ -30,6 +30,7 @@ _DESCRIBING = """
     version
 """
 _LINGER_SECONDS = 3.0
+_POLLS, _MAX_REST = range(200), 1000
 
 
 class Process:
@@ -60,6 +61,7 @@ class Supervisor:
         """The new threads that have stopped before their creator has reported them."""
         self._paused: set[int] = set()
         self._buffers: dict[int, int] = {}
+        self._rest = self._resting = 0
 
     def serve(self) -> int:
         """Return the wait status of the first process."""
@@ -78,9 +80,25 @@ class Supervisor:
             self._first.logs.pop().close()
         return status
 
+    def _wait(self) -> tuple[int, int]:
+        """Return the next thread that stops or ends, and its status.
+
+        Waking up takes longer than serving a call, so a step's supervisor polls during a burst.
+        That fails between bursts and without a free core, and each failure doubles its rest.
+        """
+        if self._resting:
+            self._resting -= 1
+        elif not self._takes_orders:
+            for _ in _POLLS:
+                if (found := os.waitpid(-1, _WAIT_FOR_ALL | os.WNOHANG))[0]:
+                    self._rest //= 2
+                    return found
+            self._resting, self._rest = self._rest, min(2 * self._rest + 1, _MAX_REST)
+        return os.waitpid(-1, _WAIT_FOR_ALL)
+
     def _serve_until(self, last: int) -> int:
         while True:
-            thread, status = os.waitpid(-1, _WAIT_FOR_ALL)
+            thread, status = self._wait()
             process, request, passed_on = self._threads.get(thread), tracee.CONTINUE, 0
             if status & 0xFF != 0x7F:
                 self._ended(thread, status)

@@ -61,6 +61,8 @@ IS_ARM = _COLUMN == 1
 CALLS: dict[int, Call] = {row[_COLUMN]: row[2] for row in _TABLE if row[_COLUMN]}  # type: ignore[misc]
 STAT = 4
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH = -100, 0x100, 0x1000
+UNSEEN = 0x7FFFFF00
+"""A folder's descriptor that no process has. With it, a probe of an absolute path is not seen."""
 
 _LOAD, _IF_EQUAL, _IF_SET, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _TRACE, _ENOSYS = 0x7FFF0000, 0x7FF00000, 0x50026
@@ -79,6 +81,8 @@ def install_filter(all_threads: bool) -> None:
         if call.action == "probe" and call.flags:  # With an empty path, it is `fstat`.
             flags = (_LOAD, 0, 0, 16 + 8 * call.flags)
             body = [flags, (_IF_SET, 0, 1, AT_EMPTY_PATH), (_RETURN, 0, 0, _ALLOW), *body]
+            folder = (_LOAD, 0, 0, 16 + 8 * call.folder)
+            body = [folder, (_IF_EQUAL, 0, 1, UNSEEN), (_RETURN, 0, 0, _ALLOW), *body]
         program += [(_IF_EQUAL, 0, len(body), number), *body]
     for number in _REFUSED:
         program += [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _ENOSYS)]
