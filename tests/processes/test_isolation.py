@@ -46,6 +46,18 @@ LEAKS = {
         "import colorsys",
         "colorsys.ONE_THIRD += 1; return int(colorsys.ONE_THIRD)",
     ),
+    "private table": (
+        "import _strptime",
+        "n = 'n' not in _strptime._regex_cache; _strptime._regex_cache['n'] = ''; return n",
+    ),
+    "default of a library's function": (
+        "import textwrap",
+        "n = len(textwrap.wrap('a b')); textwrap.wrap.__defaults__ = (1,); return n",
+    ),
+    "native option": (
+        "import sys",
+        "n = sys.get_int_max_str_digits() != 700; sys.set_int_max_str_digits(700); return n",
+    ),
     "patched on import": (
         "import colorsys\ncolorsys.N = getattr(colorsys, 'N', 0) + 1\nSEEN = []",
         "SEEN.append(1); return len(SEEN)",
@@ -166,6 +178,13 @@ def test_a_stage_that_handles_signals_gets_a_main_thread(project):
     thread = threading.Thread(target=lambda: outcomes.append(project.sweep()))
     thread.start(), thread.join()
     assert outcomes[0].values != [os.getpid()] and len(outcomes[0].records[0].points) == 1
+
+
+def test_a_stage_that_patches_a_library_runs_in_the_warm_process(project):
+    body = "colorsys.ONE_THIRD = seed; return os.getpid()"
+    assert project.write(f"import colorsys, os\n{STAGE.format(body)}").sweep().values == [
+        os.getpid()
+    ]
 
 
 def test_a_kept_model_is_loaded_once_and_never_shared(project):

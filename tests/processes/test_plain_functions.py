@@ -65,9 +65,6 @@ EQUAL = {
     "a cached model that is trained last": (
         MODEL + "    get = functools.cache(build)", "return weight(get())",
         "train(get()); return weight(get())", "return a(0) + b(seed)"),
-    "a global model that each stage sets up": (
-        MODEL + "    M = build()", "train(M); return Blob(M.state_dict())",
-        "M.load_state_dict(x.load()); return M.eval()(torch.ones(1)).item()", "return b(a(seed))"),
     "numpy seeded by the trainable": (
         "", "import numpy; return numpy.random.rand()", "return x",
         "import numpy; numpy.random.seed(seed); return a(0) + 2 * a(0) + numpy.random.rand()"),
@@ -155,6 +152,10 @@ REFUSED = {
         "stage a has changed t.G, which the trainable uses"),
     "a model trained in place": (
         MODEL + "    M = build()", "train(M)", "return weight(M)", "a(0); return b(0)",
+        "stage a has changed t.M, which stage b uses"),
+    "a model trained in place, and weights for another": (
+        MODEL + "    M = build()", "train(M); return Blob(M.state_dict())",
+        "build().load_state_dict(x.load()); return weight(M)", "return b(a(seed))",
         "stage a has changed t.M, which stage b uses"),
     "a model's mode": (
         MODEL + "    M = build()", "M.eval()", "return M(torch.ones(1)).item()",
@@ -296,8 +297,8 @@ def write_random_program(project, seed):
     def lines(count):
         for _ in range(count):
             write = chance.choice(WRITES).format(n=chance.choice(["n", "2", "7"]))
-            # Without its name, a module is patched in the worker itself and not in a new process.
-            write = write.replace("setattr(math,", "m = math; setattr(m,")
+            if chance.random() < 0.5:
+                write = write.replace("setattr(math,", "m = math; setattr(m,")
             yield chance.choice([write, f"total = total * 3 + {chance.choice(READS)}"])
 
     def function(head, body):

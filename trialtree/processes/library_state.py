@@ -99,9 +99,12 @@ class _Holder:
         computed = {}
         for name in self._properties:
             with suppress(Exception):
-                if type(item := getattr(self.value, name)) in SCALARS:
+                item = getattr(self.value, name)
+                # A property that makes a new object each time would always seem to have changed.
+                if type(item) in SCALARS or item is getattr(self.value, name):
                     computed[name] = item
-        return {**vars(self.value), **computed} if computed else vars(self.value)
+        attributes = getattr(self.value, "__dict__", {})
+        return {**attributes, **computed} if computed else attributes
 
     def differences(self) -> dict[Any, Any]:
         now, saved = self.contents(), self.saved
@@ -124,7 +127,7 @@ class _Holder:
             dict.pop(holder, key, None) if value is ABSENT else dict.update(holder, {key: value})
         elif value is not ABSENT:
             setattr(holder, key, value)
-        elif key in vars(holder):
+        elif key in getattr(holder, "__dict__", ()):
             delattr(holder, key)
 
 
@@ -278,16 +281,19 @@ class LibraryState:
         self._found[chain] = value
         is_internal = chain[-1].startswith("_") and isinstance(value, dict | list | set)
         is_safe = isinstance(value, ModuleType) and chain not in self._names.exposed
-        if not (is_internal or is_safe or isinstance(value, FunctionType) or self._is_own(value)):
+        is_assigned = any(chain in (t, t[:-1]) for t in self._names.targets)
+        is_inert = (is_internal or is_safe or isinstance(value, FunctionType)) and not is_assigned
+        if not (is_inert or self._is_own(value)):
             self._hold(chain, value)
         return True
 
     def _hold(self, chain: Chain, value: Any) -> None:
         is_container = isinstance(value, dict | list | set)
-        if id(value) not in self._holders and (is_container or hasattr(value, "__dict__")):
-            own = () if is_container or isinstance(value, type) else self._names.targets
-            keys = [t[-1] for t in own if t[:-1] == chain and t in self._names.chains]
-            properties = [key for key in keys if key not in vars(value)]
+        own = () if is_container or isinstance(value, type) else self._names.targets
+        keys = [t[-1] for t in own if t[:-1] == chain and t in self._names.chains]
+        properties = [key for key in keys if key not in getattr(value, "__dict__", ())]
+        has_state = is_container or properties or hasattr(value, "__dict__")
+        if has_state and id(value) not in self._holders:
             holder = self._holders[id(value)] = _Holder(chain, value, properties)
             if holder.is_namespace:
                 self._namespaces.append(vars(value))

@@ -4,16 +4,14 @@ Much of such state is a cache, which later code fills again in the same way. A c
 described by what later code must do in order to be unaffected.
 """
 
-import importlib.metadata
 import re
 import sys
 from collections.abc import Container, Iterable
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from trialtree.processes import summary
 from trialtree.processes.module_state import ABSENT, Change
-from trialtree.reuse import libraries
+from trialtree.reuse import installed, libraries
 from trialtree.reuse.reach import Uses
 
 
@@ -21,11 +19,11 @@ class Stranded(NamedTuple):
     """A change that one process has made, and that no other can be given."""
 
     place: str
-    kind: Literal["changed", "weights", "filled", "options", "patched"]
+    kind: Literal["changed", "filled", "options", "patched"]
     """What later code must do if it uses the place.
 
-    It must load its own `weights`, be able to fill what was `filled`, set the same `options`, or
-    have `patched` the library likewise. Nothing makes up for anything else that has `changed`.
+    It must be able to fill what was `filled`, set the same `options`, or have `patched` the
+    library likewise. Nothing makes up for anything else that has `changed`.
     """
     marks: dict[str, str]
     """Hashes of the entries, with which those of later code must agree."""
@@ -47,13 +45,11 @@ def of_global(change: Change, project: Container[str], *, strict: bool = False) 
     now = summary.of(value, project)
     if isinstance(value, dict) and len(value) > change.size and not change.is_cached:
         items = list(value.items())
-        if summary.of(dict(items[: change.size]), project)[:2] == before[:2]:
+        if summary.of(dict(items[: change.size]), project).data == before.data:
             added = {summary.of(key, project).data: item for key, item in items[change.size :]}
             return _filled(place, added, project)
     if now.data != before.data or (strict and now.internals != before.internals):
         return Stranded(place, "changed", {})
-    if now.tensors != before.tensors:
-        return Stranded(place, "weights", {})
     return Stranded(place, "options", {"": now.options}) if now.options != before.options else None
 
 
@@ -61,7 +57,7 @@ def _filled(place: str, entries: dict[str, Any], project: Container[str]) -> Str
     summaries = {key: summary.of(item, project) for key, item in entries.items()}
     if entries.get("") is ABSENT or any(item.evolves for item in summaries.values()):
         return Stranded(place, "changed", {})
-    return Stranded(place, "filled", {k: s.data + s.tensors for k, s in summaries.items()})
+    return Stranded(place, "filled", {k: s.data for k, s in summaries.items()})
 
 
 def of_patch(place: str, value: Any, project: Container[str]) -> Stranded:
@@ -87,15 +83,16 @@ def is_used(stranded: Stranded, uses: Uses) -> bool:
         return True
     if top in sys.stdlib_module_names:
         return bool(tops - {"trialtree", "typing"})
-    return not _required(libraries.computing(tops)).isdisjoint(_distributions(top))
+    patched = installed.required_by([top])
+    return bool(patched) and patched <= installed.required_by(
+        libraries.computing(tops), extras=True
+    )
 
 
 def can_make_up(stranded: Stranded, uses: Uses) -> bool:
     """Return whether code that uses the place may be unaffected, as `agrees` must then confirm."""
     if stranded.kind == "filled":
         return re.split("[:.]", stranded.place)[-1] in uses.assigned
-    if stranded.kind == "weights":
-        return "load_state_dict" in uses.words
     return bool(stranded.marks)
 
 
@@ -105,33 +102,4 @@ def agrees(earlier: Stranded, later: Iterable[Stranded]) -> bool:
     if earlier.kind == "filled":
         marks = [mark for stranded in same for mark in stranded.marks.items()]
         return all(earlier.marks.get(key, mark) == mark for key, mark in marks)
-    return earlier.kind == "weights" or earlier in same
-
-
-def _normalised(distribution: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", distribution)[0]).lower()
-
-
-@cache
-def _distributions(top: str) -> frozenset[str]:
-    return frozenset(map(_normalised, [top, *libraries.versions(top)]))
-
-
-def _required(tops: list[str]) -> set[str]:
-    """Return the distributions of these packages, with all that they need or can use."""
-    direct = {name for top in tops for name in _distributions(top)}
-    found, queue = set(), list(direct)
-    while queue:
-        if (name := queue.pop()) not in found:
-            found.add(name)
-            needs = (r for r in _requirements(name) if name in direct or "extra ==" not in r)
-            queue += map(_normalised, needs)
-    return found
-
-
-@cache
-def _requirements(distribution: str) -> list[str]:
-    try:
-        return importlib.metadata.requires(distribution) or []
-    except importlib.metadata.PackageNotFoundError:
-        return []
+    return earlier in same

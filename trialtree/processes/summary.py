@@ -35,7 +35,6 @@ class Summary(NamedTuple):
     """An object's state, in the parts that later code can depend on in different ways."""
 
     data: str
-    tensors: str
     options: str
     """The public attributes of libraries' objects, such as a model's `training`."""
     internals: str
@@ -52,8 +51,8 @@ def of(value: Any, project: Container[str]) -> Summary:
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
             value = [value.__qualname__, cells, value.__defaults__, value.__kwdefaults__]
         walk.visit(value, "data")
-    data, tensors, options, internals = (part.hexdigest()[:16] for part in walk.parts.values())
-    return Summary(data, tensors, options, internals, walk.evolves)
+    data, options, internals = (part.hexdigest()[:16] for part in walk.parts.values())
+    return Summary(data, options, internals, walk.evolves)
 
 
 class _Walk:
@@ -99,7 +98,7 @@ class _Walk:
             self.add("options", value.requires_grad)
             if bulk.is_dense_tensor(tensor := value.detach()):
                 sample = tensor.reshape(-1)[:: tensor.numel() // MAX_ELEMENTS + 1]
-                self.add("tensors", b"".join(bulk.TENSOR.write(sample)))
+                self.add("data", b"".join(bulk.TENSOR.write(sample)))
         elif numpy and isinstance(value, numpy.ndarray) and not value.dtype.hasobject:
             if value.flags.writeable:  # A read-only array may map a file of any size.
                 for chunk in bulk.ARRAY.write(value):

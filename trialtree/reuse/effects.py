@@ -26,13 +26,11 @@ _HARMLESS_METHOD = re.compile(
 _CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
 _SETS_AN_OPTION = re.compile(r".*\.(set_|use_|enable_|disable_|register)\w*")
 _UNDONE_OR_HARMLESS = re.compile(
-    r"(builtins|os\.environ|trialtree|atexit)\b.*|sys\.(argv|path|stdout|stderr)"
-    r"|torch\.backends\.(cudnn\.(enabled|benchmark|deterministic|allow_tf32)|cuda\.matmul\.allow_tf32)"
+    r"(builtins|trialtree|atexit)\b.*|.*(seed|_state|logging|verbosity|progress_bar).*"
     r"|torch\.(autograd\.)?(set_default_dtype|set_grad_enabled|set_num_threads|set_detect_anomaly"
     r"|set_float32_matmul_precision|use_deterministic_algorithms|cuda\.set_device)"
-    r"|.*(seed|_state|logging|verbosity|progress_bar).*"
 )
-"""Changes to libraries that `process_state` undoes after a stage, or that change no result."""
+"""The options that `process_state` undoes after a stage, or that change no result."""
 MAX_DEPTH = 8
 
 
@@ -66,19 +64,19 @@ class Effects:
         )
 
     def patches_library(self, module: str, statement: Statement) -> bool:
-        """Return whether the statement may change a library in a way that can't be undone."""
+        """Return whether the statement may change a library where no comparison can see it.
+
+        That is in native state, as `torch.set_flush_denormal` does, or in the class of an object.
+        """
         if any(chain[-2:-1] == ("__class__",) for chain in statement.changes):
-            return True  # The class of an object may be a library's.
-        for actions in (statement.on_import, statement.on_call, statement.nested):
-            for chain in actions.changes | actions.calls:
-                origin = self.origin(module, statement, chain)
-                if (
-                    isinstance(origin, str)
-                    and (chain in actions.changes or _SETS_AN_OPTION.fullmatch(origin))
-                    and not _UNDONE_OR_HARMLESS.fullmatch(origin)
-                ):
-                    return True
-        return False
+            return True
+        calls = statement.on_import.calls | statement.on_call.calls | statement.nested.calls
+        origins = (self.origin(module, statement, chain) for chain in calls)
+        return any(
+            _SETS_AN_OPTION.fullmatch(origin) and not _UNDONE_OR_HARMLESS.fullmatch(origin)
+            for origin in origins
+            if isinstance(origin, str)
+        )
 
     def origin(self, module: str, user: Statement | None, chain: Chain, depth: int = 0) -> Origin:
         """Return what `chain` refers to in a module, as read by the statement `user`."""

@@ -49,10 +49,11 @@ def is_entry_point(program: str) -> bool:
         return "python" in os.path.basename(program) or b"python" in file.readline(300)
 
 
-def required_by(modules: Iterable[str]) -> set[str]:
+def required_by(modules: Iterable[str], *, extras: bool = False) -> set[str]:
     """Return the libraries of these top-level modules, and all that those may compute with.
 
-    An optional requirement counts if this process has imported it.
+    An optional requirement counts if this process has imported it, or with `extras` if it is one
+    of the modules' own libraries.
     """
     owners: dict[str, list[str]] = {}
     found: dict[str, Path] = {}
@@ -62,6 +63,8 @@ def required_by(modules: Iterable[str]) -> set[str]:
         owners |= {top.partition(".")[0]: n for top, n in _owners(folder, modified).items()}
     imported = {name for top in owners.keys() & sys.modules.keys() for name in owners[top]}
     queue, reached = [name for m in modules for name in owners.get(m.partition(".")[0], ())], set()
+    if extras:
+        queue += [n for name in queue if name in found for n, _ in _requires(found[name])]
     while queue:
         if (name := queue.pop()) in found and name not in reached and computes(name):
             reached.add(name)
