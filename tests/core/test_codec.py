@@ -166,6 +166,13 @@ def test_objects_keep_their_whole_state_and_are_not_initialised_again():
     assert back == config and back.model_fields_set == {"share", "more"}
 
 
+def test_a_config_stored_before_a_field_was_added_gets_its_default():
+    stored = codec.encode(Settings(rate=0.5))
+    del stored["rate"]
+    back = codec.decode(stored, Any, None)
+    assert back.rate == 0.1 and codec.encode(back) == codec.encode(Settings())
+
+
 def test_a_default_that_is_spelt_out_can_be_given_the_same_key():
     assert codec.encode(explicit(Settings())) == codec.encode(Settings(rate=0.1))
 

@@ -277,7 +277,15 @@ class Decoder:
         if BaseModel in cls.__mro__:
             extra, private = self.decode(data.get(EXTRA)), self.decode(data.get(PRIVATE))
             known = cls.__pydantic_fields__.keys() | (extra or ())
-            object.__setattr__(value, "__pydantic_fields_set__", known ^ set(data.get(UNSET, ())))
+            unset = set(data.get(UNSET, ()))
+            for name, field in cls.__pydantic_fields__.items():
+                if name not in data and not field.is_required():  # It was added since.
+                    default = field.get_default(
+                        call_default_factory=True, validated_data=vars(value)
+                    )
+                    vars(value)[name] = default
+                    unset.add(name)
+            object.__setattr__(value, "__pydantic_fields_set__", known ^ unset)
             if not cls.__pydantic_root_model__:  # A root model keeps these in its class or dict.
                 object.__setattr__(value, "__pydantic_extra__", extra)
                 object.__setattr__(value, "__pydantic_private__", private)
