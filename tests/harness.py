@@ -16,7 +16,7 @@ from unittest import mock
 import psutil
 
 from trialtree import Setup
-from trialtree.commands.session import Session, Supervision
+from trialtree.commands.session import Session
 from trialtree.environment.machine import Machine
 from trialtree.errors import Signal
 from trialtree.execution import events, in_process
@@ -188,10 +188,8 @@ def assert_resumes_exactly(sweep_context, request):
 class InlineSession(Session):
     """A real session whose trials run one after another in this process, without Ray."""
 
-    def __init__(self, home, limits=None, timings=None, **supervision):
+    def __init__(self, home, limits=None, timings=None, **options):
         store = Store(Path(home) / "store")
         timings, limits = timings or Timings(store), limits or Limits()
-        log, options = Path(home) / "sweep.log", Supervision(**supervision)
-        super().__init__(
-            store, timings, limits, io.StringIO(), log, in_process=True, supervision=options
-        )
+        log, options = Path(home) / "sweep.log", RunOptions(**options)
+        super().__init__(store, timings, limits, io.StringIO(), log, options, in_process=True)

@@ -89,7 +89,7 @@ def run(plan: Plan, session: Session, tracking_uri: str, show: Show | None = Non
     outcome.advice = advice(results, list(judge(results).values()))
     outcome.summary["notes"] = [*reliability.warnings(results), *plan.notes]
     # Figures would add a second or more to every round of editing and running.
-    pictures = None if session.supervision.debug else "png"
+    pictures = None if session.options.debug else "png"
     outcome.files = artifacts.files(outcome.stored, plan.sweep.spec, {}, pictures)
     outcome.publish()
     return outcome

@@ -4,7 +4,7 @@ import os
 import time
 from collections import defaultdict
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -46,18 +46,6 @@ Tune ends a driver that finds no trial ready, and starting a new one takes secon
 """
 
 
-@dataclass(frozen=True)
-class Supervision:
-    """How a command's user watches its trials, and when they are cut short."""
-
-    debug: bool = False
-    """Whether trials run in this process, with the screen for their output and the debugger."""
-    stage_timeout: float | None = None
-    """The seconds that a stage may take if it has no time-out of its own."""
-    stop_early: bool = False
-    """Whether the sweep stops if its first trials all fail alike."""
-
-
 class Session(ExitStack):
     """The lease, limits and Ray executor that the plans of one command share.
 
@@ -72,10 +60,9 @@ class Session(ExitStack):
         limits: Limits,
         screen: TextIO,
         log: Path,
-        checkpoint_seconds: float = checkpoints.EVERY_SECONDS,
+        options: RunOptions | None = None,
         *,
         in_process: bool = False,
-        supervision: Supervision | None = None,
         databases: Path | None = None,
         start_early: bool = False,
     ) -> None:
@@ -87,10 +74,10 @@ class Session(ExitStack):
         super().__init__()
         self.site = sites.current()
         self.databases, self.start_early = databases, start_early
-        self.supervision = supervision or Supervision()
-        self.in_process = in_process or self.supervision.debug
+        self.options = options or RunOptions()
+        self.in_process = in_process or self.options.debug
         self.store, self.timings, self.limits = store, timings, limits
-        self.screen, self.log, self.checkpoint_seconds = screen, log, checkpoint_seconds
+        self.screen, self.log = screen, log
         self.lease = self.enter_context(leased(store))
         self.claims = Claims(store, self.lease.owner)
         self._display: Display | None = None
@@ -112,7 +99,7 @@ class Session(ExitStack):
         """
         state = SweepState(source.total, self.store)
         unit = plan.sweep.spec.unit
-        with Display(state, self.screen, plain=self.supervision.debug, unit=unit) as display:
+        with Display(state, self.screen, plain=self.options.debug, unit=unit) as display:
             self._display, self._mlflow_sync = display, mlflow_sync
             coordinator = _Coordinator(self, plan, source, state, display, mlflow_sync, manifest)
             try:
@@ -146,11 +133,10 @@ class Session(ExitStack):
 
     def sweep_context(self, plan: Plan) -> SweepContext:
         """Return the plan's context, with this session's claims and options."""
-        options = RunOptions(
-            self.checkpoint_seconds,
-            self.supervision.stage_timeout,
-            self.in_process,
-            terminal=self.screen.fileno() if self.supervision.debug else None,
+        options = replace(
+            self.options,
+            in_process=self.in_process,
+            terminal=self.screen.fileno() if self.options.debug else None,
             interactive=self.interactive,
             gets_notice=self.site.gives_notice,
             fetch_files=self.site.fetch_files,
@@ -160,7 +146,7 @@ class Session(ExitStack):
     @property
     def interactive(self) -> bool:
         """Whether a failure opens the debugger."""
-        return self.supervision.debug and self.screen.isatty() and os.isatty(0)
+        return self.options.debug and self.screen.isatty() and os.isatty(0)
 
     def executor(self, plan: Plan, trials: int = 0) -> "RayExecutor | InProcessExecutor":
         """Return the executor, starting Ray or connecting to it on the first call.
@@ -322,7 +308,7 @@ class _Coordinator:
             session, text = self.session, f"{trial.name}: {record.error.strip()}"
             with suppress(OSError), session.log.open("ab") as log:  # Its disk may be full.
                 log.write(f"Failed: {text}\n".encode(errors="backslashreplace"))
-            if session.supervision.debug and not session.interactive:
+            if session.options.debug and not session.interactive:
                 self.display.say(text)
         self.source.ended(trial, record)
 
@@ -330,7 +316,7 @@ class _Coordinator:
         """Return whether to stop because the first trials have failed alike."""
         state, is_search = self.state, bool(self.plan.sweep.spec.search)
         return (
-            self.session.supervision.stop_early
+            self.session.options.stop_early
             and len(state.progress) < state.total
             and fail_alike(state.trials, state.records, is_search=is_search)
         )

@@ -15,6 +15,7 @@ from trialtree.commands.plans import check_credentials, plan_of
 from trialtree.commands.requests import RunRequest, SweepChoice, SweepRequest
 from trialtree.core.console import print_status
 from trialtree.environment import home_folder
+from trialtree.execution.options import RunOptions
 from trialtree.execution.trial_source import INTERRUPTED
 from trialtree.planning.plan import Plan
 from trialtree.report.document import Block
@@ -25,7 +26,7 @@ from trialtree.store.timings import Timings
 
 if TYPE_CHECKING:
     from trialtree.commands.run_sweep import Outcome
-    from trialtree.commands.session import Session, Supervision
+    from trialtree.commands.session import Session
     from trialtree.search.searcher import Searcher
 
 STOPPED = 3
@@ -83,12 +84,12 @@ class Setting:
         return self._stack.enter_context(databases.writable(self.home))
 
     @property
-    def supervision(self) -> "Supervision":
+    def options(self) -> RunOptions:
         """How the user watches the trials, and when they are cut short."""
-        from trialtree.commands.session import Supervision
-
         keep_going = isinstance(self.request, SweepRequest) and self.request.keep_going
-        return Supervision(self.request.debug, self._timeout, not keep_going)
+        return RunOptions(
+            self.request.debug, self._timeout, not keep_going, self._checkpoint_seconds
+        )
 
     @property
     def stopped_by(self) -> str | None:
@@ -125,8 +126,7 @@ class Setting:
             self.limits,
             enter(progress_display.redirect_output(log)),
             log,
-            self._checkpoint_seconds,
-            supervision=self.supervision,
+            self.options,
             databases=folder,
             start_early=early,
         )

@@ -9,8 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from trialtree.commands.session import Session, Supervision
+from trialtree.commands.session import Session
 from trialtree.core.trial import Trial, distinct
+from trialtree.execution.options import RunOptions
 from trialtree.execution.trial_source import TrialSource
 from trialtree.planning.plan import Plan
 from trialtree.sites.budget import Limits
@@ -49,7 +50,7 @@ def run(
     limits: Limits,
     screen: TextIO,
     log: Path,
-    supervision: Supervision | None = None,
+    options: RunOptions | None = None,
 ) -> tuple[dict[str, str], str | None]:
     """Run the shortened trials, and keep only their timings in `store`.
 
@@ -58,9 +59,7 @@ def run(
     print(f"Smoke run: {len(trials)} shortened trials. Log: {log}", file=screen)
     with (
         _throwaway(plan, store) as place,
-        Session(
-            Store(place), Timings(store), limits, screen, log, supervision=supervision
-        ) as session,
+        Session(Store(place), Timings(store), limits, screen, log, options) as session,
     ):
         state = session.run(plan, TrialSource(trials))
     errors = {state.trials[id_].name: r.error for id_, r in state.records.items() if r.error}

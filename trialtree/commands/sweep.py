@@ -13,12 +13,12 @@ from trialtree.commands.requests import Answer, PlanRequest, SweepRequest
 from trialtree.commands.setting import STOPPED, opened
 from trialtree.core.console import print_status
 from trialtree.errors import InputError
+from trialtree.execution.options import RunOptions
 from trialtree.planning.plan import Plan
 from trialtree.sites.budget import Limits
 from trialtree.store.store import Store
 
 if TYPE_CHECKING:
-    from trialtree.commands.session import Supervision
     from trialtree.search.searcher import Searcher
 
 
@@ -43,8 +43,8 @@ def sweep(request: SweepRequest) -> Answer:
             forecast = cost_summary(plan, search, store, request.price)
         if request.smoke and is_new:
             print_status(forecast.text())
-            supervision = replace(setting.supervision, stop_early=False)
-            if failure := _run_smoke(plan, search, store, limits, supervision):
+            options = replace(setting.options, stop_early=False)
+            if failure := _run_smoke(plan, search, store, limits, options):
                 setting.has_errors = True
                 return failure
             with planning():
@@ -110,7 +110,7 @@ def _run_smoke(
     search: "Searcher | None",
     store: Store,
     limits: Limits,
-    supervision: "Supervision | None" = None,
+    options: RunOptions | None = None,
 ) -> Answer | None:
     """Run the shortened trials of `--smoke`. Unless all finish, return the command's answer."""
     from trialtree.commands import smoke
@@ -119,7 +119,7 @@ def _run_smoke(
         smoke_plan, trials = smoke.trials_of(plan, search)
     log = progress_display.log_file(plan.setup.home, f"{plan.sweep.name}-smoke")
     with progress_display.redirect_output(log) as screen:
-        errors, stopped_by = smoke.run(smoke_plan, trials, store, limits, screen, log, supervision)
+        errors, stopped_by = smoke.run(smoke_plan, trials, store, limits, screen, log, options)
     lines = [f"\nFailed in the smoke run: {name}: {text.strip()}" for name, text in errors.items()]
     if stopped_by:
         lines.append(f"Stopped by {stopped_by} during the smoke run.")

@@ -13,11 +13,12 @@ from trialtree.commands import progress_display
 from trialtree.commands.plans import plan_of
 from trialtree.commands.replay import Deleted, Match, NoMatch, Replay, difference_from
 from trialtree.commands.requests import Answer, SweepChoice, VerifyRequest
-from trialtree.commands.session import Session, Supervision
+from trialtree.commands.session import Session
 from trialtree.core.console import print_status, silenced
 from trialtree.core.trial import Trial
 from trialtree.errors import InputError
 from trialtree.execution.context import SweepContext
+from trialtree.execution.options import RunOptions
 from trialtree.planning.plan import Plan
 from trialtree.processes.workspace import CannotReset
 from trialtree.sites.budget import Limits
@@ -115,9 +116,7 @@ def checking(plan: Plan, store: Store, debug: bool = False) -> Iterator[Session]
     log = progress_display.log_file(plan.setup.home, f"{plan.sweep.name}-verify")
     with (
         progress_display.redirect_output(log) as screen,
-        Session(
-            store, Timings(store), Limits(), screen, log, supervision=Supervision(debug)
-        ) as session,
+        Session(store, Timings(store), Limits(), screen, log, RunOptions(debug)) as session,
     ):
         yield session
 

@@ -39,7 +39,7 @@ def _described(error: BaseException) -> str:
 def stopped_at(stack: Iterable[traceback.FrameSummary], message: str) -> str:
     """Return a traceback of code that was stopped in the innermost frame of `stack`."""
     frames = list(stack)
-    runner = max((i for i, f in enumerate(frames) if f.name == "_run_here"), default=0)
+    runner = max((i for i, f in enumerate(frames) if f.name == "compute_stage"), default=0)
     lines = _users_part(frames[runner:]).format()
     return "".join(["Traceback (most recent call last):\n", *lines, message])
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from trialtree.planning.plan import Plan
 from trialtree.processes.project import Project
 from trialtree.reuse import supervision
 from trialtree.reuse.snapshot import CodeSnapshot
+from trialtree.store.backends.s3 import Bucket, Keys
 from trialtree.store.leases import Claims
 from trialtree.store.store import Store
 from trialtree.values.nested import strings
@@ -79,6 +81,11 @@ class SweepContext:
         """Return the workers that a stage runs on. Raise `InputError` if they fit nowhere."""
         name = f"{'step' if self.project.runs_steps else 'stage'} {stage.name}"
         return self.machine.stage_spec(self.group_spec, name, stage.on, stage.needs)
+
+    def borrow_keys(self, keys: Callable[[], Keys]) -> None:
+        """Make this process get the store's credentials by calling `keys`."""
+        if isinstance(self.store.files, Bucket):
+            self.store.files.borrow(keys)
 
     def supervise(self) -> None:
         """Have the files of this process observed. A step gets a supervisor of its own instead."""

@@ -24,18 +24,15 @@ from trialtree.errors import (
     StageError,
     StorageError,
 )
-from trialtree.execution import debugger, events, output
+from trialtree.execution import apart, debugger, events, output
 from trialtree.execution.calls import Call, TrialContext
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
-from trialtree.execution.stage_runner import borrow_keys, lent_keys
-from trialtree.processes import own_process
 from trialtree.processes.workspace import CannotReset
 from trialtree.reuse import escapes, supervision
 from trialtree.reuse.inputs import PATH_KINDS, merge
 from trialtree.reuse.locations import is_below
 from trialtree.store import logs
-from trialtree.store.backends.s3 import Keys
 from trialtree.store.records import MetricPoint, StageRecord, StageUse, TrialRecord
 from trialtree.values import codec
 from trialtree.values.blob import Blob
@@ -88,28 +85,12 @@ def _place(
     """Run the trial in this process, unless an earlier one has left state that can't be reset."""
     with suppress(CannotReset):
         return _run(sweep_context, trial, compute, emit)
-    callbacks: dict[str, Callable[..., Any]] = {"compute": compute, "emit": emit}
-    callbacks["keys"] = lambda: lent_keys(sweep_context)
     try:
-        record: TrialRecord = own_process.call(_run_alone, (sweep_context, trial), callbacks)
+        record: TrialRecord = apart.call(_run, sweep_context, trial, compute=compute, emit=emit)
     except ProcessError as error:
         record = new_record(trial)
         record.fail(Failure(str(error)))
     return record
-
-
-def _run_alone(
-    sweep_context: SweepContext,
-    trial: Trial,
-    *,
-    compute: Compute,
-    emit: events.Emit,
-    keys: Callable[[], Keys],
-) -> TrialRecord:
-    """Run a trial in a process that was started for it."""
-    borrow_keys(sweep_context, keys)
-    with output.plain_process(sweep_context.options.terminal is not None):
-        return _run(sweep_context, trial, compute, emit)
 
 
 def _run(

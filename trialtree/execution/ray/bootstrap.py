@@ -6,7 +6,6 @@ from typing import Any
 import ray
 
 from trialtree.execution.context import SweepContext
-from trialtree.execution.stage_runner import borrow_keys
 
 HEAD = {"node:__internal_head__": 0.001}
 """The resource that the sweep's actors request instead of a CPU.
@@ -19,4 +18,4 @@ def join(sweep_context: SweepContext, stage_queue: Any) -> None:
     """Enter the sweep's context. For an S3 store, get the credentials from the stage queue."""
     sweep_context.enter()
     os.environ.update(sweep_context.group_spec.variables())
-    borrow_keys(sweep_context, lambda: ray.get(stage_queue.credentials.remote()))
+    sweep_context.borrow_keys(lambda: ray.get(stage_queue.credentials.remote()))
