@@ -33,9 +33,9 @@ def closing_lines(request: SweepRequest, plan: Plan, outcome: "Outcome") -> Iter
                 f"{alone if stages['executed'] < stages['requested'] else ''}."
             )
     for path in summary["damaged"]:
-        yield (f"A damaged file was set aside, and is computed again where needed: {path}")
+        yield f"A damaged file was set aside, and is computed again where needed: {path}"
     for name, cause in outcome.errors.items():
-        yield (f"Failed: {name}: {cause}")
+        yield f"Failed: {name}: {cause}"
     if summary["stopped_by"] == REPEATED_FAILURE:
         yield (
             "Stopped early, because the first trials all failed alike. Fix the cause and run the "
@@ -47,7 +47,7 @@ def closing_lines(request: SweepRequest, plan: Plan, outcome: "Outcome") -> Iter
             "command again to resume."
         )
     if outcome.errors or not summary["stopped_by"]:
-        yield (_next_command(request, plan, outcome))
+        yield _next_command(request, plan, outcome)
 
 
 def _next_command(request: SweepRequest, plan: Plan, outcome: "Outcome") -> str:
