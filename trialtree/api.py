@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trialtree.errors import InputError, TrialtreeError
@@ -19,9 +21,6 @@ StrPath = str | os.PathLike[str]
 
 _CHILD_VARIABLE = "TRIALTREE_CALLED_FROM_PYTHON"
 """The environment variable that marks the child process, so that it starts no second sweep."""
-_ERROR_PREFIX = "Error: "
-_MAX_OPTION_LENGTH = 131_000
-"""Linux refuses an argument of more than 128 KiB."""
 
 
 def sweep(
@@ -64,12 +63,9 @@ def sweep(
         raise InputError(f"options must be a list of arguments, such as {options.split()}.")
     given = {"--profile": profile, "--home": home}
     arguments = [f"{key}={os.fspath(value)}" for key, value in given.items() if value is not None]
-    arguments += [
-        *_set_arguments(settings or {}),
-        *_only_arguments(only or {}),
-        *map(str, options),
-    ]
-    summary = _run_command([*arguments, "--json", "--", os.fspath(name_or_file)])
+    arguments += [f"--set={setting}" for setting in _settings(settings or {})]
+    arguments += [f"--only={choice}" for choice in _choices(only or {})]
+    summary = _run([*arguments, *map(str, options), "--json", "--", os.fspath(name_or_file)])
     frame = _to_frame(summary.pop("trials"))
     frame.attrs = summary
     return frame
@@ -105,7 +101,7 @@ def results(
     folder = home or os.environ.get("TRIALTREE_HOME") or ".trialtree"
     opened = Store(os.fspath(store or os.path.join(folder, "store")), create=False)
     stored = StoredSweep.find(opened, os.fspath(name_or_file), profile)
-    options = [option.removeprefix("--only=") for option in _only_arguments(only or {})]
+    options = list(_choices(only or {}))
     if curves:
         points = trial_rows.of_curves(stored, options)
         frame = pandas.DataFrame(points.rows, columns=points.columns)
@@ -116,28 +112,22 @@ def results(
     return frame
 
 
-def _set_arguments(settings: Mapping[str, Any]) -> Iterator[str]:
+def _settings(settings: Mapping[str, Any]) -> Iterator[str]:
     from trialtree.core.yaml_writer import dump
 
     for key, value in settings.items():
         try:
-            option = f"--set={key}={dump(_to_json_data(value), inline=True)}"
+            yield f"{key}={dump(_to_json_data(value), inline=True)}"
         except (RecursionError, TypeError, ValueError) as error:
             raise InputError(f"settings: {key} can't be used as a setting: {error}.") from error
-        if len(option) > _MAX_OPTION_LENGTH:
-            raise InputError(
-                f"settings: {key} is longer than the limit of {_MAX_OPTION_LENGTH:,} characters. "
-                "Put it in the sweep file."
-            )
-        yield option
 
 
-def _only_arguments(only: Mapping[str, Any]) -> Iterator[str]:
+def _choices(only: Mapping[str, Any]) -> Iterator[str]:
     from trialtree.core.trial import label
 
     for axis, values in _to_json_data(dict(only)).items():
         listed = values if isinstance(values, list) else [values]
-        yield f"--only={axis}={','.join(map(label, listed))}"
+        yield f"{axis}={','.join(map(label, listed))}"
 
 
 def _to_json_data(value: Any) -> Any:
@@ -157,50 +147,57 @@ def _to_json_data(value: Any) -> Any:
     return json.loads(json.dumps(value, default=convert))
 
 
-def _run_command(arguments: list[str]) -> dict[str, Any]:
-    """Run `trialtree sweep` in a child process, and return its JSON output.
+def _run(arguments: list[str]) -> dict[str, Any]:
+    """Have a child process answer the request that the arguments make, and return the data."""
+    from trialtree.cli import parse_sweep
+    from trialtree.commands.requests import Answer
 
-    Progress is forwarded line by line, because a notebook does not show a child's output.
+    request, place = parse_sweep(arguments)
+    with tempfile.TemporaryDirectory(prefix="tt-") as folder:
+        sent, received = Path(folder, "request.json"), Path(folder, "answer.json")
+        order = json.loads(request.to_json()) | {"place": vars(place)}
+        sent.write_text(json.dumps(order, default=os.fspath))
+        # The words only go into the sweep's record, and Linux refuses one of more than 128 KiB.
+        words = [word[:30_000] for word in ("sweep", *arguments)]
+        status, last = _follow(
+            [sys.executable, "-m", "trialtree.commands", sent, received, *words]
+        )
+        answer = Answer.from_json(received.read_text()) if received.exists() else Answer()
+    if answer.data is not None:
+        return answer.data
+    cause = (answer.error or answer.remarks or last).strip()
+    if status == 2:
+        raise InputError(cause)
+    raise TrialtreeError(f"the sweep ended with status {status}: {cause}")
+
+
+def _follow(command: list[StrPath]) -> tuple[int, str]:
+    """Run a command, and return its exit status and the last lines that it printed.
+
+    Its output is forwarded line by line, because a notebook does not show that of a child.
     """
     path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path)
-    environment = os.environ | {
-        _CHILD_VARIABLE: "1",
-        "PYTHONPATH": path,
-        "PYTHONIOENCODING": "utf-8",
-    }
-    stderr_lines: list[str] = []
-    with (
-        tempfile.TemporaryFile() as output,
-        subprocess.Popen(
-            [sys.executable, "-m", "trialtree", "sweep", *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.PIPE,
-            env=environment,
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,  # Ctrl-C must reach it only once, by `send_signal` below.
-        ) as process,
-    ):
+    variables = {_CHILD_VARIABLE: "1", "PYTHONPATH": path, "PYTHONIOENCODING": "utf-8"}
+    last = deque[str](maxlen=5)
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=os.environ | variables,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,  # Ctrl-C must reach it only once, by `send_signal` below.
+    ) as process:
         try:
-            for line in process.stderr or ():
-                stderr_lines.append(line)
+            for line in process.stdout or ():
+                last.append(line)
                 print(line, end="", file=sys.stderr, flush=True)
         except BaseException:
             process.send_signal(signal.SIGINT)
             process.communicate()
             raise
-        status = process.wait()
-        output.seek(0)
-        if printed := output.read().strip():
-            return dict(json.loads(printed))
-    # The cause is the last error message. Without one, it is the last five lines.
-    error_lines = [i for i, line in enumerate(stderr_lines) if line.startswith(_ERROR_PREFIX)]
-    start = max(error_lines, default=-5)
-    cause = "".join(stderr_lines[start:]).removeprefix(_ERROR_PREFIX).strip()
-    if status == 2:
-        raise InputError(cause)
-    raise TrialtreeError(f"the sweep ended with status {status}: {cause}")
+    return process.returncode, "".join(last)
 
 
 def _to_frame(trials: list[dict[str, Any]]) -> "pandas.DataFrame":

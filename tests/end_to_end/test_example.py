@@ -69,9 +69,20 @@ def test_the_python_call_adds_a_seed_on_ray_after_the_code_is_gone(run, example,
     assert "n_components=99" in frame["error"]["broken", 1]
 
 
+def test_the_python_call_takes_the_commands_options_and_a_setting_of_any_size(example):
+    settings = {"seeds": [1], "description": "long " * 30_000}
+    only, options = {"variant": "full"}, ["--debug", "--max-time", "1h"]
+    frame = trialtree.sweep(example / "digits.yaml", settings=settings, only=only, options=options)
+    assert list(frame["status"]) == ["finished"] and frame.attrs["sweep"] == "digits"
+
+
 def test_bad_input_to_the_python_call_raises(example):
     with pytest.raises(trialtree.InputError, match="Did you mean 'seeds'"):
         trialtree.sweep(example / "digits.yaml", settings={"sedes": [1]})
+    with pytest.raises(trialtree.InputError, match="No such option: --max-tim"):
+        trialtree.sweep(example / "digits.yaml", options=["--max-tim=1h"])
+    with pytest.raises(trialtree.InputError, match=r"^--down needs a running cluster\.$"):
+        trialtree.sweep(example / "digits.yaml", options=["--local", "--down"])
     (example / "digits.py").write_text("import trialtree\ntrialtree.sweep('examples/digits.yaml')")
     with pytest.raises(trialtree.InputError, match="under `if __name__"):
         trialtree.sweep(example / "digits.yaml")
@@ -79,5 +90,5 @@ def test_bad_input_to_the_python_call_raises(example):
 
 @pytest.mark.parametrize("value", [1e-5, "1", "no", "a: b #1", None, {"b": [1.5], "a": "é\n"}])
 def test_a_setting_arrives_as_it_was_given(value):
-    [option] = api._set_arguments({"key": value})
-    assert repr(parse(option.removeprefix("--set=key=").strip(), "")) == repr(value)
+    [option] = api._settings({"key": value})
+    assert repr(parse(option.removeprefix("key=").strip(), "")) == repr(value)

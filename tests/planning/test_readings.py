@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.harness import plan_of
 from trialtree import InputError
-from trialtree.api import _set_arguments
+from trialtree.api import _settings
 from trialtree.core.yaml_writer import dump
 from trialtree.search.space import Space
 from trialtree.sweep_file import strict_yaml, unquoted
@@ -173,7 +173,7 @@ def test_a_python_setting_that_holds_itself_is_refused():
     value = []
     value.append(value)
     with pytest.raises(InputError, match=r"config\.any"):
-        list(_set_arguments({"config.any": value}))
+        list(_settings({"config.any": value}))
 
 
 TRICKY = st.sampled_from(["1e-4", "no", "010", "08", "0o7", "1:4", "-.5", "a #b", "2024-01-05"])

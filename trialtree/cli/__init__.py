@@ -14,6 +14,7 @@ from trialtree.commands.place import Place
 from trialtree.commands.requests import REQUESTS, Request, StoreRequest, SweepRequest
 from trialtree.commands.run import answered, print_answer
 from trialtree.core.arguments import command_line
+from trialtree.errors import InputError
 
 # Click rewraps every paragraph, except one that starts with \b.
 _HELP = """\
@@ -61,17 +62,20 @@ def _options(
     pass
 
 
-def _command_of(kind: type[Request]) -> Callable[..., None]:
+def _answer(request: Request, place: Place) -> None:
+    answer = dispatch(request, place)
+    print_answer(answer, request.as_json)
+    raise typer.Exit(answer.status)
+
+
+def _command_of(kind: type[Request], then: Callable[[Request, Place], Any]) -> Callable[..., Any]:
     unused = () if kind is SweepRequest else ("down", "detach")
     of_place = [p for p in parameters_of(Place) if p.name not in unused]
     of_place = of_place if issubclass(kind, StoreRequest) else []
 
-    def command(**values: Any) -> None:
+    def command(**values: Any) -> Any:
         place = Place(**{parameter.name: values.pop(parameter.name) for parameter in of_place})
-        request = request_of(kind, values)
-        answer = dispatch(request, place)
-        print_answer(answer, request.as_json)
-        raise typer.Exit(answer.status)
+        return then(request_of(kind, values), place)
 
     command.__name__, command.__doc__ = kind.command, kind.__doc__
     vars(command)["__signature__"] = inspect.Signature([*parameters_of(kind), *of_place])
@@ -79,7 +83,18 @@ def _command_of(kind: type[Request]) -> Callable[..., None]:
 
 
 for _kind in REQUESTS.values():
-    app.command()(_command_of(_kind))
+    app.command()(_command_of(_kind, _answer))
+
+
+def parse_sweep(words: Sequence[str]) -> tuple[SweepRequest, Place]:
+    """Return what the arguments of `trialtree sweep` ask for, or raise `InputError`."""
+    parser = typer.Typer(add_completion=False)
+    parser.command(add_help_option=False)(_command_of(SweepRequest, lambda *parsed: parsed))
+    try:
+        request, place = typer.main.get_command(parser).main(words, standalone_mode=False)
+    except typer.TyperException as error:
+        raise InputError(error.format_message()) from None
+    return request, place
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
