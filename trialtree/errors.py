@@ -49,15 +49,19 @@ class DamageError(TrialtreeError):
     """A stored blob is missing or was altered. The trial restarts, which recomputes the blob."""
 
 
-class StageError(TrialtreeError):
-    """A stage has failed, or its result can't be used."""
+class FailureError(TrialtreeError):
+    """The base class of errors that carry a `Failure` from where the user's code has run."""
 
     def __init__(self, failure: "Failure | str") -> None:
         super().__init__(failure)
         self.failure = Failure(failure) if isinstance(failure, str) else failure
 
 
-class ProcessError(TrialtreeError):
+class StageError(FailureError):
+    """A stage has failed, or its result can't be used."""
+
+
+class ProcessError(FailureError):
     """Code failed in a process of its own. The message holds the traceback or the exit status."""
 
 
@@ -82,7 +86,8 @@ class Failure(NamedTuple):
 
     text: str
     """The traceback or the message."""
-    kind: Literal["error", "damaged", "pruned"] = "error"
+    kind: Literal["error", "exited", "damaged", "pruned"] = "error"
+    """`exited` means that the text gives only an exit status, which the output may explain."""
     stage: str = ""
     """The label of the stage, if a trial has failed because that stage did."""
     note: str = ""

@@ -16,7 +16,7 @@ from trialtree.commands.progress_display import Display
 from trialtree.core import tracebacks
 from trialtree.core.imports import quick_imports
 from trialtree.core.trial import Trial
-from trialtree.errors import StorageError
+from trialtree.errors import Failure, StorageError
 from trialtree.execution import events, signals
 from trialtree.execution.context import SweepContext
 from trialtree.execution.in_process import InProcessExecutor
@@ -337,11 +337,8 @@ class _Coordinator:
     def _record_lost_trial(self, trial: Trial) -> events.TrialEnded:
         """Record a trial whose driver died as failed, unless it had stored its result."""
         if not self.store.finished_trial(trial.id, trial.version):
-            error = tracebacks.explained(
-                "The trial's driver died before it returned.",
-                logs.tail(self.store, logs.of_trial(trial.id, trial.version)),
-            )
-            self.store.commit_trial(
-                trial.id, trial.version, replace(new_record(trial), error=error)
-            )
+            output = logs.tail(self.store, logs.of_trial(trial.id, trial.version))
+            died = Failure("The trial's driver died before it returned.", "exited")
+            (record := new_record(trial)).fail(tracebacks.explained(died, output))
+            self.store.commit_trial(trial.id, trial.version, record)
         return events.TrialEnded(trial.id)

@@ -1,4 +1,4 @@
-"""Turns the ways in which a user's code can end into the text of a trial's error."""
+"""Turns the ways in which a user's code can end into a `Failure`."""
 
 import re
 import traceback
@@ -6,26 +6,27 @@ from collections.abc import Iterable
 from itertools import dropwhile
 
 from trialtree.core import redaction
-from trialtree.errors import ENGINE, ProcessError, StageError
+from trialtree.errors import ENGINE, Failure, FailureError
 
 TIMED_OUT = "TimeoutError: the stage reached its time-out"
 MAX_LINE_LENGTH = 300
-_UNEXPLAINED = re.compile(r"(sys\.exit\(-?[1-9]\d*\)|before it returned)\.$")
 _DUMP = re.compile(r"(Fatal Python error: .*|Timeout \(.*\)!|os\._exit\(.*\) was called)\n")
 _DUMPED_FRAME = re.compile(r'^  File "(.+)", line (\d+) in (.+)$', re.M)
 
 
-def describe(error: BaseException) -> str:
+def describe(error: BaseException) -> Failure:
     """Return an exception's traceback, starting at the first frame that is not the engine's.
 
     Credentials are masked, because a service's error often quotes the one that it has refused.
     """
-    return redaction.masked(_described(error))
+    if isinstance(error, FailureError):
+        return error.failure._replace(text=redaction.masked(error.failure.text))
+    status = error.code if isinstance(error, SystemExit) else None
+    has_status = isinstance(status, int) and status != 0
+    return Failure(redaction.masked(_described(error)), "exited" if has_status else "error")
 
 
 def _described(error: BaseException) -> str:
-    if isinstance(error, ProcessError | StageError):
-        return str(error)
     summary = traceback.TracebackException.from_exception(error)
     if not isinstance(error, SystemExit):
         summary.stack = _users_part(summary.stack)
@@ -44,24 +45,24 @@ def stopped_at(stack: Iterable[traceback.FrameSummary], message: str) -> str:
     return "".join(["Traceback (most recent call last):\n", *lines, message])
 
 
-def explained(error: str, output: str) -> str:
-    """Complete an error that gives only an exit status with what the code printed last.
+def explained(failure: Failure, output: str) -> Failure:
+    """Complete a failure that gives only an exit status with what the code printed last.
 
     That is either its own message, or the stack that `faulthandler` wrote as the process died.
     """
-    if not (_UNEXPLAINED.search(error) and output.strip()):
-        return error
-    output = redaction.masked(output)
+    if failure.kind != "exited" or not output.strip():
+        return failure
+    error, output = failure.text, redaction.masked(output)
     *before, last = _DUMP.split(output)
     threads = [text for text in last.split("\n\n") if _DUMPED_FRAME.search(text)]
     if not (before and threads):
-        return f"{error} Its last output was: {output.strip().splitlines()[-1][:MAX_LINE_LENGTH]}"
+        line = output.strip().splitlines()[-1][:MAX_LINE_LENGTH]
+        return Failure(f"{error} Its last output was: {line}")
     thread = next((text for text in threads if "_runner.py" in text), threads[0])
     frames = reversed(_DUMPED_FRAME.findall(thread))
     stack = [traceback.FrameSummary(file, int(line), name) for file, line, name in frames]
-    if before[-1].startswith("Timeout"):
-        return stopped_at(stack, f"{TIMED_OUT}.")
-    return stopped_at(stack, f"{before[-1]}. {error}")
+    message = f"{TIMED_OUT}." if before[-1].startswith("Timeout") else f"{before[-1]}. {error}"
+    return Failure(stopped_at(stack, message))
 
 
 def _users_part(stack: Iterable[traceback.FrameSummary]) -> traceback.StackSummary:

@@ -42,7 +42,7 @@ def _post_mortem(error: BaseException) -> None:
     import pdb
 
     debugger = pdb.Pdb(nosigint=True)
-    print(tracebacks.describe(error).rstrip(), file=sys.stderr)
+    print(tracebacks.describe(error).text.rstrip(), file=sys.stderr)
     print("Type c to go on with the next trial, or q to stop the sweep.", file=sys.stderr)
     debugger.reset()
     debugger.interaction(None, error.__traceback__)

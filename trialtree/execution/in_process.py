@@ -87,7 +87,7 @@ class InProcessExecutor:
         except (DamageError, StorageError):
             raise
         except Exception as error:
-            self._errors[request.key] = Failure(tracebacks.describe(error))
+            self._errors[request.key] = tracebacks.describe(error)
         finally:
             self._events.append(events.StageEnded(request.key, seconds))
             generators.restore(own.start)  # The trial's own, as in a driver.

@@ -69,10 +69,10 @@ def run_stage(
             raise
         except BaseException as error:
             output.catch_up()
-            text = tracebacks.explained(tracebacks.describe(error), log.tail())
-            log.append(text)
+            failure = tracebacks.explained(tracebacks.describe(error), log.tail())
+            log.append(str(failure))
             if isinstance(error, ProcessError) or not isinstance(error, Exception):
-                raise ProcessError(text) from None
+                raise ProcessError(failure) from None
             raise
 
 

@@ -63,9 +63,8 @@ def run_trial(
             record = _place(sweep_context, trial, compute, emit)
             if record.failure and not record.failure.stage:
                 output.catch_up()
-                text = tracebacks.explained(record.failure.text, log.tail())
-                record.fail(Failure(text))
-                log.append(text)
+                record.fail(tracebacks.explained(record.failure, log.tail()))
+                log.append(str(record.failure))
         store.commit_trial(trial.id, trial.version, record)
     except StorageError as error:
         emit(events.Halted(str(error)))
@@ -89,7 +88,7 @@ def _place(
         record: TrialRecord = apart.call(_run, sweep_context, trial, compute=compute, emit=emit)
     except ProcessError as error:
         record = new_record(trial)
-        record.fail(Failure(str(error)))
+        record.fail(error.failure)
     return record
 
 
@@ -126,7 +125,7 @@ def _attempt(
     except (StorageError, CannotReset, *INTERRUPTIONS):
         raise
     except BaseException as error:
-        record.fail(Failure(tracebacks.describe(error)))
+        record.fail(tracebacks.describe(error))
     return record, False
 
 

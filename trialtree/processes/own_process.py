@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 
 from trialtree.core import tracebacks
-from trialtree.errors import ProcessError, Pruned, Signal, TrialtreeError
+from trialtree.errors import Failure, ProcessError, Pruned, Signal, TrialtreeError
 from trialtree.reuse import supervision
 
 _PR_SET_PDEATHSIG = 1
@@ -52,7 +52,9 @@ def call(
                 ours.send(_outcome(partial(callbacks[kind], *details)))
         except (EOFError, ConnectionError):
             how = ending(process.wait())
-            raise ProcessError(f"Its process {how} before it returned.") from None
+            raise ProcessError(
+                Failure(f"Its process {how} before it returned.", "exited")
+            ) from None
         finally:
             if process.poll() is None:
                 kill_descendants(process.pid)

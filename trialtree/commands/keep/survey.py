@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from trialtree.commands.replay import Deleted, Match, NoMatch, Replay, difference_from
 from trialtree.core import tracebacks
 from trialtree.core.console import silenced
-from trialtree.errors import INTERRUPTIONS, Failure, Signal
+from trialtree.errors import INTERRUPTIONS, Signal
 from trialtree.estimates.earlier_trials import Earlier
 from trialtree.execution.calls import Call
 from trialtree.execution.context import SweepContext
@@ -94,7 +94,7 @@ def _chain(earlier: Earlier, replay: _Replay) -> Chain:
     except INTERRUPTIONS:
         raise
     except BaseException as error:
-        chain.obstacle = f"the trial fails: {Failure(tracebacks.describe(error)).cause}"
+        chain.obstacle = f"the trial fails: {tracebacks.describe(error).cause}"
     chain.matches = list(replay.matches.values())
     return chain
 

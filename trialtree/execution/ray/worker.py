@@ -118,7 +118,7 @@ def _run(
 
 def _report_failure(stage_queue: Any, group: str, key: str, error: Exception) -> None:
     """Report a stage's error to the stage queue, and ask for a retry if it may be transient."""
-    text = tracebacks.describe(error)
+    text = str(failure := tracebacks.describe(error))
     if isinstance(error, StorageError):
         ray.get(stage_queue.emit.remote(events.Halted(str(error))))
     if isinstance(error, DamageError):
@@ -129,10 +129,10 @@ def _report_failure(stage_queue: Any, group: str, key: str, error: Exception) ->
         ray.get(stage_queue.retry.remote(group, key, text, LOST))
     elif peers.LOST in str(error) or _lost_a_peer(error):
         ray.get(stage_queue.retry.remote(group, key, text, "lost a worker"))
-    elif isinstance(error, StorageError) or _ALIKE_EVERYWHERE.search(Failure(text).cause):
-        ray.get(stage_queue.finish.remote(group, key, None, Failure(text)))
+    elif isinstance(error, StorageError) or _ALIKE_EVERYWHERE.search(failure.cause):
+        ray.get(stage_queue.finish.remote(group, key, None, failure))
     else:
-        cause = f"failed on {socket.gethostname()} with {Failure(text).cause}"
+        cause = f"failed on {socket.gethostname()} with {failure.cause}"
         ray.get(stage_queue.retry.remote(group, key, text, cause, only_elsewhere=True))
 
 
