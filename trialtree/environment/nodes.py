@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 from trialtree.core.console import size
 from trialtree.environment.machine import Machine
 
+END_LABEL = "trialtree/ends"
+"""The label of a node that has a time limit. It holds the end, in seconds since the epoch."""
 _GPU_MODEL_PREFIX = "accelerator_type:"
 
 

@@ -172,12 +172,12 @@ class _Totals:
             works = [walk.needs[key].workload.work for key in keys]
             mean = sum(works) / len(works)
             # Use the 90th or the 10th percentile, so that an outlier doesn't set the bound.
-            timings.sort(key=lambda timing: _seconds(timing, mean))
+            timings.sort(key=lambda timing: timing.scaled_to(mean))
             tenth = len(timings) // 10
             chosen = timings[-1 - tenth] if high else timings[tenth]
             margin = SMOKE_MARGIN if chosen.smoke else MARGIN
             for key, work in zip(keys, works, strict=True):
-                seconds[key] = _seconds(chosen, work) * (margin if high else 1 / margin)
+                seconds[key] = chosen.scaled_to(work) * (margin if high else 1 / margin)
             sizes = [timing.size for timing in timings]
             self.size += len(keys) * (max(sizes) if high else min(sizes))
         self.seconds = sum(seconds.values())
@@ -193,9 +193,3 @@ class _Totals:
         self.training = len(training)
         self.passes = sum(need.passes or 0 for need in walk.needs.values())
         self.all_have_passes = all(need.passes is not None for need in training)
-
-
-def _seconds(timing: Timing, work: float) -> float:
-    """Scale a recorded time to another amount of work. The set-up time stays the same."""
-    growing = timing.seconds - timing.setup_seconds
-    return timing.setup_seconds + growing * (work / timing.work if timing.work else 1.0)

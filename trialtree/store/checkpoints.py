@@ -52,9 +52,9 @@ def exist(store: Store, key: str) -> bool:
     return any(store.files.list(f"{FOLDER}/{key}"))
 
 
-def request_of(owner: str) -> str:
-    """Return the claim by which a lease's sweep asks its running stages to save now."""
-    return f"save-{owner}"
+def request_of(owner: str, key: str = "") -> str:
+    """Return the claim by which a lease's sweep asks one running stage, or all, to save now."""
+    return f"save-{owner}{key}"
 
 
 def all_files(store: Store) -> list[Entry]:

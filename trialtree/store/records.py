@@ -82,6 +82,11 @@ class Timing(NamedTuple):
     smoke: bool
     """Whether the call was part of a smoke run."""
 
+    def scaled_to(self, work: float) -> float:
+        """Return the seconds for another amount of work. The set-up time stays the same."""
+        growing = self.seconds - self.setup_seconds
+        return self.setup_seconds + growing * (work / self.work if self.work else 1.0)
+
 
 class StageUse(NamedTuple):
     """A trial's use of a stage: its label in the trial, its key and its recorded time."""

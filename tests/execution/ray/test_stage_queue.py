@@ -14,7 +14,7 @@ from trialtree.execution.ray import driver_demand, scheduler, stage_queue
 from trialtree.execution.ray.driver_demand import DRIVER_SECONDS
 from trialtree.execution.ray.failed_starts import MAX_FAILED_NODES, MAX_FAILED_STARTS
 from trialtree.execution.ray.scheduler import GRACE_SECONDS, IDLE_SECONDS, PATIENCE_SECONDS
-from trialtree.execution.ray.stage_queue import ATTEMPTS, PRUNED, STRIKES, StageQueue
+from trialtree.execution.ray.stage_queue import ATTEMPTS, CUT_OFF, PRUNED, STRIKES, StageQueue
 from trialtree.execution.request import Request
 
 GPU = WorkerGroupSpec(workers=1, cpus=1, gpus=1.0, device="T4", capacity=2)
@@ -27,6 +27,7 @@ class Bench:
 
     def __init__(self):
         self.now, self.nodes, self.lacking, self.takes = 1000.0, {"a"}, {}, {}
+        self.draining, self.too_long = {}, set()
 
     def open(self, default, scale="fixed", early=()):
         self.queue = StageQueue(default, scale, self, early)
@@ -37,6 +38,15 @@ class Bench:
 
     def lacks(self, shape):
         return self.lacking.get(shape)
+
+    def leaving(self):
+        return self.draining
+
+    def ends_too_soon(self, place, request):
+        return (place, request.key) in self.too_long
+
+    def retire(self, place):
+        self.draining[place] = False
 
     async def ask(self, key, spec, trial=None):
         """Request a stage a moment later, and return the task that waits for it."""
@@ -325,3 +335,56 @@ async def test_groups_that_always_have_work_make_room_for_another_shape(bench):
     await bench.arrive(large, workers=2)
     assert await bench.has(large) == "large"
     assert list((await bench.poll()).values()) == [(GPU, frozenset())]
+
+
+@in_a_loop
+async def test_an_old_node_takes_only_what_fits_and_is_then_replaced(bench):
+    queue, bench.too_long = bench.open(replace(GPU, capacity=1), "elastic"), {("old", "long")}
+    for key in ("long", "short"):
+        await bench.ask(key, replace(GPU, capacity=1))
+    old = await bench.start("old")
+    assert await bench.has(old) == "short" and not await bench.poll() and not bench.draining
+    await bench.take(old, done="short")
+    await bench.poll()
+    assert await bench.has(old) == "ended" and bench.draining == {"old": False}
+    await queue.end(old, None)
+    assert await bench.has(await bench.start("new")) == "long"
+
+
+@in_a_loop
+async def test_a_warned_node_saves_its_stage_and_any_node_resumes_it(bench):
+    queue = bench.open(GPU, "elastic")
+    await bench.ask("key", GPU)
+    warned = await bench.start("a")
+    bench.draining = {"a": False}
+    assert not (poll := await queue.poll(1)).doomed and poll.busy_gpus == 1
+    bench.draining = {"a": True}
+    assert (await queue.poll(1)).doomed == {"key"}
+    await queue.emit(events.StageSaved("key"))
+    await queue.retry(warned, "key", "terminated", "failed", only_elsewhere=True)
+    await queue.end(warned, None)
+    poll, bench.too_long = await queue.poll(1), {("b", "key")}
+    assert events.StageRetried("key", CUT_OFF) in poll.events
+    assert not poll.doomed and not poll.busy_gpus
+    await bench.arrive(*poll.start, "b")
+    assert await bench.has(*poll.start) == "key"
+
+
+@in_a_loop
+async def test_a_request_for_a_node_is_withdrawn_once_no_stage_needs_it(bench):
+    queue, withdrawn = bench.open(GPU, "elastic"), []
+    for round_ in range(MAX_FAILED_STARTS + 1):  # Withdrawn groups are no failed starts.
+        for key in ("one", "two"):
+            await bench.ask(f"{key} {round_}", GPU)
+        *first, spare = await bench.poll()
+        if first:
+            await bench.arrive(worker := first[0])
+        await queue.requested(spare, functools.partial(withdrawn.append, spare))
+        await bench.poll(after=2 * IDLE_SECONDS)
+        await bench.take(worker, done=f"one {round_}")
+        await bench.poll(after=IDLE_SECONDS - 1)
+        assert spare not in withdrawn
+        await bench.poll(after=2)
+        assert withdrawn.count(spare) == 1
+        await queue.end(spare, "its controller was killed")
+        await bench.take(worker, done=f"two {round_}")

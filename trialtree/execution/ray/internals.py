@@ -4,7 +4,7 @@
 imports what it needs, because the command has no use for Ray Train, nor the launcher for Tune.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -69,27 +69,51 @@ def lean_trainer() -> Any:
     - Data comes from the store, so Ray Data's process would only slow a group's start.
     - The autoscaler already sees a group's placement group, which ends with the sweep. Ray Train's
       additional reservation would keep the nodes for three more minutes.
+
+    A trainer's `on_controller` runs in its controller. Only by ending that can a request for
+    workers be withdrawn, and Ray Train keeps its handle to itself.
     """
     from ray.train.v2._internal.execution.scaling_policy import FixedScalingPolicy
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
     class NoReservation(FixedScalingPolicy):
+        on_controller: Callable[[], None] | None = None
+
         def after_controller_start(self, train_run_context: Any) -> None:
-            pass
+            if self.on_controller:
+                self.on_controller()
 
         def _maybe_send_resource_request(self) -> None:
             pass
 
     class LeanTrainer(DataParallelTrainer):
+        on_controller: Callable[[], None] | None = None
+
         def _create_default_callbacks(self) -> list[Any]:
             callbacks = super()._create_default_callbacks()
             return [c for c in callbacks if type(c).__name__ not in UNNEEDED_CALLBACKS]
 
         def _initialize_and_run_controller(self, **parts: Any) -> Any:
             parts["scaling_policy"] = NoReservation(self.scaling_config)
+            parts["scaling_policy"].on_controller = self.on_controller
             return super()._initialize_and_run_controller(**parts)
 
     return LeanTrainer
+
+
+def draining_nodes() -> dict[str, int]:
+    """Return the deadline of each node that is being drained, or 0. `ray.nodes` doesn't tell."""
+    from ray._private.state import state
+
+    return state.get_draining_nodes()
+
+
+def drain(node: str) -> None:
+    """Drain a node without a deadline, as `ray drain-node` does. There is no public function."""
+    from ray._private.worker import global_worker
+    from ray.core.generated.autoscaler_pb2 import DRAIN_NODE_REASON_PREEMPTION
+
+    global_worker.gcs_client.drain_node(node, DRAIN_NODE_REASON_PREEMPTION, "It ends soon.", 0)
 
 
 def node_provider(launch: Mapping[str, Any]) -> Any:

@@ -1,25 +1,37 @@
-"""Asks Ray which worker groups it has room for."""
+"""Asks Ray which worker groups it has room for, and for how long."""
 
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import ray
 
-from trialtree.environment.machine import Machine, WorkerGroupSpec
-from trialtree.environment.nodes import NodeType
+from trialtree.environment.machine import WorkerGroupSpec
+from trialtree.environment.nodes import END_LABEL, NodeType
+from trialtree.errors import StorageError
+from trialtree.execution.context import SweepContext
+from trialtree.execution.ray import internals
 from trialtree.execution.ray.scheduler import Lack
+from trialtree.execution.request import Request
+from trialtree.store.records import Timing
+from trialtree.store.timings import Timings
 
 NEW_NODE_SECONDS = 600.0
 """How long a group waits for the autoscaler, before it counts as having no room."""
+TIMINGS_SECONDS = 10
+"""The interval at which a stage's timings are read again."""
 
 
 class RayRoom:
     """The `Room` of the running Ray instance."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, sweep_context: SweepContext) -> None:
+        self._sweep_context, self._machine = sweep_context, sweep_context.machine
+        self._lifetimes: dict[str, float] = {}
+        """The seconds that each node had left when it was offered its first stage."""
+        self._read: dict[str, tuple[int, list[Timing]]] = {}
         self._pending_since: dict[str, float] = {}
 
     def fits(self, shape: WorkerGroupSpec, avoid: Iterable[str]) -> bool:
@@ -51,6 +63,40 @@ class RayRoom:
         if self._machine.scale == "elastic" and can_grow and max(waits) < NEW_NODE_SECONDS:
             return None
         return "GPUs" if available.get("GPU", 0) < shape.workers * shape.gpus else "other"
+
+    def leaving(self) -> dict[str, bool]:
+        """Return the nodes that take no more groups, and whether each is about to be ended."""
+        return {node: bool(deadline) for node, deadline in internals.draining_nodes().items()}
+
+    def ends_too_soon(self, place: str, request: Request) -> bool:
+        """Return whether the stage is known to outlast this node, but may not a new one.
+
+        It is known if even the fastest of the comparable calls would.
+        """
+        if self._machine.scale != "elastic" or not (load := request.load):
+            return False
+        second = int(time.monotonic())
+        labels = next((n["Labels"] for n in _state(second)[0] if n["NodeID"] == place), {})
+        if END_LABEL not in labels:
+            return False
+        left = float(labels[END_LABEL]) - time.time()
+        timings = self._timings(request.stage, second // TIMINGS_SECONDS)
+        known = [t.scaled_to(load.work) for t in timings if t.kind == load.kind and not t.smoke]
+        lifetime = self._lifetimes.setdefault(place, left)
+        return left < min(known, default=lifetime) < lifetime
+
+    def retire(self, place: str) -> None:
+        """Make a node leave once its groups have ended, so that the autoscaler replaces it."""
+        internals.drain(place)
+
+    def _timings(self, stage: str, period: int) -> list[Timing]:
+        """Return a stage's recorded timings, reading them once for each `period`."""
+        if self._read.get(stage, (None,))[0] != period:
+            self._sweep_context.enter()  # The user's home may hold the store's credentials.
+            self._read[stage] = period, []
+            with suppress(StorageError):  # The drivers report it.
+                self._read[stage] = period, Timings(self._sweep_context.store).of(stage)
+        return self._read[stage][1]
 
     def _most_workers(self, shape: WorkerGroupSpec) -> int:
         return self._machine.workers_that_fit(shape.cpus, shape.gpus, shape.memory)

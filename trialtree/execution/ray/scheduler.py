@@ -7,7 +7,7 @@ Ray has no room for one.
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -34,6 +34,15 @@ class Room(Protocol):
     def lacks(self, shape: WorkerGroupSpec) -> Lack | None:
         """Return what is missing if a group of this shape waits for others to end."""
 
+    def leaving(self) -> Mapping[str, bool]:
+        """Return the nodes that take no more groups, and whether each is about to be ended."""
+
+    def ends_too_soon(self, place: str, request: Request) -> bool:
+        """Return whether the stage is known to outlast this node, but may not a new one."""
+
+    def retire(self, place: str) -> None:
+        """Make a node leave once its groups have ended, so that the autoscaler replaces it."""
+
 
 @dataclass(eq=False)
 class Work:
@@ -47,6 +56,7 @@ class Work:
     waiters: dict[str, "asyncio.Future[Failure | None]"] = field(default_factory=dict)
     """The future of each trial that waits for the stage, by trial id."""
     attempts: int = 0
+    has_saved: bool = False
     failed_in: set[str] = field(default_factory=set)
     error: Failure | None = None
     """The error of its last attempt, which stands if no other place can try it."""
@@ -73,8 +83,12 @@ class Group:
     started: bool = False
     """Whether all its ranks have asked for a first stage."""
     closing: bool = False
-    changed: float = 0.0
-    """When it last went from idle to busy, or back."""
+    is_doomed: bool = False
+    """Whether one of its nodes has been told that it is about to be ended."""
+    withdraw: Callable[[], None] | None = None
+    """Takes back its request to Ray."""
+    changed: float = field(default_factory=lambda: time.monotonic())
+    """When it last went from idle to busy, or back. Until it arrives, when it was last needed."""
 
     def is_for(self, work: Work, borrowing: bool = False) -> bool:
         """Return whether it can run `work`, now or once it has arrived.
@@ -135,6 +149,7 @@ class Scheduler:
                 if group.idle
                 and group.is_for(work, work.shape in self._blocked)
                 and not self._must_make_room(group, work, now)
+                and not self._ending_too_soon(group, work)
             ]
             if not able:
                 continue
@@ -156,6 +171,9 @@ class Scheduler:
     def rebalance(self) -> None:
         """Find the shapes that have no room, and end the groups that are idle or in their way."""
         now, waiting, groups = time.monotonic(), self.waiting, self.groups.values()
+        if self.scale == "elastic":
+            self._replace_nodes(waiting)
+            self._withdraw_spare_groups(waiting, now)
         pending = {group.shape for group in groups if not group.places}
         contested = {
             work.shape
@@ -203,6 +221,38 @@ class Scheduler:
                 groups = [group for group in self.groups.values() if group.shape == shape]
                 if work.avoid and not any(g.is_for(work) or _is_ending(g) for g in groups):
                     yield Group(shape, frozenset(work.avoid))
+
+    def _replace_nodes(self, waiting: list[Work]) -> None:
+        """Close the groups of nodes that are leaving, and retire the nodes that are too old."""
+        leaving = self.room.leaving()
+        for group in self.groups.values():
+            if verdicts := [leaving[p] for p in group.places.values() if p in leaving]:
+                group.is_doomed |= any(verdicts)
+                group.close()
+            elif group.started and group.idle and not group.running:
+                old = [self._ending_too_soon(group, w) for w in waiting if group.is_for(w)]
+                if old and all(old):
+                    for place in old[0]:
+                        self.room.retire(place)
+                    group.close()
+
+    def _ending_too_soon(self, group: Group, work: Work) -> set[str]:
+        """Return the group's nodes that would cut `work` off. One that saves loses nothing."""
+        places = set() if work.has_saved else set(group.places.values())
+        return {place for place in places if self.room.ends_too_soon(place, work.request)}
+
+    def _withdraw_spare_groups(self, waiting: list[Work], now: float) -> None:
+        """Stop asking for the nodes of groups whose stages other groups have taken."""
+        needed = Counter(work.shape for work in waiting)
+        for group in self.groups.values():
+            if group.places or group.closing:
+                continue
+            needed[group.shape] -= 1
+            if needed[group.shape] >= 0 or any(w.avoid and group.is_for(w) for w in waiting):
+                group.changed = now
+            elif now - group.changed > IDLE_SECONDS and group.withdraw:
+                group.close()
+                group.withdraw()
 
     def _is_in_the_way(self, group: Group, work: Work) -> bool:
         """Return whether `work` can't use the group, but may need what it holds."""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -24,6 +24,7 @@ STRIKES = 2
 PRUNED = Failure("No trial needs the stage.", "pruned")
 """The outcome of a stage if it or its trial was pruned."""
 LOST = "lost a worker (killed, crashed, preempted or out of memory)"
+CUT_OFF = "was cut off by a time limit or a preemption"
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class Poll:
     """The shape of each group to start and the places that it must avoid, by its name."""
     gpus: float
     """The number of GPUs that worker groups hold."""
+    busy_gpus: float
+    """The number of GPUs on which stages run."""
+    doomed: set[str]
+    """The keys of the running stages that must save now, because their nodes are about to end."""
     problem: str | None
     """Why a node can't work for the sweep, which must then stop."""
     drivers: int
@@ -82,7 +87,7 @@ class StageQueue:
                 self._trials.pop(event.trial, None)
                 self._urgent.set()
             elif isinstance(event, events.StageSaved) and event.key in self._work:
-                self._work[event.key].attempts = 0
+                self._work[event.key].attempts, self._work[event.key].has_saved = 0, True
 
     async def credentials(self) -> Keys:
         """Return the sweep's credentials for an S3 store, for drivers and workers."""
@@ -116,6 +121,11 @@ class StageQueue:
         outcome = self._work[request.key].waiters.setdefault(trial_id, asyncio.Future())
         self._assign()
         return await asyncio.shield(outcome)
+
+    async def requested(self, name: str, withdraw: Callable[[], None]) -> None:
+        """Record how to take back a group's request for its nodes."""
+        if group := self._groups.get(name):
+            group.withdraw = withdraw
 
     async def arrive(self, name: str, rank: int, place: str) -> None:
         """Record a new worker's node or, on one machine, its GPU if it has one."""
@@ -175,7 +185,9 @@ class StageQueue:
         if not (work := self._release(name, key, None, failure := Failure(error))):
             return
         places = set(self._groups[name].places.values()) - {""}
-        if cause == LOST and self._scheduler.scale == "elastic":
+        if self._groups[name].is_doomed:
+            cause, only_elsewhere = CUT_OFF, False
+        if cause in (LOST, CUT_OFF) and self._scheduler.scale == "elastic":
             places = set()  # The autoscaler replaces a lost node, and another one costs money.
         work.failed_in |= places
         work.avoid |= places
@@ -192,6 +204,7 @@ class StageQueue:
     async def end(self, name: str, error: str | None) -> None:
         """Record that a group has ended, and retry its stages if it died with this error."""
         group, scale = self._groups[name], self._scheduler.scale
+        was_closed = group.closing
         group.close()
         for work in dict.fromkeys(group.running.values()):
             # Ray can't say how a worker died, but a worker can say how its child did.
@@ -200,7 +213,7 @@ class StageQueue:
         del self._groups[name]
         if group.started:
             self._failed_starts[group.shape].clear()
-        elif error:
+        elif error and not was_closed:
             nodes = set() if scale == "machine" else set(group.places.values())
             self._failed_starts[group.shape].add(nodes, error)
 
@@ -226,7 +239,10 @@ class StageQueue:
         new_events, self._events = self._events, []
         self._unanswered, self._unread = self._unread, asyncio.Event()
         gpus = sum(len(group.places) * group.shape.gpus for group in self._groups.values())
-        return Poll(new_events, start, gpus, self._problem, self._demand.drivers)
+        running = [(g, work) for g in self._groups.values() for work in g.running.values()]
+        busy = sum(work.request.group_spec.gpus for _, work in running)
+        doomed = {work.request.key for group, work in running if group.is_doomed}
+        return Poll(new_events, start, gpus, busy, doomed, self._problem, self._demand.drivers)
 
     async def answer(self, trials: list[Trial], pruned: list[str]) -> None:
         """Register the trials to start and to prune. The main process calls it after each poll."""

@@ -44,7 +44,11 @@ def run_group(
         if own.scale != "machine":
             use_rays_interface()
 
-    internals.lean_trainer()(
+    def on_controller() -> None:
+        controller = ray.get_runtime_context().current_actor
+        stage_queue.requested.remote(name, partial(ray.kill, controller))
+
+    trainer = internals.lean_trainer()(
         _work,
         train_loop_config={"sweep_context": own, "stage_queue": stage_queue, "group": name},
         backend_config=_backend(own, scratch / f"{name}.rendezvous", on_arrival),
@@ -64,7 +68,9 @@ def run_group(
                 controller_failure_limit=0, max_preemption_failures=0
             ),
         ),
-    ).fit()
+    )
+    trainer.on_controller = on_controller if own.scale == "elastic" else None
+    trainer.fit()
 
 
 def _backend(

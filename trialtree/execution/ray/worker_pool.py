@@ -17,6 +17,7 @@ from trialtree.execution.ray import lone_worker
 from trialtree.execution.ray.bootstrap import HEAD
 from trialtree.execution.ray.room import RayRoom
 from trialtree.execution.ray.stage_queue import Poll, StageQueue
+from trialtree.store.checkpoints import request_of
 
 logger = logging.getLogger(__name__)
 
@@ -27,12 +28,13 @@ class WorkerPool:
     def __init__(self, sweep_context: SweepContext, scratch: Path, early: int) -> None:
         """Start the stage queue, and `early` of the sweep's own groups, without waiting."""
         self._sweep_context, self._scratch = sweep_context, scratch
-        shape, room = sweep_context.group_spec, RayRoom(sweep_context.machine)
+        shape, room = sweep_context.group_spec, RayRoom(sweep_context)
         names = [f"early-group-{number + 1}" for number in range(early)]
         actor = ray.remote(num_cpus=0, resources=HEAD, max_concurrency=100_000)(StageQueue)
         self.stage_queue: Any = actor.remote(shape, sweep_context.scale, room, names)
         self._groups: dict[Any, str] = {}
         self._places: dict[str, PlacementGroup] = {}
+        self._saving: set[str] = set()
         for name in names:
             self._start(name, shape, frozenset())
 
@@ -54,6 +56,12 @@ class WorkerPool:
             raise InputError(poll.problem)
         for name, (shape, avoid) in poll.start.items():
             self._start(name, shape, avoid)
+        if claims := self._sweep_context.claims:
+            for key in poll.doomed - self._saving:
+                claims.take(request_of(claims.owner, key))
+            for key in self._saving - poll.doomed:
+                claims.release(request_of(claims.owner, key))
+            self._saving = poll.doomed
         return poll
 
     def _start(self, name: str, shape: WorkerGroupSpec, avoid: frozenset[str]) -> None:
