@@ -40,4 +40,4 @@ checks: $(READY)
 
 # Each runs within network, PID and mount namespaces of its own. CONTRIBUTING.md lists what they need.
 autoscaler lab slurm: $(READY)
-	$(BIN)/python -m tests.clusters.$@
+	$(BIN)/python -m tests.clusters.$@ $(PHASES)

@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -6,7 +8,8 @@ import pytest
 
 from tests.harness import ROOT
 from trialtree import InputError, cli
-from trialtree.sites.slurm import slurm_file
+from trialtree.sites.slurm import client, slurm_file
+from trialtree.sites.slurm.slurm_job import jobs_of
 
 
 def read(folder, text):
@@ -34,7 +37,8 @@ def sweep(slurm, toy, tmp_path, capsys, monkeypatch):
 
 
 def test_the_shipped_file_is_valid_and_rays_configs_are_left_to_ray():
-    assert "--signal=B:USR2@90" in slurm_file.read(ROOT / "slurm.yaml").options()
+    shipped = slurm_file.read(ROOT / "slurm.yaml")
+    assert shipped.hardware().described() == "up to 8 × worker job (4 CPU and 1 GPU)"
     assert slurm_file.read(ROOT / "lab.yaml") is None
 
 
@@ -53,6 +57,50 @@ def test_keys_become_options(tmp_path):
     expected += "--mem=1536M --time=60 --signal=B:USR2@90 --ntasks-per-node=1 --time-min=30 "
     assert config.options() == [*expected.split(), "--no-requeue"]
     assert config.hardware().described() == "2 × node (1 CPU and 3 GPU)"
+    assert config.hardware().gpu_models() == {"A100"}
+
+
+def test_a_sites_own_options_go_as_written(tmp_path):
+    config = read(tmp_path, "additional_parameters: {gpu_cmode: shared, x11: true, gpu_bind: a}")
+    assert config.options()[-3:] == ["--gpu_cmode=shared", "--x11", "--gpu-bind=a"]
+
+
+def test_the_coordinating_job_is_small_and_its_workers_are_checked_first(slurm, sweep, tmp_path):
+    sizes = "max_jobs: 2\ngpus_per_node: 2\nmem_per_gpu: 8G\nconstraint: a100\naccount: lab\n"
+    config = read(tmp_path, f"{sizes}partition: gpu\ncoordinator: {{partition: cpu}}")
+    assert config.node().memory_bytes == 16 * 2**30
+    sweep("--detach", "--set=resources.gpus=0")
+    check, job = (call.split() for call in slurm.calls("sbatch"))
+    assert {"--test-only", "--partition=gpu", "--gpus-per-node=2"} <= set(check)
+    assert {"--partition=cpu", "--account=lab", "--cpus-per-task=2"} <= set(job)
+    assert not [option for option in job if option.startswith(("--gpu", "--constraint"))]
+
+
+@pytest.mark.parametrize("where", ["file", "variable"])
+def test_every_command_asks_the_cluster_that_took_the_job(slurm, sweep, tmp_path, where):
+    def asked(command):
+        return re.search(
+            r"(?m)^SLURM_CLUSTERS=(.*)", (slurm.folder / f"{command}.env").read_text()
+        )
+
+    if where == "file":
+        read(tmp_path, "additional_parameters: {clusters: 'genius,wice'}")
+    else:
+        os.environ["SLURM_CLUSTERS"] = "genius,wice"
+    slurm.prints("sbatch", "7;wice\n")
+    sweep("--detach", "--home=home")
+    assert asked("sbatch")[1] == "genius,wice"
+    name = next(tmp_path.glob("home/slurm/*.sh")).stem
+    slurm.prints("squeue", "CLUSTER: wice\n7|PENDING\n")
+    slurm.job("PENDING")
+    assert "submitted already, as SLURM job 7" in sweep("--detach", "--home=home")
+    assert asked("squeue")[1] == asked("scontrol")[1] == "wice"
+    slurm.prints("squeue", f"CLUSTER: wice\n8|PENDING|{name}.7|Priority\n9|PENDING|other.7|None\n")
+    assert jobs_of(tmp_path / "home") == ["SLURM job 8 (a worker of 7) is pending (Priority)."]
+    assert asked("squeue")[1] == "wice"
+    os.environ.update(SLURM_CLUSTERS="genius,wice", SLURM_JOB_ID="7", SLURM_CLUSTER_NAME="wice")
+    client.describe(client.own_job())
+    assert asked("scontrol")[1] == "wice"
 
 
 @pytest.mark.parametrize(
@@ -60,6 +108,9 @@ def test_keys_become_options(tmp_path):
     [
         ("nodes: 1\ntimeout_mins: 5", "unknown key timeout_mins.*timeout_min"),
         ("timeout_min: 2", "leaves no time to work"),
+        ("max_jobs: 2\nnodes: 2", "nodes must be 1"),
+        ("coordinator: {partition: cpu}", "needs max_jobs"),
+        ("max_jobs: 2\ncoordinator: {partitio: cpu}", "unknown key.*partition"),
         ("nodes: 0", "nodes is 0"),
         ("nodes: 1\nslurm_nodes: 2", "with and without"),
         ("additional_parameters: {gpus: 2}", "use the key gpus_per_node"),
@@ -115,7 +166,7 @@ def test_the_jobs_end_becomes_the_exit_status(slurm, sweep, state, exit_code, st
 
 
 def test_a_waiting_job_is_not_submitted_again(slurm, sweep):
-    slurm.prints("squeue", "7\n")
+    slurm.prints("squeue", "7|PENDING\n")
     slurm.job("PENDING")
     assert "submitted already, as SLURM job 7" in sweep("--detach")
     assert not slurm.calls("sbatch")

@@ -1,6 +1,9 @@
 """The GPUs and the launcher's variables that a step's program gets. The GPUs are stand-ins."""
 
 import os
+import signal
+import socket
+import threading
 from pathlib import Path
 
 import pytest
@@ -62,3 +65,26 @@ def test_workers_hand_their_gpus_to_steps_without_torch(scripts, tmp_path, monke
     (trial,) = sweep(scripts.path / "s.yaml", scripts.home)["trials"]
     expected = {"both/gpus": 2, "both/size": 0, "gpus": 2, "size": 2}
     assert trial["metrics"] == expected
+
+
+def test_a_script_that_a_scheduler_stops_gives_no_result_even_if_it_exits_with_0(scripts):
+    scheduler = socket.create_server(("127.0.0.1", 0))
+
+    def stop_all():
+        with scheduler, scheduler.accept()[0] as script:
+            os.killpg(int(script.recv(99)), signal.SIGTERM)
+
+    code = f"""
+    import signal, socket
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    if sys.argv[1] == "1":
+        os.kill(0, signal.SIGTERM)  # A script may end its own processes.
+    else:
+        socket.create_connection({scheduler.getsockname()}).send(b"%d" % os.getpgid(0))
+    signal.sigwait([signal.SIGTERM])
+    score(loss=1)
+    """
+    threading.Thread(target=stop_all, daemon=True).start()
+    scripts.write("command: python t.py {seed} {out}\nseeds: [1, 2]", t=code)
+    own, stopped = scripts.sweep().records.values()
+    assert own.metrics == {"loss": 1} and "killed by signal 9" in stopped.error

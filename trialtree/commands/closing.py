@@ -32,6 +32,9 @@ def closing_lines(request: SweepRequest, plan: Plan, outcome: "Outcome") -> Iter
                 f"{duration(seconds['executed'])} of worker time"
                 f"{alone if stages['executed'] < stages['requested'] else ''}."
             )
+    if hours := summary.get("gpu_hours"):
+        held, used = hours["held"], hours["used"]
+        yield f"Worker jobs held {held:.2f} GPU-hours, and {noun}s used {used:.2f}."
     for path in summary["damaged"]:
         yield f"A damaged file was set aside, and is computed again where needed: {path}"
     for name, cause in outcome.errors.items():

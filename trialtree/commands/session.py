@@ -159,7 +159,7 @@ class Session(ExitStack):
             self._ray.close()
             self._project = plan.project
             sweep_context = self.sweep_context(plan)
-            scratch = self._ray.enter_context(self.site.ray(sweep_context, self.limits.notice))
+            scratch = self._ray.enter_context(self.site.ray(sweep_context, self.limits))
             self._ray.enter_context(watched(scratch, self._wind_up))
             from trialtree.execution.ray.worker_pool import WorkerPool
 
@@ -240,11 +240,11 @@ class _Coordinator:
         state.total = self.source.total
         return Decisions(start, prune, len(state.trials) - len(state.records), self.exhausted)
 
-    def observe(self, new_events: list[events.Event], gpus: float) -> Decisions:
+    def observe(self, new_events: list[events.Event], gpus: float, busy: float = 0.0) -> Decisions:
         """Process a batch of events, and return the next decisions.
 
-        `gpus` is the number of GPUs that worker groups hold. Raise `LimitReached` if a
-        limit is used up while trials remain.
+        `gpus` is the number of GPUs that worker groups hold, and `busy` of those that compute.
+        Raise `LimitReached` if a limit is used up while trials remain.
         """
         state, limits = self.state, self.session.limits
         points: dict[str, list[MetricPoint]] = defaultdict(list)
@@ -278,7 +278,7 @@ class _Coordinator:
                 self.mlflow_sync.end(state.trials[trial_id], state.records[trial_id])
         if time.monotonic() - self.last_saved > SAVE_SECONDS:
             self.save()
-        limits.count(gpus)
+        limits.count(gpus, busy)
         if len(state.records) < state.total:
             limits.check()
             if limits.notice.is_due(new_events, state.running, self.session.ask_for_checkpoints):

@@ -61,6 +61,8 @@ def sweep(request: SweepRequest) -> Answer:
             )
         setting.start(plan.sweep.name, early=cost.starts_on_default)
         outcome = setting.run(plan, search)
+    if held := limits.gpu_hours_held:
+        outcome.summary["gpu_hours"] = {"held": held, "used": limits.gpu_hours_busy}
     outcome.summary["damaged"] = sorted(store.damaged() - damaged_before)
     return Answer(
         data=outcome.summary | {"plan": forecast.as_json()},

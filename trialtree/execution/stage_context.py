@@ -115,7 +115,9 @@ class StageContext(Context):
 
     def _is_save_requested(self) -> bool:
         claims = self.sweep_context.claims if self.sweep_context.options.gets_notice else None
-        return bool(claims and claims.holds(checkpoints.request_of(claims.owner)))
+        return claims is not None and any(
+            claims.holds(checkpoints.request_of(claims.owner, key)) for key in ("", self.key)
+        )
 
     def _emit_saved(self) -> None:
         self.emit(events.StageSaved(self.key))

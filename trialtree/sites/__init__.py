@@ -22,6 +22,10 @@ def current() -> Site:
         from trialtree.sites.cluster.start import ClusterJob
 
         return ClusterJob(spec)
+    if client.job_id() and (file := os.environ.get(client.FILE_VARIABLE)):
+        from trialtree.sites.slurm.coordinator import Coordinator
+
+        return Coordinator(Path(file))
     if client.job_id():
         from trialtree.sites.slurm.start import SlurmJob
 

@@ -23,11 +23,15 @@ class Limits:
     gpu_hours: float = math.inf
     gpu_hours_used: float = 0.0
     """The GPU-hours that workers have held so far, including while starting or idle."""
+    gpu_hours_busy: float = 0.0
+    """The GPU-hours for which stages have run."""
+    gpu_hours_held: float = 0.0
+    """The GPU-hours that worker jobs have held, if the site has those."""
     began: float = field(default_factory=time.monotonic)
     notice: Notice = field(default_factory=Notice)
     """A scheduler's notice that the command must end sooner."""
-    _held: tuple[float, float] = (0.0, 0.0)
-    """The time of the latest `count`, and the number of GPUs held since then."""
+    _held: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """The time of the latest `count`, and the numbers of GPUs held and busy since then."""
 
     @classmethod
     def parse(cls, max_time: str | None, max_gpu_hours: float | None) -> "Limits":
@@ -39,11 +43,12 @@ class Limits:
             max_gpu_hours or math.inf,
         )
 
-    def count(self, gpus: float) -> None:
+    def count(self, gpus: float, busy: float = 0.0) -> None:
         """Add the GPU-hours used since the last call, and note how many GPUs are held now."""
-        now, (since, held) = time.monotonic(), self._held
+        now, (since, held, was_busy) = time.monotonic(), self._held
         self.gpu_hours_used += held * (now - since) / 3600
-        self._held = now, gpus
+        self.gpu_hours_busy += was_busy * (now - since) / 3600
+        self._held = now, gpus, busy
 
     def check(self) -> None:
         """Raise `LimitReached` if the time or the GPU-hours are used up."""

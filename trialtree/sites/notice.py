@@ -15,6 +15,8 @@ class Notice:
     """Whether the command has been told to end. Any thread may give the notice."""
 
     cause: str | None = None
+    error: Exception | None = None
+    """Why the site can't go on. It ends the command at once."""
     _deadline: float = math.inf
     _unsaved: set[str] | None = None
     """The stages that were running at the notice, and have neither saved nor ended since."""
@@ -28,6 +30,8 @@ class Notice:
         self, new_events: Iterable[events.Event], running: Collection[str], ask: Callable[[], None]
     ) -> bool:
         """Return whether to end now. `ask` is called once, to make the `running` stages save."""
+        if self.error:
+            raise self.error
         if self.cause is None:
             return False
         if time.monotonic() >= self._deadline:

@@ -15,7 +15,6 @@ from trialtree.sites.order import Ended, Order, Sender
 if TYPE_CHECKING:
     from trialtree.execution.context import SweepContext
     from trialtree.sites.budget import Limits
-    from trialtree.sites.notice import Notice
 
 STOPPED = 130
 """The exit status of a job that was stopped, as after Ctrl-C."""
@@ -36,10 +35,10 @@ class Site:
         """Return the CPUs, GPUs and memory that a sweep can use."""
         return detect.this_machine()
 
-    def ray(self, sweep_context: "SweepContext", notice: "Notice") -> AbstractContextManager[Path]:
+    def ray(self, sweep_context: "SweepContext", limits: "Limits") -> AbstractContextManager[Path]:
         """Return a context in which Ray runs, and which yields a scratch folder.
 
-        Enter it before importing `ray`. The site gives `notice` if the sweep can't go on.
+        Enter it before importing `ray`. The site tells `limits` if the sweep can't go on.
         """
         from trialtree.sites.private_ray import private_ray
 

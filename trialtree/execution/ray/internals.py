@@ -4,6 +4,7 @@
 imports what it needs, because the command has no use for Ray Train, nor the launcher for Tune.
 """
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -99,6 +100,23 @@ def lean_trainer() -> Any:
             return super()._initialize_and_run_controller(**parts)
 
     return LeanTrainer
+
+
+def autoscaler(launch: Mapping[str, Any], folder: Path) -> Callable[[], object]:
+    """Return one round of Ray's autoscaler, for the head that this process has started.
+
+    Ray's own process for it would listen on a fixed port, and keep its provider out of reach.
+    """
+    from ray._private.worker import global_worker
+    from ray.autoscaler.v2.autoscaler import Autoscaler
+    from ray.autoscaler.v2.instance_manager.config import FileConfigReader
+
+    (file := folder / "autoscaler.json").write_text(json.dumps(launch))
+    reader = FileConfigReader(str(file))
+    reader.refresh_cached_autoscaling_config = lambda: None
+    return Autoscaler(
+        launch["cluster_name"], reader, global_worker.gcs_client
+    ).update_autoscaling_state
 
 
 def draining_nodes() -> dict[str, int]:

@@ -76,7 +76,7 @@ class RayRoom:
         if self._machine.scale != "elastic" or not (load := request.load):
             return False
         second = int(time.monotonic())
-        labels = next((n["Labels"] for n in _state(second)[0] if n["NodeID"] == place), {})
+        labels = {node["NodeID"]: node["Labels"] for node in _state(second)[0]}.get(place, {})
         if END_LABEL not in labels:
             return False
         left = float(labels[END_LABEL]) - time.time()

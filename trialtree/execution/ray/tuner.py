@@ -63,13 +63,13 @@ class RayExecutor:
     def run(
         self,
         first: Decisions,
-        observe: Callable[[list[events.Event], float], Decisions],
+        observe: Callable[[list[events.Event], float, float], Decisions],
         prunable: bool,
     ) -> None:
         """Run the trials of `first` and of later decisions, and return when all have ended.
 
-        A background thread calls `observe` with each batch of events and the number of GPUs
-        held. If `observe` raises, the trials stop and the exception is raised here. If
+        A background thread calls `observe` with each batch of events and the numbers of GPUs
+        held and busy. If `observe` raises, the trials stop and the exception is raised here. If
         `prunable` is true, a trial starts no stage until `observe` has answered its metrics.
         """
         stage_queue = self._stage_queue
@@ -89,7 +89,9 @@ class RayExecutor:
                 wait = 0.0 if last or not decisions.open else POLL_SECONDS
                 poll = self._pool.poll(0 if last else decisions.open, wait)
                 searcher.drivers = poll.drivers
-                decisions = observe([*poll.events, *map(events.TrialLost, lost)], poll.gpus)
+                decisions = observe(
+                    [*poll.events, *map(events.TrialLost, lost)], poll.gpus, poll.busy_gpus
+                )
                 apply(decisions)
                 if not decisions.open:
                     done.wait(POLL_SECONDS)

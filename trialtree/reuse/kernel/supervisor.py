@@ -278,6 +278,21 @@ def _ignore_signals() -> None:
         signal.signal(getattr(signal, f"SIG{name}"), signal.SIG_IGN)
 
 
+def _was_terminated() -> bool:
+    """Return whether a scheduler has told every process to end.
+
+    A trainer may then stop early and exit with 0, which must not pass for a result.
+    """
+    received = signal.sigtimedwait([signal.SIGTERM], 0)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    try:  # A script's own `kill 0` comes from this session, and 0 from beyond a container.
+        return bool(
+            received and (not received.si_pid or os.getsid(received.si_pid) != os.getsid(0))
+        )
+    except ProcessLookupError:
+        return False
+
+
 def _run(options: str, *command: str) -> None:
     """Run a program, and end as it does. All that it has started dies with this process."""
     libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -299,8 +314,10 @@ def _run(options: str, *command: str) -> None:
     tracee.seize(child)
     with open(options) as settings:
         supervisor = Supervisor(child, [child], Log(json.load(settings)))
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     os.write(go, b"1")
-    if (code := os.waitstatus_to_exitcode(supervisor.serve())) < 0:
+    code = os.waitstatus_to_exitcode(supervisor.serve())
+    if (code := -signal.SIGKILL if _was_terminated() else code) < 0:
         if -code != signal.SIGKILL:
             signal.signal(-code, signal.SIG_DFL)
         os.kill(os.getpid(), -code)

@@ -11,9 +11,9 @@ from trialtree.errors import InputError
 from trialtree.execution import signals
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray.preflight import SHARED_STORE_HINT
+from trialtree.sites.budget import Limits
 from trialtree.sites.cluster import head_node, job_spec
 from trialtree.sites.cluster.survey import survey
-from trialtree.sites.notice import Notice
 from trialtree.sites.order import Sender
 from trialtree.sites.private_ray import environment
 from trialtree.sites.probe import check_workers
@@ -32,7 +32,7 @@ class ClusterJob(Site):
         return survey()
 
     @contextmanager
-    def ray(self, sweep_context: SweepContext, notice: Notice) -> Iterator[Path]:
+    def ray(self, sweep_context: SweepContext, limits: Limits) -> Iterator[Path]:
         """Connect to the cluster, check its workers, and yield a scratch folder on the head."""
         store, is_cloud = sweep_context.store.files.uri, head_node.is_cloud(head_node.config())
         if sweep_context.scale == "elastic" and is_cloud and head_node.on_own_disk(store):

@@ -7,15 +7,21 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from trialtree.errors import InputError
 
 SIGNAL_DELAY_SECONDS, MAX_TIMEOUTS = 90, 3
 """The defaults of `signal_delay_s` and `max_num_timeout`, which are submitit's."""
 DELAY_VARIABLE, TIMEOUTS_VARIABLE = "TRIALTREE_SIGNAL_DELAY_S", "TRIALTREE_MAX_NUM_TIMEOUT"
-_SITE_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+FILE_VARIABLE = "TRIALTREE_WORKER_JOBS"
+"""In a coordinating job, the path of the file that describes its worker jobs."""
+NODE_VARIABLE = "RAY_CLOUD_INSTANCE_ID"
+"""What tells Ray which of the autoscaler's nodes a job is."""
+CLUSTER_VARIABLE = "SLURM_CLUSTERS"
+_SITE_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", CLUSTER_VARIABLE)
 _TASK_VARIABLES = ("NTASKS", "NTASKS_PER_NODE", "NPROCS", "PROCID", "LOCALID", "NODEID")
-_ENDED = (
+ENDED = (
     *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL"),
     *("OUT_OF_MEMORY", "DEADLINE", "SPECIAL_EXIT"),
 )
@@ -38,7 +44,7 @@ class Job:
     @property
     def has_ended(self) -> bool:
         """Whether the job will not run again."""
-        return self.state in _ENDED
+        return self.state in ENDED
 
 
 def job_id() -> str | None:
@@ -56,10 +62,10 @@ def own_job() -> str:
     return os.environ["SLURM_JOB_ID"]
 
 
-def describe(job: str) -> Job | None:
+def describe(job: str, cluster: str = "") -> Job | None:
     """Return a job's state, or None if SLURM has forgotten the job."""
     try:
-        text = run("scontrol", "show", "job", job, variables={"SLURM_TIME_FORMAT": "%s"})
+        text = run("scontrol", "show", "job", job, cluster=cluster)
     except InputError as error:
         if "Invalid job id" in str(error):
             return None
@@ -78,12 +84,27 @@ def describe(job: str) -> Job | None:
     )
 
 
-def run(*command: str, variables: Mapping[str, str] | None = None) -> str:
+def submit(*arguments: str, **options: Any) -> tuple[str, str]:
+    """Run sbatch, and return the job's id and, if the site has several, its cluster."""
+    printed = run("sbatch", "--parsable", "--export=ALL", *arguments, **options)
+    job, _, cluster = printed.split()[-1].partition(";")
+    return job, cluster
+
+
+def queue(fields: str, *options: str, cluster: str = "") -> list[list[str]]:
+    """Return these fields, which `|` separates, of the user's jobs."""
+    lines = run("squeue", "--me", "-h", f"-o{fields}", *options, cluster=cluster).splitlines()
+    return [line.split("|", fields.count("|")) for line in lines if "|" in line]
+
+
+def run(*command: str, variables: Mapping[str, str] | None = None, cluster: str = "") -> str:
     """Run a command of SLURM and return its output. Raise `InputError` with SLURM's own words."""
+    own = {"SLURM_TIME_FORMAT": "%s"} if command[0] in ("scontrol", "squeue") else {}
+    own |= {CLUSTER_VARIABLE: cluster} if cluster else {}
     try:
         done = subprocess.run(
             command,
-            env=environment() | dict(variables or {}),
+            env=environment() | own | dict(variables or {}),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -102,11 +123,14 @@ def environment() -> dict[str, str]:
 
     Those of an enclosing job or step would limit a new one to that one's tasks, CPUs and nodes.
     """
-    return {
+    kept = {
         name: value
         for name, value in os.environ.items()
         if name in _SITE_VARIABLES or not name.startswith(("SLURM_", "SRUN_", "SQUEUE_"))
     }
+    if CLUSTER_VARIABLE in kept and (cluster := os.environ.get("SLURM_CLUSTER_NAME")) and job_id():
+        kept[CLUSTER_VARIABLE] = cluster  # It may list several, and scontrol takes one.
+    return kept
 
 
 def on_every_node(module: str, *arguments: str) -> list[str]:

@@ -39,6 +39,8 @@ class _History:
     timeouts: int = 0
     seconds: float = 0.0
     gpu_hours: float = 0.0
+    busy: float = 0.0
+    held: float = 0.0
 
 
 class JobWatch(Watch):
@@ -60,6 +62,7 @@ class JobWatch(Watch):
                 self._history = _History(**json.loads(self._file.read_bytes()))
         limits.began -= self._history.seconds
         limits.gpu_hours_used += self._history.gpu_hours
+        limits.gpu_hours_busy, limits.gpu_hours_held = self._history.busy, self._history.held
         # Ray's monitor sees the whole node, and would kill workers if other jobs filled it.
         os.environ.setdefault("RAY_memory_monitor_refresh_ms", "0")
         signal.signal(signal.SIGUSR2, self._warn)
@@ -153,6 +156,8 @@ class JobWatch(Watch):
     def _save(self) -> None:
         self._history.seconds = time.monotonic() - self._limits.began
         self._history.gpu_hours = self._limits.gpu_hours_used
+        self._history.busy = self._limits.gpu_hours_busy
+        self._history.held = self._limits.gpu_hours_held
         draft = self._file.with_suffix(f".{threading.get_ident()}")
         with suppress(OSError):  # A full disk must not keep the job from being requeued.
             draft.write_text(json.dumps(asdict(self._history)))

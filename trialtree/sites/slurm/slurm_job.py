@@ -25,8 +25,12 @@ MAX_POLL_SECONDS = 30
 """The longest interval between questions to SLURM's controller, which all its users share."""
 _ADVICE = {
     "TIMEOUT": " Raise signal_delay_s to give it more time to stop.",
-    "OUT_OF_MEMORY": " Raise mem_gb.",
+    "OUT_OF_MEMORY": " Raise mem_gb, or with max_jobs coordinator.mem_gb.",
 }
+_COORDINATOR_ADVICE = (
+    "\nThis is the coordinating job, which has no GPUs. Give it a partition or a time limit of "
+    "its own under the key `coordinator`."
+)
 
 
 @dataclass(frozen=True)
@@ -46,12 +50,15 @@ class Submission:
         """Return the path of the job's script (`sh`), messages (`log`) or result (`out`)."""
         return self.home / home_folder.JOBS / f"{self.name}.{extension}"
 
+    @property
+    def cluster(self) -> str:
+        """The cluster that has taken the job, if the site has several."""
+        return file.read_text() if (file := self.file("cluster")).exists() else ""
+
     def find(self) -> str | None:
         """Return the id of the job if it is waiting or running."""
-        for job in client.run("squeue", "--me", "-h", "-o%i", f"--name={self.name}").split():
-            if (found := client.describe(job)) and not found.has_ended:
-                return job
-        return None
+        rows = client.queue("%i|%T", f"--name={self.name}", cluster=self.cluster)
+        return next((job for job, _ in rows if self._is_live(job)), None)
 
     def submit(self, config: SlurmFile, arguments: list[str], secrets: Mapping[str, str]) -> str:
         """Submit `trialtree.commands` with these arguments, and return the job's id.
@@ -62,25 +69,27 @@ class Submission:
         # The job imports from the working folder only if this command does.
         python = [sys.executable, *([] if os.getcwd() in sys.path else ["-P"])]
         command = shlex.join([*python, "-m", "trialtree.commands", *arguments])
-        lines = [
-            "#!/bin/bash",
-            "trap '' USR2",  # A warning must not end the job before trialtree can handle it.
-            "trap 'exit $?' ERR",
-            f"export {client.DELAY_VARIABLE}={config.signal_delay_s}",
-            f"export {client.TIMEOUTS_VARIABLE}={config.max_num_timeout}",
-            *config.setup,
-            "unset TRIALTREE_LOCAL",
-            f"cd {shlex.quote(os.getcwd())}",
-            f"exec {command} > {shlex.quote(str(self.file('out')))}",
-        ]
-        self.file("sh").write_bytes(os.fsencode("\n".join(lines) + "\n"))
+        first = config.first_job()
+        cluster = config.clusters or os.getenv(client.CLUSTER_VARIABLE, "")
+        lines = ["unset TRIALTREE_LOCAL", f"cd {shlex.quote(os.getcwd())}"]
+        if config.max_jobs:
+            check = ["--test-only", *config.options(is_helper=True), "--wrap=true"]
+            client.run("sbatch", *check, cluster=cluster)
+            self.file("json").write_text(config.model_dump_json())
+            lines.append(f"export {client.FILE_VARIABLE}={shlex.quote(str(self.file('json')))}")
+        lines.append(f"exec {command} > {shlex.quote(str(self.file('out')))}")
+        self.file("sh").write_bytes(first.script(*lines))
         for extension in ("log", "out"):  # NFS would go on saying that a missing file is missing.
             self.file(extension).write_bytes(b"")
         log = str(self.file("log")).replace("%", "%%")
         options = [f"--job-name={self.name}", f"--output={log}", f"--error={log}"]
-        options += ["--open-mode=append", "--export=ALL", "--parsable", *config.options()]
-        printed = client.run("sbatch", *options, str(self.file("sh")), variables=secrets)
-        return printed.split()[-1].partition(";")[0]
+        options += ["--open-mode=append", *first.options(), str(self.file("sh"))]
+        try:
+            job, cluster = client.submit(*options, variables=secrets, cluster=cluster)
+        except InputError as error:
+            raise InputError(f"{error}{_COORDINATOR_ADVICE * bool(config.max_jobs)}") from None
+        self.file("cluster").write_text(cluster)
+        return job
 
     def follow(self, job: str) -> int:
         """Show the job's messages until it ends, print its result, and return its exit status.
@@ -118,7 +127,7 @@ class Submission:
                 pause = min(1 + (time.monotonic() - began) / 60, MAX_POLL_SECONDS)
                 next_poll = time.monotonic() + pause
                 try:
-                    found = client.describe(job)
+                    found = client.describe(job, self.cluster)
                 except InputError as error:
                     news = f"Can't ask SLURM about the job, and will try again: {error}"
                 else:
@@ -134,34 +143,40 @@ class Submission:
         """Let a running sweep end its runs, then cancel whatever is left of its job."""
         deadline = time.monotonic() + STOP_SECONDS
         try:
-            if _is_running(job):
-                client.run("scancel", "--batch", f"--signal={signal.SIGTERM:d}", job)
-            while _is_running(job) and time.monotonic() < deadline:
+            if self._is_running(job):
+                client.run(
+                    "scancel", "--batch", f"--signal={signal.SIGTERM:d}", job, cluster=self.cluster
+                )
+            while self._is_running(job) and time.monotonic() < deadline:
                 time.sleep(1)
                 log.show_news()
         finally:
-            client.run("scancel", "--quiet", job)
+            client.run("scancel", "--quiet", job, cluster=self.cluster)
+
+    def _is_live(self, job: str) -> bool:
+        return bool((found := client.describe(job, self.cluster)) and not found.has_ended)
+
+    def _is_running(self, job: str) -> bool:
+        return bool((found := client.describe(job, self.cluster)) and found.state == "RUNNING")
 
 
 def jobs_of(home: Path) -> list[str]:
-    """Return a line about each waiting or running job that was submitted from this home."""
-    names = {script.stem for script in (home / home_folder.JOBS).glob("*.sh")}
-    rows = client.run("squeue", "--me", "-h", "-o%i|%T|%j|%r").splitlines() if names else []
-    fields = (row.split("|", 3) for row in rows)
-    return [
-        _described(f"{job} ({name})", state, reason)
-        for job, state, name, reason in fields
-        if name in names
-    ]
+    """Return a line about each waiting or running job of the commands submitted from this home."""
+    scripts = (home / home_folder.JOBS).glob("*.sh")
+    clusters, lines = {file.stem: Submission(home, file.stem).cluster for file in scripts}, []
+    for cluster in sorted(set(clusters.values())):
+        for job, state, name, reason in client.queue("%i|%T|%j|%r", "-Si", cluster=cluster):
+            first, _, parent = name.rpartition(".")
+            if clusters.get(name) == cluster:
+                lines.append(_described(f"{job} ({name})", state, reason))
+            elif clusters.get(first) == cluster and parent.isdecimal():
+                lines.append(_described(f"{job} (a worker of {parent})", state, reason))
+    return lines
 
 
 def _described(job: str, state: str, reason: str) -> str:
     why = f" ({reason})" if state == "PENDING" and reason != "None" else ""
     return f"SLURM job {job} is {state.lower().replace('_', ' ')}{why}."
-
-
-def _is_running(job: str) -> bool:
-    return bool((found := client.describe(job)) and found.state == "RUNNING")
 
 
 class _Log:

@@ -15,7 +15,7 @@ from trialtree.environment.machine import Machine
 from trialtree.errors import TrialtreeError
 from trialtree.execution.context import SweepContext
 from trialtree.sites.budget import Limits
-from trialtree.sites.notice import LOST_NODE, Notice
+from trialtree.sites.notice import LOST_NODE
 from trialtree.sites.private_ray import OBJECT_STORE_BYTES, environment, private_ray
 from trialtree.sites.probe import check_workers
 from trialtree.sites.site import Site, Watch
@@ -26,7 +26,7 @@ from trialtree.sites.slurm.requeue import JobWatch
 JOIN_SECONDS = 600
 """How long the nodes may take to join. A shared file system can make Python slow to start."""
 LEAVE_SECONDS = 15
-_NO_PRESTART = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+NO_PRESTART = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 """The settings that keep a node from starting a process for each of its CPUs in advance."""
 
 
@@ -39,11 +39,11 @@ class SlurmJob(Site):
         """Return the job's share of its nodes."""
         return of_job(super().hardware())
 
-    def ray(self, sweep_context: SweepContext, notice: Notice) -> AbstractContextManager[Path]:
+    def ray(self, sweep_context: SweepContext, limits: Limits) -> AbstractContextManager[Path]:
         """Start Ray on all the job's nodes, or privately if this is its only one."""
         if isinstance(allocation := sweep_context.machine, Allocation):
-            return slurm_ray(sweep_context, allocation, lambda: notice.give(LOST_NODE))
-        return super().ray(sweep_context, notice)
+            return slurm_ray(sweep_context, allocation, lambda: limits.notice.give(LOST_NODE))
+        return super().ray(sweep_context, limits)
 
     def watch(self, home: Path, limits: Limits) -> Watch:
         """Give notice before SLURM ends the job, and then requeue it."""
@@ -66,9 +66,8 @@ def slurm_ray(
     with private_ray(Machine(0, ()), group_spec, allocation.address) as scratch:
         import ray
 
-        settings = environment(group_spec) | _NO_PRESTART
-        sees_gpus = settings.get("CUDA_VISIBLE_DEVICES") != ""
-        options = {entry.name: _options(entry.node, sees_gpus) for entry in allocation.node_types}
+        settings = environment(group_spec) | NO_PRESTART
+        options = {entry.name: node_options(entry.node) for entry in allocation.node_types}
         orders = json.dumps([ray.get_runtime_context().gcs_address, settings, options])
         step = subprocess.Popen(
             client.on_every_node("trialtree.sites.slurm.node", orders),
@@ -97,12 +96,12 @@ def slurm_ray(
             step.terminate()
 
 
-def _options(node: Machine, sees_gpus: bool) -> list[str]:
+def node_options(node: Machine) -> list[str]:
     """Return the options that give Ray the job's part of a node. Ray itself would see it all."""
     return [
         f"--num-cpus={node.cpus}",
-        f"--num-gpus={len(node.gpus) if sees_gpus else 0}",
-        f"--memory={node.memory_bytes}",
+        f"--num-gpus={len(node.gpus)}",
+        *([f"--memory={node.memory_bytes}"] if node.memory_bytes else []),
         f"--object-store-memory={OBJECT_STORE_BYTES}",
     ]
 
