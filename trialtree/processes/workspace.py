@@ -82,7 +82,8 @@ class Workspace:
             return
         tops = {name.partition(".")[0] for name in list(self.snapshot.sources)}
         prefixes = tuple(f"{top}." for top in tops)
-        names = [name for name in list(sys.modules) if name in tops or name.startswith(prefixes)]
+        loaded = list(sys.modules) if tops & sys.modules.keys() else []
+        names = [name for name in loaded if name in tops or name.startswith(prefixes)]
         hidden = {name: sys.modules.pop(name) for name in names}
         finders = [finder for finder in sys.meta_path if isinstance(finder, Workspace)]
         sys.meta_path[:] = [self, *(f for f in sys.meta_path if f not in finders)]
