@@ -54,6 +54,14 @@ LEAKS = {
         "import textwrap",
         "n = len(textwrap.wrap('a b')); textwrap.wrap.__defaults__ = (1,); return n",
     ),
+    "blocked import": (
+        "import sys",
+        "n = 'no' not in sys.modules; sys.modules['no'] = None; return n",
+    ),
+    "switch behind a property": (
+        "import torch",
+        "n = torch.backends.mkldnn.enabled; torch.backends.mkldnn.enabled = False; return n",
+    ),
     "native option": (
         "import sys",
         "n = sys.get_int_max_str_digits() != 700; sys.set_int_max_str_digits(700); return n",

@@ -288,6 +288,17 @@ def test_a_library_that_is_installed_again_under_its_version_reruns(project, tmp
             del sys.modules["piplib"]
 
 
+def test_a_probe_counts_although_its_library_was_imported_unseen(project, tmp_path, monkeypatch):
+    packages = Folder(tmp_path / "site-packages", project.home)
+    packages.put("prober.py", "from os import stat\ndef size(path): return stat(path).st_size")
+    monkeypatch.syspath_prepend(packages.path)
+    body = "import prober; return prober.size(os.path.abspath('k.txt'))"
+    project.write(staged(body, "import os"), k_txt="1")
+    assert project.sweep().values == [1]
+    project.put("k.txt", "22")
+    assert project.sweep().values == [2]
+
+
 def test_a_checkpoint_from_other_inputs_is_not_resumed(project):
     code = """
         import ctypes

@@ -26,7 +26,8 @@ Patches = dict[str, Any]
 """New values by place, which is `holder:key`. A list or a set is replaced whole, as `holder:`."""
 
 _IGNORED = re.compile(
-    r"(os\.environ|logging|warnings|atexit|trialtree|torch\.backends\.cudnn)(\..*)?|.*_tf32"
+    r"(os\.environ|logging|warnings|atexit|trialtree)(\..*)?|.*_tf32"
+    r"|torch\.backends\.cudnn\.(enabled|benchmark|deterministic)"
     r"|sys\.(argv|(meta_)?path|modules|_*std|last_|traceback|dont_write|\w*hook).*"
 )
 """What `process_state` looks after, and what changes no result."""

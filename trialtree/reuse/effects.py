@@ -66,10 +66,13 @@ class Effects:
     def patches_library(self, module: str, statement: Statement) -> bool:
         """Return whether the statement may change a library where no comparison can see it.
 
-        That is in native state, as `torch.set_flush_denormal` does, or in the class of an object.
+        That is in native state, as `torch.set_flush_denormal` does, in the class of an object, or
+        in `sys.modules`.
         """
-        if any(chain[-2:-1] == ("__class__",) for chain in statement.changes):
-            return True
+        for chain in statement.changes:
+            is_table = self.origin(module, statement, chain) == "sys.modules"
+            if is_table or chain[-2:-1] == ("__class__",):
+                return True
         calls = statement.on_import.calls | statement.on_call.calls | statement.nested.calls
         origins = (self.origin(module, statement, chain) for chain in calls)
         return any(
