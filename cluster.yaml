@@ -30,7 +30,7 @@ available_node_types:
     max_workers: 0
     resources: {CPU: 0} # The head runs no training.
     node_config:
-      InstanceType: m6i.xlarge
+      InstanceType: r6i.xlarge # Its 32 GB limit how many worker groups run at once.
       # Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 22.04) 20261110. An image id is valid
       # in one region only.
       ImageId: &image ami-020971c2de8d4cbca
@@ -83,12 +83,13 @@ head_start_ray_commands:
   - . ~/trialtree/scripts/node-env && ray stop
   # Creates the bucket trialtree-ACCOUNT-REGION, and starts MLflow on 127.0.0.1:5000.
   - . ~/trialtree/scripts/node-env && python -m trialtree.remote.services 5000
+  # The image's LD_LIBRARY_PATH would put its CUDA libraries ahead of those that torch brings.
   - >-
-    . ~/trialtree/scripts/node-env && ulimit -n 65536 &&
+    unset LD_LIBRARY_PATH && . ~/trialtree/scripts/node-env && ulimit -n 65536 &&
     ray start --head --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1 --dashboard-port=8265
     --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - . ~/trialtree/scripts/node-env && ray stop
   - >-
-    . ~/trialtree/scripts/node-env && ulimit -n 65536 &&
+    unset LD_LIBRARY_PATH && . ~/trialtree/scripts/node-env && ulimit -n 65536 &&
     ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

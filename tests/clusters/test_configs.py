@@ -1,6 +1,7 @@
 """cluster.yaml and lab.yaml, as `ray up` sees them once it has filled in its defaults."""
 
 import re
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -72,3 +73,16 @@ def test_the_head_is_on_demand_and_gpu_workers_start_from_zero():
         assert node["MetadataOptions"] == {"HttpTokens": "required"}
         assert all(disk["Ebs"]["Encrypted"] for disk in node["BlockDeviceMappings"])
         assert "SecurityGroupIds" not in node
+
+
+@pytest.mark.parametrize("node", ["head", "worker"])
+@pytest.mark.parametrize("own", ["", "/mine"])
+def test_on_aws_only_the_users_library_path_reaches_ray(tmp_path, node, own):
+    (tmp_path / "trialtree").mkdir()
+    (tmp_path / "trialtree" / "scripts").symlink_to(ROOT / "scripts")
+    (tmp_path / ".trialtree").mkdir()
+    (tmp_path / ".trialtree" / "env").write_text(own and f"LD_LIBRARY_PATH={own}")
+    start = prepared("cluster.yaml")[f"{node}_start_ray_commands"][-1]
+    script = f'ulimit() {{ :; }}; ray() {{ printf %s "$LD_LIBRARY_PATH"; }}; {start}'
+    image = {"HOME": tmp_path, "LD_LIBRARY_PATH": "/usr/local/cuda/lib64"}
+    assert subprocess.check_output(["/bin/bash", "-c", script], env=image, text=True) == own
