@@ -39,7 +39,14 @@ def test_groups_are_counted_node_by_node(survey, launch, resources, capacity):
 
 def test_max_workers_and_head_memory_limit_the_groups(survey, launch):
     assert survey(launch | {"max_workers": 3}).group_spec(Resources()).capacity == 3
-    assert survey(launch, memory=16 * 10**9).group_spec(Resources(gpus=0)).capacity == 10
+    assert survey(launch, memory=16 * 10**9).group_spec(Resources(gpus=0)).capacity == 8
+
+
+@pytest.mark.parametrize(("gigabytes", "capacity", "in_all"), [(2, 1, 1), (16, 8, 8), (32, 8, 39)])
+def test_all_sizes_share_what_the_head_can_spare(survey, launch, gigabytes, capacity, in_all):
+    machine = survey(launch, memory=gigabytes * 10**9)
+    default = machine.group_spec(Resources())
+    assert (default.capacity, machine.max_groups_in_all(default)) == (capacity, in_all)
 
 
 @pytest.mark.parametrize("resources", [{"cpus": 9}, {"workers": 9}])

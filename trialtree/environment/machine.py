@@ -1,5 +1,6 @@
 """The available hardware, and how many worker groups fit on it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self
@@ -14,10 +15,10 @@ from trialtree.errors import InputError
 
 Scale = Literal["machine", "fixed", "elastic"]
 """Where a sweep runs: on one machine, on a cluster of fixed size, or on one that autoscales."""
-BYTES_PER_GROUP = 1_500_000_000
+BYTES_PER_PROCESS = 500_000_000
+"""The memory allowed for a group's controller, a driver, or a worker before it loads a model."""
+BYTES_PER_GROUP = 3 * BYTES_PER_PROCESS
 """The memory allowed for each worker group's controller and two trial drivers."""
-BYTES_PER_WORKER = 500_000_000
-"""The memory of a worker that has imported torch, before it loads any model or data."""
 
 
 class Resources(Config):
@@ -185,9 +186,17 @@ class Machine:
         limits = [(self.cpu_quota or self.cpus) // (workers * cpus)]
         if self.memory_bytes:
             local_workers = workers if self.scale == "machine" else 0
-            needed = BYTES_PER_GROUP + local_workers * BYTES_PER_WORKER
+            needed = BYTES_PER_GROUP + local_workers * BYTES_PER_PROCESS
             limits.append(self.memory_bytes // needed)
         return max(int(min(limits)), 1)
+
+    def max_groups_in_all(self, default: WorkerGroupSpec) -> float:
+        """Return how many groups of all sizes together fit in memory, beside the drivers."""
+        if not self.memory_bytes:
+            return math.inf
+        processes = self.memory_bytes // BYTES_PER_PROCESS - default.drivers
+        local_workers = default.workers if self.scale == "machine" else 0
+        return max(processes // (1 + local_workers), default.capacity)
 
     def gpu_models(self) -> set[str]:
         """Return the distinct GPU models."""

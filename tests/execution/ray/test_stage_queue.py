@@ -102,6 +102,16 @@ def in_a_loop(test):
 
 
 @in_a_loop
+@pytest.mark.parametrize(("most", "cpu_groups"), [(2, 1), (4, 2), (100, 5)])
+async def test_groups_of_all_shapes_share_one_budget_but_none_is_left_out(bench, most, cpu_groups):
+    bench.queue = StageQueue(GPU, "elastic", bench, most_groups=most)
+    for number, shape in enumerate([GPU] * 2 + [CPU] * 5):
+        await bench.ask(str(number), shape)
+    assert [shape for shape, _ in (await bench.poll()).values()] == [GPU] * 2 + [CPU] * cpu_groups
+    assert not await bench.poll()
+
+
+@in_a_loop
 async def test_groups_that_started_early_take_stages_and_are_not_started_again(bench):
     bench.open(GPU, early=["first"])
     await bench.arrive("first")

@@ -1,6 +1,7 @@
 """The Ray actor through which a sweep's drivers, workers and main process communicate."""
 
 import asyncio
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -53,9 +54,18 @@ class StageQueue:
     """
 
     def __init__(
-        self, default: WorkerGroupSpec, scale: Scale, room: Room, early: Sequence[str] = ()
+        self,
+        default: WorkerGroupSpec,
+        scale: Scale,
+        room: Room,
+        early: Sequence[str] = (),
+        most_groups: float = math.inf,
     ) -> None:
-        """`early` names the groups of the `default` shape that are already being started."""
+        """`early` names the groups of the `default` shape that are already being started.
+
+        Beyond `most_groups`, a group starts only if a stage could not run without it.
+        """
+        self._most_groups = most_groups
         self._scheduler = Scheduler(default, scale, room)
         self._work, self._groups = self._scheduler.work, self._scheduler.groups
         self._groups.update({name: Group(default) for name in early})
@@ -231,7 +241,7 @@ class StageQueue:
         self._assign()
         start = {}
         for group in self._scheduler.groups_to_start(trials) if trials else ():
-            if self._can_start(group.shape):
+            if self._can_start(group.shape) and self._has_memory_for(group):
                 self._groups_started += 1
                 name = f"group-{self._groups_started}"
                 self._groups[name] = group
@@ -278,6 +288,11 @@ class StageQueue:
             group.close()
         self._events.append(events.StageEnded(key, seconds))
         return work
+
+    def _has_memory_for(self, new: Group) -> bool:
+        groups = self._groups.values()
+        is_needed = bool(new.avoid) or all(group.shape != new.shape for group in groups)
+        return is_needed or len(groups) < self._most_groups
 
     def _can_start(self, shape: WorkerGroupSpec) -> bool:
         failed = self._failed_starts[shape]

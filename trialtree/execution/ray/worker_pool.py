@@ -31,7 +31,8 @@ class WorkerPool:
         shape, room = sweep_context.group_spec, RayRoom(sweep_context)
         names = [f"early-group-{number + 1}" for number in range(early)]
         actor = ray.remote(num_cpus=0, resources=HEAD, max_concurrency=100_000)(StageQueue)
-        self.stage_queue: Any = actor.remote(shape, sweep_context.scale, room, names)
+        most = sweep_context.machine.max_groups_in_all(shape)
+        self.stage_queue: Any = actor.remote(shape, sweep_context.scale, room, names, most)
         self._groups: dict[Any, str] = {}
         self._places: dict[str, PlacementGroup] = {}
         self._saving: set[str] = set()
