@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -59,7 +60,7 @@ PAIRS: dict[str, Callable[[Setting], Comparison]] = SWEEPS | {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the chosen pairs, print the results and return the exit status.
 
-    If the two sides of a pair disagree, that pair gets no ratio and the status is 1.
+    If the two sides of a pair disagree, or one fails, that pair gets no ratio and the status is 1.
     """
     parser = _parser()
     options = parser.parse_args(arguments)
@@ -87,13 +88,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     # The trainer may import DeepSpeed before our loop has set its device.
     os.environ["DS_ACCELERATOR"] = setting.device
-    results, ratios = {}, {}
+    results, ratios = {}, dict[str, float | None].fromkeys(keys)
     for key in keys:
         try:
             with redirect_stdout(sys.stderr):
                 result = PAIRS[key](setting)
         except InputError as error:
-            parser.error(str(error))
+            if len(keys) == 1:
+                parser.error(str(error))
+            print(f"{key}: failed: {error}", file=sys.stderr)
+            continue
+        except Exception:
+            print(f"{key}: failed:\n{traceback.format_exc()}", file=sys.stderr)
+            continue
         results[key] = result
         agrees = result.agreement["error"] <= TOLERANCE[setting.precision]
         ratios[key] = result.ratio if agrees else None

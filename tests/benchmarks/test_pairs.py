@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import dmea, paths, plain_gpt2
 from benchmarks.__main__ import PAIRS, SWEEPS, main
-from benchmarks.agreement import same_text
+from benchmarks.agreement import Comparison, same_text
 from trainables.lifelong import losses
 
 
@@ -32,6 +32,16 @@ def test_a_different_gradient_gets_no_ratio(capsys, monkeypatch):
     monkeypatch.setattr(plain_gpt2, "ANS_WEIGHT", 1)
     status, report = run(capsys, "dmea_train")
     assert (status, report["ratios"]) == (1, {"dmea_train": None})
+
+
+def test_a_pair_that_fails_loses_no_other_result(capsys, monkeypatch):
+    costs = [{"round_seconds": seconds, "peak_gib": 1} for seconds in (1, 2)]
+    monkeypatch.setitem(PAIRS, "sweep", lambda _: 1 / 0)
+    monkeypatch.setitem(PAIRS, "search", lambda _: Comparison(*costs, {"error": 0}))
+    assert main(["--json", "--tiny", "--only", "sweep", "search"]) == 1
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["ratios"] == {"sweep": None, "search": 2}
+    assert "ZeroDivisionError" in printed.err
 
 
 def test_a_different_text_gets_no_ratio(capsys, monkeypatch):
