@@ -1,12 +1,14 @@
 """The `gc` command."""
 
 import sys
+from functools import partial
 
 import typer
 
 from trialtree.commands.requests import Answer, GcRequest
 from trialtree.core.console import size
 from trialtree.errors import InputError
+from trialtree.steps.trainer_checkpoints import spare_blobs
 from trialtree.steps.unfinished import salvage
 from trialtree.store.gc import survey
 from trialtree.store.leases import live_leases
@@ -27,7 +29,11 @@ def gc(request: GcRequest) -> Answer:
     salvage(store, is_idle=True)
     sweeps_before = store.sweeps()
     garbage = survey(
-        store, models=request.models, results=request.results, unfinished=request.unfinished
+        store,
+        models=request.models,
+        results=request.results,
+        unfinished=request.unfinished,
+        spare=partial(spare_blobs, store),
     )
     sizes = {kind: sum(entry.size for entry in found) for kind, found in garbage.files.items()}
     lines = [f"In {store.uri}:"] + [

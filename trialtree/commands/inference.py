@@ -18,6 +18,7 @@ from trialtree.core.trial import Trial, label, restrict
 from trialtree.errors import InputError
 from trialtree.steps import unfinished
 from trialtree.steps.result import all_files
+from trialtree.steps.trainer_checkpoints import collected
 from trialtree.store import logs
 from trialtree.store.leases import live_leases
 from trialtree.store.records import TrialRecord
@@ -127,6 +128,10 @@ class Model:
         # A value without tags may be an older record, whose types only the annotation can give.
         decode = codec.decode if codec.is_tagged(value) else untagged.decode
         model = decode(value, kind, lambda blob: self._blobs.get(blob) or self._store.blob(blob))
+        if self._model_record["handler"] == STEPS_HANDLER:
+            model = {
+                step: own._without(collected(self._store, own)) for step, own in model.items()
+            }
         return function(model, argument, **given)
 
 

@@ -20,7 +20,7 @@ from trialtree.store import logs
 from trialtree.store.layout import is_foreign
 from trialtree.store.leases import Claims, leased
 from trialtree.store.records import StageRecord, SweepRecord, TrialRecord, TrialRef
-from trialtree.store.store import Store, trial_path, version_path
+from trialtree.store.store import COLLECTED, Store, trial_path, version_path
 from trialtree.store.sweep_reader import StoredSweep
 from trialtree.sweep_file import schema
 from trialtree.values import codec
@@ -72,7 +72,7 @@ def add_results(store: Store, other: Store) -> list[Merged]:
             with suppress(DamageError):  # The results that need it count as missing.
                 store.put_blobs([other.blob(PurePosixPath(name).name)])
         versions = _copy_trials(store, other, _copy_stages(store, other))
-        for folder in ("studies", "timings"):
+        for folder in ("studies", "timings", COLLECTED):
             _copy_files(store, other, folder, folder)
         claims, outcomes = Claims(store, lease.owner), []
         for sweep in reversed(sweeps):

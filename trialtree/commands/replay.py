@@ -14,7 +14,7 @@ from trialtree.execution.calls import Call, TrialContext
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
 from trialtree.planning.plan import Plan
-from trialtree.steps import earlier_results, repeatable
+from trialtree.steps import earlier_results, repeatable, trainer_checkpoints
 from trialtree.store.records import StageRecord
 from trialtree.store.store import Store
 from trialtree.values import codec, untagged
@@ -139,6 +139,8 @@ def difference_from(
             if not match.record.observed:  # That release stored fewer parts of a step's result.
                 new = {part: value for part, value in new.items() if part in old}
             old, new = (repeatable.part_of(r, match.call.stage.name, spec) for r in (old, new))
+            gone = trainer_checkpoints.collected(store, old["folder"])
+            old["folder"], new["folder"] = (part["folder"]._without(gone) for part in (old, new))
             if not match.record.observed:  # It also knew fewer sources of scores.
                 new["scores"] = {k: v for k, v in new["scores"].items() if k in old["scores"]}
         allowed = tolerance if match.call.request.group_spec.gpus else 0

@@ -8,6 +8,7 @@ value that looks generated.
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import compress
 
 _SERVICES = (
     "ai21|anthropic|aws|azure|claude|cohere|comet|deepl|deepseek|fireworks|gemini|gh|github|gitlab"
@@ -36,6 +37,8 @@ _MODEL_SERVICES = re.compile(
     r"hf_[A-Za-z\d]{30,}|(sk-|gsk_|xai-|r8_|AIza|github_pat_|wandb_v1_)(?=.*[A-Za-z\d]{16})[\w-]+"
 )
 """The formats that detect-secrets lacks."""
+_HASH_OR_DNA = re.compile(r"[\da-f-]+|\D+")
+_ALL_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 _LONG_WORD = re.compile(r"(?<![\w-])[\w-]{20,}(\.[\w-]{6,}){0,2}", re.ASCII)
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?P<value>[\w\s+/=\\]{40,})")
 _URL_PASSWORD = re.compile(r"://[^:/@\s]*:(?P<value>[^/\s'\"]+)@")
@@ -87,11 +90,33 @@ def find(text: str) -> Iterator[str]:
     yield from filter(_has_known_format, words)
 
 
+def worth_searching(output: bytes) -> str:
+    """Return a text in which `find` yields all that it does in a program's output.
+
+    A long log has few lines that differ in more than their digits, so look at those first.
+    """
+    shapes = output.translate(_ALL_DIGITS_ALIKE).splitlines()
+    distinct = {shape: shape.decode("latin-1") for shape in set(shapes)}
+    if any("-----BEGIN " in text for text in distinct.values()):  # A key spans lines.
+        return output.decode("latin-1")
+    if not (suspects := {shape for shape, text in distinct.items() if _may_hold_one(text)}):
+        return ""
+    lines = compress(output.splitlines(), map(suspects.__contains__, shapes))
+    return b"\n".join(dict.fromkeys(lines)).decode("latin-1")
+
+
+def _may_hold_one(line: str) -> bool:
+    words = (match[0] for match in _LONG_WORD.finditer(line))
+    if any(_MODEL_SERVICES.fullmatch(word) or not _HASH_OR_DNA.fullmatch(word) for word in words):
+        return True
+    return bool(_ASSIGNMENT.search(line) or _URL_PASSWORD.search(line))
+
+
 def _has_known_format(word: str) -> bool:
     if _MODEL_SERVICES.fullmatch(word):
         return True
     # Hashes and DNA are common, and need not wait for the library's import.
-    if re.fullmatch(r"[\da-f-]+|\D+", word):
+    if _HASH_OR_DNA.fullmatch(word):
         return False
     return any(pattern.match(word) for pattern in _formats())
 

@@ -84,7 +84,11 @@ def masked(text: str) -> str:
 
 def masked_bytes(data: bytes) -> bytes:
     """Return output in any encoding with its credentials masked. Its length stays the same."""
-    return masked(data.decode("latin-1")).encode("latin-1")
+    found = dict.fromkeys(credentials.find(credentials.worth_searching(data)))
+    known = map(os.fsencode, known_credentials().values())
+    for value in [*known, *(value.encode("latin-1") for value in found)]:
+        data = data.replace(value, b"*" * len(value))
+    return data
 
 
 def concealed_argument(argument: str) -> str:

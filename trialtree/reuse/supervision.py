@@ -51,6 +51,10 @@ class Options:
     """Whether earlier steps have left links in it."""
     protected: Sequence[str] = ()
     """The folders whose files a step must not change."""
+    lent: Sequence[tuple[int, int]] = ()
+    """The device and inode of each file that a step must get a copy of before it changes it."""
+    collected: Sequence[tuple[int, int]] = ()
+    """Those of the placeholders that a step must not read."""
     bystanders: Sequence[int] = ()
     """The threads whose calls don't count."""
     hook: str = HOOKS

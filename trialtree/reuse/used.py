@@ -35,6 +35,7 @@ _REFUSALS = {
     "left": "it read {}, which the same command had written for other settings or inputs",
     "protected": "it tried to change your own file {}",
     "linked": "it tried to change {}, in a folder of yours that is too large to be mirrored",
+    "collected": "it read {}, which gc has deleted. Make it again with --rerun STEP",
     "repository": "it tried to change your git repository {}",
 }
 

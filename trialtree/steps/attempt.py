@@ -21,6 +21,7 @@ from trialtree.reuse.recording import Recording
 from trialtree.reuse.startup import trialtree_tracer as tracer
 from trialtree.reuse.used import refusal
 from trialtree.steps import crashes, handoffs, program, stored_paths, unfinished
+from trialtree.steps.lending import Lender
 from trialtree.steps.partial_output import PartialOutput
 from trialtree.steps.private_folder import (
     Changes,
@@ -83,7 +84,10 @@ def run(command: Command) -> Result:
         )
         settings = command.settings | command.args
         command = _with_credentials(command)
-        values = command.settings | _paths(command, work, private, context, team)
+        lender = Lender(context.sweep_context.store, recording.is_supervised)
+        stack.callback(lender.release)
+        values = command.settings | _paths(command, work, private, lender, context, team)
+        lent, collected = team.gathered((lender.lent, lender.collected))[team.neighbours[0]]
         recording.given = paths_of(command.changes, private)
         recording.options = replace(
             recording.options,
@@ -91,6 +95,8 @@ def run(command: Command) -> Result:
             root=private.root,
             has_links=bool(command.changes["links"] or context.options["resume"]),
             protected=[project],
+            lent=lent,
+            collected=collected,
         )
         partial = PartialOutput(context, team, work / "out", private, recorder.folder)
         stack.enter_context(recorder)
@@ -119,7 +125,10 @@ def run(command: Command) -> Result:
                 if all(ended for ended, _ in states):
                     break
                 partial.save_if_due()
-        return _result(team, work / "out", private, recording, recorder)
+        lender.check()
+        result = _result(team, work / "out", private, recording, recorder)
+        lender.keep(result["folder"])
+        return result
 
 
 def _failure(
@@ -128,7 +137,8 @@ def _failure(
     """Return why a program that has ended counts as failed, or None."""
     events = recording.events()
     if reason := refusal(events):
-        return f"The step was stopped, because {reason}. {escapes.ADVICE}"
+        advice = "" if "--rerun" in reason else f" {escapes.ADVICE}"
+        return f"The step was stopped, because {reason}.{advice}"
     crash = crashes.first(events, arguments, private.path, private.root, running.has_traceback)
     failure = running.failure(crash)
     return failure and failure.replace(private.root, "")
@@ -182,7 +192,12 @@ def _shared_folder(name: str, context: StageContext, team: Team, project: str) -
 
 
 def _paths(
-    command: Command, work: Path, private: PrivateFolder, context: StageContext, team: Team
+    command: Command,
+    work: Path,
+    private: PrivateFolder,
+    lender: Lender,
+    context: StageContext,
+    team: Team,
 ) -> dict[str, str]:
     """Return the paths that placeholders stand for, once each machine has filled its folders.
 
@@ -202,7 +217,7 @@ def _paths(
         paths[templates.ARGS].write_text(json.dumps(templates.nested(command.args), indent=2))
         for name, folder in command.folders.items():
             folder = stored_paths.filled(folder, places | {templates.OUT: paths[name]})
-            revealed(folder).copy_to(paths[name])
+            lender.give(revealed(folder), paths[name])
     team.gathered(None)
     return {name: str(path) for name, path in paths.items()}
 

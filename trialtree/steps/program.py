@@ -1,5 +1,6 @@
 """Starts a step's program, passes on its output, and makes sure that it ends with the step."""
 
+import fcntl
 import os
 import re
 import select
@@ -7,6 +8,7 @@ import shlex
 import signal
 import subprocess
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,14 +23,16 @@ from trialtree.reuse.locations import is_environment
 
 TAIL_LINES = 300
 MAX_LINE_BYTES = 1_000_000
+PIPE_BYTES = 2**20
+GATHER_SECONDS = 0.002
 _WATCHDOG = '(read line <&3; kill -s KILL -- "-$0") >/dev/null 2>&1 &'
 """Kills a process group when a pipe closes, as it does even if the worker is killed."""
-_DECORATION = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|^\[rank\d+\]: ")
+_DECORATION = re.compile(rb"(?m)\x1b\[[\d;?]*[A-Za-z]|^\[rank\d+\]: ")
 _TRACEBACK = "Traceback (most recent call last):"
 
 
 class Program:
-    """A running program, whose output goes to the stage's log and line by line to `read`."""
+    """A running program, whose output goes to the stage's log and in whole lines to `read`."""
 
     def __init__(self, process: subprocess.Popen[bytes], read: Callable[[str], None]) -> None:
         self._process, self._read = process, read
@@ -66,27 +70,41 @@ class Program:
         """Copy output until the program has ended. What it left running may keep the pipe open."""
         assert self._process.stdout
         pipe, rest = self._process.stdout.fileno(), b""
+        with suppress(OSError):  # The system may allow no larger pipe.
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         while True:
             if has_ended := self._process.poll() is not None:
                 with suppress(ProcessLookupError):
                     os.killpg(self._process.pid, signal.SIGKILL)
             if select.select([pipe], [], [], 0 if has_ended else 0.1)[0]:
-                if not (data := os.read(pipe, 65536)):
+                if not (data := os.read(pipe, PIPE_BYTES)):
                     break
-                with suppress(OSError), open(1, "wb", closefd=False) as log:  # It may be full.
-                    log.write(redaction.masked_bytes(data))
-                *lines, rest = re.split(rb"\r\n?|\n", rest[-MAX_LINE_BYTES:] + data)
-                for line in lines:
-                    self._take(line)
+                rest = self._take(rest[-MAX_LINE_BYTES:], data)
+                if len(data) < PIPE_BYTES // 8:  # Waking for each line would slow the program.
+                    time.sleep(GATHER_SECONDS)
             elif has_ended:
                 break
-        self._take(rest)
+        self._keep(rest + b"\n", is_masked=False)
         self._process.wait()
 
-    def _take(self, data: bytes) -> None:
-        line = _DECORATION.sub("", data.decode(errors="replace"))
-        self._tail.append(line)
-        self._read(line)
+    def _take(self, rest: bytes, data: bytes) -> bytes:
+        """Pass on the output that follows the unfinished line `rest`, and return the next one."""
+        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        lines = redaction.masked_bytes(rest + data[:end]) if end else rest
+        with suppress(OSError), open(1, "wb", closefd=False) as log:  # It may be full.
+            log.writelines([memoryview(lines)[len(rest) :], redaction.masked_bytes(data[end:])])
+        if end:
+            self._keep(lines, is_masked=True)
+        return data[end:] if end else rest + data
+
+    def _keep(self, lines: bytes, is_masked: bool) -> None:
+        if b"\r" in lines:
+            lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if b"\x1b" in lines or (b"[" in lines and b"[rank" in lines):  # One byte is found fast.
+            lines, is_masked = _DECORATION.sub(b"", lines), False  # It may have split a key.
+        text = (lines if is_masked else redaction.masked_bytes(lines)).decode(errors="replace")
+        self._tail += text.rsplit("\n", TAIL_LINES + 1)[-TAIL_LINES - 1 : -1]
+        self._read(text)
 
 
 @contextmanager

@@ -48,7 +48,7 @@ class Recorder:
         self._own = self.folder / str(len(os.listdir(self.folder)) + 1)
         self._own.mkdir()
         opened = self._stack.enter_context
-        self._printed = opened(open(self._own / PRINTED, "ab", buffering=0))
+        self._printed = opened(open(self._own / PRINTED, "ab"))
         self._appended = opened(open(self._own / JOURNAL, "ab", buffering=0))
         self._followed = opened(open(self._own / JOURNAL, "rb"))
         return self
@@ -71,12 +71,13 @@ class Recorder:
             **({"WANDB_SWEEP_PARAM_PATH": str(sweep_file)} if parameters else {}),
         }
 
-    def read(self, line: str) -> None:
-        """Record a printed line. Another thread may call the other methods meanwhile."""
+    def read(self, lines: str) -> None:
+        """Record whole printed lines. Another thread may call the other methods meanwhile."""
         try:
             if self._context.rank == 0:
-                self._printed.write(f"{redaction.masked(line)}\n".encode())
-                self._printed_points += self._patterns.read(line)
+                self._printed.write(lines.encode())
+                self._printed.flush()
+                self._printed_points += self._patterns.read(lines)
         except Exception as error:  # The disk may be full, and a lost line may be the score.
             self._error = error
 
@@ -102,7 +103,7 @@ class Recorder:
             # It holds the command's arguments, and has checksums, so it can't be masked.
             if any(map(record.read_bytes().__contains__, known)):
                 record.unlink()
-        return Folder(self.folder)
+        return Folder.take(self.folder)
 
     def _new_points(self) -> Iterator[Point]:
         for _ in range(len(self._printed_points)):

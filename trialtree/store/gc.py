@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import TypeVar
@@ -14,7 +14,7 @@ from trialtree.store.backends.base import Entry
 from trialtree.store.backends.local import DRAFTS
 from trialtree.store.leases import Lease
 from trialtree.store.records import StageRecord, SweepRecord, TrialRecord
-from trialtree.store.store import DAMAGED, Store, sweep_path, version_path
+from trialtree.store.store import COLLECTED, DAMAGED, Store, sweep_path, version_path
 from trialtree.store.sweep_reader import StoredSweep
 
 R = TypeVar("R")
@@ -44,19 +44,27 @@ class Garbage:
             store.files.delete(entry.name)
         for path, record in self.without_model.items():
             store.write(path, record)
+        for entry in self.files["trainer_checkpoints"]:
+            store.collect(entry)
         for entries in self.files.values():
             for entry in entries:
                 store.files.delete(entry.name)
 
 
 def survey(
-    store: Store, *, models: Sequence[str] = (), results: Sequence[str] = (), unfinished: bool
+    store: Store,
+    *,
+    models: Sequence[str] = (),
+    results: Sequence[str] = (),
+    unfinished: bool,
+    spare: Callable[[SweepRecord, TrialRecord], set[str]] = lambda *_: set(),
 ) -> Garbage:
     """Return what can be deleted from the store, without deleting it.
 
     The sweeps named in `models` also lose their final models, and those in `results` lose
     everything. With `unfinished`, nothing is kept for resuming. All that applies only to this
-    user's sweeps: whatever those of others use is kept.
+    user's sweeps: whatever those of others use is kept. `spare` returns the blobs that a finished
+    trial's kept model can do without.
 
     Raises `NewerRecordError` if a newer version wrote any record, because it might need any blob.
     """
@@ -111,6 +119,20 @@ def survey(
     leading = {key for entry in stages.keys() - set(stale) for key in stages[entry].follows}
     stale = [entry for entry in stale if PurePosixPath(entry.name).stem not in leading]
 
+    # A blob is spare if every trial that has it can do without it, and no other trial may come.
+    ended = [sweep for sweep in sweeps if sweep not in to_resume + others]
+    offered: set[str] = set()
+    wanted = resumable | _blob_names(
+        stage
+        for e, stage in stages.items()
+        if to_resume and PurePosixPath(e.name).stem not in used
+    )
+    for entry, record in trials.items():
+        sweep = next((sweep for sweep in ended if _belongs_to([sweep], entry, record)), None)
+        offered |= (own := spare(sweep, record) if sweep else set())
+        wanted |= _blob_names([record]) - own
+    wanted |= _blob_names(s for e, s in stages.items() if PurePosixPath(e.name).stem in needed)
+
     # Group the deletable files by kind.
     kept = pinned | _blob_names(stages[entry] for entry in stages.keys() - set(stale))
     released = _blob_names([*dropped, *dropped_trials, *(stages[entry] for entry in stale)])
@@ -132,9 +154,11 @@ def survey(
         "intermediate_weights": stale
         + [entry for name, entry in weights.items() if name not in model_blobs]
         + [e for name, e in unused_blobs.items() if name in released and name not in weights],
+        "trainer_checkpoints": [blobs[name] for name in sorted((offered - wanted) & blobs.keys())],
         "final_models": [entry for name, entry in weights.items() if name in model_blobs],
         "checkpoints": [] if to_resume else checkpoint_files,
-        "leftovers": [*store.files.drafts(), *_list(store, DRAFTS, DAMAGED, "claims", "leases")],
+        "leftovers": [*store.files.drafts(), *_list(store, DRAFTS, DAMAGED, "claims", "leases")]
+        + [e for e in _list(store, COLLECTED) if PurePosixPath(e.name).name not in kept],
     }
     held = [blobs[name] for name in resumable if name in blobs]
     if to_resume:

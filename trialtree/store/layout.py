@@ -5,6 +5,7 @@ import re
 _ID, _UUID, _KEY = "[0-9a-f]{16}", "[0-9a-f]{32}", "[0-9a-f]{64}"
 _NAMES = {
     "blobs": rf"../{_KEY}\.\w+",
+    "collected": rf"{_KEY}\.\w+",
     "stages": rf"../{_KEY}\.json",
     "trials": rf"{_ID}/[0-9a-f]+\.json",
     "sweeps": rf"{_ID}\.json",

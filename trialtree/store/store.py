@@ -31,6 +31,8 @@ DAMAGED = "damaged"
 """The folder to which damaged files are moved."""
 RETIRED = "retired"
 """The folder that has an empty file for the key of each stage that `--rerun` has replaced."""
+COLLECTED = "collected"
+"""The folder that has the size of each blob which `gc` has deleted from a result that stays."""
 
 R = TypeVar("R")
 logger = logging.getLogger(__name__)
@@ -121,9 +123,28 @@ class Store:
         for blob in blobs:
             size = self.files.size(path := blob_path(blob.name))
             sizes[blob.name] = size or 0
-            if size is None:
-                self.files.write(path, counted(blob), replace=True)
+            try:
+                if size is None:
+                    self.files.write(path, counted(blob), replace=True)
+            except DamageError:
+                if (size := self._collected_size(blob.name)) is None:
+                    raise
+                sizes[blob.name] = size
         return sizes
+
+    def collect(self, blob: Entry) -> None:
+        """Delete a blob's file, but let the results that name it go on counting as whole."""
+        name = f"{COLLECTED}/{Path(blob.name).name}"
+        self.files.write(name, str(blob.size).encode(), replace=True)
+        self.files.delete(blob.name)
+
+    def was_collected(self, name: str) -> bool:
+        """Return whether `collect` has deleted a blob, and nothing has stored it again."""
+        return self._collected_size(name) is not None and self.files.size(blob_path(name)) is None
+
+    def _collected_size(self, name: str) -> int | None:
+        note = self.files.read(f"{COLLECTED}/{name}") or b""
+        return int(note) if note.isdigit() else None
 
     def stage(self, key: str) -> StageRecord | None:
         """Return a stage's committed record, or None if it or any of its blobs is missing."""
@@ -159,7 +180,8 @@ class Store:
         except DamageError:
             return None
         weights = record.model["blobs"] if record.model else ()
-        return None if any(self.files.size(blob_path(n)) is None for n in weights) else record
+        missing = (name for name in weights if self.files.size(blob_path(name)) is None)
+        return record if all(map(self.was_collected, missing)) else None
 
     def commit_trial(self, trial_id: str, version: str, record: TrialRecord) -> None:
         """Write a trial's record. A failure never replaces another sweep's finished result."""
@@ -287,7 +309,7 @@ class Store:
         found = self.files.size(blob_path(name))
         if found not in (None, size):
             self._set_aside(blob_path(name))
-        return found == size
+        return size == (self._collected_size(name) if found is None else found)
 
     def _set_aside(self, path: str) -> None:
         logger.warning("%s/%s is damaged or incomplete, and was set aside", self.uri, path)

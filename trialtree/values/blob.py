@@ -38,6 +38,8 @@ class Blob(Generic[T]):
     """The SHA-256 of the bytes, followed by an extension that names their format."""
     _references: tuple[str, ...] | None = None
     """The classes and functions that the value mentions, or None if the blob records no types."""
+    _file: Path | None = None
+    """The temporary file with the bytes, if the blob has taken one over."""
     _read: Callable[[], bytes]
     _chunks: Callable[[], Iterator[bytes]] | None
 
@@ -75,7 +77,9 @@ class Blob(Generic[T]):
         """Return what `of_file` does, but move the file if possible."""
         spool, digest = Spool.taking(path), hashlib.sha256()
         streams.drain(_hashed(spool.chunks(), digest))
-        return cls.stored(f"{digest.hexdigest()}.raw", spool.read, spool.chunks)
+        blob = cls.stored(f"{digest.hexdigest()}.raw", spool.read, spool.chunks)
+        blob._file = spool.path
+        return blob
 
     @classmethod
     def _packed(cls, packed: packing.Packed, limit: int) -> "Blob[Any]":

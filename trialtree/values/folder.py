@@ -3,7 +3,7 @@
 import os
 import stat
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +116,11 @@ class Folder:
     def _replacing(self, files: Mapping[str, Blob[Any]]) -> "Folder":
         """Return this folder with other contents for some of its files."""
         return self._of(self._files | dict(files), self._executable, self._empty)
+
+    def _without(self, names: Container[str]) -> "Folder":
+        """Return this folder without these files."""
+        files = {name: blob for name, blob in self._files.items() if name not in names}
+        return self._of(files, filter(files.__contains__, self._executable), self._empty)
 
     def _contents(self) -> tuple[Any, ...]:
         return tuple(self._files.items()), self._executable, self._empty

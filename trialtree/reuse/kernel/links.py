@@ -80,10 +80,7 @@ def make_private(root: str, path: str, keep: bool) -> None:
         os.mkdir(draft)
         fill(root, draft, real)
     elif stat.S_ISREG(found.st_mode):
-        with open(real, "rb") as source, open(draft, "wb") as copy:
-            while keep and os.sendfile(copy.fileno(), source.fileno(), None, 1 << 30):
-                pass
-        os.chmod(draft, stat.S_IMODE(found.st_mode))
+        _copy(real, draft, keep)
     else:
         return
     os.utime(draft, ns=(found.st_atime_ns, found.st_mtime_ns))
@@ -95,3 +92,29 @@ def make_private(root: str, path: str, keep: bool) -> None:
     else:
         os.unlink(path)
         os.rename(draft, path)
+
+
+def identity(path: str) -> tuple[int, int] | None:
+    """Return the device and inode of a file, or None if there is none."""
+    try:
+        return (found := os.stat(path)).st_dev, found.st_ino
+    except (OSError, ValueError):
+        return None
+
+
+def detach(path: str, keep: bool) -> None:
+    """Replace a hard link with a file of its own, which has its contents if `keep`."""
+    found, draft = os.stat(path), f"{os.path.dirname(path)}/.draft-{os.getpid()}"
+    _copy(path, draft, keep)
+    os.utime(draft, ns=(found.st_atime_ns, found.st_mtime_ns))
+    if identity(path) == (found.st_dev, found.st_ino):
+        os.rename(draft, path)
+    else:  # Another rank's supervisor was quicker.
+        os.unlink(draft)
+
+
+def _copy(path: str, to: str, keep: bool) -> None:
+    with open(path, "rb") as source, open(to, "wb") as copy:
+        while keep and os.sendfile(copy.fileno(), source.fileno(), None, 1 << 30):
+            pass
+        os.fchmod(copy.fileno(), stat.S_IMODE(os.fstat(source.fileno()).st_mode))

@@ -48,6 +48,8 @@ class Log:
         self._ignored: tuple[str, ...] = tuple(options["ignored"])
         self._caches: tuple[str, ...] = tuple(options["caches"])
         self._protected: set[str] = set(options["protected"])
+        self._lent = set(map(tuple, options["lent"]))
+        self._collected = set(map(tuple, options["collected"]))
         self.bystanders: set[int] = set(options["bystanders"])
         self.inside = self.root + "/" if self.root else "\0"
         """The start of the paths in the private folder."""
@@ -79,6 +81,8 @@ class Log:
 
     def reads(self, kind: str, given: str, base: str | None, process: int) -> None:
         """Note a `read`, `probe` or `execute`. `base` is the folder that the path was given in."""
+        if self._collected and kind == "read" and links.identity(given) in self._collected:
+            raise Refused("collected", given)
         if kind == "execute":
             self.add("program", given)
         if "-packages/" in given and (package := _package(given)):
@@ -156,6 +160,8 @@ class Log:
         The action is `append`, `update` or `replace` for a file's contents, `touch` for its
         metadata, or `create`, `mkdir`, `mkdtemp`, `remove`, `move` or `move onto` for its name.
         """
+        if self._lent and action in (*_CONTENTS, "touch") and links.identity(given) in self._lent:
+            links.detach(os.path.realpath(given), keep=action != "replace")
         if "/__pycache__" in given or self.is_passed_through(given):
             if self.is_git and "/.git/" in given and self._protected:
                 real = os.path.realpath(given)

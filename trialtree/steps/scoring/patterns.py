@@ -33,6 +33,8 @@ class _Pattern:
         self.names = [name for name in re.compile(text).groupindex if name not in (STEP, RUN)]
         self._groups = dict(_named_groups(text))
         self._text = text
+        self.word = _longest_word(text)
+        """A text that each matching line holds. It may be empty."""
         self._exact = self._widened(NOT_FINITE, pads=False)
         self._wider = [self._widened(NUMBER, pads=True), self._widened(rf"{NUMBER}|\S+", True)]
         self.shapes: set[tuple[str, bool, str]] = set()
@@ -114,9 +116,22 @@ class Patterns:
         self._counts: Counter[str] = Counter()
         self._fold, self._restarts, self._epochs = "", 0, list[float]()
 
-    def read(self, line: str) -> Iterator[Point]:
-        """Yield the metrics in a line. Without a `step` group, a metric's matches are counted."""
-        progress = self._follow(line) if self._patterns else None
+    def read(self, text: str) -> Iterator[Point]:
+        """Yield the metrics in whole lines. Without a `step` group, matches are counted."""
+        if not self._patterns:
+            return
+        # Most of a long log matches no pattern, and need not be read line by line.
+        words = [pattern.word for pattern in self._patterns if pattern.word in text]
+        lower = text.lower()
+        if words or "fold" in lower or "epoch" in lower:
+            for line, lowered in zip(text.split("\n")[:-1], lower.split("\n"), strict=False):
+                if any(map(line.__contains__, words)):
+                    yield from self._points(line)
+                elif "epoch" in lowered or "fold" in lowered:
+                    self._follow(line)
+
+    def _points(self, line: str) -> Iterator[Point]:
+        progress = self._follow(line)
         for pattern in self._patterns:
             for match, values in pattern.rows(line):
                 groups = match.groupdict()
@@ -166,6 +181,20 @@ def _named_groups(text: str) -> Iterator[tuple[str, tuple[int, int]]]:
             opened.append(token)
         elif token[0] == ")" and opened and (start := opened.pop())[0] != "(":
             yield start[0][4:-1], (start.start(), token.end())
+
+
+def _longest_word(text: str) -> str:
+    """Return the longest run of letters that a pattern spells out and can't match without."""
+    if re.compile(text).flags != re.UNICODE or re.search(r"\\[xuUN]", text):
+        return ""
+    depth, outer = 0, ""
+    for token in _SYNTAX.findall(text):
+        depth += token.startswith("(") - (token == ")")
+        if token == "|" and not depth:
+            return ""
+        outer = outer[:-1] if re.fullmatch(_REPEAT, token) else outer
+        outer += token if token.isalpha() and not depth else " "
+    return max(outer.split(), key=len, default="")
 
 
 def _words(text: str) -> str:

@@ -83,8 +83,8 @@ def _attempts(
     unmatched: list[dict[str, str]] = []
     for attempt in sorted({name.partition("/")[0] for name in logs.names}, key=int):
         patterns, journal = Patterns(scoring.metrics), Journal()
-        output = _lines(logs.blob(f"{attempt}/{PRINTED}")) if scoring.metrics else ()
-        printed = [point for line in output for point in patterns.read(line)]
+        output = _blocks(logs.blob(f"{attempt}/{PRINTED}")) if scoring.metrics else ()
+        printed = [point for block in output for point in patterns.read(block)]
         for line in _lines(logs.blob(f"{attempt}/{JOURNAL}")):
             journal.read(line)
         for source, points in {"printed": printed, **journal.points}.items():
@@ -136,7 +136,12 @@ def _by_name(points: Iterable[Point]) -> Series:
 
 
 def _lines(blob: Blob[bytes]) -> Iterator[str]:
+    return (line for block in _blocks(blob) for line in block.split("\n")[:-1])
+
+
+def _blocks(blob: Blob[bytes]) -> Iterator[str]:
+    """Yield a file's text, some whole lines at a time."""
     rest = ""
     for text in codecs.iterdecode(blob.chunks(), "utf-8", "replace"):
-        *lines, rest = (rest + text).split("\n")
-        yield from lines
+        lines, end, rest = (rest + text).rpartition("\n")
+        yield lines + end
