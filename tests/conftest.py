@@ -17,6 +17,8 @@ os.environ.update(
     WANDB_DISABLED="true", WANDB_ERROR_REPORTING="false", WANDB_BASE_URL="http://127.0.0.1:9"
 )
 os.environ["TRIALTREE_DATA_MIRROR"] = "http://127.0.0.1:9"
+# The tests' tensors are tiny, and a pool of threads spins while it waits for a busy core.
+os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")})
 # A step's `python` is the first on the path, and `make test` does not activate the environment.
 os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.end_to_end.terminal import Terminal
+from tests.end_to_end.terminal import Terminal, fake_gpu
 from trialtree import Blob
 from trialtree.commands.value_difference import difference
 
@@ -62,8 +62,8 @@ def test_a_gpu_stage_that_never_repeats_is_told_from_a_stale_one(
 
         def go(seed): return fused()
     """)
-    monkeypatch.setattr("trialtree.sites.detect.visible_gpus", lambda: ("T4",) * gpus)
-    run = Terminal(project.path, {"TRIALTREE_HOME": project.home})
+    variables = fake_gpu(project.path.parent) if gpus else {}
+    run = Terminal(project.path, variables | {"TRIALTREE_HOME": project.home})
     monkeypatch.setenv("PYTEST_RACES", "1")
     run("sweep", "s.yaml")
     (row,) = run("verify", "s", "--json", "--tolerance=0", status=status).json["stages"]

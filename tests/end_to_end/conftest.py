@@ -1,8 +1,6 @@
 import pytest
 
-from tests.end_to_end.terminal import Terminal
-from trainables.commongen import synthetic
-from trialtree import Blob
+from tests.end_to_end.terminal import MODELS, Terminal
 
 
 @pytest.fixture(scope="session")
@@ -18,13 +16,6 @@ def run(tmp_path, tracking):
 
 @pytest.fixture(scope="module")
 def shipped(tmp_path_factory, tracking, warm_home):
-    """Return a terminal for the shipped demos.
-
-    To save time, it hides Java and shortens BART's warm-up.
-    """
+    """Return a terminal for the shipped demos. To save time, it hides Java."""
     folder = tmp_path_factory.mktemp("shipped")
-    return Terminal(
-        folder,
-        tracking | {"TRIALTREE_HOME": warm_home(), "PATH": folder},
-        {"trainables.commongen.preparation._background": lambda: Blob(synthetic.background(320))},
-    )
+    return Terminal(folder, tracking | {"TRIALTREE_HOME": warm_home(), "PATH": folder}, MODELS)

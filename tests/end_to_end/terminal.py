@@ -1,19 +1,64 @@
-"""Running the command line in this process, with `--debug` instead of Ray."""
+"""Runs the real command, each time in a new process, with `--debug` if it would start Ray."""
 
-import io
+import atexit
 import json
+import os
+import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass, field
-from functools import partialmethod
+import tempfile
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-import pytest
+from tests.harness import ROOT
+from trialtree.environment.machine import Machine, Resources
+from trialtree.sites import private_ray
 
-from trialtree import cli
-from trialtree.commands import debugging
-from trialtree.commands.session import Session
-from trialtree.report import artifacts
+LIBRARIES = (
+    "matplotlib.backends.backend_agg",
+    "matplotlib.figure",
+    "mlflow.store.tracking.sqlalchemy_store",
+    "optuna.importance",
+    "scipy.stats",
+    "sklearn.ensemble",
+    *(f"trialtree.commands.{name}" for name in ("report", "run_search", "run_sweep", "sweep")),
+)
+"""What most commands import. Each would take longer than a test's whole sweep."""
+MODELS = (
+    *LIBRARIES,
+    "deepspeed",
+    "evaluate",
+    "sklearn.neural_network",
+    "transformers.models.bart.modeling_bart",
+    "transformers.models.gpt2.modeling_gpt2",
+)
+"""The same for commands that train or run a model."""
+
+_WORKER = Machine(1, ()).group_spec(Resources())
+AS_WORKER = private_ray.environment(_WORKER) | _WORKER.variables()
+"""Without these variables, `--debug` starts Python again, and imports everything again."""
+_BEFORE_ANY_TEST = dict(os.environ)
+
+
+@cache
+def launcher(libraries):
+    process = subprocess.Popen(
+        [sys.executable, "-m", "tests.end_to_end.launcher", *libraries],
+        cwd=ROOT,
+        env=_BEFORE_ANY_TEST | AS_WORKER,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    atexit.register(process.communicate)
+    return process
+
+
+def fake_gpu(folder):
+    """Return the variables under which a command finds a GPU, which no stage can use."""
+    (folder / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: T4 (UUID: GPU-0)'")
+    (folder / "nvidia-smi").chmod(0o755)
+    return {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "0"}
 
 
 @dataclass
@@ -31,43 +76,25 @@ class Done:
 
 @dataclass
 class Terminal:
-    """Runs commands in `folder`, with extra environment variables and monkeypatches."""
+    """Runs commands in `folder`, with extra environment variables."""
 
     folder: Path
     environment: dict
-    patches: dict = field(default_factory=dict)
+    libraries: tuple = LIBRARIES
 
     def __call__(self, *arguments, status=0):
-        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
-        with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
-            patch.chdir(self.folder)
-            for name, value in self.environment.items():
-                patch.setenv(name, str(value))
-            for name, value in self.patches.items():
-                patch.setattr(name, value)
-            # It would restart pytest.
-            patch.setattr(debugging, "become_worker", lambda spec: None)
-            # Commands such as `verify` run stages too, but have no --debug.
-            patch.setattr(Session, "__init__", partialmethod(Session.__init__, in_process=True))
-            # The report on the parent run takes longer to draw than these sweeps take to run.
-            patch.setattr(artifacts, "files", lambda sweep, spec, own, *_: dict(own))
-            patch.setattr(sys, "dont_write_bytecode", True)
-            patch.setattr(sys, "path", list(sys.path))
-            patch.setattr(sys, "path_importer_cache", {})
-            patch.setattr(sys, "argv", ["trialtree", *map(str, arguments)])
-            try:
-                with pytest.raises(SystemExit) as ended:
-                    cli.main(sys.argv[1:] + ["--debug"] * (arguments[0] == "sweep"))
-            finally:
-                self._unload_modules()
-        done = Done(out.buffer.getvalue().decode(), err.getvalue())
-        assert ended.value.code == status, done
+        debug = ["--debug"] * (arguments[0] in ("sweep", "keep", "verify"))
+        variables = {name: str(value) for name, value in self.environment.items()}
+        with tempfile.NamedTemporaryFile() as out, tempfile.NamedTemporaryFile() as err:
+            command = {
+                "arguments": [*map(str, arguments), *debug],
+                "folder": str(self.folder),
+                "environment": os.environ | AS_WORKER | variables,
+                "streams": [os.devnull, out.name, err.name],
+            }
+            process = launcher(self.libraries)
+            print(json.dumps(command), file=process.stdin, flush=True)
+            ended = int(process.stdout.readline())
+            done = Done(out.read().decode(), err.read().decode())
+        assert ended == status, f"status {ended}\n{done.out}{done.err}"
         return done
-
-    def _unload_modules(self):
-        """Unload the folder's modules, as if a new process had started."""
-        files = {name: vars(m).get("__file__") for name, m in list(sys.modules.items()) if m}
-        own = [name for name, file in files.items() if str(file).startswith(str(self.folder))]
-        tops = {name.partition(".")[0] for name in own}
-        for name in [name for name in files if name.partition(".")[0] in tops]:
-            del sys.modules[name]

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
+from tests.end_to_end.terminal import fake_gpu
 from tests.harness import ROOT, command, sweep
 from trialtree.commands.failures import MAX_TRIALS
-from trialtree.environment.machine import Machine
 from trialtree.store.store import Store
 
 CODE = """\
@@ -109,13 +109,13 @@ def mlflow_log(summary, trial, name):
     return Path(run.info.artifact_uri.removeprefix("file://"), "logs", name).read_text()
 
 
-def test_all_output_reaches_the_screen_the_store_and_mlflow(run, study, capfd):
-    summary = run("sweep", study("fine", more="grid: {lr: [1, 2]}"), "--json").json
+def test_all_output_reaches_the_screen_the_store_and_mlflow(run, study):
+    done = run("sweep", study("fine", more="grid: {lr: [1, 2]}"), "--json")
     printed = ["began fine on cpu", *["loss 0.5"] * 16, "a warning", "from C", "from a child"]
-    assert set(printed) < set(capfd.readouterr().err.splitlines())
+    assert set(printed) < set(done.err.splitlines())
     for trial in (0, 1):  # The second one found the stage in the store.
-        assert sorted(mlflow_log(summary, trial, "act.log").splitlines()) == sorted(printed)
-        assert mlflow_log(summary, trial, "trainable.log") == "trial fine 1\n"
+        assert sorted(mlflow_log(done.json, trial, "act.log").splitlines()) == sorted(printed)
+        assert mlflow_log(done.json, trial, "trainable.log") == "trial fine 1\n"
     heading, *lines = run("logs", "s", "--stage=act").out.splitlines()
     assert heading.startswith("==> act for fine lr=1 seed=1 and 1 more, started ")
     assert sorted(lines) == sorted(printed)
@@ -123,11 +123,11 @@ def test_all_output_reaches_the_screen_the_store_and_mlflow(run, study, capfd):
     assert "Did you mean 'act'" in run("logs", "s", "--stage=acts", status=2).err
 
 
-def test_each_kind_of_failure_names_the_users_line(run, study, capfd):
+def test_each_kind_of_failure_names_the_users_line(run, study):
     cases = ("raise", "exit", "usage", "give_up", "hurried", "tasks", "cancelled", "panic")
     file = study(*cases, "fine")
-    summary = run("sweep", file, "--json", status=1).json
-    screen, status = capfd.readouterr().err, run("status").out
+    done = run("sweep", file, "--json", status=1)
+    summary, screen, status = done.json, done.err, run("status").out
     for cause, line in {
         "ZeroDivisionError: division by zero": "# The mistake",
         "SystemExit: train.csv is missing": 'sys.exit("train',
@@ -179,7 +179,7 @@ def test_a_sweep_stops_when_its_first_trials_fail_alike(run, study):
 
 
 def test_a_gpu_sweep_gives_its_stages_the_gpu(run, study):
-    run.patches["trialtree.sites.detect.this_machine"] = lambda: Machine(2, ("T4",))
+    run.environment = run.environment | fake_gpu(run.folder)
     run("sweep", study("short", more="resources: {gpus: 0.5}"))
     assert "began short on cuda:0" in run("logs", "s").out
 

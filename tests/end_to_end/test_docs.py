@@ -9,10 +9,12 @@ import re
 import shlex
 import shutil
 from itertools import takewhile
+from typing import get_args
 
 import pytest
 import typer.main
 
+import trialtree
 from tests.harness import ROOT
 from trialtree import cli
 from trialtree.core.trial import label
@@ -40,15 +42,20 @@ CUTS = {
 }
 
 
-def commands(page):
+def commands_in(block):
+    """Yield the arguments of each trialtree command in a shell's lines."""
     demo = re.search(r"-m (platform\.sweep .*)", (ROOT / "Makefile").read_text())[1]
+    for line in block.replace("\\\n", " ").splitlines():
+        line = re.sub(r"^make demo\b", f"python -m {demo}", line)
+        line = re.sub(r"^python -m platform\.sweep\b", "trialtree sweep", line)
+        if line.startswith("trialtree "):
+            words = shlex.split(line, comments=True)[1:]
+            yield list(takewhile(lambda word: word not in (">", "|", "&&", "&"), words))
+
+
+def commands(page):
     for kind, block in BLOCK.findall((ROOT / page).read_text()):
-        for line in block.replace("\\\n", " ").splitlines() if kind == "sh" else ():
-            line = re.sub(r"^make demo\b", f"python -m {demo}", line)
-            line = re.sub(r"^python -m platform\.sweep\b", "trialtree sweep", line)
-            if line.startswith("trialtree "):
-                words = shlex.split(line, comments=True)[1:]
-                yield list(takewhile(lambda word: word not in (">", "|", "&&", "&"), words))
+        yield from commands_in(block) if kind == "sh" else ()
 
 
 def why_not_run(words):
@@ -136,3 +143,17 @@ def test_the_map_of_the_papers_names_what_exists():
         }
         assert set(re.findall(r"\w+", names)) <= defined, path
     assert set(re.findall(r"`((?:dmea|bart)_\w+)`", text)) <= set(schema.shipped())
+
+
+def keys_of(annotation):
+    for name, field in getattr(annotation, "model_fields", {}).items():
+        yield field.alias or name
+        yield from keys_of(field.annotation)
+    for argument in get_args(annotation):
+        yield from keys_of(argument)
+
+
+def test_the_reference_names_the_whole_api_and_every_key_of_a_sweep_file():
+    spans = re.findall(r"`([^`\n]+)`", (ROOT / "docs/reference.md").read_text())
+    named = {word for span in spans for word in re.findall(r"\w+", span)}
+    assert {*keys_of(schema.SweepFile), *trialtree.__all__} <= named

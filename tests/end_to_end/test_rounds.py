@@ -40,13 +40,13 @@ def seeds_of(result):
     return dict(Counter(trial["axes"]["variant"] for trial in result["trials"]))
 
 
-def test_only_open_claims_get_seeds_and_a_second_run_continues(run, study, capfd):
+def test_only_open_claims_get_seeds_and_a_second_run_continues(run, study):
     first = run("sweep", study, "--json")
     assert seeds_of(first.json) == {"full": 6, "no_big": 3, "no_idle": 6}
     assert first.json["stages"]["executed"] == 15
     assert first.json["plan"]["trials"]["total"] == 9
     assert "Rounds may add up to 9 more trials" in first.err
-    assert "Adding 2 trials, to decide: full beats no_idle." in capfd.readouterr().err
+    assert "Adding 2 trials, to decide: full beats no_idle." in first.err
     claims = run("report", study, "--json").json["tables"][2]["rows"]
     assert [row[:2] for row in claims] == [
         ["full beats no_big", "supported"],

@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from trialtree.reuse import libraries as installed
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
 
@@ -111,7 +110,8 @@ def test_the_old_version_can_be_extended_after_a_run_with_new_code(run, ran):
     assert scores("study@2") == newer
     assert "Choose from: 1, 2, last" in run("sweep", "study@3", status=2).err
     run("gc", "--results", "study", "--yes")
-    assert not any(path.is_file() for path in ran.glob(".trialtree/store/[bv]*/*/*"))
+    # No record names the reports that a later command has replaced, so they stay.
+    assert {path.suffix for path in ran.glob(".trialtree/store/[bv]*/*/*")} <= {".bin"}
 
 
 def test_the_function_of_a_variant_excluded_by_only_is_stored_too(run, lab):
@@ -130,10 +130,12 @@ def test_trials_of_an_edited_function_remain_only_in_the_old_version(run, ran):
 
 def test_changed_libraries_are_reported_and_retrain_nothing(run, lab, monkeypatch):
     with monkeypatch.context() as then:
-        then.setattr(installed, "versions", lambda top: {"PyYAML": "0.1"} if top == "yaml" else {})
+        (metadata := lab / "old/PyYAML-0.1.dist-info/METADATA").parent.mkdir(parents=True)
+        metadata.write_text("Name: PyYAML\nVersion: 0.1")
+        then.setenv("PYTHONPATH", str(lab / "old"))
         run("sweep", "code/study.yaml")
     sweep = stored()
-    libraries = sweep.record.libraries | {"PyYAML": "0.1", "left-pad": "1.0"}
+    libraries = sweep.record.libraries | {"left-pad": "1.0"}
     sweep.store.put_sweep(replace(sweep.record, libraries=libraries))
 
     done = run("sweep", "study@last", *ADD, "--json")

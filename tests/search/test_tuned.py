@@ -50,8 +50,7 @@ def tracking(tmp_path_factory):
 
 @pytest.fixture
 def run(hill, tracking):
-    patches = {"trialtree.search.plots.figures": lambda *_: {}}
-    return Terminal(hill.parent, tracking | {"TRIALTREE_HOME": hill.parent}, patches)
+    return Terminal(hill.parent, tracking | {"TRIALTREE_HOME": hill.parent})
 
 
 def report(run, *arguments):

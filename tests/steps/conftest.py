@@ -17,6 +17,6 @@ def scripts(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run(scripts, mlflow_uri):
-    """Runs commands in the project's folder, in this process."""
+    """Runs commands in the project's folder."""
     variables = {"MLFLOW_TRACKING_URI": mlflow_uri, "TRIALTREE_HOME": scripts.home}
     return Terminal(scripts.path, variables)

@@ -526,6 +526,8 @@ class VerifyRequest(StoreRequest, command="verify", function="verify:verify"):
     tolerance: o.Tolerance = 1e-3
     seed: Annotated[int, Option(metavar="N")] = 0
     """The seed with which the sample is drawn."""
+    debug: bool = False
+    """Compute the stages in this process, without Ray."""
     as_json: o.Json = False
 
 

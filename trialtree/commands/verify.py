@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from trialtree.commands import progress_display
+from trialtree.commands import debugging, progress_display
 from trialtree.commands.plans import plan_of
 from trialtree.commands.replay import Deleted, Match, NoMatch, Replay, difference_from
 from trialtree.commands.requests import Answer, SweepChoice, VerifyRequest
@@ -65,7 +65,8 @@ def verify(request: VerifyRequest) -> Answer:
     store, tolerance = request.open_store(), request.tolerance
     record = StoredSweep.find(store, request.name, request.profile).record
     version = f"{record.name}@{record.version}"
-    plan = plan_of(replace(SweepChoice.within(request), name=version, profile=record.profile))
+    choice = replace(SweepChoice.within(request), name=version, profile=record.profile)
+    plan = debugging.plan_as_worker(choice) if request.debug else plan_of(choice)
     now = vars(plan.group_spec)
     if other := [k for k in ("workers", "cpus", "device") if record.resources[k] != now[k]]:
         print_status(f"Warning: the sweep ran with other {' and '.join(other)}, so it may differ.")
@@ -76,7 +77,7 @@ def verify(request: VerifyRequest) -> Answer:
         raise InputError(f"{version} has no finished trial whose stages are still stored.")
     chosen = sampled(found, request.sample, request.seed)
     print_status(f"Computing {len(chosen)} of the {len(found)} stored stages again.")
-    with checking(plan, store) as session:
+    with checking(plan, store, request.debug) as session:
         checks = _with_causes(plan, run(plan, chosen, session, tolerance), session, tolerance)
     rows, lines = [check.as_json() for check in checks], []
     for check, row in zip(checks, rows, strict=True):
