@@ -17,6 +17,7 @@ import yaml
 
 from tests.clusters import own
 from tests.clusters.hosts import GATEWAY, KEY, Host, answers, create_network
+from tests.clusters.revisions import check_revisions
 from tests.clusters.sealed import ROOT, WORK, Command, headline, main, say, scores, sh, until
 
 STORE, ENDPOINT = "s3://results/lab", f"http://{GATEWAY}:9000"
@@ -113,12 +114,18 @@ def own_sweep(head, workers):
     say("Ctrl-C stopped a job and its workers.")
     for worker in workers:
         (worker.disk / "hold").unlink()
+    revisions()
     os.environ["HF_TOKEN"] = TOKEN
     done = sweep("--json", "--down").ends()
     assert done.json["trials"][0]["metrics"] == {"valid/total": 14, "test/total": 14, "hosts": 2}
     say("A user's trainable and data were sent, and trained across both workers.")
     until(lambda: not answers(head.address, 6379))
     say("--down has ended the head's Ray.")
+
+
+def revisions():
+    check_revisions(WORK / "edits")
+    say("Jobs without a repository ran a revision, and judged an edit against it.")
 
 
 def trains(process):

@@ -11,7 +11,7 @@ from trialtree import __version__
 from trialtree.cli.signature import parameters_of, request_of
 from trialtree.commands.dispatch import dispatch
 from trialtree.commands.place import Place
-from trialtree.commands.requests import REQUESTS, Request, StoreRequest, SweepRequest
+from trialtree.commands.requests import REQUESTS, Request, RunRequest, StoreRequest, SweepRequest
 from trialtree.commands.run import answered, print_answer
 from trialtree.core.arguments import command_line
 from trialtree.errors import InputError
@@ -69,7 +69,7 @@ def _answer(request: Request, place: Place) -> None:
 
 
 def _command_of(kind: type[Request], then: Callable[[Request, Place], Any]) -> Callable[..., Any]:
-    unused = () if kind is SweepRequest else ("down", "detach")
+    unused = () if issubclass(kind, RunRequest) else ("down", "detach")
     of_place = [p for p in parameters_of(Place) if p.name not in unused]
     of_place = of_place if issubclass(kind, StoreRequest) else []
 

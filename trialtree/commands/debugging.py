@@ -26,7 +26,7 @@ def plan_as_worker(choice: SweepChoice) -> Plan:
     """
     if not VERSIONED.fullmatch(choice.name):
         machine = sites.current().hardware()
-        code = revision.of_sweep(choice.name, choice.code)
+        code = sites.current().revision(choice.name, choice.code)
         with revision.at(code), redirect_stderr(io.StringIO()):  # The plan announces the profile.
             resources = load(choice.name, choice.profile, choice.settings, machine).spec.resources
         _refuse_several_workers(resources)

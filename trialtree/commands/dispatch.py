@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from trialtree import sites
 from trialtree.commands.options import HOME
 from trialtree.commands.place import Place, program
-from trialtree.commands.requests import Answer, Request, StatusRequest, StoreRequest, SweepRequest
+from trialtree.commands.requests import Answer, Request, RunRequest, StatusRequest, StoreRequest
 from trialtree.commands.run import run
 from trialtree.core.console import print_status
 from trialtree.core.redaction import without_password
@@ -53,6 +53,6 @@ def dispatch(request: Request, place: Place) -> Answer:
 def _prepare(request: Request, site: Site) -> "Plan":
     from trialtree.commands.prepare import prepare
 
-    assert isinstance(request, SweepRequest)
+    assert isinstance(request, RunRequest)
     with sites.using(site):
         return prepare(request)

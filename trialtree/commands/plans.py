@@ -36,7 +36,8 @@ def plan_of(choice: SweepChoice) -> Plan:
         with redirect_stdout(sys.stderr):
             rerun = RerunPlan(stored, choice.settings, setup, machine, only=only, share=share)
             return _with_stored_rounds(rerun)
-    with revision.at(revision.of_sweep(choice.name, choice.code)), redirect_stdout(sys.stderr):
+    code = sites.current().revision(choice.name, choice.code)
+    with revision.at(code), redirect_stdout(sys.stderr):
         loaded = load(choice.name, choice.profile, choice.settings, machine)
         setup = setup_of(choice.home, choice.data_dir, loaded.profile)
         store = Store.existing(choice.store or setup.home / "store")

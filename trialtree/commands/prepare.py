@@ -4,15 +4,15 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from trialtree.commands.plans import check_credentials, plan_of, planning
-from trialtree.commands.requests import SweepRequest
+from trialtree.commands.requests import RunRequest, SweepChoice
 from trialtree.commands.setting import Setting
 from trialtree.planning.plan import Plan
 
 
-def prepare(request: SweepRequest) -> Plan:
+def prepare(request: RunRequest) -> Plan:
     """Check a sweep and its options, download its models and data, and return its plan."""
     setting = Setting(request, ExitStack())
-    check_credentials(plan := plan_of(request))
+    check_credentials(plan := plan_of(SweepChoice.within(request)))
     spec, store = plan.sweep.spec, setting.store
     if spec.search and not spec.all_steps:
         from optuna.storages import InMemoryStorage

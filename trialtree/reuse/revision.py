@@ -153,14 +153,6 @@ class Revision:
 _current: ContextVar[Revision] = ContextVar("revision", default=Revision())  # noqa: B039
 
 
-def of_sweep(name_or_file: str, name: str | None) -> Revision:
-    """Return the named revision of a sweep file's repository, or else the working tree."""
-    if not name:
-        return Revision()
-    folders = Path(name_or_file).resolve().parents
-    return Revision.named(name, next(filter(Path.is_dir, folders)))
-
-
 def current() -> Revision:
     """Return the revision from which sweep files and snapshots are read."""
     return _current.get()

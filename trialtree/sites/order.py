@@ -40,8 +40,15 @@ class Order:
 
     @property
     def command(self) -> str:
-        """The name of the command."""
-        return str(self.request["command"])
+        """The name of the command, or `history` for the `compare` that only reads the store."""
+        return "history" if self.request.get("history") else str(self.request["command"])
+
+    @property
+    def revision_key(self) -> str | None:
+        """The key of the request that names a git revision, if it needs one."""
+        if self.command == "compare" and (self.request["against"] or not self.request["final"]):
+            return "against"
+        return "code" if self.request.get("code") else None
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trialtree.environment import home_folder
 from trialtree.environment.machine import Machine
 from trialtree.errors import InputError
+from trialtree.reuse.revision import Revision
 from trialtree.sites import detect
 from trialtree.sites.order import Ended, Order, Sender
 
@@ -34,6 +35,19 @@ class Site:
     def hardware(self) -> Machine:
         """Return the CPUs, GPUs and memory that a sweep can use."""
         return detect.this_machine()
+
+    def revision(self, sweep: str, name: str | None) -> Revision:
+        """Return the named revision of a sweep file's repository, or else the working tree."""
+        if not name:
+            return Revision()
+        return Revision.named(name, next(filter(Path.is_dir, Path(sweep).resolve().parents)))
+
+    def pinned(self, order: Order) -> tuple[Order, Revision]:
+        """Return an order that names its revision by the commit, which no later one changes."""
+        if not (key := order.revision_key):
+            return order, Revision()
+        found = self.revision(order.request["name"], order.request[key] or "HEAD")
+        return replace(order, request=order.request | {key: found.commit}), found
 
     def ray(self, sweep_context: "SweepContext", limits: "Limits") -> AbstractContextManager[Path]:
         """Return a context in which Ray runs, and which yields a scratch folder.

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from trialtree import sites
 from trialtree.commands.compare import history, measure
 from trialtree.commands.compare.referee import IDENTICAL, Referee
 from trialtree.commands.compare.side import Side, Stopped
@@ -95,11 +96,12 @@ def _judge(
 
 
 def _first_version(tries: list[Try], request: CompareRequest) -> str:
-    if request.against:
-        raise InputError("--final tests against the series' first version. Leave out --against.")
     if not tries:
         raise InputError(f"no edit of {request.name} has been judged, so it has no first version.")
-    return tries[0].against
+    first = tries[0].against
+    if request.against and sites.current().revision(request.name, request.against).commit != first:
+        raise InputError(f"--final tests against the series' first version, {first[:7]}.")
+    return first
 
 
 def _is_comment_only(item: tuple[str, revision.File | None]) -> bool:

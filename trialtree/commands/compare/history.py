@@ -41,7 +41,7 @@ def of_series(request: CompareRequest, tries: list[Try]) -> Answer:
 
 
 def _headline(entry: Try) -> str:
-    text = entry.verdict or "undecided"
+    text: str = entry.verdict or "undecided"
     if entry.effect is not None and entry.verdict != "identical":
         text += f": {entry.metric} {number(entry.effect, sign='+')}"
         if entry.interval:

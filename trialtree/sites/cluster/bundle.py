@@ -18,6 +18,7 @@ from trialtree.core import redaction, stand_ins
 from trialtree.environment.git_commit import commit_of
 from trialtree.environment.origin import Origin
 from trialtree.errors import InputError
+from trialtree.reuse.revision import Revision
 from trialtree.reuse.snapshot import CodeSnapshot
 from trialtree.sites.cluster.job_spec import FILES, ORIGIN_FILE, SPEC_FILE, JobSpec
 from trialtree.sites.cluster.project_files import environment_of, parts, walk
@@ -143,6 +144,19 @@ class JobBundle:
                 if (start / top).is_dir():
                     self.add(start / top)
                 self.spec.imports.append(str(start))
+
+    def add_revision(self, code: Revision) -> None:
+        """Add a revision, and the working tree's versions of the files in which it differs."""
+        own = [(name, folder.resolve()) for name in OWN_PACKAGES for folder in _package(name)]
+        files = {}
+        for path, file in code.files.items():
+            inside = (
+                f"{n}/{Path(path).relative_to(f)}" for n, f in own if f in Path(path).parents
+            )
+            if (name := next(inside, path)) == path:
+                self.add(Path(path))
+            files[name] = file and [file.data.hex(), *file[1:]]
+        self.spec.revisions = {code.commit: files} if code.commit else {}
 
     def write(self, archive: Path) -> str:
         """Write the zip archive, and return a hash of its files, excluding the job spec."""

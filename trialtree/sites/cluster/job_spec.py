@@ -58,14 +58,18 @@ class JobSpec:
     """The files that hold credentials, as their bytes in hexadecimal, by path."""
     executable: list[str] = field(default_factory=list)
     """Those of the private files that are programs."""
+    revisions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The files of the request's git revision, by its commit. Relative paths are the bundle's."""
     sealed: str = ""
-    """In a bundle, the encrypted `environment` and `private_files`."""
+    """In a bundle, the encrypted `environment`, `private_files` and `revisions`."""
 
     def to_json(self, key: bytes) -> str:
         """Return the text of the spec's file, with its credentials encrypted by `key`."""
         from cryptography.fernet import Fernet
 
-        private = {"environment": self.environment, "private_files": self.private_files}
+        private = {
+            name: getattr(self, name) for name in ("environment", "private_files", "revisions")
+        }
         sealed = Fernet(key).encrypt(json.dumps(private).encode()).decode()
         return json.dumps(vars(self) | {name: {} for name in private} | {"sealed": sealed})
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from trialtree.core import stand_ins
 from trialtree.core.console import abridged, print_status, size
-from trialtree.errors import InputError
+from trialtree.reuse import revision
+from trialtree.reuse.revision import Revision
 from trialtree.sites.cluster.bundle import MAX_BYTES, JobBundle
 from trialtree.sites.cluster.discovery import Target
 from trialtree.sites.cluster.job_spec import JobSpec
@@ -29,13 +30,9 @@ FORWARDED_S3_VARIABLES = (
 MAX_FILES_LISTED = 5
 
 
-def pack(order: Order, target: Target) -> JobBundle:
+def pack(order: Order, target: Target, code: Revision) -> JobBundle:
     """Return the job bundle of an order, and say which of the user's files it holds."""
     request, sender = order.request.copy(), order.sender
-    if order.command == "compare" or request.get("code"):
-        raise InputError(
-            f"a job on {target.name} has no git repository to take a revision from. Give --local."
-        )
     spec = JobSpec(down=order.down, program=sender.program, options=sender.options)
     bundle = JobBundle(spec)
     if output := request.get("output"):
@@ -43,11 +40,15 @@ def pack(order: Order, target: Target) -> JobBundle:
     if (store := request["store"]) and "://" not in store:
         request["store"] = os.path.abspath(store)
     if name := request.get("name"):
-        if Path(name).is_file():
+        if Path(name).is_file() or code.has(name):
             request["name"] = bundle.add(Path(name).resolve())
-        if "data_dir" in request and (Path(name).is_file() or name in schema.shipped()):
-            settings = request["settings"]
-            request["settings"] = settings + bundle.add_sweep(name, request["profile"], settings)
+        settings = request.get("settings", [])
+        for side in [Revision()] * (order.revision_key != "code") + [code] * bool(code.commit):
+            with revision.at(side):
+                if "data_dir" in request and (side.has(name) or name in schema.shipped()):
+                    more = bundle.add_sweep(name, request["profile"], settings)
+                    request["settings"] = settings + more
+    bundle.add_revision(code)
     if catalog := request.get("catalog"):
         bundle.add_module(catalog)
     if (folder := request.get("data_dir")) and Path(folder).expanduser().is_dir():

@@ -58,7 +58,8 @@ def _use(connection: Connection, order: Order) -> Ended | Here:
         message += ", which `ray up` started. Give --local to use this machine instead"
     print_status(f"{message}.")
     if order.command in JOB_COMMANDS:
-        return _run_job(connection, packing.pack(order, target), order)
+        order, code = Site().pinned(order)
+        return _run_job(connection, packing.pack(order, target, code), order)
     port = discovery.mlflow_port(target.launch) if target.launch else None
     if order.command == "ui" and port and not request["tracking_uri"]:
         _show_mlflow(connection, port, request["port"])

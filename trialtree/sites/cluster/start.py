@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from trialtree.environment.machine import Machine
+from trialtree.environment.origin import copy_of
 from trialtree.errors import InputError
 from trialtree.execution import signals
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray.preflight import SHARED_STORE_HINT
+from trialtree.reuse.revision import File, Revision
 from trialtree.sites.budget import Limits
 from trialtree.sites.cluster import head_node, job_spec
 from trialtree.sites.cluster.survey import survey
@@ -25,7 +27,19 @@ class ClusterJob(Site):
 
     def __init__(self, spec: job_spec.JobSpec) -> None:
         self.sender = Sender(spec.program, spec.options)
-        self.fetch_files = job_spec.enter
+        self.fetch_files, self._revisions = job_spec.enter, spec.revisions
+
+    def revision(self, sweep: str, name: str | None) -> Revision:
+        """Return a revision that was sent with the job, which has no repository."""
+        if not name:
+            return Revision()
+        if name not in self._revisions:
+            raise InputError(f"a job gets only the revision that you name. Add --against {name}.")
+        files = {}
+        for path, file in self._revisions[name].items():
+            here = copy_of(path) if os.path.isabs(path) else job_spec.BUNDLE / path
+            files[os.path.realpath(here)] = file and File(bytes.fromhex(file[0]), *file[1:])
+        return Revision(name, files)
 
     def hardware(self) -> Machine:
         """Return the nodes that the cluster has, or that its autoscaler can start."""

@@ -26,21 +26,20 @@ class SlurmQueue(Site):
         return self.config.hardware()
 
     def submit(self, order: Order) -> Ended | Here:
-        """Run `sweep` as a job. Any other command runs here, since the job's files are shared."""
+        """Run `sweep` or `compare` as a job. Others run here, since the job's files are shared."""
         command, request = order.command, order.request
         if order.down:
             raise InputError("a SLURM job frees its nodes when the sweep ends. Leave out --down.")
-        if command == "sweep":
-            return self._sweep(order)
+        if command in ("sweep", "compare"):
+            return self._sweep(self.pinned(order)[0])
         if request.get("smoke"):
             raise InputError(
                 f"{command} --smoke would train on the login node. Give --smoke to sweep."
             )
-        if command == "compare" or (command == "keep" and request["check"]):
-            instead = ", or give --no-check" if command == "keep" else ""
+        if command == "keep" and request["check"]:
             raise InputError(
-                f"{command} would train on the login node. Run it without --cluster in a job with "
-                f"the sweep's hardware, as with srun{instead}."
+                "keep would train on the login node. Run it without --cluster in a job with the "
+                "sweep's hardware, as with srun, or give --no-check."
             )
         return Here(site=self if command in HARDWARE_COMMANDS else None)
 
@@ -68,7 +67,8 @@ class SlurmQueue(Site):
             request["profile"] = plan.sweep.profile
         secrets = {"MLFLOW_TRACKING_URI": uri} if (uri := order.request["tracking_uri"]) else {}
         home_folder.writable(order.home, home_folder.JOBS)
-        if tree := plan.project.tree:
+        # A comparison takes its two snapshots together, when its job starts.
+        if (tree := plan.project.tree) and order.command == "sweep":
             tree.save(submission.file("snapshot"))
             secrets[SAVED_VARIABLE] = str(submission.file("snapshot"))
         files = {"request": json.dumps(request), "answer": ""}
