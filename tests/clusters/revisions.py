@@ -3,7 +3,7 @@
 from tests.clusters.sealed import Command, sh
 
 FILES = {
-    "edits.yaml": "command: python t.py {seed} {out}\nresources: {gpus: 0}\nseeds: [1, 2, 3]\n",
+    "edits.yaml": "command: python t.py {seed} {out}\nseeds: [1, 2, 3]\n",
     "helper.py": "BASE = 50\n",
     "t.py": "import json, sys\nfrom helper import BASE\n"
     "json.dump({'valid_acc': BASE + int(sys.argv[1])}, open(sys.argv[2] + '/metrics.json', 'w'))",

@@ -12,6 +12,7 @@ from functools import partial
 import requests
 
 from tests.clusters import slurm_site
+from tests.clusters.revisions import check_revisions
 from tests.clusters.sealed import WORK, headline, main, say, scores, sh, until
 from tests.clusters.slurm_site import NODES, ask
 from tests.clusters.slurm_study import SCRIPT, Study, bring_limit_forward, field, job_of, running
@@ -185,7 +186,15 @@ def queued(study):
     say("A job has run the script as it was when it was submitted.")
 
 
-FIXED = (login, allocation, queued, demo)
+def revisions(study):
+    """`--code` and `compare` with worker jobs, which start again for each side."""
+    study.ask_for(max_jobs=2)
+    check_revisions(study.folder / "edits", f"--cluster={study.folder}/slurm.yaml")
+    study.assert_clean()
+    say("Jobs have run a revision, and judged an edit against it.")
+
+
+FIXED = (login, allocation, queued, revisions, demo)
 PHASES = {p.__name__: p for p in (elastic, interrupted, replaced, abandoned, failing, *FIXED)}
 
 
