@@ -56,11 +56,11 @@ def compute_stage(
     give_up: GiveUp | None,
 ) -> float:
     """Compute a stage in the workspace that has been entered and reset, and return its seconds."""
-    if needs_process_group(sweep_context, request):
-        ranks.ensure_group(device)
     workspace, store = sweep_context.project.stages, sweep_context.store
     reach, checker = workspace.snapshot.reach(request.references), workspace.checker()
     workspace.preload(reach.libraries)
+    if needs_process_group(sweep_context, request):
+        ranks.ensure_group(device)
     blobs: dict[str, Blob[Any]] = {}
     with observed(workspace, reach, checker, request.key) as block:
         for module in request.state.modules:

@@ -28,7 +28,7 @@ def providers(package: str) -> list[str]:
     if top.endswith(("-info", ".pth")) or top in ("", ".", "__pycache__") or "__editable__" in top:
         return []
     names = _owners(folder, os.stat(folder).st_mtime_ns).get(top, [top])
-    is_own = os.path.realpath(folder) in map(os.path.realpath, sys.path)
+    is_own = real(folder) in (real(os.path.abspath(own)) for own in sys.path)
     where = "" if is_own else f" in {folder}"
     return [name + where for name in names if computes(name)]
 
@@ -97,6 +97,12 @@ def _metadata(folder: str, modified: int) -> dict[str, Path]:
     """Return the metadata folder of each library in `folder`, by its normalised name."""
     found = sorted(Path(folder).glob("*-*.*-info"))
     return {_normalised(path.name.partition("-")[0]): path for path in found}
+
+
+@lru_cache(maxsize=256)
+def real(folder: str) -> str:
+    """Resolve an environment's folder once, since the supervisor stops at each of its parts."""
+    return os.path.realpath(folder)
 
 
 def _normalised(name: str) -> str:

@@ -324,13 +324,13 @@ class _Reader:
 
     def _add_imports(self) -> None:
         """Count which of the modules that Python has looked for are in each of its folders."""
-        own = set(map(os.path.realpath, installed.own_folders()))
+        own = set(map(installed.real, installed.own_folders()))
         for folder, names in self._sought.items():
             path, is_private = self._real(folder)
             cwd = self._locations.roots["cwd"] if is_private else None
             place = self._locations.name(path, cwd)
             if path.endswith("-packages"):  # Those that are there count by their versions.
-                place = LIBRARIES if os.path.realpath(path) in own else self._locations.name(path)
+                place = LIBRARIES if installed.real(path) in own else self._locations.name(path)
                 names = set(filter(installed.computes, names - _STANDARD))
                 names -= set(self._checker.importable(names, path, False))
                 if self._is_coarse:
