@@ -5,11 +5,13 @@ import sys
 import uuid
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from trialtree import sites
 from trialtree.commands import databases
+from trialtree.commands.options import CATALOG
 from trialtree.commands.plans import plan_of, setup_of
 from trialtree.commands.requests import Answer, DoctorRequest, SweepChoice
 from trialtree.core.console import size
@@ -55,11 +57,12 @@ def doctor(request: DoctorRequest) -> Answer:
                 "it away: it is rebuilt from the store.",
                 lambda: tracking(uri, setup.home),
             ),
-            *(
+        ]
+        if request.catalog != CATALOG or find_spec("trainables"):  # trialtree-engine has none.
+            results += [
                 Check(need, "warning" if fix else "ok", found, fix)
                 for need, found, fix in find(request.catalog).checkup(setup)
-            ),
-        ]
+            ]
         if request.name:
             results.append(guarded("sweep", "", lambda: _sweep(request)))
     lines = []
@@ -92,9 +95,12 @@ def guarded(name: str, fix: str, check: Callable[[], Check]) -> Check:
 
 def devices() -> Check:
     """Report the CPUs and GPUs, and check that torch can use the GPUs of this machine."""
+    machine = sites.current().hardware()
+    if not torch_build.IS_INSTALLED:
+        return Check("devices", "ok", machine.described())
     import torch
 
-    machine, build = sites.current().hardware(), f"torch {torch.__version__}"
+    build = f"torch {torch.__version__}"
     found = f"{machine.described()}, {size(machine.memory_bytes or 0)} of memory; {build}"
     if machine.scale != "machine":  # A cluster's head node has no GPU to test.
         return Check("devices", "ok" if machine.gpus else "warning", machine.described())

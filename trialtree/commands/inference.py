@@ -15,6 +15,7 @@ from trialtree.commands.text_input import read_lines
 from trialtree.core.stage import Context
 from trialtree.core.trainable import STEPS, STEPS_HANDLER
 from trialtree.core.trial import Trial, label, restrict
+from trialtree.environment import torch_build
 from trialtree.errors import InputError
 from trialtree.steps import unfinished
 from trialtree.steps.result import all_files
@@ -79,7 +80,7 @@ class Model:
 
     def generate(self, inputs: list[str], device: str, **options: str | None) -> list[str]:
         """Return the model's output for each input. Options that are None are not passed on."""
-        if device != "cpu":
+        if device != "cpu" and torch_build.IS_INSTALLED:
             _check_device(device)
         context = Context()
         context.device = device

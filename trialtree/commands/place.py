@@ -1,7 +1,7 @@
 """The options that choose where a command runs. A field's docstring is its option's help."""
 
-import os
 import shlex
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +35,8 @@ def program() -> str:
     """Return the shell command that starts trialtree, even if its environment is not active."""
     if sender := sites.current().sender:
         return sender.program
-    if os.path.dirname(sys.executable) in os.get_exec_path():
+    found = shutil.which("trialtree")  # A uv tool's command is a link into its environment.
+    if found and Path(found).resolve().parent == Path(sys.executable).parent.resolve():
         return "trialtree"
     python = Path(sys.executable)
     shown = python.relative_to(Path.cwd()) if python.is_relative_to(Path.cwd()) else python

@@ -3,9 +3,12 @@
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 
 from trialtree.errors import InputError
 
+IS_INSTALLED = "torch" in sys.modules or find_spec("torch") is not None
+"""Whether there is a build at all. `trialtree-engine` comes without one."""
 FIX = (
     "Install another build with `make install TORCH_BACKEND=cu126`, or outside a checkout with "
     "`uv pip install --reinstall-package torch --torch-backend cu126 torch=={version}`. cu126 "
@@ -18,6 +21,8 @@ _REFUSED = 3
 
 def check() -> None:
     """Raise `InputError` if torch can't use the visible GPUs. This takes none of their memory."""
+    if not IS_INSTALLED:
+        return
     import torch
 
     if cause := _cause():

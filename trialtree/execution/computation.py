@@ -9,6 +9,7 @@ from typing import Any
 
 import psutil
 
+from trialtree.environment import torch_build
 from trialtree.errors import ProcessError
 from trialtree.execution import (
     debugger,
@@ -43,7 +44,8 @@ _GENERATORS = {"default_rng", "Random", "RandomState", "SystemRandom"}
 
 def needs_process_group(sweep_context: SweepContext, request: Request) -> bool:
     """Return whether the stage runs in a process group. A step's program forms its own."""
-    return request.on == "group" and not sweep_context.project.runs_steps
+    is_python = not sweep_context.project.runs_steps
+    return request.on == "group" and is_python and torch_build.IS_INSTALLED
 
 
 def compute_stage(

@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Iterable
 
-from trialtree.environment import gpus
+from trialtree.environment import gpus, torch_build
 from trialtree.reuse import supervision
 
 
@@ -46,7 +46,7 @@ def admits_one_process(device: str) -> bool:
 def select(device: str) -> None:
     """Make `device` torch's default. That makes a context, so do nothing if it is already."""
     has_started = (torch := sys.modules.get("torch")) and torch.cuda.is_initialized()
-    if device != "cpu" and (device != "cuda:0" or has_started):
+    if device != "cpu" and torch_build.IS_INSTALLED and (device != "cuda:0" or has_started):
         import torch.cuda
 
         torch.cuda.set_device(device)

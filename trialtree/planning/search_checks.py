@@ -7,6 +7,7 @@ import itertools
 
 from trialtree.core import splits
 from trialtree.core.trial import trial_name
+from trialtree.environment import torch_build
 from trialtree.errors import InputError, suggest
 from trialtree.sweep_file.schema import SweepFile
 from trialtree.sweep_file.seeds_spec import Rounds
@@ -31,6 +32,11 @@ def check(spec: SweepFile, where: str) -> None:
         for name in (name for name in names if name not in known):
             kind = "variant" if key == "variants" else "axis of the grid"
             raise InputError(f"{where}: search.{key}: {name} is no {kind}. {suggest(name, known)}")
+    if search.sampler == "gp" and not torch_build.IS_INSTALLED:
+        raise InputError(
+            f"{where}: search.sampler: gp needs torch. Install its build for CPUs beside "
+            "trialtree-engine, or use tpe."
+        )
     if search.pruning and search.pruning.factor % 1:  # A stored sweep may have such a factor.
         raise InputError(f"{where}: search.pruning.factor must be a whole number, such as 2 or 3.")
     curve = search.pruning and search.pruning.curve

@@ -3,6 +3,7 @@
 import re
 import sys
 import traceback
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,12 @@ def find(path: str) -> Any:
     try:
         __import__(module)
     except (Exception, SystemExit) as error:
+        missing = error.name or "" if isinstance(error, ModuleNotFoundError) else ""
+        if missing.partition(".")[0] == "trainables" and not find_spec("trainables"):
+            raise InputError(
+                f"{path} belongs to the shipped papers, which this installation lacks. Install "
+                "trialtree in place of trialtree-engine. It brings torch, and takes about 6 GB."
+            ) from error
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
         place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
         text = f"can't import {path}: {type(error).__name__}: {error}{place}"

@@ -11,6 +11,7 @@ from typing import Any
 import ray
 
 from trialtree.core import tracebacks
+from trialtree.environment import torch_build
 from trialtree.environment.machine import WorkerGroupSpec
 from trialtree.errors import DamageError, Failure, ProcessError, Pruned, StorageError
 from trialtree.execution import devices, events, peers, ranks
@@ -67,7 +68,7 @@ def serve(sweep_context: SweepContext, stage_queue: Any, group: str, rank: int) 
         try:
             with (
                 ranks.alone()
-                if is_apart and not sweep_context.project.runs_steps
+                if is_apart and torch_build.IS_INSTALLED and not sweep_context.project.runs_steps
                 else nullcontext()
             ):
                 seconds = _run(sweep_context, stage_queue, group, request, device, own_rank)

@@ -76,6 +76,8 @@ def run_group(
 def _backend(
     sweep_context: SweepContext, rendezvous: Path, on_arrival: Callable[[], None]
 ) -> BackendConfig:
+    if not torch_build.IS_INSTALLED:
+        return Plain((on_arrival,))
     if sweep_context.project.runs_steps:  # Their programs form process groups of their own.
         checks_node = sweep_context.group_spec.gpus and sweep_context.scale != "machine"
         return Plain((on_arrival, torch_build.check_in_child) if checks_node else (on_arrival,))
