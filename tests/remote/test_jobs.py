@@ -68,6 +68,6 @@ def test_an_error_is_in_the_jobs_log_and_is_shown_once(head):
 
 
 @pytest.mark.parametrize("command", [["compare"], ["sweep", "--code=HEAD"]])
-def test_a_job_that_needs_the_repository_is_refused(head, command):
+def test_a_revision_without_a_repository_is_refused(head, command):
     done = head.run(*command, "bart_main")
-    assert done.status == 2 and "no git repository" in done.err
+    assert done.status == 2 and "not a git repository" in done.err
