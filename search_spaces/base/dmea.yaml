@@ -28,6 +28,9 @@ profiles:
       initialization_scale: 0.133
       epochs: 4
       lr: 1.0e-2
+      # The paper's 0.2 would leave an old task as few as 4 samples. With this, each of four old
+      # tasks has as many as it was learnt from, and 4 epochs replay each sample once.
+      replay_ratio: 4
       n: 32
       q: 16
 

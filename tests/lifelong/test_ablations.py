@@ -82,9 +82,9 @@ def test_a_trial_says_when_few_pseudo_samples_were_usable(demo):
     forced = "variants={reuse: {initialization: false, c: 5, epochs: 1, lr: 1.0e-9}}"
     two_tasks = (*ONE_ORDER, "config.first_tasks=2")
     [record] = inline("dmea_ablations", demo.home, *two_tasks, forced).records.values()
-    [kept] = [round(19 * p.value) for p in record.points if p.name == "well_formed/cnn"]
+    [kept] = [round(384 * p.value) for p in record.points if p.name == "well_formed/cnn"]
     note = demo.store.blob(record.artifacts["caveats.txt"]).load()
-    assert kept < 10 and f"{kept} of 19 of cnn when learning hotel" in note
+    assert kept < 192 and f"{kept} of 384 of cnn when learning hotel" in note
     assert "caveats.txt" not in demo.records["no_replay"].artifacts
 
 
@@ -149,13 +149,17 @@ def test_no_scaling_only_sets_eta_to_one_and_no_replay_only_drops_the_old_tasks(
     assert alone == full | {"ratios": None, "replays": []}
 
 
-def test_replay_is_a_fifth_of_the_new_data_split_among_the_old_tasks(reusing):
+def test_the_demo_leaves_each_old_task_as_many_samples_as_it_was_learnt_from(reusing):
     counts = {
         label: request.arguments["count"]
         for label, request in reusing["dmea"].items()
         if label.endswith("/imitate")
     }
-    assert counts == {"2-hotel/cnn/imitate": 19, "3-sql/cnn/imitate": 9, "3-sql/hotel/imitate": 9}
+    assert counts == {
+        "2-hotel/cnn/imitate": 4 * 96,
+        "3-sql/cnn/imitate": 2 * 96,
+        "3-sql/hotel/imitate": 2 * 96,
+    }
 
 
 def test_training_reads_no_example_of_an_earlier_task_and_no_held_out_example(demo, reusing):

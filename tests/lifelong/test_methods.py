@@ -112,7 +112,7 @@ def test_a_trial_reports_its_modules_sizes_and_pseudo_samples(ran, home):
         record = ran.records[method]
         lines = artifact(home, record, "pseudo/sql/hotel.txt").splitlines()
         [share] = [p.value for p in record.points if p.name == "well_formed/hotel"]
-        assert len(lines) == 9 and share == sum(x.count("__ans__") == 1 for x in lines) / 9
+        assert len(lines) == 192 and share == sum(x.count("__ans__") == 1 for x in lines) / 192
     names = {point.name for point in ran.records["dmea"].points}
     assert names >= {"rank/sql", "similarity/sql/cnn", "reuse", "test/fkt", "valid/bwt"}
 

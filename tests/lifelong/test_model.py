@@ -81,9 +81,15 @@ def test_a_pseudo_sample_needs_exactly_one_ans(monkeypatch):
     ans = len(synthetic.VOCABULARY)
     written = [[1, 2, ans, 3], [1, 2], [1, ans, 2, ans], [ans]]
     monkeypatch.setattr("trainables.lifelong.decoding.generate", lambda *_, **__: written)
-    pseudo = replay.imitate(NETWORK, {}, OLD, 4, 20)
+    pseudo = replay.imitate(NETWORK, {}, OLD, "new", 4, 20)
     assert (pseudo.kept, pseudo.samples.load()) == (2, [[[1, 2], [3]], [[], []]])
     assert pseudo.texts.load().splitlines()[:2] == ["name food __ans__ area", "name food"]
+
+
+def test_each_new_task_gets_other_pseudo_samples_of_an_unchanged_old_task():
+    first, again, later = (replay.imitate(NETWORK, {}, OLD, new, 4, 20).texts for new in "aab")
+    assert first == again
+    assert set(first.load().splitlines()).isdisjoint(later.load().splitlines())
 
 
 def test_a_representation_is_the_last_token_of_the_context_whatever_the_padding():

@@ -133,7 +133,7 @@ class Learner:
             route = self.routes[old]
             with scope(old):
                 modules = on_routes(self.modules, route)
-                pseudo = imitate(self.network, modules, route, count, self.config.top_k)
+                pseudo = imitate(self.network, modules, route, task.name, count, self.config.top_k)
             self._log({f"well_formed/{old}": pseudo.kept / count})
             log_artifact(f"pseudo/{task.name}/{old}.txt", pseudo.texts)
             if pseudo.kept < FEW_USABLE * count:

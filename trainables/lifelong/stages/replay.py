@@ -20,8 +20,13 @@ class Pseudo:
 
 
 @stage(on="device")
-def imitate(network: Network, modules: Modules, route: Route, count: int, top_k: int) -> Pseudo:
-    """Sample `count` sequences from the task token, and keep those with exactly one `__ans__`."""
+def imitate(
+    network: Network, modules: Modules, route: Route, new_task: str, count: int, top_k: int
+) -> Pseudo:
+    """Sample `count` sequences from the task token, and keep those with exactly one `__ans__`.
+
+    The random draws depend on `new_task`, so that each later task replays other samples.
+    """
     from trainables.lifelong.decoding import generate
     from trainables.lifelong.model import RoutedModel
 
@@ -32,7 +37,7 @@ def imitate(network: Network, modules: Modules, route: Route, count: int, top_k:
         [[*model.tokeniser.start, model.task_token[route.task]]] * count,
         max_new_tokens=network.format.max_tokens,
         top_k=top_k,
-        seed=derive(network.seed, "imitate", route.task),
+        seed=derive(network.seed, "imitate", route.task, new_task),
     )
     pieces = [split_at(model.ans, sequence) for sequence in sequences]
     samples = [parts for parts in pieces if len(parts) == 2]
