@@ -1,5 +1,6 @@
 """A store on a simulated NFS client, which remembers that a name was not found."""
 
+import builtins
 import errno
 import io
 import os
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.store.test_store import commit
+from trialtree.store.backends import local
 from trialtree.store.leases import Claims, leased
 from trialtree.store.store import Store
 
@@ -26,7 +28,8 @@ class Client:
     @contextmanager
     def active(self):
         with pytest.MonkeyPatch.context() as patch:
-            for module, name in ((os, "stat"), (os, "open"), (os, "scandir"), (io, "open")):
+            calls = (os, "stat"), (os, "open"), (os, "scandir"), (io, "open"), (builtins, "open")
+            for module, name in calls:
                 patch.setattr(module, name, self.through_cache(getattr(module, name)))
             yield
 
@@ -103,12 +106,12 @@ def test_a_new_lease_of_another_node_keeps_its_claim(client):
 
 
 def test_a_file_that_another_node_replaces_during_a_read_is_read_again(tmp_path, monkeypatch):
-    files, read, errors = Store(tmp_path).files, Path.read_bytes, [errno.ESTALE]
+    files, read, errors = Store(tmp_path).files, local._contents, [errno.ESTALE]
 
     def stale_once(path):
         if errors:
             raise OSError(errors.pop(), "Stale file handle")
         return read(path)
 
-    monkeypatch.setattr(Path, "read_bytes", stale_once)
+    monkeypatch.setattr(local, "_contents", stale_once)
     assert files.read("format") == b"1\n" and not errors

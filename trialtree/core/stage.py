@@ -187,6 +187,7 @@ class Stage(Generic[P, R]):
         Its context gets the `options`. Neither they nor the name enter the stage key.
         """
         twin = copy.copy(self)
+        twin.hints = self.hints
         twin.name, twin.path, twin.on, twin.options = name, f"{self.module}:{name}", on, options
         return twin
 

@@ -9,13 +9,14 @@ inputs share no later stage.
 
 import itertools
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache, partial
 from inspect import BoundArguments
 from typing import Any
 
 from trialtree.core.console import silenced
+from trialtree.core.imports import quick_imports
 from trialtree.core.sketch import Sketch, sketch_of
 from trialtree.core.stage import Stage
 from trialtree.core.trainable import STEPS_MODULE
@@ -108,21 +109,17 @@ class DryRun:
     def walk(self, trials: Iterable[Trial], *, costly: bool) -> Walk:
         """Follow each trial. Decisions take their cheapest outcome unless `costly` is true."""
         walk = Walk()
-        for trial in trials:
-            context = _DryRunContext(self, walk, trial, costly)
-            try:
-                with silenced():
-                    context.run()
-            except _Misfit as misfit:
-                raise misfit.args[0] from None
-            except (_CannotFollow, CannotReset):
-                walk.cut_short.add(context.latest)
-            except INTERRUPTIONS:
-                raise
-            except BaseException as error:
-                walk.cut_short.add(context.latest)
-                walk.errors.setdefault(context.describe(error), []).append(trial.name)
-            walk.chains.append(context.chain)
+        contexts = (_DryRunContext(self, walk, trial, costly) for trial in trials)
+        with silenced():
+            if not self.sweep_context.project.runs_steps:
+                for context in contexts:
+                    context.follow(context.run)
+            elif first := next(contexts, None):
+                # No code of the user's runs, so the trials needn't be kept apart.
+                # The garbage collector would take a quarter of the time, and free almost nothing.
+                with first.isolated() as trainable, quick_imports():
+                    for context in itertools.chain([first], contexts):
+                        context.follow(partial(context.run_within, trainable, first))
         return walk
 
     def open_blob(self, name: str) -> Blob[Any]:
@@ -146,6 +143,21 @@ class _DryRunContext(TrialContext):
         self.decision_hash = ""
         """A hash of the stages whose decisions were guessed so far, or "" if none were."""
         self.used_placeholder = False
+
+    def follow(self, run: Callable[[], object]) -> None:
+        """Add the trial, which `run` calls, to the walk."""
+        try:
+            run()
+        except _Misfit as misfit:
+            raise misfit.args[0] from None
+        except (_CannotFollow, CannotReset):
+            self.walk.cut_short.add(self.latest)
+        except INTERRUPTIONS:
+            raise
+        except BaseException as error:
+            self.walk.cut_short.add(self.latest)
+            self.walk.errors.setdefault(self.describe(error), []).append(self.trial.name)
+        self.walk.chains.append(self.chain)
 
     def read_stage(self, key: str) -> StageRecord | None:
         """Return a stored record, reading each only once in the dry run."""
@@ -219,7 +231,8 @@ class _DryRunContext(TrialContext):
             self._decide(key)
         # Training with different arguments gives different weights. Any other stage may give
         # the same result.
-        source = key if self.costly or call.stage.on == "group" else label
+        trains = call.stage.on == "group" or call.stage.module == STEPS_MODULE
+        source = key if self.costly or trains else label
         positions = itertools.count()
 
         def pending(name: str) -> Blob[Any]:

@@ -43,6 +43,8 @@ def find(
     A run with other settings is another experiment, and one whose stage `--rerun` has replaced is
     not wanted, so neither counts.
     """
+    if not sweeps:
+        return []
     found: dict[str, Earlier] = {}
     wanted = [trial for trial in trials if not store.finished_trial(trial.id, trial.version)]
     variants = _variants(plan.sweep.spec)

@@ -88,8 +88,9 @@ def estimate(
     inputs = {name: blob for plan in plans for name, blob in plan.blobs.items()}
     dry_run = DryRun(SweepContext.of(plans[0], store), inputs, Timings(store), done)
     if dry_run.has_stages:
-        cheap = dry_run.walk(certain, costly=False)
-        costly = dry_run.walk(certain + possible, costly=True)
+        cheap = costly = dry_run.walk(certain, costly=False)
+        if possible or not plans[0].sweep.spec.all_steps:  # Steps make no decisions.
+            costly = dry_run.walk(certain + possible, costly=True)
     else:
         cheap = costly = Walk(cut_short={TRAINABLE_START})
     result.stored_stages = len(stored | cheap.stored)

@@ -4,11 +4,13 @@ import copy
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from inspect import BoundArguments
 from typing import Any
 
+from trialtree.core.config import Config
 from trialtree.core.labels import scoped
 from trialtree.core.sketch import Sketch
 from trialtree.core.stage import STAGES, Context, Stage
@@ -60,27 +62,44 @@ class TrialContext(Context):
         self.workspace = sweep_context.project.trials
         self.lock = threading.RLock()
         """Held while the trial's state changes, because its threads may call stages too."""
+        self._decoded: tuple[Any, Config, Any] | None = None
+        """The last trial's encoded inputs, config and inputs, which its other seeds share."""
         self._labels: Counter[str] = Counter()
 
     def run(self) -> dict[str, float | None]:
         """Call the trainable as in a new process, and return its metrics."""
-        workspace, trial = self.workspace, self.trial
+        with self.isolated() as trainable:
+            return self.run_within(trainable, self)
+
+    @contextmanager
+    def isolated(self) -> Iterator[Trainable]:
+        """Give the block the state of a new process, and record what it uses."""
+        workspace, references, self._decoded = self.workspace, self.trial.references, None
         with workspace.entered():
             workspace.reset()
-            reach = workspace.snapshot.reach(trial.references)
+            reach = workspace.snapshot.reach(references)
             checker = workspace.checker(self.sweep_context.retired)
             trainable = Trainable.load(self.sweep_context.trainable)
-            with observed(workspace, reach, checker) as self.block, self.installed():
-                self.state = TrialState(self.block, trial.references)
-                self.block.given(strings(trial.settings))
-                try:
+            with observed(workspace, reach, checker) as self.block:
+                self.state = TrialState(self.block, references)
+                yield trainable
+
+    def run_within(self, trainable: Trainable, host: "TrialContext") -> dict[str, float | None]:
+        """Call the trainable while `host` is `isolated`."""
+        trial, self.block, self.state = self.trial, host.block, host.state
+        with self.installed():
+            self.block.given(strings(trial.settings))
+            try:
+                if not (host._decoded and host._decoded[0] is trial.inputs):
                     config = trainable.config_type.model_validate(copy.deepcopy(trial.settings))
                     config = (trial.shortened and config.shortened()) or config
                     inputs = codec.decode(trial.inputs, trainable.inputs_type, self.open_blob)
-                    with self.state.generators:
-                        return trainable(config, trial.axes["seed"], inputs)
-                finally:
-                    self.returned()
+                    host._decoded = trial.inputs, config, inputs
+                _, config, inputs = host._decoded
+                with self.state.generators:
+                    return trainable(config, trial.axes["seed"], inputs)
+            finally:
+                self.returned()
 
     def returned(self) -> None:
         """Finish after the trainable has returned or raised. By default, do nothing."""

@@ -45,7 +45,7 @@ def admits_one_process(device: str) -> bool:
 
 def select(device: str) -> None:
     """Make `device` torch's default. That makes a context, so do nothing if it is already."""
-    has_started = (torch := sys.modules.get("torch")) and torch.cuda.is_initialized()
+    has_started = (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized()
     if device != "cpu" and torch_build.IS_INSTALLED and (device != "cuda:0" or has_started):
         import torch.cuda
 

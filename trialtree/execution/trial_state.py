@@ -39,6 +39,8 @@ class TrialState:
 
         Raise `TypeError` if the stage would miss a change.
         """
+        if self._workspace.project.runs_steps:  # Their trainable changes nothing.
+            return sending.State(modules, {}, {}, {}, {})
         workspace, snapshot, user = self._workspace, self._workspace.snapshot, f"stage {stage}"
         globals_, patches, unsent = {}, {}, []
         for place, value in workspace.libraries.since(workspace.imported_patches).items():

@@ -172,11 +172,12 @@ class Plan:
 
         The problems of all the configs are reported together, in one `InputError`.
         """
-        trials, problems, workspace = [], {}, self.project.trials
+        trials, problems, workspace = list[Trial](), {}, self.project.trials
         variables: State = {}
         with workspace.entered():
             checker = replace(workspace.checker(self._retired), remembered={})
-            for axes in all_axes:
+            for _, alike in itertools.groupby(all_axes, lambda axes: repr(axes | {"seed": None})):
+                axes, *other_seeds = alike
                 config = self.config_at(axes)
                 if self.setup.purpose == "smoke":
                     config = self._preparation.shortened(config)
@@ -194,7 +195,13 @@ class Plan:
                 except InputError as error:
                     problems[key] = str(error)
                 if not problems:
-                    trials.append(self._make_trial(axes, config, self._prepared[key], checker))
+                    first = self._new_trial(axes, config, self._prepared[key])
+                    trials += (
+                        self._versioned(
+                            replace(first, id=trial_id(self.id, own), axes=own), checker
+                        )
+                        for own in (axes, *other_seeds)
+                    )
         # Local workers inherit the variables that `prepare` has set.
         process_state.apply({k: v for k, v in variables.items() if k.startswith("$")})
         if problems:
@@ -226,9 +233,7 @@ class Plan:
         with self.project.trials.entered():
             return not (record and self.project.trials.checker(self._retired).outdated(record))
 
-    def _make_trial(
-        self, axes: dict[str, Any], config: Config, prepared: Prepared, checker: Checker
-    ) -> Trial:
+    def _new_trial(self, axes: dict[str, Any], config: Config, prepared: Prepared) -> Trial:
         references, numerics = {self.sweep.spec.trainable}, self.group_spec.numerics("group")
         try:
             inputs = codec.encode(prepared.inputs, self.blobs, references=references)
@@ -236,8 +241,10 @@ class Plan:
             raise InputError(f"`prepare` returned inputs that can't be sent: {error}") from error
         identity = identity_of(config, references)
         code = self.snapshot.fingerprint(references)
-        version = keys.trial_version(identity, inputs, code, numerics, checker.locations)
-        trial = Trial(
+        version = keys.trial_version(
+            identity, inputs, code, numerics, self.project.trials.locations
+        )
+        return Trial(
             id=trial_id(self.id, axes),
             version=version,
             axes=axes,
@@ -252,6 +259,9 @@ class Plan:
             first_version=version,
             last_step=next(reversed(self.sweep.spec.all_steps), None),
         )
+
+    def _versioned(self, trial: Trial, checker: Checker) -> Trial:
+        """Return a new trial with the version that it has in this plan."""
         return self._current_version(trial, checker)
 
     def _current_version(self, trial: Trial, checker: Checker) -> Trial:

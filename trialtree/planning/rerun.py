@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trialtree.core.config import Config, Prepared, Setup
+from trialtree.core.config import Setup
 from trialtree.core.console import abridged
 from trialtree.core.trial import Trial
 from trialtree.environment.machine import Machine
@@ -80,11 +80,9 @@ class RerunPlan(Plan):
             self._check_same_inputs()
             self.notes = list(dict.fromkeys([*origin.notes, *self.notes, *self._caveat()]))
 
-    def _make_trial(
-        self, axes: dict[str, Any], config: Config, prepared: Prepared, checker: Checker
-    ) -> Trial:
+    def _versioned(self, trial: Trial, checker: Checker) -> Trial:
         """Return a trial with the stored commit. A finished trial also keeps its version."""
-        trial = super()._make_trial(axes, config, prepared, checker)
+        trial = super()._versioned(trial, checker)
         before = self._origin.provenance
         provenance = {k: before[k] for k in _COMMIT_KEYS if k in before}
         provenance |= {k: v for k, v in trial.provenance.items() if k not in _COMMIT_KEYS}

@@ -25,10 +25,12 @@ from trialtree.steps.result import Result, all_files, scores
 from trialtree.steps.scoring.rules import Scores
 from trialtree.steps.team import ALONE
 from trialtree.sweep_file.templates import ARGS, SEED
-from trialtree.values import codec
 from trialtree.values.blob import Blob
 from trialtree.values.folder import Folder
 from trialtree.values.import_paths import stored_as
+
+_PLACEHOLDER = Result(folder=Folder._of({"out": Blob(b"")}, (), ()), shown=[], refers_to=[])
+"""What a plan takes for the result of a step. It gives each step's blob a name of its own."""
 
 
 @stored_as("trialtree.steps.trainable:Settings")
@@ -132,15 +134,9 @@ def _call(
         "depends_on": list(spec.depends_on),
         "programs": call.programs,
     }
-
-    def sketcher() -> Sketch:
-        # A plan expects steps with different arguments to give different folders.
-        folder = Folder._of({codec.digest(codec.encode(arguments)): Blob(b"")}, (), ())
-        result = Result(folder=folder, shown=[], refers_to=[])
-        return Sketch(result, speed=speed)
-
     options = {"resume": spec.resume, "metrics": list(spec.metrics)}
     named = step.named(call.name, "group" if call.workers > 1 else "device", **options)
-    named.sketcher, named.needs = sketcher, Needs(spec.workers, spec.cpus, spec.gpus, spec.memory)
+    named.sketcher = lambda: Sketch(_PLACEHOLDER, speed=speed)
+    named.needs = Needs(spec.workers, spec.cpus, spec.gpus, spec.memory)
     with time_limit(spec.timeout):
         return named(**arguments)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
@@ -137,7 +138,7 @@ class Step(Scoring):
     @property
     def placeholders(self) -> list[Placeholder]:
         """Every placeholder of the step."""
-        return [found for text in self.texts for found in templates.placeholders(text)]
+        return [found for text in self.texts for found in _placeholders(text)]
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -150,6 +151,11 @@ class Step(Scoring):
     def names(self, name: str) -> bool:
         """Return whether the step has a placeholder with this name."""
         return any(found.name == name for found in self.placeholders)
+
+
+@lru_cache(maxsize=1024)
+def _placeholders(text: str) -> tuple[Placeholder, ...]:
+    return tuple(templates.placeholders(text))
 
 
 def check_name(name: str) -> str:

@@ -32,7 +32,7 @@ class Folder:
 
     def read(self, name: str) -> bytes | None:
         """Return the file's contents, or None if it does not exist."""
-        return self._look(name, Path.read_bytes)
+        return self._look(name, _contents)
 
     def chunks(self, name: str) -> Iterator[bytes]:
         """Yield the file's contents a part at a time, or nothing if it does not exist."""
@@ -42,7 +42,7 @@ class Folder:
 
     def size(self, name: str) -> int | None:
         """Return the file's size in bytes, or None if it does not exist."""
-        return self._look(name, lambda path: path.stat().st_size)
+        return self._look(name, os.path.getsize)
 
     def write(self, name: str, data: bytes | Iterable[bytes], *, replace: bool) -> bool:
         """Write a draft, then rename or link it into place, so that the write is atomic.
@@ -118,17 +118,18 @@ class Folder:
                 with self._storage_errors("read"), suppress(FileNotFoundError):
                     yield Entry(path.relative_to(self.root).as_posix(), path.stat().st_size)
 
-    def _look(self, name: str, action: Callable[[Path], T]) -> T | None:
+    def _look(self, name: str, action: Callable[[str], T]) -> T | None:
         """Return the result of `action` on the file, or None if the file does not exist."""
+        path = f"{self.uri}/{name}"  # A `Path` would take longer than the look-up.
         with self._storage_errors("read"), suppress(FileNotFoundError):
             try:
-                return action(self.root / name)
+                return action(path)
             except OSError as error:
                 # NFS gives ESTALE if another machine replaces the file during the read.
                 if error.errno not in (errno.ENOENT, errno.ESTALE):
                     raise
-            _revalidate(self.root / name)
-            return action(self.root / name)
+            _revalidate(path)
+            return action(path)
         return None
 
     @contextmanager
@@ -145,13 +146,19 @@ class Folder:
             ) from error
 
 
-def _revalidate(path: Path) -> None:
+def _contents(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _revalidate(path: Path | str) -> None:
     """Make an NFS client ask its server about `path` again, by opening the nearest folder.
 
     A client remembers that a name is missing until it sees that the folder has changed, and trusts
     the folder's attributes for up to a minute. Opening the folder fetches them; `stat` does not.
     """
-    for folder in path.parents:
+    folder = str(path)
+    while folder := folder.rpartition("/")[0]:
         with suppress(OSError):
             os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
             return
