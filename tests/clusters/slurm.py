@@ -111,13 +111,17 @@ def demo(study):
 
     bring_limit_forward(job)
     sweep.until(lambda: list(study.home.glob("store/claims/save-*")))
+    store = Store(study.home / "store")
+    keys = {claim.name for claim in study.home.glob("store/claims/*") if "-" not in claim.name}
     for worker in workers:
         worker.resume()
     sweep.until(lambda: field(job, "Restarts") == "1")
-    saved = list(study.home.glob("store/checkpoints/*/*/*.json"))
+    saved = {file.parts[-3] for file in study.home.glob("store/checkpoints/*/*/*.json")}
+    # A stage runs on while the sweep stops. If it ends in that time, it deletes its checkpoint.
+    ended = set(filter(store.stage, keys))
     sh("scontrol", "update", f"job={job}", "TimeLimit=30")
-    assert saved
-    say(f"The job was requeued at its time limit, with {len(saved)} checkpoints.")
+    assert keys and keys <= saved | ended, (keys, saved, ended)
+    say(f"The job was requeued at its time limit: {len(saved)} stages saved, {len(ended)} ended.")
 
     sweep.ends()
     assert "Stopped by the job's time limit. Requeueing" in sweep.err
@@ -127,7 +131,7 @@ def demo(study):
     calm = inline(SWEEP, WORK / "calm", SHORT, only=ONLY).records.values()
     assert list(scores(sweep.json).values()) == [record.metrics for record in calm]
     # The demo's scores are coarse. `trained` is a hash of the weights of every training stage.
-    records = StoredSweep.find(Store(study.home / "store"), SWEEP).records.values()
+    records = StoredSweep.find(store, SWEEP).records.values()
     assert [record.trained for record in records] == [record.trained for record in calm]
     say(f"Scores and weights equal a local run's. test/score: {headline(sweep.json)}")
 
