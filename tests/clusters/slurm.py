@@ -16,7 +16,14 @@ from tests.clusters.revisions import check_revisions
 from tests.clusters.sealed import WORK, headline, main, say, scores, sh, until
 from tests.clusters.slurm_site import NODES, ask
 from tests.clusters.slurm_study import SCRIPT, Study, bring_limit_forward, field, job_of, running
-from tests.clusters.slurm_workers import abandoned, elastic, failing, interrupted, replaced
+from tests.clusters.slurm_workers import (
+    abandoned,
+    elastic,
+    failing,
+    interrupted,
+    replaced,
+    too_long,
+)
 from tests.harness import inline, mlflow_answers
 from trialtree.store.leases import live_leases
 from trialtree.store.store import Store
@@ -198,8 +205,8 @@ def revisions(study):
     say("Jobs have run a revision, and judged an edit against it.")
 
 
-FIXED = (login, allocation, queued, revisions, demo)
-PHASES = {p.__name__: p for p in (elastic, interrupted, replaced, abandoned, failing, *FIXED)}
+WORKER_JOBS = (elastic, interrupted, replaced, too_long, abandoned, failing, revisions)
+PHASES = {phase.__name__: phase for phase in (*WORKER_JOBS, login, allocation, queued, demo)}
 
 
 def scenario(*names):

@@ -147,6 +147,25 @@ def replaced(study):
     say("A stage saved before its worker job's time limit, and resumed in a new job.")
 
 
+def too_long(study):
+    """A worker job takes no step that it would cut off."""
+    (study.notes / "pretrain").touch()
+    sweep = train(study, 1, timeout_min=7, signal_delay_s=30)
+    job = job_of(sweep)
+    sweep.until(lambda: training(study, job, "tune"))
+    [first], [began] = workers(job), study.notes.glob("tune-*.began")
+    half_time = (time.time() + seconds(first, "EndTime")) / 2
+    sweep.until(lambda: time.time() > half_time + 5)
+    (study.notes / began.name.partition(".")[0]).touch()
+    sweep.until(lambda: len(list(study.notes.glob("tune-*.began"))) == 2)
+    assert training(study, job, "tune") == workers(job) != [first]
+    assert field(first, "JobState") == "CANCELLED" and "cut off" not in sweep.err
+    (study.notes / "tune").touch()
+    sweep.ends()
+    study.assert_clean()
+    say("A job had less time left than its last step took, and made way for a new one.")
+
+
 def abandoned(study):
     """Waiting jobs are cancelled once they are spare, or if the coordinating job is killed."""
     blockers = [study.sbatch("sleep 3600", "--gpus=1", "--mem=100")[0] for _ in range(GPUS - 1)]

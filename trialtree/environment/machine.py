@@ -19,6 +19,13 @@ BYTES_PER_PROCESS = 500_000_000
 """The memory allowed for a group's controller, a driver, or a worker before it loads a model."""
 BYTES_PER_GROUP = 3 * BYTES_PER_PROCESS
 """The memory allowed for each worker group's controller and two trial drivers."""
+RESERVED_BYTES = 4_000_000_000
+"""The head's memory that is left to the system, Ray, MLflow's server and the command itself."""
+
+
+def usable_on_head(memory_bytes: int) -> int:
+    """Return how much of a head's memory the controllers and the drivers may take."""
+    return max(memory_bytes - RESERVED_BYTES, BYTES_PER_GROUP)
 
 
 class Resources(Config):

@@ -14,6 +14,7 @@ import pytest
 from tests.harness import ROOT, InlineSession, plan_of
 from trialtree.execution.ray import internals
 from trialtree.execution.trial_source import TrialSource
+from trialtree.sites.slurm.slurm_file import SlurmFile
 
 TRAINABLE = """
 from trialtree import Config, stage
@@ -75,12 +76,19 @@ def observe(folder):
         import ray
         from ray.tune.execution.tune_controller import TuneController
 
+        from trialtree.sites.slurm import provider
+
         fit, reuse = ray.tune.Tuner.fit, TuneController._maybe_reuse_cached_actor
         ray.tune.Tuner.fit = lambda tuner: results.extend(fit(tuner))
         with mock.patch.object(TuneController, "_maybe_reuse_cached_actor", autospec=True) as spy:
             spy.side_effect = reuse
             session.run(plan, TrialSource(plan.trials))
+        launch = provider.launch_config(SlurmFile(max_jobs=1), "test")
+        internals.node_provider(launch).jobs = SimpleNamespace(wanted={})
+        state = internals.autoscaler(launch, Path(folder))()
+        internals.drain(node := ray.get_runtime_context().get_node_id())
         seen = {
+            "autoscaling": [state is not None, internals.draining_nodes().get(node)],
             "trials": [[r.config, r.metrics["status"], r.metrics["metrics"]] for r in results],
             "actors": [entry["ActorClassName"] for entry in ray._private.state.actors().values()],
             "processes": [" ".join(c.cmdline()) for c in psutil.Process().children(True)],
@@ -118,3 +126,8 @@ def test_tune_calls_the_patch_and_a_worker_group_starts_no_other_service(seen):
         "SynchronizationActor",
         "RayTrainWorker",
     }
+
+
+@pytest.mark.slow
+def test_the_autoscaler_runs_in_the_command_and_a_drained_node_is_listed(seen):
+    assert seen["autoscaling"] == [True, 0]

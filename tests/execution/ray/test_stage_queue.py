@@ -45,6 +45,9 @@ class Bench:
     def ends_too_soon(self, place, request):
         return (place, request.key) in self.too_long
 
+    def timed(self, request, seconds):
+        pass
+
     def retire(self, place):
         self.draining[place] = False
 

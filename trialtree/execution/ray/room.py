@@ -16,12 +16,10 @@ from trialtree.execution.ray import internals
 from trialtree.execution.ray.scheduler import Lack
 from trialtree.execution.request import Request
 from trialtree.store.records import Timing
-from trialtree.store.timings import Timings
+from trialtree.store.timings import KEPT, Timings
 
 NEW_NODE_SECONDS = 600.0
 """How long a group waits for the autoscaler, before it counts as having no room."""
-TIMINGS_SECONDS = 10
-"""The interval at which a stage's timings are read again."""
 
 
 class RayRoom:
@@ -31,7 +29,8 @@ class RayRoom:
         self._sweep_context, self._machine = sweep_context, sweep_context.machine
         self._lifetimes: dict[str, float] = {}
         """The seconds that each node had left when it was offered its first stage."""
-        self._read: dict[str, tuple[int, list[Timing]]] = {}
+        self._timings: dict[str, list[Timing]] = {}
+        """The timings of each kind of workload that has been looked up."""
         self._pending_since: dict[str, float] = {}
 
     def fits(self, shape: WorkerGroupSpec, avoid: Iterable[str]) -> bool:
@@ -75,28 +74,32 @@ class RayRoom:
         """
         if self._machine.scale != "elastic" or not (load := request.load):
             return False
-        second = int(time.monotonic())
-        labels = {node["NodeID"]: node["Labels"] for node in _state(second)[0]}.get(place, {})
-        if END_LABEL not in labels:
+        labels = {node["NodeID"]: node["Labels"] for node in _state(int(time.monotonic()))[0]}
+        if not (end := labels.get(place, {}).get(END_LABEL)):
             return False
-        left = float(labels[END_LABEL]) - time.time()
-        timings = self._timings(request.stage, second // TIMINGS_SECONDS)
-        known = [t.scaled_to(load.work) for t in timings if t.kind == load.kind and not t.smoke]
+        if load.kind not in self._timings:
+            self._timings[load.kind] = self._recorded(request.stage, load.kind)
+        left = float(end) - time.time()
+        known = [timing.scaled_to(load.work) for timing in self._timings[load.kind]]
         lifetime = self._lifetimes.setdefault(place, left)
         return left < min(known, default=lifetime) < lifetime
+
+    def timed(self, request: Request, seconds: float) -> None:
+        """Note how long a stage took. The store has its timing only later."""
+        if (load := request.load) and (timings := self._timings.get(load.kind)) is not None:
+            timings.append(Timing(request.key, *load, seconds, 0.0, 0, False))
+            del timings[:-KEPT]
 
     def retire(self, place: str) -> None:
         """Make a node leave once its groups have ended, so that the autoscaler replaces it."""
         internals.drain(place)
 
-    def _timings(self, stage: str, period: int) -> list[Timing]:
-        """Return a stage's recorded timings, reading them once for each `period`."""
-        if self._read.get(stage, (None,))[0] != period:
-            self._sweep_context.enter()  # The user's home may hold the store's credentials.
-            self._read[stage] = period, []
-            with suppress(StorageError):  # The drivers report it.
-                self._read[stage] = period, Timings(self._sweep_context.store).of(stage)
-        return self._read[stage][1]
+    def _recorded(self, stage: str, kind: str) -> list[Timing]:
+        self._sweep_context.enter()  # The user's home may hold the store's credentials.
+        with suppress(StorageError):  # The drivers report it.
+            timings = Timings(self._sweep_context.store).of(stage)
+            return [timing for timing in timings if timing.kind == kind and not timing.smoke]
+        return []
 
     def _most_workers(self, shape: WorkerGroupSpec) -> int:
         return self._machine.workers_that_fit(shape.cpus, shape.gpus, shape.memory)

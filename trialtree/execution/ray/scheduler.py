@@ -40,6 +40,9 @@ class Room(Protocol):
     def ends_too_soon(self, place: str, request: Request) -> bool:
         """Return whether the stage is known to outlast this node, but may not a new one."""
 
+    def timed(self, request: Request, seconds: float) -> None:
+        """Note how long a stage took. The store has its timing only later."""
+
     def retire(self, place: str) -> None:
         """Make a node leave once its groups have ended, so that the autoscaler replaces it."""
 

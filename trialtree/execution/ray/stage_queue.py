@@ -180,6 +180,8 @@ class StageQueue:
             return
         if not error:
             strikes, places = self._strikes[work.request.stage], self._groups[name].places.values()
+            if seconds is not None:
+                self._scheduler.room.timed(work.request, seconds)
             strikes.update(work.failed_in)
             for place in places:
                 del strikes[place]

@@ -9,15 +9,13 @@ from typing import Any
 
 from trialtree.core.console import print_status
 from trialtree.environment import gpus
-from trialtree.environment.machine import BYTES_PER_GROUP
+from trialtree.environment.machine import usable_on_head
 from trialtree.environment.nodes import ClusterResources, NodeType
 from trialtree.sites import cgroups
 from trialtree.sites.cluster import head_node
 
 JOIN_TIMEOUT_SECONDS = 600
 """How long nodes may take to join. After `ray up`, a lab's machines still install the project."""
-RESERVED_BYTES = 4_000_000_000
-"""The head's memory that is left to the system, Ray, MLflow's server and the command itself."""
 
 
 @cache
@@ -79,7 +77,7 @@ def resources_of(
     return ClusterResources.of(
         [*observed, *declared],
         max_workers=launch["max_workers"] if declared else None,
-        memory_bytes=max(head_bytes - RESERVED_BYTES, BYTES_PER_GROUP),
+        memory_bytes=usable_on_head(head_bytes),
         scale="elastic" if declared else "fixed",
     )
 

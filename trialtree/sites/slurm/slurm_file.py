@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveI
 
 from trialtree.core.config import Config
 from trialtree.core.validation import checked
-from trialtree.environment.machine import BYTES_PER_GROUP, Machine
+from trialtree.environment.machine import BYTES_PER_GROUP, RESERVED_BYTES, Machine, usable_on_head
 from trialtree.environment.nodes import NodeType
 from trialtree.errors import InputError
 from trialtree.sites.slurm import client
@@ -119,7 +119,7 @@ class SlurmFile(Config):
         sizes: dict[str, Any] = {"cpus_per_task": 2}
         if not given.keys() & {"mem_per_cpu", "mem_per_gpu"}:
             groups = self.max_jobs * (len(self.node().gpus) or self.cpus_per_task)
-            sizes["mem_gb"] = math.ceil(4 + groups * BYTES_PER_GROUP / 2**30)
+            sizes["mem_gb"] = math.ceil((RESERVED_BYTES + groups * BYTES_PER_GROUP) / 2**30)
         values = self.model_dump(exclude=set(_OF_WORKERS)) | sizes | given
         return checked(SlurmFile, values, source)
 
@@ -186,7 +186,7 @@ class SlurmFile(Config):
         memory = self.first_job().node().memory_bytes or sys.maxsize  # The job checks it.
         if self.max_jobs:
             jobs = [NodeType("worker job", node, self.max_jobs)]
-            return Allocation.of(jobs, scale="elastic", memory_bytes=memory)
+            return Allocation.of(jobs, scale="elastic", memory_bytes=usable_on_head(memory))
         nodes = [NodeType("node", replace(node, memory_bytes=memory), self.nodes)]
         return Allocation.of(nodes, scale="fixed", memory_bytes=memory)
 
