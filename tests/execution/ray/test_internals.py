@@ -67,6 +67,13 @@ def test_a_starting_driver_is_not_abandoned_for_an_idle_one(monkeypatch):
     assert reused(TuneController._maybe_reuse_cached_actor, True, is_last=True) == (True, True)
 
 
+class Asker:
+    def ask(self):
+        from ray.util import placement_group
+
+        return placement_group([{"absent": 1}])
+
+
 def observe(folder):
     """Run a sweep on real Ray, and write what Tune and Ray have seen of it."""
     file, results = Path(folder, "tuned.yaml"), []
@@ -86,8 +93,12 @@ def observe(folder):
         launch = provider.launch_config(SlurmFile(max_jobs=1), "test")
         internals.node_provider(launch).jobs = SimpleNamespace(wanted={})
         state = internals.autoscaler(launch, Path(folder))()
+        asker = ray.remote(num_cpus=0)(Asker).remote()
+        request = ray.get(asker.ask.remote())
+        internals.end_controller(asker)
         internals.drain(node := ray.get_runtime_context().get_node_id())
         seen = {
+            "request": ray.util.placement_group_table(request)["state"],
             "autoscaling": [state is not None, internals.draining_nodes().get(node)],
             "trials": [[r.config, r.metrics["status"], r.metrics["metrics"]] for r in results],
             "actors": [entry["ActorClassName"] for entry in ray._private.state.actors().values()],
@@ -120,7 +131,7 @@ def test_tune_calls_the_patch_and_a_worker_group_starts_no_other_service(seen):
     assert seen["patch"] == [internals.__name__, True]
     assert not [p for p in seen["processes"] if "/dashboard.py" in p or "/monitor.py" in p]
     assert [p for p in seen["processes"] if "--listen-port=0" in p]
-    own = {"StageQueue", "_Launcher", "ImplicitFunc"}
+    own = {"StageQueue", "_Launcher", "ImplicitFunc", "Asker"}
     assert {name.rpartition(".")[2] for name in seen["actors"]} - own == {
         "TrainController",
         "SynchronizationActor",
@@ -129,5 +140,5 @@ def test_tune_calls_the_patch_and_a_worker_group_starts_no_other_service(seen):
 
 
 @pytest.mark.slow
-def test_the_autoscaler_runs_in_the_command_and_a_drained_node_is_listed(seen):
-    assert seen["autoscaling"] == [True, 0]
+def test_the_autoscaler_runs_here_and_nodes_and_requests_can_be_given_up(seen):
+    assert seen["autoscaling"] == [True, 0] and seen["request"] == "REMOVED"

@@ -102,6 +102,24 @@ def lean_trainer() -> Any:
     return LeanTrainer
 
 
+def end_controller(controller: Any) -> None:
+    """End a trainer's controller, and its placement group, which would outlast it.
+
+    Ray's public table of placement groups does not say who has created each.
+    """
+    import ray
+    from ray._private.state import state
+    from ray.core.generated.gcs_pb2 import PlacementGroupTableData
+    from ray.util.placement_group import PlacementGroup
+
+    ray.kill(controller)
+    table = state._connect_and_get_accessor().get_placement_group_table()
+    for entry in map(PlacementGroupTableData.FromString, table):
+        if entry.creator_actor_id == controller._actor_id.binary():
+            id_ = ray.PlacementGroupID(entry.placement_group_id)
+            ray.util.remove_placement_group(PlacementGroup(id_))
+
+
 def autoscaler(launch: Mapping[str, Any], folder: Path) -> Callable[[], object]:
     """Return one round of Ray's autoscaler, for the head that this process has started.
 

@@ -46,7 +46,7 @@ def run_group(
 
     def on_controller() -> None:
         controller = ray.get_runtime_context().current_actor
-        stage_queue.requested.remote(name, partial(ray.kill, controller))
+        stage_queue.requested.remote(name, partial(internals.end_controller, controller))
 
     trainer = internals.lean_trainer()(
         _work,

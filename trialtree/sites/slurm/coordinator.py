@@ -40,6 +40,7 @@ class Coordinator(SlurmJob):
     def __init__(self, file: Path) -> None:
         """`file` holds the `SlurmFile` with which the job was submitted."""
         self._file, self._config = file, SlurmFile.model_validate_json(file.read_bytes())
+        os.environ.update(_SETTINGS)  # Ray reads them on import, which a trainable may cause.
 
     def hardware(self) -> Machine:
         """Return the hardware of all the worker jobs that there may be."""
@@ -52,7 +53,6 @@ class Coordinator(SlurmJob):
         script = self._file.with_name(name) / "worker.sh"
         script.parent.mkdir(exist_ok=True)
         jobs, held_before = WorkerJobs(self._config, name, script), limits.gpu_hours_held
-        os.environ.update(_SETTINGS)
         jobs.open()
         try:
             with private_ray(Machine(0, ()), sweep_context.group_spec, _address()) as scratch:
