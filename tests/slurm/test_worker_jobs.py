@@ -24,12 +24,12 @@ def site(slurm, tmp_path, monkeypatch):
     config = SlurmFile(max_jobs=8, gpus_per_node="2", mail_type="END")
     jobs = WorkerJobs(config, "sweep.99", tmp_path / "worker.sh")
 
-    def update(*rows, want=0, joined=(), after=POLL_SECONDS):
+    def update(*rows, want=0, joined=(), lost=False, after=POLL_SECONDS):
         clock.now += after
         slurm.prints("squeue", "".join(f"{row}\n" for row in rows))
         for _ in range(want):
             jobs.want()
-        jobs.update({f"worker-{number}" for number in joined})
+        jobs.update({f"worker-{number}": lost for number in joined})
 
     return SimpleNamespace(jobs=jobs, update=update)
 
@@ -71,6 +71,16 @@ def test_jobs_that_keep_failing_to_start_end_the_sweep_with_the_reason(slurm, si
         for _ in range(20):
             site.update(*failed, want=not site.jobs.wanted)
     assert len(slurm.calls("sbatch")) == MAX_FAILURES
+
+
+def test_so_do_nodes_that_ray_loses_at_once(slurm, site):
+    with pytest.raises(TrialtreeError, match="reach each other on any port"):
+        for number in range(1, 20):
+            site.update(want=1, after=3600)
+            site.update(*waiting(number), joined=[number])
+            site.jobs.wanted.clear()
+            site.update(joined=[number], lost=number != 2)
+    assert number == 2 + MAX_FAILURES
 
 
 def test_a_refused_job_ends_the_sweep_only_if_no_other_is_left(slurm, site):

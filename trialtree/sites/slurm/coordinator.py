@@ -25,6 +25,8 @@ from trialtree.sites.slurm.worker_jobs import WorkerJobs
 
 UPDATE_SECONDS = 2.0
 """The interval of the autoscaler, which asks for at most one more job each time."""
+_DIED = 2
+"""Ray's `UNEXPECTED_TERMINATION`."""
 _SETTINGS = {
     "RAY_enable_autoscaler_v2": "1",
     "RAY_AUTOSCALER_PENDING_NODE_IDLE_TIMEOUT_S": "60",  # It then cancels a spare waiting job.
@@ -69,7 +71,9 @@ class Coordinator(SlurmJob):
                     try:
                         while not done.wait(UPDATE_SECONDS):
                             autoscale()
-                            jobs.update({node["NodeName"] for node in ray.nodes()})
+                            jobs.update(
+                                {n["NodeName"]: n["DeathReason"] == _DIED for n in ray.nodes()}
+                            )
                             limits.gpu_hours_held = held_before + jobs.gpu_hours
                     except Exception as error:
                         limits.notice.error = error

@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,12 @@ MAX_PAUSE_SECONDS = 600.0
 MAX_WAITING = 4
 """The most jobs that are submitted, but have not joined yet."""
 MAX_FAILURES = 3
+YOUNG_SECONDS = 300.0
+"""A node that crashes this soon after it has joined counts as a failed start."""
+_LOST = (
+    "Ray lost the node of SLURM job {} soon after it had joined. The nodes must be able to reach "
+    "each other on any port."
+)
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +32,8 @@ logger = logging.getLogger(__name__)
 @dataclass
 class _Job:
     node: str
-    has_joined: bool = False
+    joined: float = 0.0
+    """When Ray first listed it, or 0."""
     is_live: bool = True
     start: float = math.inf
     end: float = math.inf
@@ -69,22 +76,25 @@ class WorkerJobs:
                 job.is_live, job.end = False, min(job.end, time.time())
             self._poll()
 
-    def update(self, joined: Collection[str]) -> None:
-        """Submit and cancel jobs, given the nodes that Ray has seen. Raise if that is hopeless."""
+    def update(self, is_lost: Mapping[str, bool]) -> None:
+        """Submit and cancel jobs, and raise if that is hopeless.
+
+        `is_lost` says of each node that has ever joined whether it has died unexpectedly.
+        """
         for id_, job in self._live().items():
-            if job.node in joined and not job.has_joined:
-                job.has_joined, self._failures, self._next_submission = True, 0, 0.0
+            if job.node in is_lost:
+                job.joined = job.joined or time.monotonic()
             if job.node not in self.wanted:
                 with suppress(InputError):  # It is tried again.
                     client.run("scancel", "--quiet", id_)
-                    self._end(job)
+                    self._end(job, _LOST.format(id_) if is_lost.get(job.node) else None)
         unsettled = (job.is_live or job.start == math.inf for job in self._jobs.values())
         if time.monotonic() >= self._next_poll and any(unsettled):
             self._next_poll = time.monotonic() + POLL_SECONDS
             with suppress(InputError):  # SLURM's controller may be busy.
                 self._poll()
         live = self._live().values()
-        waiting, submitted = sum(not j.has_joined for j in live), {j.node for j in live}
+        waiting, submitted = sum(not j.joined for j in live), {j.node for j in live}
         new = [node for node in list(self.wanted) if node not in submitted]
         for node in new[: MAX_WAITING - waiting]:
             if time.monotonic() >= self._next_submission:
@@ -122,19 +132,17 @@ class WorkerJobs:
             if has_ended and end.isdecimal():
                 job.end = int(end)
             if has_ended and job.is_live:
-                self._end(job)
-                if not job.has_joined and state != "PREEMPTED":
-                    self._fail(
-                        self._explained(id_, state, host, reason),
-                        others_may_work=any(other.has_joined for other in self._live().values()),
-                    )
+                has_failed = state == "FAILED" or not (job.joined or state == "PREEMPTED")
+                self._end(job, self._explained(id_, state, host, reason) if has_failed else None)
             if not job.is_live:
                 job.start = min(job.start, job.end)
 
-    def _end(self, job: _Job) -> None:
+    def _end(self, job: _Job, failure: str | None) -> None:
         job.is_live, job.end = False, min(job.end, time.time())
         self.wanted.pop(job.node, None)
-        if job.has_joined:  # It has left room under the site's limits.
+        if failure and (not job.joined or time.monotonic() - job.joined < YOUNG_SECONDS):
+            self._fail(failure, others_may_work=any(j.joined for j in self._live().values()))
+        elif job.joined:  # Jobs can work, and it has left room under the site's limits.
             self._failures, self._next_submission = 0, 0.0
 
     def _fail(self, cause: str, *, others_may_work: bool) -> None:
@@ -153,11 +161,10 @@ class WorkerJobs:
         log, lines = self._script.with_name(f"{id_}.log"), []
         with suppress(OSError):
             lines = log.read_text(errors="replace").strip().splitlines()[-10:]
-        how = (host and f" on {host}") + (
-            "" if state == "FORGOTTEN" else f" as {state} ({reason})"
-        )
+        where = host and f" on {host}"
+        how = "" if state == "FORGOTTEN" else f" as {state} ({reason})"
         tail = "\n".join([f" {log} ends with:", *lines]) if lines else ""
-        return f"SLURM job {id_} ended{how} before it had joined the sweep.{tail}"
+        return f"SLURM job {id_} ended{where}{how} while it started.{tail}"
 
     def _live(self) -> dict[str, _Job]:
         return {id_: job for id_, job in self._jobs.items() if job.is_live}
