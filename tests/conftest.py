@@ -32,6 +32,17 @@ for name in ("TRIALTREE_HOME", "TRIALTREE_STORE", "MLFLOW_TRACKING_URI", "SLURM_
     os.environ.pop(name, None)
 
 
+SLOW_FIXTURES = {"warm_home", "mlflow_uri"}
+"""A test that needs the pre-trained tiny model or runs commands with MLflow is marked `slow`."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def supervised_thread():
     from tests import supervised

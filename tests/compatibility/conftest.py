@@ -1,62 +1,39 @@
-import io
-import os
-import subprocess
-import sys
+import json
 import tarfile
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from tests.harness import ROOT
+from tests.end_to_end.terminal import MODELS, Terminal
+from trialtree.store.store import Store
 
-RELEASES = ("426747c", "c469047")
-"""The commit of each release. Add one whenever main is released."""
-
-
-@dataclass
-class Release:
-    """The code of a release, in a folder of its own."""
-
-    code: Path
-
-    def run(self, script, *arguments, cwd):
-        """Run a script of this folder under the release's code, and return what it prints."""
-        done = subprocess.run(
-            [sys.executable, Path(__file__).with_name(script), *map(str, arguments)],
-            cwd=cwd,
-            env=os.environ | {"PYTHONPATH": str(self.code)},
-            capture_output=True,
-            text=True,
-            timeout=900,
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+HOMES = Path(__file__).with_name("homes")
+LAST = "c469047"
 
 
-@pytest.fixture(scope="session")
-def unpacked(tmp_path_factory):
-    """Returns the release with a given commit."""
-
-    @cache
-    def unpack(commit):
-        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
-        if archive.returncode:
-            pytest.skip(f"needs the commit {commit}: use a clone with its full history")
-        code = tmp_path_factory.mktemp("release")
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(code, filter="data")
-        return Release(code)
-
-    return unpack
+def unpacked(commit, folder):
+    """Unpack what `store_release.py` packed: a project with its home, and what a user copied."""
+    with tarfile.open(HOMES / f"{commit}.tar.xz") as files:
+        files.extractall(folder, filter="data")
+    return SimpleNamespace(
+        **json.loads((folder / "release.json").read_text()),
+        project=folder / "project",
+        home=folder / "project/.trialtree",
+        copied=folder / "copied",
+        run=Terminal(folder / "project", {}, MODELS),
+    )
 
 
-@pytest.fixture(scope="session", params=RELEASES)
-def release(request, unpacked):
-    return unpacked(request.param)
+@pytest.fixture(scope="module", params=sorted(path.name[:7] for path in HOMES.iterdir()))
+def old(request, tmp_path_factory):
+    """Each release in turn."""
+    release = unpacked(request.param, tmp_path_factory.mktemp("release"))
+    yield release
+    assert not Store(release.home / "store").damaged()
 
 
-@pytest.fixture(scope="session")
-def first_release(unpacked):
-    return unpacked(RELEASES[0])
+@pytest.fixture(scope="module")
+def last(tmp_path_factory):
+    """The last release."""
+    return unpacked(LAST, tmp_path_factory.mktemp("release"))

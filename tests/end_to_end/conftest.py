@@ -4,9 +4,8 @@ from tests.end_to_end.terminal import MODELS, Terminal
 
 
 @pytest.fixture(scope="session")
-def tracking(tmp_path_factory):
-    """Share one MLflow database among these tests, because creating its tables takes seconds."""
-    return {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"}
+def tracking(mlflow_uri):
+    return {"MLFLOW_TRACKING_URI": mlflow_uri}
 
 
 @pytest.fixture

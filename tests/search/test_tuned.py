@@ -44,8 +44,8 @@ def methods(hill):
 
 
 @pytest.fixture(scope="module")
-def tracking(tmp_path_factory):
-    return {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"}
+def tracking(mlflow_uri):
+    return {"MLFLOW_TRACKING_URI": mlflow_uri}
 
 
 @pytest.fixture

@@ -11,12 +11,12 @@ from trialtree.store.checkpoints import Progress, StoredCheckpoint
 from trialtree.store.store import Store
 
 
-def opened(store, rank=0, ranks=1):
+def opened(store, rank=0, ranks=1, key="key"):
     def progress():
         return Progress([], 0.0, {})
 
     return StoredCheckpoint(
-        store, "key", 1, rank, ranks, 0, progress, lambda _: True, lambda _: None, lambda: None
+        store, key, 1, rank, ranks, 0, progress, lambda _: True, lambda _: None, lambda: None
     )
 
 

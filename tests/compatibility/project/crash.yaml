@@ -1,0 +1,4 @@
+trainable: line:run
+config: {crash: true}
+seeds: [1]
+resources: {gpus: 0}

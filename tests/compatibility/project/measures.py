@@ -1,0 +1,2 @@
+def length(predictions, references):
+    return len(" ".join(predictions).split())
