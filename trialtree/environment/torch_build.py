@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 from trialtree.errors import InputError
 
@@ -33,7 +34,8 @@ def check() -> None:
 def check_in_child() -> None:
     """Run `check` in a new process, so that this one neither imports torch nor starts CUDA."""
     command = [sys.executable, "-m", __name__]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    root = Path(__file__).parents[2]  # In another folder, the name may mean something else.
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
     if done.returncode == _REFUSED:  # The workers report any other failure, with its traceback.
         raise InputError(done.stdout.strip())
 

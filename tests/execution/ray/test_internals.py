@@ -114,7 +114,10 @@ def seen(tmp_path_factory):
     (folder / "tuned.py").write_text(TRAINABLE)
     (folder / "tuned.yaml").write_text("trainable: tuned:run\ngrid: {rate: [0.5]}\nseeds: [1, 2]")
     script = f"from tests.execution.ray.test_internals import observe; observe({str(folder)!r})"
-    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True, timeout=900)
+    # As in the clone's parent folder, which the `trialtree` command does not import from.
+    (parent := folder.with_name("parent") / "trialtree").mkdir(parents=True)
+    script = f"import sys; sys.path[0] = {str(ROOT)!r}; {script}"
+    subprocess.run([sys.executable, "-c", script], cwd=parent.parent, check=True, timeout=900)
     return json.loads((folder / "seen.json").read_text())
 
 

@@ -38,6 +38,22 @@ def lean_head() -> Iterator[None]:
         Node.start_head_processes = start
 
 
+def job_with_path(folder: str) -> Any:
+    """Return a config for `ray.init` that puts only `folder` before its workers' `sys.path`.
+
+    Ray would add the working folder too, even if the command does not import from it. A folder
+    named `trialtree` there, such as the clone, would then hide the package.
+    """
+    from ray.job_config import JobConfig
+
+    class WithPath(JobConfig):
+        def _serialize(self) -> Any:
+            self._py_driver_sys_path = [folder]
+            return super()._serialize()
+
+    return WithPath()
+
+
 @cache
 def keep_starting_drivers() -> None:
     """Stop Tune from abandoning a starting driver when an idle one could run its trial.
