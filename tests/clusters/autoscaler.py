@@ -1,6 +1,7 @@
 """`make autoscaler`: Ray's real autoscaler, with simulated nodes.
 
 A sweep grows the cluster from zero, loses a node, and finishes; then the cluster shrinks to zero.
+Before that, a sweep gives up on another cluster, whose nodes never join.
 """
 
 import json
@@ -13,7 +14,7 @@ from contextlib import suppress
 import psutil
 
 from tests.clusters import own
-from tests.clusters.sealed import WORK, Command, headline, main, say, sh, until
+from tests.clusters.sealed import ROOT, WORK, Command, headline, main, say, sh, until
 from tests.harness import inline
 from tests.projects import Folder
 from trialtree.store.store import Store
@@ -59,10 +60,10 @@ LAUNCH = {
 }
 
 
-def start_head():
+def start_head(launch=LAUNCH, name="head", **variables):
     """Start a head with its own HOME, so that commands can find it only by its address."""
-    (home := WORK / "head").mkdir()
-    (home / "ray_bootstrap_config.yaml").write_text(json.dumps(LAUNCH))
+    (home := WORK / name).mkdir()
+    (home / "ray_bootstrap_config.yaml").write_text(json.dumps(launch))
     os.environ.update(RAY_AUTH_TOKEN=secrets.token_hex(32), RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
     environment = os.environ | {
         "HOME": str(home),
@@ -74,10 +75,11 @@ def start_head():
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD_ID,
         "PYTHONPATH": "",
         "TRIALTREE_HOME": str(home / ".trialtree"),
+        **variables,
     }
     options = ["--num-cpus=0", "--object-store-memory=100000000", "--dashboard-host=127.0.0.1"]
     options.append(f"--autoscaling-config={home}/ray_bootstrap_config.yaml")
-    with (WORK / "head.log").open("w") as log:
+    with (WORK / f"{name}.log").open("w") as log:
         sh("ray", "start", "--head", *options, env=environment, cwd=home, stdout=log, stderr=log)
     return home / ".trialtree"
 
@@ -192,8 +194,39 @@ def steps(home):
     assert not leaks, leaks
 
 
+def never_join():
+    """Let every node's set-up fail. The sweep must stop, say why, and take the cluster down."""
+    (ssh := WORK / "bin" / "ssh").parent.mkdir()
+    ssh.write_text('#!/bin/sh\nwhile [ "$1" != bash ]; do shift; done\nexec sh -c "$*" 2>&1\n')
+    ssh.chmod(0o755)
+    provider = {"module": "tests.clusters.broken_nodes.Provider", "disable_node_updaters": False}
+    launch = LAUNCH | {
+        "provider": LAUNCH["provider"] | provider,
+        "auth": {"ssh_user": "nobody"},
+        "worker_setup_commands": ["echo No version of torch $((6 * 7)) exists >&2; exit 1"],
+    }
+    path = f"{ssh.parent}:{os.environ['PATH']}"
+    start_head(launch, "broken", PATH=path, PYTHONPATH=str(ROOT))
+    study = own.write(WORK / "doomed")
+    sweep = Command("sweep", "sum.yaml", "--address", ADDRESS, "--down", cwd=study)
+    until(lambda: sweep.process.poll() is not None or len(list(WORK.glob("launched-*"))) > 20)
+    assert sweep.process.poll() == 1, sweep.err
+    for text in ("type gpu keep failing", "No version of torch 42 exists", "will shut down"):
+        assert text in sweep.err, sweep.err
+    until(lambda: not any(is_ray(process) for process in psutil.process_iter(["name", "status"])))
+    say(f"A sweep gave up after {len(list(WORK.glob('launched-*')))} launches, and ran --down.")
+
+
+def is_ray(process):
+    return process.info["name"] in ("raylet", "gcs_server") and process.info["status"] != "zombie"
+
+
 def scenario(size="demo"):
     os.environ["TRIALTREE_HOME"] = str(WORK / "laptop")
+    if size in ("demo", "never_join"):
+        never_join()
+    if size == "never_join":
+        return
     home = start_head()
     assert not workers()
     say("The head is up, with no workers.")

@@ -14,7 +14,7 @@ from trialtree.execution.context import SweepContext
 from trialtree.execution.ray.preflight import SHARED_STORE_HINT
 from trialtree.reuse.revision import File, Revision
 from trialtree.sites.budget import Limits
-from trialtree.sites.cluster import head_node, job_spec
+from trialtree.sites.cluster import failed_nodes, head_node, job_spec
 from trialtree.sites.cluster.survey import survey
 from trialtree.sites.order import Sender
 from trialtree.sites.private_ray import environment
@@ -60,9 +60,11 @@ class ClusterJob(Site):
 
         with tempfile.TemporaryDirectory(prefix="tt-", ignore_cleanup_errors=True) as name:
             try:
-                ray.init(address="auto", runtime_env={"env_vars": settings})
+                session = ray.init(address="auto", runtime_env={"env_vars": settings})
                 signals.stop_cleanly()
                 check_workers(sweep_context)
-                yield Path(name)
+                logs = Path(session.address_info["session_dir"], "logs")
+                with failed_nodes.watching(logs, limits.notice):
+                    yield Path(name)
             finally:
                 ray.shutdown()
