@@ -27,7 +27,7 @@ test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m 'not faults'
 
 quick: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m 'not slow and not faults'
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m 'not slow and not faults' --durations 10
 
 faults: $(READY)
 	$(BIN)/python -m pytest -m faults

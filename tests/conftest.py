@@ -32,8 +32,8 @@ for name in ("TRIALTREE_HOME", "TRIALTREE_STORE", "MLFLOW_TRACKING_URI", "SLURM_
     os.environ.pop(name, None)
 
 
-SLOW_FIXTURES = {"warm_home", "mlflow_uri"}
-"""A test that needs the pre-trained tiny model or runs commands with MLflow is marked `slow`."""
+SLOW_FIXTURES = {"data_dir", "mlflow_uri", "warm_home"}
+"""A test that needs the real data, MLflow or the pre-trained tiny model is marked `slow`."""
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -11,6 +11,8 @@ from benchmarks.__main__ import PAIRS, SWEEPS, main
 from benchmarks.agreement import Comparison, same_text
 from trainables.lifelong import losses
 
+pytestmark = pytest.mark.slow
+
 
 def run(capsys, key):
     status = main(["--json", "--tiny", "--batches", "1", "--rounds", "1", "--only", key])

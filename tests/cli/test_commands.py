@@ -13,6 +13,7 @@ from trialtree.cli import app
 from trialtree.commands.text_input import read_lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "causes"),
     [
@@ -44,12 +45,14 @@ def test_bad_input_exits_2_with_its_cause_before_any_work(tmp_path, arguments, c
     assert "Traceback" not in done.stderr and not (tmp_path / "home").exists()
 
 
+@pytest.mark.slow
 def test_the_paper_profile_refuses_partial_data(tmp_path, data_dir):
     options = ["--profile", "paper", "--only", "order=random-3", "--data-dir", data_dir]
     done = command("sweep", "dmea_ablations", "--home", tmp_path, *options)
     assert done.returncode == 2 and "only part of the data for cnn and sql" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_tracking_server_that_is_down_is_reported_without_its_password(toy):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -138,6 +141,7 @@ def test_score_uses_the_metric_beside_the_sweep(own_sweep):
     assert json.loads(command("score", "sized", *options).stdout) == {"score": 5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -168,6 +172,7 @@ def test_predictions_in_another_encoding_are_refused_with_the_line_number(tmp_pa
         read_lines(tmp_path / "p")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [

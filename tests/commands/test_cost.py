@@ -150,6 +150,7 @@ def test_time_gpu_hours_disk_and_price_scale_with_the_work(tmp_path):
     assert cost_summary(plan, None, store, None).cost.untimed == ["train"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "beyond"),
     [

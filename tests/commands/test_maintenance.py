@@ -119,6 +119,7 @@ def test_status_adds_up_the_commands_of_one_sweep(run_sweep, cli):
     assert "Did you mean 'a'" in cli("status", "aa", status=2)
 
 
+@pytest.mark.slow
 def test_doctor_names_each_problem_and_its_fix(cli, tmp_path, monkeypatch):
     def states(*arguments, status):
         return {c["name"]: c for c in cli("doctor", *arguments, status=status)["checks"]}

@@ -39,6 +39,7 @@ def test_an_answer_survives_json():
         assert Answer.from_json(answer.to_json()) == answer
 
 
+@pytest.mark.slow
 def test_another_process_gets_the_answer_or_the_error_as_data(tmp_path, monkeypatch):
     def ask(request):
         (tmp_path / "request").write_text(request.to_json())

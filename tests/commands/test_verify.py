@@ -6,6 +6,8 @@ from tests.end_to_end.terminal import Terminal, fake_gpu
 from trialtree import Blob
 from trialtree.commands.value_difference import difference
 
+pytestmark = pytest.mark.slow
+
 CODE = """
     import os, importlib, subprocess, sys
 

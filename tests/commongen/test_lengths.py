@@ -9,6 +9,8 @@ from trialtree.execution.context import SweepContext
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def settings(save_model, no_java):

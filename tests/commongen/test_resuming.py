@@ -1,6 +1,10 @@
+import pytest
+
 from tests.harness import assert_resumes_exactly, inline, plan_of
 from trialtree.execution.context import SweepContext
 from trialtree.store.store import Store
+
+pytestmark = pytest.mark.slow
 
 STAGES = ("pretraining", "finetuning")
 

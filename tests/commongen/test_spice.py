@@ -15,6 +15,8 @@ from trainables.commongen import commands
 from trainables.commongen.metrics import java as jvm
 from trainables.commongen.metrics import official, toolkit
 
+pytestmark = pytest.mark.slow
+
 SETS = [
     {"concepts": ["dog", "run"], "references": ["A dog runs.", "Dogs don't run."]},
     {"concepts": ["cat", "sit"], "references": ["The cat sits."]},

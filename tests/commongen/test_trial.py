@@ -15,6 +15,8 @@ from trialtree.core.stage import Context
 from trialtree.sweep_file.nested import merge
 from trialtree.values import codec
 
+pytestmark = pytest.mark.slow
+
 DEMO = {
     "model": "tiny-bart",
     "data": {"source": "synthetic", "valid_sets": 8},

@@ -40,6 +40,7 @@ def test_a_padded_batch_has_the_loss_that_transformers_gives_row_by_row(family):
     assert writer.summed_loss(pairs).item() == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["bart", "t5", "gpt2"])
 def test_each_family_learns_and_decodes_alike_batched_or_singly(family):
     writer = untrained(family)

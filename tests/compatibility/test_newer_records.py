@@ -99,6 +99,7 @@ def test_newer_timings_only_cost_the_estimate(tmp_path):
     assert contents(store) == before
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings(f"ignore:.*{NEWER}")
 @pytest.mark.parametrize("name", ["toy.yaml", "toy@last"])
 def test_a_sweep_with_a_newer_key_is_not_overwritten(toy, tmp_path, name):

@@ -49,12 +49,14 @@ def test_every_result_and_file_of_every_trial_loads(old):
                 assert record.stages and all(store.stage(use.key) for use in record.stages)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["status", "versions", "gc", "plan", "list"])
 def test_a_command_prints_the_released_keys(old, name):
     then, now = then_and_now(old, name)
     assert key_paths(then) <= key_paths(now)
 
 
+@pytest.mark.slow
 def test_a_report_has_the_same_numbers(old):
     def tables(report):
         return [(t["columns"], t["rows"]) for t in report["tables"] if t["kind"] == "results"]

@@ -11,6 +11,8 @@ from trainables.data import files, formats, squad, tasks, woz
 from trainables.metrics import lifelong, sql
 from trialtree import Setup
 
+pytestmark = pytest.mark.slow
+
 # The published sizes of each whole split, and of the subsets that the papers use.
 SIZES = {
     "e2e": ([42061, 4672, 4693], [6000, 2000, 2000]),

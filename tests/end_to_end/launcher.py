@@ -9,6 +9,7 @@ import gc
 import importlib
 import json
 import os
+import signal
 import sys
 import tempfile
 import threading
@@ -19,6 +20,7 @@ from trialtree import cli
 
 def become(arguments, folder, environment, streams):
     """Make this process what a shell would have started."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Tests may run in the background.
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)

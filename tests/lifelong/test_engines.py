@@ -14,6 +14,8 @@ from trainables.lifelong.stages.finetune import finetune
 from trainables.training.config import AdamW, Engine
 from trialtree import Blob
 
+pytestmark = pytest.mark.slow
+
 TRAIN, PSEUDO = Blob(rows(6)), Blob([([4, 5], [6]), ([7], [8, 9])])
 LORA = LoRA(rank=2, alpha=2, dropout=0)
 ZERO_3 = {

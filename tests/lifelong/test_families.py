@@ -30,6 +30,8 @@ from trainables.training import loop
 from trainables.training.config import AdamW, Engine
 from trialtree import Blob, InputError, Setup
 
+pytestmark = pytest.mark.slow
+
 LORA = LoRA(rank=2, alpha=3, dropout=0)
 IDS = torch.tensor([[5, 9, 2, 30, 7, 7, 11], [8, 1, 40, 3, 3, 6, 4]])
 TRAIN = Blob(rows(4))

@@ -16,6 +16,8 @@ from trainables.training import loop
 from trainables.training.config import AdamW, Engine
 from trialtree import Blob
 
+pytestmark = pytest.mark.slow
+
 TRAIN = Blob(rows(6))
 TUNED = frozenset({"new@0", "old@1"})
 ENGINES = [Engine(), Engine(zero_stage=2, gradient_accumulation=2), Engine(precision="bf16")]

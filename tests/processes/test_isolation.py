@@ -73,6 +73,7 @@ LEAKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", LEAKS)
 def test_no_stage_inherits_the_state_of_another(project, case):
     top, body = LEAKS[case]

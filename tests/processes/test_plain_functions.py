@@ -312,6 +312,7 @@ def write_random_program(project, seed):
     project.write(TOP + "".join(code), other_py="TABLE, LIMIT = {}, 0\ndef limit(): return LIMIT")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_random_programs_that_share_state_equal_the_plain_functions(project, seed):
     write_random_program(project, seed)

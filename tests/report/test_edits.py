@@ -2,16 +2,20 @@
 
 import math
 
+import pytest
+
 from benchmarks.edits import if_it_rose, referee, simulate
 from trialtree.report.stats import edits
 
 
+@pytest.mark.slow
 def test_few_better_verdicts_are_false_and_most_gains_are_found():
     tally = simulate(referee, gain=2, share=0.1, series=50)
     assert tally.false_share <= 0.05 < 0.3 < simulate(if_it_rose, 2, 0.1, 50).false_share
     assert tally.found / tally.gains >= 0.7 and tally.runs / tally.edits <= 4
 
 
+@pytest.mark.slow
 def test_a_series_in_which_no_edit_helps_rarely_has_a_better_verdict():
     assert simulate(referee, gain=0, share=0, series=100).false_share <= 0.05
 

@@ -127,6 +127,7 @@ needs_latex = pytest.mark.skipif(
 )
 
 
+@pytest.mark.slow
 @needs_latex
 def test_the_latex_compiles_and_prints_the_text(awkward, capsys):
     run_report(capsys, awkward, "made", "--output", awkward / "out" / "a 100%.tex")
@@ -140,6 +141,7 @@ def test_the_latex_compiles_and_prints_the_text(awkward, capsys):
     assert "".join(NASTY.split()) in text and "[U+4E2D]" in text and "c0de5" in text
 
 
+@pytest.mark.slow
 @needs_latex
 @pytest.mark.parametrize("layout", ["onecolumn", "twocolumn"])
 def test_single_tables_compile_inside_a_paper_at_a_readable_size(awkward, capsys, layout):

@@ -41,6 +41,7 @@ def test_the_open_boundary_holds_if_every_number_of_seeds_is_a_look():
         assert 0.6 * level < rate < level + 2 * math.sqrt(level / 40_000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("commands", HABITS.values(), ids=HABITS)
 def test_adding_seeds_keeps_wrong_verdicts_at_five_in_a_hundred(commands):
     found = verdicts(normal(20_000), commands)
@@ -49,6 +50,7 @@ def test_adding_seeds_keeps_wrong_verdicts_at_five_in_a_hundred(commands):
     assert 0 < ever(found, 1, -1) - at_first <= 0.002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("commands", HABITS.values(), ids=HABITS)
 @pytest.mark.parametrize(
     ("lead", "is_equality", "wrong"), [(1, False, -1), (2, True, 1), (0.1, True, -1)]
@@ -58,6 +60,7 @@ def test_so_it_does_for_a_lead_that_equals_the_margin(commands, lead, is_equalit
     assert 0 < ever(found, wrong) <= at_most_five_percent(2000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("commands", HABITS.values(), ids=HABITS)
 def test_further_seeds_decide_claims_and_reopen_none(commands):
     found = np.array(list(verdicts(normal(2000, 1.5), commands).values()))
@@ -81,6 +84,7 @@ def test_repeated_intervals_hold_at_every_look():
     assert 0.01 < missed / 400 <= at_most_five_percent(400)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("most", "false", "power"), [(12, 0.26, 0.78), (20, 0.18, 0.95)])
 def test_early_rounds_allow_for_seeds_that_collapse(monkeypatch, most, false, power):
     rounds = [Rounds(max=most)]
@@ -95,12 +99,14 @@ def test_a_verdict_falls_if_later_seeds_collapse():
     assert np.mean(found[20] == 1) < 0.6 * np.mean(found[5] == 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "orders"), [({"max": 6}, 3), ([1, 2, 3], 4)])
 def test_orders_that_share_a_seed_do_not_inflate_the_error_rate(seeds, orders):
     rates = simulate({"other": 0}, {"It": {"better": "full"}}, seeds, 300, orders, 0.9).rates
     assert 0 < 1 - rates["It", "inconclusive"] / 300 <= at_most_five_percent(300)
 
 
+@pytest.mark.slow
 def test_rounds_need_fewer_trials_than_listed_seeds_of_the_same_power():
     power, trials, fixed = saving(most=30, sweeps=100)
     assert power > 0.95 and trials < 0.95 * fixed

@@ -44,6 +44,7 @@ def test_a_task_of_a_user_keeps_its_own_metric():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "metric", ["rouge_2", "rouge_l", "bleu_3", "bleu_4", "cider", "meteor", "coverage"]
 )

@@ -273,6 +273,7 @@ def test_a_copied_project_follows_a_path_that_it_spells_out(project):
     assert copy.sweep().values == [2]
 
 
+@pytest.mark.slow
 def test_a_library_that_is_installed_again_under_its_version_reruns(project, tmp_path):
     packages = Folder(tmp_path / "site-packages", project.home)
     packages.put("piplib/__init__.py", "K = 1")
@@ -341,6 +342,7 @@ def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
     assert file_hashes.of_file(str(file)) != first
 
 
+@pytest.mark.slow
 def test_a_library_that_only_another_library_imports_counts(project, tmp_path, monkeypatch):
     packages = Folder(tmp_path / "site-packages", project.home)
 

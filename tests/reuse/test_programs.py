@@ -8,6 +8,8 @@ import pytest
 from tests.steps.scripts import Scripts
 from trialtree.reuse import supervision
 
+pytestmark = pytest.mark.slow
+
 SWEEP = "command: {{run: {run!r}, metrics: 'score (?P<score>\\S+)'}}"
 PARQUET = "import pyarrow.parquet as q; print('score', q.read_table('d')['x'][0].as_py())"
 OPTIONAL = (

@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 MODULES = ["t", "a", "pk.b", "pk.c"]
 """A module uses only those after it."""
 NAMES = [f"{kind}{number}" for number in range(2) for kind in "KgC"]

@@ -9,6 +9,8 @@ import pytest
 
 from tests.steps.scripts import Scripts
 
+pytestmark = pytest.mark.slow
+
 STEPS = ["prepare", "train", "score"]
 FILES = ["a.txt", "data/b.txt", "data/deep/c.txt", ".hidden/d.txt", "best.pt", "out/made.txt"]
 SWEEP = """

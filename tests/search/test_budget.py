@@ -41,6 +41,7 @@ def test_a_sobol_search_continues_its_sequence_and_draws_its_curve(search, sourc
     assert not pictures_of(findings(found).blocks)
 
 
+@pytest.mark.slow
 def test_the_band_holds_the_whole_true_curve_as_often_as_it_says():
     noise, true = np.random.default_rng(1), norm.ppf(0.5 ** (1 / np.arange(1, 31)))
     curves = [tuning_curves.curve(noise.normal(size=30)) for _ in range(1000)]

@@ -31,6 +31,7 @@ def test_the_front_is_the_one_that_optuna_finds(scores):
     assert found == [trial.number for trial in study.best_trials]
 
 
+@pytest.mark.slow
 def test_the_front_is_reported_and_its_ends_and_middle_are_confirmed(bowl, source):
     home, settings = bowl.parent, (*SIZES, "search.confirm_seeds=2")
     planned = source(*settings)

@@ -11,6 +11,7 @@ def points(found):
     return list(found.branches["default"].points.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sampler", "trials"), [("tpe", 40), ("gp", 20)])
 def test_a_sampler_leaves_the_rates_at_which_training_diverges(search, sampler, trials):
     found = search(RATES, f"search.sampler={sampler}", f"search.trials={trials}")
@@ -21,6 +22,7 @@ def test_a_sampler_leaves_the_rates_at_which_training_diverges(search, sampler, 
     assert 0.3 < found.best(found.branches["default"])[0].params["lr"] < 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["tpe", "gp"])
 def test_conditions_invalid_points_and_two_objectives_together_resume(search, sampler):
     settings = (

@@ -81,6 +81,7 @@ def test_a_finished_search_does_nothing_again_and_can_be_extended(search, calls)
     assert len(calls()) == len(set(calls()))
 
 
+@pytest.mark.slow
 def test_tpe_learns_where_the_good_points_are(search):
     space = "search.space={x: {low: -40, high: 40}, rate: {low: 1, high: 1.01}}"
     found = search(space, "search.sampler=tpe", "search.trials=40")
@@ -89,6 +90,7 @@ def test_tpe_learns_where_the_good_points_are(search):
     assert sum(distances[20:]) / 20 < 14
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["grid", "random"])
 @pytest.mark.parametrize("lines", [1, 4])
 def test_a_stopped_search_resumes_as_if_undisturbed(search, hill, calls, sampler, lines):

@@ -1,7 +1,11 @@
 """A search that a limit or Ctrl-C stops reports what it has."""
 
+import pytest
+
 from tests.end_to_end.terminal import Terminal
 from trialtree.sites.budget import Limits
+
+pytestmark = pytest.mark.slow
 
 
 def test_ctrl_c_prints_and_stores_the_points_so_far_and_the_search_resumes(bowl):

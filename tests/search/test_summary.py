@@ -52,6 +52,7 @@ def test_a_flat_objective_has_no_importance_and_a_default_outside_the_space_is_n
     assert "(colour=red) lie outside the space" in markdown.text(found.blocks)
 
 
+@pytest.mark.slow
 def test_the_winner_is_confirmed_on_test_data_and_fresh_seeds_from_a_file(source, hill, capsys):
     home, uri = hill.parent, f"sqlite:///{hill.parent}/mlflow.db"
     settings = ("seeds=[1, 7]", "search.confirm_seeds=2", "search.space={x: [2, 3]}")

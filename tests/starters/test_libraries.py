@@ -4,6 +4,8 @@ import pytest
 
 from tests.starters.running import received
 
+pytestmark = pytest.mark.slow
+
 SHOW = "import json\ndef show(values): print(json.dumps(values, default=str, sort_keys=True))\n"
 CLICK = """
 import click

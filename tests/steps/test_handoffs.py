@@ -19,6 +19,7 @@ BASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BASES)
 def test_a_program_gets_everything_from_its_config_file_which_is_an_input(scripts, name):
     text, load = BASES[name]

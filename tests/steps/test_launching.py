@@ -10,6 +10,8 @@ import pytest
 
 from tests.harness import sweep
 
+pytestmark = pytest.mark.slow
+
 DDP = """
 import torch.distributed as dist
 dist.init_process_group("gloo")
@@ -46,7 +48,6 @@ def test_each_step_gets_a_free_port_which_is_no_input(scripts):
     assert not scripts.sweep().executed
 
 
-@pytest.mark.slow
 def test_workers_hand_their_gpus_to_steps_without_torch(scripts, tmp_path, monkeypatch):
     steps = """
     steps:

@@ -1,15 +1,15 @@
 """Each step has a working folder of its own, and what escapes it fails the trial."""
 
-import os
 from unittest import mock
 
 import pytest
 
-from tests.harness import CutOff
 from trialtree.execution import in_process
 from trialtree.reuse import tree
 from trialtree.steps.recorder import Recorder
 from trialtree.store.store import Store
+
+pytestmark = pytest.mark.slow
 
 SCORE = "metrics: 'score (?P<score>\\S+)'"
 
@@ -203,21 +203,19 @@ def test_a_crash_fails_the_step_unless_the_shell_script_tests_for_it(scripts, co
         assert found == 1
 
 
-@pytest.mark.parametrize("ending", ["raise KeyError", "time.sleep(600)"])
-def test_the_files_of_a_failed_or_interrupted_step_are_exported_until_gc(scripts, run, ending):
-    code = f"(out / 'model').write_text('a'); Path('best').write_text('b'); print('up')\n{ending}"
-    scripts.write("command: python t.py {out}", t=code)
+STOP_THE_SWEEP = """
+import psutil
+next(p for p in psutil.Process().parents() if "launcher" in " ".join(p.cmdline()[:3])).terminate()
+time.sleep(600)
+"""
 
-    def interrupt(self):
-        if "sleep" in ending and os.path.exists("best") and os.path.getsize("best"):
-            raise CutOff
 
-    with mock.patch.object(Recorder, "show_new_points", interrupt):
-        if "sleep" in ending:
-            with pytest.raises(CutOff):
-                run("sweep", "s.yaml")
-        else:
-            run("sweep", "s.yaml", status=1)
+@pytest.mark.parametrize("status", [1, 130])
+def test_the_files_of_a_failed_or_interrupted_step_are_exported_until_gc(scripts, run, status):
+    code = "(out / 'model').write_text('a'); Path('best').write_text('b')\n"
+    ending = "raise KeyError" if status == 1 else STOP_THE_SWEEP
+    scripts.write("command: python t.py {out}", t=code + ending)
+    run("sweep", "s.yaml", status=status)
     run("export", "s", "--output", "../model")
     found = contents(scripts.path.parent / "model")
     assert {path.name: data for path, data in found.items()} == {"model": b"a", "best": b"b"}

@@ -7,6 +7,8 @@ import pytest
 from tests.harness import CutOff
 from trialtree.execution.stage_context import StageContext
 
+pytestmark = pytest.mark.slow
+
 CODE = """
 saved = out / "checkpoint"
 start = int(saved.read_text()) if saved.exists() else 0

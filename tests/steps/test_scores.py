@@ -6,6 +6,8 @@ import pytest
 from tests.harness import alive, eventually
 from trialtree.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 PLAIN = "command: python t.py {out}"
 
 

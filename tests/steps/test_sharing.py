@@ -57,6 +57,7 @@ READERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", READERS)
 def test_editing_what_a_step_reads_runs_it_again(scripts, kind):
     step, code, file, text = READERS[kind]
@@ -90,6 +91,7 @@ def test_a_step_cannot_damage_the_folder_of_another(scripts):
         assert record.metrics == {"a": 7, "b": 8, "spoil/a": 7, "spoil/b": 8}
 
 
+@pytest.mark.slow
 def test_another_environment_has_its_own_libraries_and_versions(scripts, tmp_path):
     venv.create(tmp_path / "other", symlinks=True)
     python = tmp_path / "other/bin/python"
@@ -115,6 +117,7 @@ def test_another_environment_has_its_own_libraries_and_versions(scripts, tmp_pat
     assert scripts.sweep().metrics == {"version": 100}
 
 
+@pytest.mark.slow
 def test_activating_another_environment_runs_a_step_again(scripts, tmp_path, monkeypatch):
     venv.create(tmp_path / "other", symlinks=True)
     scripts.write("command: python t.py {out}", t=f"score(own=sys.prefix == {sys.prefix!r})")

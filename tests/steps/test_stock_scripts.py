@@ -10,6 +10,8 @@ from tests.harness import ROOT, sweep
 from trialtree.store.store import Store
 from trialtree.store.sweep_reader import StoredSweep
 
+pytestmark = pytest.mark.slow
+
 STOCK = Path(__file__).with_name("stock")
 
 
@@ -19,7 +21,6 @@ def stock(scripts):
     return scripts
 
 
-@pytest.mark.slow
 def test_hydra_lightning_deepspeed_and_trainer_run_on_ray(stock):
     file = stock.path / "stock.yaml"
     (trial,) = sweep(file, stock.home)["trials"]

@@ -2,7 +2,11 @@
 
 import json
 
+import pytest
+
 from trialtree.errors import Failure
+
+pytestmark = pytest.mark.slow
 
 CHAIN = """
 steps:

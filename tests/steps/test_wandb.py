@@ -9,6 +9,8 @@ import pytest
 
 from trialtree.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 PLAIN = "command: python t.py {out}"
 
 

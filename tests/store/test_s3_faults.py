@@ -22,6 +22,8 @@ from trialtree.store.gc import survey
 from trialtree.store.store import Store
 from trialtree.values.streams import CHUNK_BYTES
 
+pytestmark = pytest.mark.slow
+
 SLOW_DOWN, UNAVAILABLE = (503, "SlowDown"), (503, "ServiceUnavailable")
 CONFLICT = (409, "ConditionalRequestConflict")
 

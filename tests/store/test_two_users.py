@@ -102,6 +102,7 @@ def lab():
             yield alice, bob, folder / "store"
 
 
+@pytest.mark.slow
 @pytest.mark.faults
 def test_two_users_reuse_each_others_steps_and_delete_only_their_own(lab):
     alice, bob, store = lab
@@ -127,6 +128,7 @@ def test_two_users_reuse_each_others_steps_and_delete_only_their_own(lab):
     assert bob("status", "s")["sweeps"][0]["id"] == hers["id"]
 
 
+@pytest.mark.slow
 def test_a_new_store_is_shared_only_in_a_folder_that_passes_on_its_group(tmp_path):
     before = os.umask(0o077)
     try:

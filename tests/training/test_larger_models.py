@@ -19,6 +19,8 @@ from trainables.settings import AdamW, Engine
 from trainables.training import loss_scale
 from trialtree.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 # With an eps this large, Adam doesn't hide a gradient of the wrong size.
 OPTIMISER = AdamW(lr=0.05, eps=0.1, weight_decay=0.1, clip=0.5)
 # ZeRO 3 leaves small parameters whole, which is all of a tiny model's.

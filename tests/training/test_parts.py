@@ -24,6 +24,8 @@ from trialtree.core.stage import Context
 from trialtree.estimates.summary import cost_summary
 from trialtree.store.store import Store
 
+pytestmark = pytest.mark.slow
+
 OPTIMISER = AdamW(lr=0.05, weight_decay=0.1, clip=0.5)
 ENGINES = [Engine(zero_stage=zero, gradient_accumulation=1 + zero % 2) for zero in (0, 1, 2)]
 ENGINES += [

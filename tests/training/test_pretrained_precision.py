@@ -15,6 +15,8 @@ from trainables.lifelong.model import RoutedModel
 from trainables.training.fused_loss import weighted_nll
 from trainables.training.loop import autocast
 
+pytestmark = pytest.mark.slow
+
 SENTENCES = [
     "The Mill is a cheap coffee shop by the river, and families with children are welcome there.",
     "A skier in a red jacket skis down the mountain while a dog runs after him through the snow.",
