@@ -47,11 +47,6 @@ class _Part:
     """The folder of each blob, as `GENERATION-RANK`. By default it is the part's own."""
 
 
-def exist(store: Store, key: str) -> bool:
-    """Return whether the stage with this key has any checkpoint."""
-    return any(store.files.list(f"{FOLDER}/{key}"))
-
-
 def request_of(owner: str, key: str = "") -> str:
     """Return the claim by which a lease's sweep asks one running stage, or all, to save now."""
     return f"save-{owner}{key}"
