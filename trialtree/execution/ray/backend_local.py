@@ -3,6 +3,7 @@
 Only workers with a process group import torch.
 """
 
+import operator
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ class _Backend(Backend):
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
         for function in backend_config.on_start:
-            worker_group.execute(function)
+            worker_group.execute(operator.call, function)  # Ray wants a function with a name.
 
 
 @dataclass
