@@ -11,7 +11,8 @@ from scipy.stats import tstd, ttest_rel
 
 from benchmarks.verdicts import ever, normal, verdicts
 from tests.report.made import records, shown, store_sweep, tables
-from trialtree.report.stats.significance import holm, t_test
+from trialtree.report.stats.sequential import t_test
+from trialtree.report.stats.significance import holm
 from trialtree.sweep_file.seeds_spec import Rounds
 
 SCORES = st.integers(0, 10_000).map(lambda n: n / 100)

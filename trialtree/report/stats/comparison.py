@@ -53,17 +53,6 @@ class Comparison:
     """The test that takes every pair as independent, although pairs share seeds."""
     stalled: str = ""
     """The trials of a later look that ended without a value, as in `1 failed`."""
-    corrected: float | None = None
-    """The Holm-corrected p-value. It is None until `correct` sets it."""
-
-    @property
-    def significant(self) -> bool:
-        """Whether the comparison can support a claim and its corrected p is below `LEVEL`."""
-        return (
-            not self.obstacle
-            and self.corrected is not None
-            and self.corrected < significance.LEVEL
-        )
 
     @cached_property
     def outliers(self) -> list[str]:
@@ -111,8 +100,7 @@ def compare(
         for pairs in counted
     ]
     differences = [fmean(own) for own in repeats]
-    looks = planned if planned.design else Looks((len(repeats),))
-    test, obstacle = sequential.t_test(differences, looks), ""
+    test, obstacle = sequential.t_test(differences, planned), ""
     if all(same_outputs(*pair) for pair in listed):
         obstacle = CHANGED_NOTHING
     elif len(repeats) == 1 < len(by_seed):
@@ -127,7 +115,7 @@ def compare(
     mean, error = significance.mean_and_error(differences)
     places = precision([run.value(metric) or 0.0 for run in both], [error * len(repeats) ** 0.5])
     each = [difference for own in repeats for difference in own]
-    of_pairs = significance.t_test(each) if obstacle in ("", TOO_FEW) else None
+    of_pairs = sequential.t_test(each) if obstacle in ("", TOO_FEW) else None
     found = Comparison(metric, both, len(each), len(repeats), mean, test, obstacle, places)
     found.differences, found.labels = differences, [own[0][0].place["seed"] for own in counted]
     return replace(found, looks=planned, of_pairs=of_pairs, stalled=stalled)
@@ -148,16 +136,6 @@ def _last_whole_look(by_seed: Sequence[Pairs], metric: str) -> int:
     seeds = len(list(itertools.takewhile(bool, whole)))
     sizes = Looks.of([_first_seen(pairs) for pairs in by_seed]).within(len(by_seed))
     return max((n for n in sizes if n <= seeds), default=min(sizes, default=len(by_seed)))
-
-
-def correct(family: Iterable[Comparison]) -> None:
-    """Set the Holm-corrected p-value of each comparison in a family.
-
-    Comparisons that can't support a claim are left out, because they would only weaken the others.
-    """
-    tested = {c: c.test.p for c in family if c.test and not c.obstacle}
-    for comparison, p in significance.holm(tested).items():
-        comparison.corrected = p
 
 
 def name_of_test(comparisons: Iterable[Comparison]) -> str:

@@ -29,6 +29,8 @@ class Estimate:
     test: TTest | None = None
     obstacle: str = ""
     """Why the row gets no reading, or an empty string if it gets one."""
+    places: int | None = None
+    """The decimal places, if the mean and its interval are not to decide them."""
 
 
 def table(kind: Kind, title: str, header: Sequence[str], estimates: Sequence[Estimate]) -> Table:
@@ -43,7 +45,7 @@ def table(kind: Kind, title: str, header: Sequence[str], estimates: Sequence[Est
         family = [e for e in estimates if e.metric == metric]
         corrected = holm({e: e.test.p for e in family if e.test and not e.obstacle})
         places = median_high([_places(e) for e in family if e.mean is not None] or [2])
-        rows += [cells([metric, *e.names]) + row_of(e, corrected.get(e), places) for e in family]
+        rows += [cells([metric, *e.names]) + _row(e, corrected.get(e), places) for e in family]
     columns = ["metric", *labels, mean, "95% interval", basis, "p", "p (Holm)", "reading"]
     dropped = [i for i in range(1, 1 + len(labels)) if not any(row[i].text for row in rows)]
     if len(metrics) == 1:
@@ -53,7 +55,7 @@ def table(kind: Kind, title: str, header: Sequence[str], estimates: Sequence[Est
     return Table(kind, title, [columns[i] for i in kept], rows, 1 + len(labels) - len(dropped))
 
 
-def row_of(e: Estimate, corrected: float | None, places: int) -> list[Cell]:
+def _row(e: Estimate, corrected: float | None, places: int) -> list[Cell]:
     """Return the cells that follow a row's labels, from its mean to its reading."""
 
     def cell(text: str, values: dict[str, Value]) -> Cell:
@@ -80,5 +82,7 @@ def p_value(p: float | None, runs: Sequence[Run]) -> Cell:
 
 
 def _places(estimate: Estimate) -> int:
+    if estimate.places is not None:
+        return estimate.places
     margins = [(estimate.test.high - estimate.test.low) / 2] if estimate.test else []
     return precision([max([abs(estimate.mean or 0.0), *margins])], margins)

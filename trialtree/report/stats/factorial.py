@@ -15,7 +15,7 @@ from trialtree.report.results import Metric, Results, Run, grouped
 from trialtree.report.stats import estimates
 from trialtree.report.stats.comparison import NO_SPREAD, TOO_FEW, describe_missing
 from trialtree.report.stats.estimates import Estimate
-from trialtree.report.stats.significance import t_test
+from trialtree.report.stats.sequential import t_test
 from trialtree.sweep_file.seeds_spec import MIN_SEEDS
 
 _ROUNDING = 1e-12

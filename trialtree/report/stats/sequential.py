@@ -114,17 +114,18 @@ def p_below(differences: "ArrayLike", bound: float, looks: Looks) -> "ndarray":
     return p_above(-np.asarray(differences, float), -bound, looks)
 
 
-def t_test(differences: Sequence[float], looks: Looks) -> TTest | None:
+def t_test(differences: Sequence[float], looks: Looks | None = None) -> TTest | None:
     """Run the two-sided test of no difference. The last difference must complete a look.
 
     The interval is a repeated confidence interval: it holds whenever the sweep stops. Return None
-    if the differences don't vary.
+    if the differences don't vary. Without a design, this is the ordinary t-test.
     """
     (mean, error), n = mean_and_error(differences), len(differences)
     if not error:
         return None
     from scipy.special import stdtrit
 
+    looks = looks if looks and looks.design else Looks((n,))
     p = 2 * min(float(side(differences, 0, looks)) for side in (p_above, p_below))
     t = -float(stdtrit(n - 1, looks.level(n, ALPHA / 2)))
     margin = error * max(t, EARLY_LEAD / math.sqrt(n) if looks.is_early(n) else 0)

@@ -1,4 +1,4 @@
-"""The paired t-test and Holm's correction."""
+"""The levels of significance, a mean's standard error, and Holm's correction."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -27,22 +27,6 @@ def mean_and_error(values: Sequence[float]) -> tuple[float, float]:
     mean = math.fsum(values) / n
     spread = math.hypot(*(value - mean for value in values)) / math.sqrt(max(n - 1, 1))
     return mean, spread / math.sqrt(n) if spread > ROUNDING * abs(mean) else 0.0
-
-
-def t_test(differences: Sequence[float]) -> TTest | None:
-    """Run a two-sided t-test of the hypothesis that the mean difference is 0.
-
-    Return None if there are fewer than two differences, or if they don't vary.
-    """
-    if len(differences) < 2:
-        return None
-    (mean, error), freedom = mean_and_error(differences), len(differences) - 1
-    if not error:
-        return None
-    from scipy.special import stdtr, stdtrit
-
-    margin = error * float(stdtrit(freedom, 1 - ALPHA / 2))
-    return TTest(float(2 * stdtr(freedom, -abs(mean / error))), mean - margin, mean + margin)
 
 
 def holm(p_values: Mapping[K, float]) -> dict[K, float]:

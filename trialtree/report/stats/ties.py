@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from trialtree.report.results import Results, Run
-from trialtree.report.stats.comparison import compare, correct
+from trialtree.report.stats.comparison import compare
+from trialtree.report.stats.significance import LEVEL, holm
 
 
 def tied_with(
@@ -15,5 +16,5 @@ def tied_with(
     """
     axis = results.compared
     tests = {value: compare(results, runs, axis, best, metric) for value, runs in rivals.items()}
-    correct(tests.values())
-    return {value for value, c in tests.items() if not (c.obstacle or c.significant)}
+    tested = {value: c.test.p for value, c in tests.items() if c.test and not c.obstacle}
+    return {value for value, p in holm(tested).items() if p >= LEVEL}
