@@ -152,5 +152,5 @@ def test_what_pandas_writes_is_read_back(tmp_path_factory, scores, marks, index)
     path = tmp_path_factory.getbasetemp() / "pandas.csv"
     frame = pandas.DataFrame({"variant": 'a, "b"; c', "seed": range(len(scores)), "f1": scores})
     frame.to_csv(path, sep=marks[0], decimal=marks[1], index=index)
-    records = imported.read(path, {}, ["f1"]).records
+    records, _ = imported.read(path, {}, ["f1"])
     assert [[*r.axes.values(), r.metrics["f1"]] for r in records] == frame.values.tolist()

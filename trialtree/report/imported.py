@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from trialtree.core.text import decode_text
 from trialtree.core.trial import label, restrict
@@ -26,18 +26,13 @@ Line = tuple[int, list[str]]
 """A row's line number and cells."""
 
 
-class Imported(NamedTuple):
-    """The contents of a file."""
-
-    records: list[TrialRecord]
-    ignored: list[str]
-    """The named columns that are neither an axis nor a metric."""
-
-
-def read(path: Path, grid: Mapping[str, Sequence[Any]], metrics: Sequence[str]) -> Imported:
+def read(
+    path: Path, grid: Mapping[str, Sequence[Any]], metrics: Sequence[str]
+) -> tuple[list[TrialRecord], list[str]]:
     """Return a trial for each row, with those of the sweep's `metrics` that the file has.
 
-    The file needs the columns `variant`, `seed` and each axis of `grid`.
+    The file needs the columns `variant`, `seed` and each axis of `grid`. The names of its other
+    columns that are no metric are returned too.
     """
     try:
         content = path.read_bytes()
@@ -68,7 +63,7 @@ def read(path: Path, grid: Mapping[str, Sequence[Any]], metrics: Sequence[str]) 
             raise InputError(f"{where} has the same {', '.join(axes)} as an earlier row.")
         record.metrics = {name: _number(name, cells[columns[name]], mark, where) for name in found}
         records[key] = record
-    return Imported(list(records.values()), ignored)
+    return list(records.values()), ignored
 
 
 def _table(path: Path, text: str, axes: Sequence[str]) -> tuple[str, list[str], list[Line]]:

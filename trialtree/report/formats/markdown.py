@@ -35,7 +35,11 @@ def text(blocks: Iterable[Block], folder: str = "", draw: Draw | None = None) ->
 
 def escape(plain: str) -> str:
     """Escape only the characters that would be read as markup, so `no_replay` is unchanged."""
-    line = _SPECIAL.sub(r"\\\g<0>", " ".join(plain.split()))
+    return _escaped(" ".join(plain.split()))
+
+
+def _escaped(line: str) -> str:
+    line = _SPECIAL.sub(r"\\\g<0>", line)
     return _TAG.sub(lambda match: "&amp;" if match[0] == "&" else "&lt;", line)
 
 
@@ -49,18 +53,9 @@ def _paragraph(plain: str) -> str:
 
 def _note(plain: str) -> str:
     """Escape a note, but keep settings and commands in backticks as inline code."""
-    parts = _CODE.split(" ".join(plain.split()))
-    pieces = []
-    for index, part in enumerate(parts):
-        if index % 2:  # Splitting puts the code spans at the odd indices.
-            pieces.append(part)
-            continue
-        # Escaping strips the spaces that separate the text from a code span.
-        before = " " if part.startswith(" ") else ""
-        after = " " if part.endswith(" ") else ""
-        escaped = _paragraph(part) if index == 0 else escape(part)
-        pieces.append(f"{before}{escaped}{after}")
-    return "".join(pieces)
+    parts = _CODE.split(" ".join(plain.split()))  # The code spans are at the odd indices.
+    parts[::2] = map(_escaped, parts[::2])
+    return _BLOCK.sub(r"\1\\\2", "".join(parts))
 
 
 def _block(block: Block, folder: str, draw: Draw) -> str:

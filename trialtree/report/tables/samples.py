@@ -70,7 +70,8 @@ def _rows(
     examples: Any = next(filter(None, (results.artifact(run, examples_file) for run in runs)), [])
     seen: set[str] = set()
     for line in range(max(map(len, outputs))):
-        input_text = _input(examples, line)
+        example = examples[line] if isinstance(examples, list) and line < len(examples) else None
+        input_text = _input(example, line)
         if input_text not in seen and len(seen) < amount:
             seen.add(input_text)
             row = cells(_truncate(lines[line]) if line < len(lines) else "-" for lines in outputs)
@@ -78,20 +79,18 @@ def _rows(
                 cell.runs = run_ids([run])
                 if run.record.status != "finished":
                     cell.aside = run.missing_reason
-            yield [Cell(_truncate(input_text), aside=source), _reference(examples, line), *row]
+            yield [Cell(_truncate(input_text), aside=source), _reference(example), *row]
 
 
-def _input(examples: Any, line: int) -> str:
+def _input(example: Any, line: int) -> str:
     """Return the input text of an example, or its line number if the text is not available."""
-    example = examples[line] if isinstance(examples, list) and line < len(examples) else None
     if isinstance(example, dict):
         example = " ".join(str(example.get(key, "")) for key in ("context", "question")).strip()
     return example if example and isinstance(example, str) else f"line {line + 1}"
 
 
-def _reference(examples: Any, line: int) -> Cell:
+def _reference(example: Any) -> Cell:
     """Return an example's first answer, with the number of its others. It may have none."""
-    example = examples[line] if isinstance(examples, list) and line < len(examples) else None
     answers = example.get("answers") if isinstance(example, dict) else None
     if not (isinstance(answers, list) and answers):
         return Cell("")

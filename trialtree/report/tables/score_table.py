@@ -86,7 +86,7 @@ class Pivot:
                 title += self._arrow(self.values["metric"][0])
         notes = [self._legend([cell for row in rows for cell in row]), *self.remarks]
         notes += self._definitions()
-        notes += results.assumed(e.metric for e in self._entries if self._is_bold(e, found))
+        notes += results.assumed(e.metric for e in self._entries if e.rank)
         across = ", ".join(results.shown(a) for a in self.columns if a in self.grid)
         return Table("results", title, header, rows, len(self.rows), notes, across=across)
 
@@ -191,9 +191,6 @@ class Pivot:
                 spreads.append(entry.summary.sd or 0.0)
         means = [mean for group in rivals.values() for mean in group]
         return precision(means, spreads, rivals.values())
-
-    def _is_bold(self, entry: _Entry, found: Mapping[tuple[Key, Key], Cell]) -> bool:
-        return found[key_of(self.rows, entry.place), key_of(self.columns, entry.place)].bold
 
     def _competes(self, entry: _Entry) -> bool:
         """Return whether an entry can be the best: it is not a group, and lacks no trial."""
