@@ -160,7 +160,7 @@ def _run(arguments: list[str]) -> dict[str, Any]:
         # The words only go into the sweep's record, and Linux refuses one of more than 128 KiB.
         words = [word[:30_000] for word in ("sweep", *arguments)]
         status, last = _follow(
-            [sys.executable, "-m", "trialtree.commands", sent, received, *words]
+            [sys.executable, "-P", "-m", "trialtree.commands", sent, received, *words]
         )
         answer = Answer.from_json(received.read_text()) if received.exists() else Answer()
     if answer.data is not None:
