@@ -1,6 +1,7 @@
 """The phases of `make slurm` in which workers are jobs that come and go."""
 
 import json
+import signal
 import time
 
 from tests.clusters import counter
@@ -192,7 +193,9 @@ def abandoned(study):
     sweep.until(lambda: not workers(job, "PD"))
     assert len(workers(job, "R")) == 1
     say("A waiting job was cancelled, because the running one had taken its step.")
-    sh("scancel", job, *blockers)
+    sweep.process.send_signal(signal.SIGINT)
+    sweep.ends(130)
+    sh("scancel", *blockers)
     study.assert_clean()
 
 
