@@ -75,7 +75,7 @@ def elastic(study):
     status = study.submit("status").ends()
     assert f"SLURM job {first} (a worker of {job}) is running" in status.out + status.err
     say(f"A worker job took {start_up:.0f} s to begin the shared step.")
-    time.sleep(15 * start_up)  # The step is long on any machine.
+    time.sleep(25 * start_up)  # The step is long on any machine.
     assert workers(job, "all") == [first]
     (study.notes / "pretrain").touch()
     sweep.until(lambda: len(training(study, job, "tune")) == GPUS)
@@ -91,6 +91,8 @@ def elastic(study):
     # A fixed allocation would also idle while it starts and ends.
     idle, fixed = held - sum(steps.values()), (GPUS - 1) * steps["pretrain-0"]
     say(f"Of {held:.0f} GPU-seconds, {idle:.0f} were idle. A fixed allocation idles {fixed:.0f}.")
+    last = max(file.stat().st_mtime for file in study.notes.glob("*.seconds"))
+    say(f"The jobs ended {seconds(first, 'EndTime') - last:.0f} s after the last step.")
     assert idle <= fixed / 3
     counted = {name: hours * 3600 for name, hours in sweep.json["gpu_hours"].items()}
     assert abs(counted["held"] - held) <= GPUS and held - idle - 10 < counted["used"] < held

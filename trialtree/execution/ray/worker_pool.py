@@ -12,6 +12,7 @@ from ray.util.placement_group import PlacementGroup
 
 from trialtree.environment.machine import WorkerGroupSpec
 from trialtree.errors import InputError
+from trialtree.execution import signals
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray import lone_worker
 from trialtree.execution.ray.bootstrap import HEAD
@@ -52,7 +53,11 @@ class WorkerPool:
             if place := self._places.pop(name, None):
                 ray.util.remove_placement_group(place)
             ray.get(self.stage_queue.end.remote(name, error))
-        poll: Poll = ray.get(self.stage_queue.poll.remote(trials, wait))
+        answer = self.stage_queue.poll.remote(trials, wait)
+        while not ray.wait([answer], timeout=1.0)[0]:
+            if signals.received.is_set():  # A scheduler's SIGTERM ends Ray too.
+                raise KeyboardInterrupt
+        poll: Poll = ray.get(answer)
         if poll.problem:
             raise InputError(poll.problem)
         for name, (shape, avoid) in poll.start.items():

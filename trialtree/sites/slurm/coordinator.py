@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from trialtree.environment.machine import Machine
+from trialtree.execution import signals
 from trialtree.execution.context import SweepContext
 from trialtree.execution.ray import internals
 from trialtree.sites.budget import Limits
@@ -78,13 +79,14 @@ class Coordinator(SlurmJob):
                     except Exception as error:
                         limits.notice.error = error
 
-                thread = threading.Thread(target=run)
+                thread = threading.Thread(target=run, daemon=True)
                 thread.start()
                 try:
                     yield scratch
                 finally:
                     done.set()
-                    thread.join()
+                    # If SLURM's SIGTERM has ended Ray too, the autoscaler hangs.
+                    thread.join(UPDATE_SECONDS if signals.received.is_set() else None)
         finally:
             jobs.close()
             limits.gpu_hours_held = held_before + jobs.gpu_hours
