@@ -67,13 +67,6 @@ def test_a_starting_driver_is_not_abandoned_for_an_idle_one(monkeypatch):
     assert reused(TuneController._maybe_reuse_cached_actor, True, is_last=True) == (True, True)
 
 
-class Asker:
-    def ask(self):
-        from ray.util import placement_group
-
-        return placement_group([{"absent": 1}])
-
-
 def observe(folder):
     """Run a sweep on real Ray, and write what Tune and Ray have seen of it."""
     file, results = Path(folder, "tuned.yaml"), []
@@ -93,6 +86,11 @@ def observe(folder):
         launch = provider.launch_config(SlurmFile(max_jobs=1), "test")
         internals.node_provider(launch).jobs = SimpleNamespace(wanted={})
         state = internals.autoscaler(launch, Path(folder))()
+
+        class Asker:
+            def ask(self):
+                return ray.util.placement_group([{"absent": 1}])
+
         asker = ray.remote(num_cpus=0)(Asker).remote()
         request = ray.get(asker.ask.remote())
         internals.end_controller(asker)
