@@ -70,9 +70,10 @@ def test_steps_get_credentials_which_are_neither_stored_nor_inputs(
     assert again.json["executed_by_stage"] == {}
 
 
-def test_a_stored_sweep_asks_for_its_credentials_only_if_it_has_work(write, run):
+def test_a_stored_sweep_asks_for_its_credentials_only_if_it_has_work(write, run, scripts):
     write("0001")
     run("sweep", "s.yaml")
+    scripts.planned()  # Reading the file puts its credentials into this process's variables.
     held = stand_ins.held()
     forget()
     run("sweep", "s@last")
