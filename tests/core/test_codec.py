@@ -257,7 +257,7 @@ def test_artifacts_are_plain_json():
 
 
 def test_placeholders_are_instances_and_tags_are_no_decision():
-    assert codec.decode(placeholders.of_type(Doubled, {}), Any, None).hidden == (1,)
+    assert codec.decode(codec.encode(placeholders.of_type(Doubled)), Any, None).hidden == (1,)
     assert placeholders.only_blobs(codec.encode(Slotted((Blob((1,)), None))))
     assert not placeholders.only_blobs(codec.encode(Slotted(Split.TEST)))
 

@@ -49,11 +49,6 @@ class Need:
     passes: int | None = None
     """The example passes that its sketch declares."""
 
-    @property
-    def is_step(self) -> bool:
-        """Whether it runs a command of the sweep file."""
-        return self.stage.module == STEPS_MODULE
-
 
 @dataclass
 class Walk:
@@ -73,6 +68,11 @@ class Walk:
     """The names of the trials whose trainable raised, by a description of the error."""
     cut_short: set[str] = field(default_factory=set)
     """The names of the stages after which some trial could not be followed."""
+
+
+def trains(stage: Stage[..., Any]) -> bool:
+    """Return whether a stage counts as training: it is a step, or takes a whole worker group."""
+    return stage.on == "group" or stage.module == STEPS_MODULE
 
 
 class _CannotFollow(Signal):
@@ -97,14 +97,6 @@ class DryRun:
         self.sweep_context, self.inputs, self.timings = sweep_context, inputs, cache(timings.of)
         self.stored = cache(sweep_context.store.stage)
         self.done_labels = {(r.axes["seed"], use.label) for r in done for use in r.stages}
-
-    @property
-    def has_stages(self) -> bool:
-        """Whether the trainable's modules contain any stage.
-
-        If they don't, the trainable does its work itself, so calling it would really run it.
-        """
-        return self.sweep_context.project.trials.has_stages
 
     def walk(self, trials: Iterable[Trial], *, costly: bool) -> Walk:
         """Follow each trial. Decisions take their cheapest outcome unless `costly` is true."""
@@ -222,17 +214,16 @@ class _DryRunContext(TrialContext):
         else:
             if example := self.dry_run.example(call.stage):
                 result = example.result
+            elif (value := placeholders.of_type(hint)) is not placeholders.UNKNOWN:
+                result = codec.encode(value, blobs)
             else:
-                result = placeholders.of_type(hint, blobs)
-                if result is placeholders.UNKNOWN:
-                    raise _CannotFollow
+                raise _CannotFollow
             decides = not placeholders.only_blobs(result)
         if decides:
             self._decide(key)
         # Training with different arguments gives different weights. Any other stage may give
         # the same result.
-        trains = call.stage.on == "group" or call.stage.module == STEPS_MODULE
-        source = key if self.costly or trains else label
+        source = key if self.costly or trains(call.stage) else label
         positions = itertools.count()
 
         def pending(name: str) -> Blob[Any]:

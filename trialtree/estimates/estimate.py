@@ -8,7 +8,7 @@ from typing import NamedTuple
 from trialtree.core.trial import Trial
 from trialtree.environment.machine import WorkerGroupSpec
 from trialtree.estimates import cache_misses
-from trialtree.estimates.dry_run import TRAINABLE_START, DryRun, Need, Walk
+from trialtree.estimates.dry_run import TRAINABLE_START, DryRun, Need, Walk, trains
 from trialtree.execution.context import SweepContext
 from trialtree.planning.plan import Plan
 from trialtree.store.records import Timing
@@ -87,7 +87,7 @@ def estimate(
 
     inputs = {name: blob for plan in plans for name, blob in plan.blobs.items()}
     dry_run = DryRun(SweepContext.of(plans[0], store), inputs, Timings(store), done)
-    if dry_run.has_stages:
+    if plans[0].project.trials.has_stages:  # Otherwise a call would do all the work.
         cheap = costly = dry_run.walk(certain, costly=False)
         if possible or not plans[0].sweep.spec.all_steps:  # Steps make no decisions.
             costly = dry_run.walk(certain + possible, costly=True)
@@ -102,9 +102,9 @@ def estimate(
         result.not_reused.append(f"trials: {cache_misses.abridged(rest)}")
     result.errors = costly.errors | cheap.errors
 
-    rates = _Rates(dry_run)
-    low, high = _Totals(cheap, rates, high=False), _Totals(costly, rates, high=True)
-    result.untimed, result.from_smoke = sorted(rates.untimed), rates.from_smoke
+    low, high = _Totals(cheap, dry_run, high=False), _Totals(costly, dry_run, high=True)
+    result.untimed = sorted(low.untimed | high.untimed)
+    result.from_smoke = low.from_smoke or high.from_smoke
     counted, timed = not result.unseen, not (result.unseen or result.untimed)
 
     def span(a: float, b: float, bounded: bool) -> Range:
@@ -138,38 +138,27 @@ def estimate(
     return result
 
 
-class _Rates:
-    """Looks up recorded timings, and notes the stages that have none."""
-
-    def __init__(self, dry_run: DryRun) -> None:
-        self._dry_run = dry_run
-        self.untimed: set[str] = set()
-        self.from_smoke = False
-
-    def of(self, need: Need) -> list[Timing]:
-        """Return the timings comparable to `need`, using a smoke run's only if no others exist."""
-        comparable = [
-            t for t in self._dry_run.timings(need.stage.path) if t.kind == need.workload.kind
-        ]
-        # Without a sketch, nothing says how much longer the real stage is than the short one.
-        timings = [t for t in comparable if not t.smoke] or (comparable if need.sketched else [])
-        if not timings:
-            self.untimed.add(need.stage.name)
-        self.from_smoke |= any(timing.smoke for timing in timings)
-        return timings
+def _timings(dry_run: DryRun, need: Need) -> list[Timing]:
+    """Return the timings comparable to `need`, using a smoke run's only if no others exist."""
+    comparable = [t for t in dry_run.timings(need.stage.path) if t.kind == need.workload.kind]
+    # Without a sketch, nothing says how much longer the real stage is than the short one.
+    return [t for t in comparable if not t.smoke] or (comparable if need.sketched else [])
 
 
 class _Totals:
     """The time and disk space of a walk's stages, as upper bounds if `high` or as lower bounds."""
 
-    def __init__(self, walk: Walk, rates: _Rates, *, high: bool) -> None:
+    def __init__(self, walk: Walk, dry_run: DryRun, *, high: bool) -> None:
         kinds: dict[str, list[str]] = defaultdict(list)
         for key, need in walk.needs.items():
             kinds[need.workload.kind].append(key)
         seconds, self.size = dict.fromkeys(walk.needs, 0.0), 0
+        self.untimed, self.from_smoke = set[str](), False
         for keys in kinds.values():
-            if not (timings := rates.of(walk.needs[keys[0]])):
+            if not (timings := _timings(dry_run, walk.needs[keys[0]])):
+                self.untimed.add(walk.needs[keys[0]].stage.name)
                 continue
+            self.from_smoke |= any(timing.smoke for timing in timings)
             works = [walk.needs[key].workload.work for key in keys]
             mean = sum(works) / len(works)
             # Use the 90th or the 10th percentile, so that an outlier doesn't set the bound.
@@ -190,7 +179,7 @@ class _Totals:
             (sum(seconds[key] for key in set(chain)) for chain in walk.chains), default=0.0
         )
         """The seconds that the slowest trial's stages take, one after another."""
-        training = [n for n in walk.needs.values() if n.stage.on == "group" or n.is_step]
+        training = [n for n in walk.needs.values() if trains(n.stage)]
         self.training = len(training)
         self.passes = sum(need.passes or 0 for need in walk.needs.values())
         self.all_have_passes = all(need.passes is not None for need in training)

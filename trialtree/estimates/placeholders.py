@@ -11,27 +11,19 @@ UNKNOWN = object()
 _SIMPLE = {float: 1.0, int: 1, bool: True, str: "", type(None): None}
 
 
-def of_type(hint: Any, blobs: dict[str, Blob[Any]]) -> Any:
-    """Return an encoded placeholder of the type, or `UNKNOWN` if its shape can't be inferred.
-
-    Any blobs that the placeholder refers to are added to `blobs`.
-    """
-    value = _instance(hint)
-    return value if value is UNKNOWN else codec.encode(value, blobs)
-
-
-def _instance(hint: Any) -> Any:
+def of_type(hint: Any) -> Any:
+    """Return a placeholder of the type, or `UNKNOWN` if its shape can't be inferred."""
     if Blob in (hint, get_origin(hint)):
         return Blob(None)
     if get_origin(hint) is tuple and get_args(hint)[1:] == (...,):
-        item = _instance(get_args(hint)[0])
+        item = of_type(get_args(hint)[0])
         return (item,) if isinstance(item, Blob) else UNKNOWN
     if hint is Folder:
         # An empty folder would be the same for every call, and so would the stages after it.
         return Folder._of({"placeholder": Blob(b"")}, (), ())
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         hints = get_type_hints(hint)
-        parts = {f.name: _instance(hints[f.name]) for f in dataclasses.fields(hint) if f.init}
+        parts = {f.name: of_type(hints[f.name]) for f in dataclasses.fields(hint) if f.init}
         return UNKNOWN if UNKNOWN in parts.values() else hint(**parts)
     return _SIMPLE.get(hint, UNKNOWN) if isinstance(hint, type) else UNKNOWN
 
