@@ -21,7 +21,7 @@ from trialtree.store.store import Store
 from trialtree.sweep_file.search_spec import Search
 from trialtree.values import codec
 
-Status = Literal["running", "complete", "pruned", "failed"]
+Status = Literal["stopped", "complete", "pruned", "failed"]
 SETTLED = (TrialState.COMPLETE, TrialState.PRUNED)
 """The states of the points that a resumed search does not run again."""
 
@@ -39,7 +39,8 @@ class Candidate:
     """The state of the point's Optuna trial."""
     trials: list[Trial] = field(default_factory=list)
     records: dict[str, TrialRecord] = field(default_factory=dict)
-    status: Status = "running"
+    status: Status = "stopped"
+    """How the point ended. As in a trial's record, it is `stopped` until then."""
     values: list[float] = field(default_factory=list)
     """The value of each objective, once the point is complete."""
     error: str | None = None

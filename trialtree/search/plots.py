@@ -12,10 +12,12 @@ from matplotlib.figure import Figure
 
 from trialtree.core.trial import label
 from trialtree.report.figures.style import PALETTE, saved, style
+from trialtree.search import pareto
 from trialtree.search.branch import Candidate
 from trialtree.search.dimension import Dimension, param
 from trialtree.search.importance import Effect
 from trialtree.search.space import Space
+from trialtree.sweep_file.search_spec import Search
 
 BLUE, RED = PALETTE[0], PALETTE[3]
 _UNUSED = object()
@@ -23,42 +25,38 @@ _UNUSED = object()
 
 
 def figures(
-    title: str, metric: str, best: Sequence[Candidate], space: Space, effects: dict[str, Effect]
+    title: str, spec: Search, best: Sequence[Candidate], space: Space, effects: dict[str, Effect]
 ) -> dict[str, bytes]:
     """Return the plots as PNG data, by file name. `best` holds the complete points, best first."""
     with style():
         drawn = {
             "importance.png": _importance(effects),
-            "slices.png": _slices(metric, best, space),
-            "parallel.png": _parallel(metric, best, space),
+            "slices.png": _slices(spec.metric, best, space),
+            "parallel.png": _parallel(spec.metric, best, space),
         }
-        files = {}
-        for name, figure in drawn.items():
+        if spec.other_metrics:
+            drawn["pareto.png"] = _pareto(spec, best)
+        for figure in drawn.values():
             figure.suptitle(title)
-            files[name] = saved(figure)
-    return files
+        return {name: saved(figure) for name, figure in drawn.items()}
 
 
-def pareto(
-    title: str, metrics: Sequence[str], points: Sequence[Candidate], front: Sequence[Candidate]
-) -> bytes:
-    """Return, as PNG data, a panel for each pair of objectives with the Pareto front marked."""
+def _pareto(spec: Search, points: Sequence[Candidate]) -> Figure:
+    """Draw a panel for each pair of objectives, with the Pareto front marked."""
+    metrics, front = list(spec.objectives), pareto.front(spec, points)
     pairs = list(itertools.combinations(range(len(metrics)), 2))
-    with style():
-        figure = Figure((2 + 4 * len(pairs), 4), layout="constrained")
-        panels = figure.subplots(1, len(pairs), squeeze=False)[0]
-        for axes, (y, x) in zip(panels, pairs, strict=True):
-            dots = [(point.values[x], point.values[y]) for point in points]
-            axes.scatter(*zip(*dots, strict=True), s=14, alpha=0.5, color=BLUE, linewidths=0)
-            numbers = {(p.values[x], p.values[y]): p.number for p in reversed(front)}
-            axes.scatter(*zip(*numbers, strict=True), s=30, color=RED, label="Pareto front")
-            for place, number in numbers.items():
-                axes.annotate(str(number), place, (4, 4), textcoords="offset points", size=8)
-            axes.set(xlabel=metrics[x], ylabel=metrics[y])
-        handles, labels = panels[0].get_legend_handles_labels()
-        figure.legend(handles, labels, loc="outside lower right", frameon=False)
-        figure.suptitle(title)
-        return saved(figure)
+    figure = Figure((2 + 4 * len(pairs), 4), layout="constrained")
+    panels = figure.subplots(1, len(pairs), squeeze=False)[0]
+    for axes, (y, x) in zip(panels, pairs, strict=True):
+        dots = [(point.values[x], point.values[y]) for point in points]
+        axes.scatter(*zip(*dots, strict=True), s=14, alpha=0.5, color=BLUE, linewidths=0)
+        numbers = {(p.values[x], p.values[y]): p.number for p in reversed(front)}
+        axes.scatter(*zip(*numbers, strict=True), s=30, color=RED, label="Pareto front")
+        for place, number in numbers.items():
+            axes.annotate(str(number), place, (4, 4), textcoords="offset points", size=8)
+        axes.set(xlabel=metrics[x], ylabel=metrics[y])
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower right", frameon=False)
+    return figure
 
 
 def _importance(effects: dict[str, Effect]) -> Figure:

@@ -56,7 +56,10 @@ def findings(search: Searcher, runs: RunIds | None = None) -> Findings:
             found.blocks.append(table(search, branch, runs or {}))
         if best and effect:
             found.blocks.append(_effects_table(search, branch, effect, method))
-            found.blocks += _pictures(search, branch, _file_name(index, branch.name), effect)
+            title = f"{title_of(search.plan.sweep)}, {branch.name}"
+            folder = _file_name(index, branch.name)
+            drawn = plots.figures(title, search.spec, best, branch.space, effect)
+            found.blocks += [Picture(f"{folder}/{n}", CAPTIONS[n], drawn[n]) for n in drawn]
         if best and search.prunes and not any(point.curve for point in best):
             found.blocks.append(
                 f"Nothing could be pruned, because no trial logged the curve {search.curve}."
@@ -94,18 +97,6 @@ def _tally(search: Searcher, branch: Branch) -> str:
     )
 
 
-def _pictures(
-    search: Searcher, branch: Branch, folder: str, effect: dict[str, Effect]
-) -> list[Picture]:
-    spec, best = search.spec, search.best(branch)
-    title = f"{title_of(search.plan.sweep)}, {branch.name}"
-    figures = plots.figures(title, spec.metric, best, branch.space, effect)
-    if spec.other_metrics:
-        front = pareto.front(spec, best)
-        figures["pareto.png"] = plots.pareto(title, list(spec.objectives), best, front)
-    return [Picture(f"{folder}/{name}", CAPTIONS[name], data) for name, data in figures.items()]
-
-
 def _tuning_curves(search: Searcher) -> Iterator[Picture]:
     """Yield a figure of all variants for each choice of the axes that are tuned separately.
 
@@ -116,7 +107,7 @@ def _tuning_curves(search: Searcher) -> Iterator[Picture]:
     scores: dict[str, dict[str, list[float | None]]] = {}
     for branch in search.branches.values():
         drawn = (point for key, point in branch.points.items() if key != identity(branch.default))
-        if len(values := [point.value for point in drawn if point.status != "running"]) > 1:
+        if len(values := [point.value for point in drawn if point.status != "stopped"]) > 1:
             scores.setdefault(trial_name(branch.at), {})[branch.variant] = values
     sign = -1 if search.spec.direction == "minimize" else 1
     for index, (at, own) in enumerate(scores.items(), 1):
@@ -130,7 +121,7 @@ def _point_json(search: Searcher, point: Candidate) -> dict[str, Any]:
     return {
         "number": point.number,
         "params": point.params,
-        "status": "stopped" if point.status == "running" else point.status,
+        "status": point.status,
         "value": point.value,
         "values": dict(zip(search.spec.objectives, point.values, strict=False)),
         "trials": [trial.id for trial in point.trials],
@@ -195,9 +186,8 @@ def _points_table(
         mark = " (default)" if identity(point.params) == identity(branch.default) else ""
         params = [label(point.params.get(name, "-")) for name in names]
         rows.append(cells([first, f"{point.number}{mark}", *params]))
-        status = "stopped" if point.status == "running" else point.status
         rows[-1] += [
-            Cell(status if value is None else number(value, digits), values={"": value})
+            Cell(point.status if value is None else number(value, digits), values={"": value})
             for value, digits in itertools.zip_longest(point.values, places)
         ]
         for cell in rows[-1]:
