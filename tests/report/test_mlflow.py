@@ -12,6 +12,7 @@ from trialtree import Blob
 from trialtree.environment.ports import free_port
 from trialtree.report import artifacts, build, mlflow_links
 from trialtree.report.formats import markdown
+from trialtree.report.results import Results
 from trialtree.store.records import StageUse
 from trialtree.sweep_file.schema import SweepFile
 from trialtree.tracking.client import embedded_uri
@@ -62,7 +63,7 @@ def store_finished_sweep(home):
     blobs = {n: Blob.of_bytes(d) for n, d in artifacts.files(sweep, spec, {}).items()}
     sweep.store.put_blobs(blobs.values())
     record.files = {name: blob.name for name, blob in blobs.items()}
-    record.text = markdown.text(build.summary(sweep, spec))
+    record.text = markdown.text(build.summary(Results(sweep, spec)))
     sweep.store.put_sweep(record)
 
 

@@ -11,6 +11,7 @@ from trialtree.commands.plans import load
 from trialtree.environment.machine import Machine
 from trialtree.report import build
 from trialtree.report.formats import markdown
+from trialtree.report.results import Results
 from trialtree.store.sweep_reader import StoredSweep
 from trialtree.sweep_file import schema
 from trialtree.sweep_file.titles import title_of
@@ -48,6 +49,6 @@ def test_a_file_without_profiles_is_not_labelled_demo(tmp_path, capsys, monkeypa
     spec = SPEC | {"profiles": {}, "claims": {"It": {"better": "a"}}}
     sweep = store_sweep(tmp_path, spec, lambda variant, seed: {"s": seed}, profile="demo")
     sweep = StoredSweep(sweep.store, replace(sweep.record, id="1"))
-    summary = markdown.text(build.summary(sweep, schema.stored(sweep.record)))
+    summary = markdown.text(build.summary(Results(sweep, schema.stored(sweep.record))))
     state = status.text(status.summarise(sweep, []))
     assert "demo" not in markdown.document(report_of(sweep)) + summary + state

@@ -12,6 +12,7 @@ from trialtree.errors import InputError, suggest
 from trialtree.report import build
 from trialtree.report.document import Report
 from trialtree.report.predictions import LAYOUT, outputs
+from trialtree.report.results import Results
 from trialtree.report.scorer import Scorer
 from trialtree.store.records import TrialRecord
 from trialtree.store.sweep_reader import StoredSweep
@@ -44,7 +45,8 @@ def rescore(request: RescoreRequest) -> Answer:
     means = {m for scores in rescoring.scores.values() for m in scores if m.count("/") == 1}
     changes = {"table": {"metrics": sorted(means)}}
     spec = {key: value for key, value in original.spec.items() if key != "claims"} | changes
-    return Answer(document=Report("", [*build.summary(rescored, SweepFile.model_validate(spec))]))
+    results = Results(rescored, SweepFile.model_validate(spec))
+    return Answer(document=Report("", build.summary(results)))
 
 
 class Rescoring:

@@ -81,11 +81,11 @@ def run(plan: Plan, session: Session, tracking_uri: str, show: Show | None = Non
     `show` gets the table first, because MLflow and the figures take seconds.
     """
     outcome = run_source(plan, Rounds(plan, session.store, session.say), session, tracking_uri)
-    outcome.blocks = list(build.summary(outcome.stored, plan.sweep.spec))
+    results = Results(outcome.stored, plan.sweep.spec)
+    outcome.blocks = build.summary(results)
     if show:
         show(outcome.blocks)
     outcome.track()
-    results = Results(outcome.stored, plan.sweep.spec)
     outcome.advice = advice(results, list(judge(results).values()))
     outcome.summary["notes"] = [*reliability.warnings(results), *plan.notes]
     # Figures would add a second or more to every round of editing and running.

@@ -93,17 +93,16 @@ def report(
     return Report(title, _with_experiment(blocks, experiment), others, views, latex)
 
 
-def summary(sweep: StoredSweep, spec: SweepFile) -> list[Block]:
+def summary(results: Results) -> list[Block]:
     """Return the short report that a sweep prints when it ends.
 
     It has the main table and a line for each claim. Without claims, a search shows its gains.
     """
-    results = Results(sweep, spec)
-    main, title = Pivot(results, results.table, main=True), title_of(sweep.record)
+    main, title = Pivot(results, results.table, main=True), title_of(results.sweep.record)
     table = next(_results_tables(main, title, _caveats(results)))
     second = verdicts(results, brief=True)
-    if not second and spec.tuning:
-        second = tuning_tables.gains(results, spec.tuning)
+    if not second and results.spec.tuning:
+        second = tuning_tables.gains(results, results.spec.tuning)
     return [table, second] if second else [table]
 
 
