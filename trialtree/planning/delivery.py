@@ -17,6 +17,7 @@ from trialtree.sweep_file import templates
 from trialtree.sweep_file.config_file import ConfigFile
 from trialtree.sweep_file.schema import SweepFile
 from trialtree.sweep_file.templates import ARGS, MISSING, OUT, SEED
+from trialtree.values.nested import strings
 
 _FALSE = ("false", "0", "no", "off", "none")
 
@@ -239,7 +240,7 @@ def _cannot_change(option: Option) -> str:
 def _check_values(calls: list[StepCall], flat: Mapping[str, Any]) -> None:
     """Refuse what `init` left for the user to fill in, and placeholders that stay unfilled."""
     for key, value in flat.items():
-        if any(MISSING in text for text in templates.texts(value)):
+        if any(MISSING in text for text in strings(value)):
             raise InputError(f"{key} is still {MISSING}. Give it a value.")
         # YAML reads an unquoted `{out}` as a mapping.
         name, _, last = key.rpartition(".")

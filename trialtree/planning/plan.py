@@ -261,10 +261,6 @@ class Plan:
         )
 
     def _versioned(self, trial: Trial, checker: Checker) -> Trial:
-        """Return a new trial with the version that it has in this plan."""
-        return self._current_version(trial, checker)
-
-    def _current_version(self, trial: Trial, checker: Checker) -> Trial:
         """Return the trial with the version whose record holds, or under which it must run."""
         if (store := self.store) is None:
             return trial

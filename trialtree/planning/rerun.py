@@ -94,7 +94,7 @@ class RerunPlan(Plan):
                 return replace(trial, version=finished.version, provenance=finished.provenance)
         if sibling and sibling.version != trial.version:
             as_sibling = replace(trial, id=sibling.id, version=trial.first_version)
-            current = self._current_version(as_sibling, checker)
+            current = super()._versioned(as_sibling, checker)
             self._versions_differ |= not current.changes and current.version != sibling.version
         return replace(trial, provenance=provenance)
 

@@ -73,7 +73,7 @@ def _written(source: Source) -> Iterator[str]:
         if ast.unparse(call.func) == "torch.save":
             paths = call.args[1:2]
         elif name_of(call) == "open":
-            mode = source.text(keywords(call).get("mode", next(iter(call.args[1:]), None)))
+            mode = source.text(keywords(call, "file", "mode").get("mode"))
             paths = paths if mode.startswith("w") else []
         for path in paths:
             while isinstance(path, ast.BinOp) or (

@@ -11,6 +11,7 @@ from trialtree.errors import InputError, ProcessError
 from trialtree.steps.team import Team
 from trialtree.sweep_file import templates
 from trialtree.sweep_file.config_file import ConfigFile
+from trialtree.values.nested import strings
 
 _MAX_LISTED = 10
 
@@ -24,7 +25,7 @@ def paths(
     """
     own = values.get(templates.OWN_CONFIG, {})
     found: dict[str, str] = {}
-    for text in (*templates.texts(own), *texts):
+    for text in (*strings(own), *texts):
         for placeholder in templates.placeholders(text):
             if placeholder.key in values or placeholder.key in found:
                 continue

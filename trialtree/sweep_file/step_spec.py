@@ -15,6 +15,7 @@ from trialtree.sweep_file.scoring_spec import Scoring
 from trialtree.sweep_file.templates import ARGS, OUT, SEED, Placeholder
 from trialtree.sweep_file.unquoted import Location
 from trialtree.values.import_paths import stored_as
+from trialtree.values.nested import strings
 
 COMMAND = "command"
 """The name of the only step of a file that has `command`."""
@@ -100,7 +101,7 @@ class Step(Scoring):
     @field_validator("env", "config", "depends_on")
     @classmethod
     def _check_texts(cls, texts: Any) -> Any:
-        for text in templates.texts(texts if isinstance(texts, dict) else list(texts)):
+        for text in strings(texts if isinstance(texts, dict) else list(texts)):
             for found in templates.placeholders(text):
                 if found.expands:
                     raise ValueError(f"{found} gives arguments, so it belongs in `run`")
@@ -117,7 +118,7 @@ class Step(Scoring):
             raise ValueError("a step's `config` goes into {config:FILE}, which this step lacks")
         if self.without and not self.names(ARGS):
             raise ValueError("`without` limits {args} or {config:FILE}, which this step lacks")
-        inner = (p for text in templates.texts(self.config) for p in templates.placeholders(text))
+        inner = (p for text in strings(self.config) for p in templates.placeholders(text))
         if any(found.name == ARGS for found in inner):
             raise ValueError("{args} and {config:FILE} belong in `run` or `env`")
         for found in self.config_files:
@@ -133,7 +134,7 @@ class Step(Scoring):
     @property
     def texts(self) -> list[str]:
         """Every text of the step that may have placeholders."""
-        return [*self.run, *self.env.values(), *self.depends_on, *templates.texts(self.config)]
+        return [*self.run, *self.env.values(), *self.depends_on, *strings(self.config)]
 
     @property
     def placeholders(self) -> list[Placeholder]:

@@ -99,15 +99,6 @@ def typed_fill(template: Any, values: Mapping[str, Any]) -> Any:
     return values[whole.key] if whole else fill(template, values)
 
 
-def texts(template: Any) -> Iterator[str]:
-    """Yield each text that `typed_fill` would fill."""
-    if isinstance(template, list | dict):
-        for item in template.values() if isinstance(template, dict) else template:
-            yield from texts(item)
-    elif isinstance(template, str):
-        yield template
-
-
 def arguments(
     words: Iterable[str], values: Mapping[str, Any], unnamed: Mapping[str, Any]
 ) -> Iterator[str]:

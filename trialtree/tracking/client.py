@@ -26,6 +26,7 @@ from trialtree.report import mlflow_links
 from trialtree.report.formats import markdown
 from trialtree.store.records import MetricPoint, SweepRecord, TrialRecord
 from trialtree.store.store import Store
+from trialtree.sweep_file.templates import flattened
 from trialtree.sweep_file.titles import profile_of, title_of
 from trialtree.tracking import relocation, saved_views
 from trialtree.tracking.log_files import LogFiles
@@ -135,9 +136,7 @@ class Tracker:
         try:
             self._client = connect(uri, home)
             with FileLock(self._lock):
-                self._experiment = experiment_of(
-                    self._client, self._sweep.name, self.uri, self._home
-                )
+                self._experiment = experiment_of(self._client, self._sweep.name, uri, home)
         except Exception as error:
             cause = without_password(str(error)).strip().splitlines()[0][:300]
             text = f"can't use MLflow at {uri}: {cause}"
@@ -362,29 +361,20 @@ class Tracker:
     def _log_params(self, run_id: str, values: dict[str, Any]) -> None:
         from mlflow.entities import Param
 
-        flat, names = dict(_flatten(values)), Names()
+        flat, names = {key: v for key, v in flattened(values) if v != {}}, Names()
         names.reserve(flat)
-        params = [Param(names[key], value[:MAX_VALUE_LENGTH]) for key, value in flat.items()]
+        params = []
+        for key, value in flat.items():
+            text = value if isinstance(value, str) else json.dumps(value, default=str)
+            params.append(Param(names[key], text[:MAX_VALUE_LENGTH]))
         self._client.log_batch(run_id, params=params)
 
     def _upload(
-        self,
-        run_id: str,
-        files: dict[str, bytes],
-        write_logs: Callable[[Path], None] | None = None,
+        self, run_id: str, files: dict[str, bytes], write_logs: Callable[[Path], None]
     ) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            if write_logs:
-                write_logs(Path(folder, "logs"))
+            write_logs(Path(folder, "logs"))
             for name, data in files.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(data)
             self._client.log_artifacts(run_id, folder)
-
-
-def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value, default=str)

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def strings(value: Any) -> Iterator[str]:
-    """Yield the non-empty string values in JSON data, any of which may be a path."""
+    """Yield the non-empty string values in JSON data."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from strings(item)

@@ -1,7 +1,6 @@
 """Reads the values that the first release stored, which record no classes or container types."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -28,9 +27,4 @@ def decode(data: Any, annotation: Any, open_blob: Callable[[str], Blob[Any]]) ->
             return {key: attach(child) for key, child in item.items()}
         return [attach(child) for child in item] if isinstance(item, list) else item
 
-    return _adapter(annotation).validate_python(attach(data))
-
-
-@lru_cache(maxsize=64)  # The limit lets go of the classes of modules that were imported again.
-def _adapter(annotation: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(annotation)
+    return TypeAdapter(annotation).validate_python(attach(data))

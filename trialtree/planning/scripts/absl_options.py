@@ -25,8 +25,7 @@ def read(source: Source) -> Interface | None:
             if not isinstance(call, ast.Call) or not name_of(call).startswith("DEFINE_"):
                 continue
             kind = name_of(call).removeprefix("DEFINE_")
-            order = ["name", "default", *["values"] * ("enum" in kind), "help"]
-            given = dict(zip(order, call.args, strict=False)) | keywords(call)
+            given = keywords(call, "name", "default", *["values"] * ("enum" in kind), "help")
             if not (name := module.text(given.get("name"))) or kind == "alias":
                 continue
             if kind.startswith("config_"):

@@ -59,9 +59,9 @@ def read(source: Source) -> Interface | None:
 def _command_name(
     source: Source, function: ast.FunctionDef, decorator: ast.expr, is_typer: bool
 ) -> str:
-    given = [*getattr(decorator, "args", []), keywords(decorator).get("name")]
+    given = source.text(keywords(decorator, "name").get("name"))
     name = function.name.lower().replace("_", "-")
-    return source.text(given[0]) or (name if is_typer else re.sub("-(command|cmd)$", "", name))
+    return given or (name if is_typer else re.sub("-(command|cmd)$", "", name))
 
 
 def _from_click(source: Source, call: ast.Call) -> Option | None:

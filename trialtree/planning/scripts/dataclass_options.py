@@ -103,8 +103,8 @@ def _option(field: Field, library: str, prefix: str) -> Option:
 def _targets(source: Source, library: str) -> Iterator[tuple[str, bool]]:
     """Yield the name of each class or function, and whether its own defaults are in force."""
     for call in source.calls(*_ENTRIES[library]):
-        given = keywords(call)
-        if target := given.get("config_class", next(iter(call.args), None)):
+        given = keywords(call, "config_class")
+        if target := given.get("config_class"):
             yield name_of(target), not given.keys() & {"default", "config_path"}
     for function in source.functions.values():
         for decorator in function.decorator_list:

@@ -40,12 +40,10 @@ class Field:
         """Its default, which is `...` if it has none."""
         if name_of(self.node) not in _FIELD_MAKERS:
             return self.source.value(self.node, ...)
-        given = keywords(self.node)
+        given = keywords(self.node, "default")
         if factory := given.get("default_factory"):
             return self.source.value(factory.body) if isinstance(factory, ast.Lambda) else UNKNOWN
-        return self.source.value(
-            given.get("default", next(iter(getattr(self.node, "args", [])), None)), ...
-        )
+        return self.source.value(given.get("default"), ...)
 
     @property
     def keeps_inner_defaults(self) -> bool:

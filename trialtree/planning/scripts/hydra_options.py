@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from trialtree.errors import InputError
 from trialtree.planning.scripts import dataclass_options, fields
 from trialtree.planning.scripts.interface import Interface, Option
 from trialtree.planning.scripts.source import UNKNOWN, Source, keywords, name_of
-from trialtree.sweep_file import strict_yaml
+from trialtree.sweep_file import strict_yaml, templates
 from trialtree.sweep_file.config_file import ConfigFile
 
 
@@ -20,8 +19,7 @@ def read(source: Source) -> Interface | None:
     calls = [call for call in source.calls("main") if call.args or call.keywords]
     if not calls or not source.uses("hydra"):
         return _for_omegaconf(source)
-    given = dict(zip(("config_path", "config_name"), calls[0].args, strict=False))
-    given |= keywords(calls[0])
+    given = keywords(calls[0], "config_path", "config_name")
     folder = source.path.parent / source.text(given.get("config_path"))
     name = source.text(given.get("config_name")).removesuffix(".yaml") or "config"
     found = Interface(is_hydra=True, is_dotlist=True, is_open=True)
@@ -30,7 +28,7 @@ def read(source: Source) -> Interface | None:
     except InputError:
         config = None
     for call in source.calls("store") if config is None else ():
-        stored = dict(zip(("name", "node"), call.args, strict=False)) | keywords(call)
+        stored = keywords(call, "name", "node")
         if source.text(stored.get("name")) == name:  # The config is a dataclass.
             own = fields.of_class(source, name_of(stored.get("node")))
             found.options += dataclass_options.options_of(own, "hydra", "")
@@ -47,7 +45,9 @@ def read(source: Source) -> Interface | None:
         for group, choice in entry.items() if isinstance(entry, dict) else ():
             if group.isidentifier() and group not in config:
                 found.options.append(_option(group, choice, True, _choices(folder / group)))
-    found.options += [_option(key, value, has_last_word) for key, value in _leaves(config, "")]
+    for key, value in templates.flattened(config):
+        if value != {} and not key.rpartition(".")[2].startswith("_"):
+            found.options.append(_option(key, value, has_last_word))
     return found
 
 
@@ -100,11 +100,3 @@ def _option(key: str, value: Any, is_final: bool, help_text: str = "") -> Option
 def _choices(folder: Path) -> str:
     names = sorted(path.stem for path in folder.glob("*.yaml"))
     return f"One of: {', '.join(names)}." if names else ""
-
-
-def _leaves(config: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        elif not str(key).startswith("_"):
-            yield f"{prefix}{key}", value

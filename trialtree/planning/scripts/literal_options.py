@@ -26,7 +26,7 @@ def _for_fire(source: Source) -> Interface | None:
     if not (calls := source.calls("Fire")):
         return None
     found = Interface()
-    target = next(iter(calls[0].args), keywords(calls[0]).get("component"))
+    target = keywords(calls[0], "component").get("component")
     module, node = source.definition(name_of(target))
     functions = [node]
     if not isinstance(node, ast.FunctionDef):

@@ -160,9 +160,10 @@ def name_of(node: ast.expr | None) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def keywords(node: ast.expr | None) -> dict[str, ast.expr]:
-    """Return a call's keyword arguments."""
-    return {k.arg: k.value for k in getattr(node, "keywords", []) if k.arg}
+def keywords(node: ast.expr | None, *order: str) -> dict[str, ast.expr]:
+    """Return a call's keyword arguments, and its first others under the names in `order`."""
+    leading = dict(zip(order, getattr(node, "args", []), strict=False))
+    return leading | {k.arg: k.value for k in getattr(node, "keywords", []) if k.arg}
 
 
 def _is_constant(node: ast.stmt) -> bool:
