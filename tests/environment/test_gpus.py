@@ -1,6 +1,7 @@
 """MIG, NCCL's interface and mixed GPU models, with stand-ins for what a GPU machine answers."""
 
 import os
+import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
@@ -136,3 +137,32 @@ def test_a_worker_computes_nothing_itself_on_an_exclusive_gpu(
     monkeypatch.setattr(harness, "Machine", lambda *_: Machine(2, ("T4",)))
     monkeypatch.setattr(in_process, "run_stage", partial(in_process.run_stage, give_up=print))
     assert (project.sweep().values == [os.getpid()]) == in_worker
+
+
+ASK_THE_NODES = """
+import os, subprocess, sys
+from types import SimpleNamespace
+from trialtree.environment.machine import Machine, Resources
+from trialtree.sites.cluster.survey import capabilities_of
+from trialtree.sites.private_ray import private_ray
+
+if not sys.argv[1:]:
+    with private_ray(machine := Machine(1, ()), machine.group_spec(Resources())):
+        import ray
+
+        context = ray.get_runtime_context()
+        job = [sys.executable, __file__, context.get_node_id()]
+        subprocess.run(job, env=os.environ | {"RAY_ADDRESS": context.gcs_address}, check=True)
+else:
+    named = {"GPU": 2, "accelerator_type:RTX-6000": 1}
+    node = SimpleNamespace(state="ALIVE", node_id=sys.argv[1], resources_total=named)
+    print(capabilities_of([node]))
+"""
+
+
+@pytest.mark.slow
+def test_a_clusters_nodes_are_asked_for_their_lowest_compute_capability(program, tmp_path):
+    program("bin/nvidia-smi", "echo 'NVIDIA RTX 6000 Ada, 8.9'; echo 'NVIDIA H100, 9.0'")
+    (script := tmp_path / "ask.py").write_text(ASK_THE_NODES)
+    printed = subprocess.check_output([sys.executable, script], text=True, timeout=900)
+    assert "{'RTX-6000': 8.9}" in printed
