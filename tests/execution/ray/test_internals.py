@@ -83,6 +83,12 @@ def observe(folder):
         with mock.patch.object(TuneController, "_maybe_reuse_cached_actor", autospec=True) as spy:
             spy.side_effect = reuse
             session.run(plan, TrialSource(plan.trials))
+        seen = {
+            "trials": [[r.config, r.metrics["status"], r.metrics["metrics"]] for r in results],
+            "actors": [entry["ActorClassName"] for entry in ray._private.state.actors().values()],
+            "processes": [" ".join(c.cmdline()) for c in psutil.Process().children(True)],
+            "patch": [reuse.__module__, spy.called],
+        }
         launch = provider.launch_config(SlurmFile(max_jobs=1), "test")
         internals.node_provider(launch).jobs = SimpleNamespace(wanted={})
         state = internals.autoscaler(launch, Path(folder))()
@@ -95,14 +101,8 @@ def observe(folder):
         request = ray.get(asker.ask.remote())
         internals.end_controller(asker)
         internals.drain(node := ray.get_runtime_context().get_node_id())
-        seen = {
-            "request": ray.util.placement_group_table(request)["state"],
-            "autoscaling": [state is not None, internals.draining_nodes().get(node)],
-            "trials": [[r.config, r.metrics["status"], r.metrics["metrics"]] for r in results],
-            "actors": [entry["ActorClassName"] for entry in ray._private.state.actors().values()],
-            "processes": [" ".join(c.cmdline()) for c in psutil.Process().children(True)],
-            "patch": [reuse.__module__, spy.called],
-        }
+        seen["request"] = ray.util.placement_group_table(request)["state"]
+        seen["autoscaling"] = [state is not None, internals.draining_nodes().get(node)]
     Path(folder, "seen.json").write_text(json.dumps(seen))
 
 
@@ -132,7 +132,7 @@ def test_tune_calls_the_patch_and_a_worker_group_starts_no_other_service(seen):
     assert seen["patch"] == [internals.__name__, True]
     assert not [p for p in seen["processes"] if "/dashboard.py" in p or "/monitor.py" in p]
     assert [p for p in seen["processes"] if "--listen-port=0" in p]
-    own = {"StageQueue", "_Launcher", "ImplicitFunc", "Asker"}
+    own = {"StageQueue", "_Launcher", "ImplicitFunc"}
     assert {name.rpartition(".")[2] for name in seen["actors"]} - own == {
         "TrainController",
         "SynchronizationActor",
