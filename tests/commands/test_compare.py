@@ -9,9 +9,13 @@ import pytest
 
 from tests.harness import InlineSession, plan_of
 from tests.steps.scripts import Scripts
+from trialtree.commands.compare import measure
 from trialtree.errors import InputError
 from trialtree.execution.trial_source import TrialSource
 from trialtree.reuse import revision
+from trialtree.store.gc import survey
+from trialtree.store.store import Store
+from trialtree.sweep_file.schema import SweepFile
 
 TRAIN = """
 import random
@@ -24,12 +28,12 @@ steps:
   train: python train.py {seed} {pretrain} {out}
 seeds: [1, 2, 3]
 """
+AUTHOR = ["-c", "user.name=t", "-c", "user.email=t@localhost"]
 
 
 class Repository(Scripts):
     def commit(self):
-        options = ["-c", "user.name=t", "-c", "user.email=t@localhost"]
-        for words in (["init", "-q"], ["add", "-A"], [*options, "commit", "-qm", "edit"]):
+        for words in (["init", "-q"], ["add", "-A"], [*AUTHOR, "commit", "-qm", "edit"]):
             revision.git(self.path, *words)
         return revision.git(self.path, "rev-parse", "HEAD").strip()
 
@@ -45,6 +49,7 @@ class Repository(Scripts):
         command = [sys.executable, "-m", "trialtree", *words, "--home", str(self.home), "--json"]
         done = subprocess.run(command, cwd=self.path, capture_output=True, text=True)
         assert done.returncode == status, done.stderr
+        self.printed = done.stdout + done.stderr
         return json.loads(done.stdout) if done.stdout else done.stderr
 
     def compare(self, *words, status=0):
@@ -154,6 +159,7 @@ def test_a_series_of_edits(repo):
     repo.commit()
     assert repo.run("sweep", "s.yaml", "--debug", "--code", first)["stages"]["executed"] == 0
     repo.edit("train.py", "int(words[0]) + 0).gauss(0, 1)", "7).gauss(30, 1)")
+    repo.edit("train.py", "test_acc=", "seed=int(words[0]), test_acc=")
     lucky = repo.compare()
     assert lucky["verdict"] == "undecided" and "every seed" in lucky["reason"]
     assert not set(lucky["fresh_seeds"]) & set(found["fresh_seeds"])
@@ -199,5 +205,46 @@ def test_two_versions_of_a_trainable_are_compared_on_ray(project, repo):
     project.write(textwrap.dedent(code), s_yaml="trainable: t:run\ntable: {best: {value: lowest}}")
     repo.commit()
     project.edit("t.py", "* 1", "+ 100")
-    found = repo.run("compare", "s.yaml")
+    found = repo.run("compare", "s.yaml", "--metric", "value")
     assert (found["verdict"], found["effect"]) == ("worse", pytest.approx(100))
+
+
+@pytest.mark.slow
+def test_an_edit_keeps_its_try_and_shows_no_secret(repo):
+    repo.home = repo.path / ".trialtree"
+    key = "-----BEGIN RSA PRIVATE KEY-----\nMIIEowIBAAKCAQEA1234567890abcdefghijklmnop\n"
+    train = "print('test', 12345); score(val_acc=int(words[0]) + 9, test_acc=12345)"
+    repo.write("command: python t.py {seed} {out}", t=train)
+    repo.put("deploy", key + "-----END RSA PRIVATE KEY-----\n")
+    repo.commit()
+    repo.edit("t.py", "+ 9", "+ 8")
+    repo.put("deploy", "")
+    first = repo.compare()
+    assert (first["verdict"], first["screening_seed"]) == ("no_gain", 2)
+    assert "test 12345" not in repo.printed
+    assert ".trialtree" not in revision.git(repo.path, "status", "--porcelain")
+    store = Store(repo.home / "store")
+    (entry,) = store.tries()
+    assert "-----BEGIN" in entry.diff and "MIIE" not in entry.diff
+
+    survey(store, results=["s"], unfinished=True).delete(store)
+    assert not list(store.files.list("trials"))
+    repo.put("s.yaml", "command: python t.py {seed} {out}\nseeds: [7, 8, 9]")
+    revision.git(repo.path, *AUTHOR, "commit", "-qm", "seeds", "s.yaml")
+    again = repo.compare()
+    assert (again["repeated"], again["try"]) == (True, first["try"])
+
+
+def test_an_edit_that_git_cannot_see_is_not_called_identical(repo):
+    repo.write("command: python -u t.py {seed} {out}").commit()
+    repo.put("t.py", "import sys; print(sys.argv)")
+    assert "Git does not track t.py" in repo.compare(status=2)
+
+
+@pytest.mark.parametrize("names", [["accuracy"], ["accuracy", "pretrain/val_loss"]])
+def test_the_default_metric_is_the_last_steps_on_validation_data(names):
+    spec = SweepFile(steps={"pretrain": "python a.py", "train": "python b.py"})
+    assert measure.chosen(spec, spec, [*names, "val_f1"], None) == ("val_f1", 1)
+    assert measure.chosen(spec, spec, names, "accuracy") == ("accuracy", 1)
+    with pytest.raises(InputError, match="--metric"):
+        measure.chosen(spec, spec, names, None)

@@ -12,7 +12,7 @@ from trialtree import sites
 from trialtree.commands import databases, debugging, progress_display
 from trialtree.commands.failures import REPEATED_FAILURE
 from trialtree.commands.plans import check_credentials, plan_of
-from trialtree.commands.requests import RunRequest, SweepChoice, SweepRequest
+from trialtree.commands.requests import CompareRequest, RunRequest, SweepChoice, SweepRequest
 from trialtree.core.console import print_status
 from trialtree.environment import home_folder
 from trialtree.execution.options import RunOptions
@@ -87,9 +87,9 @@ class Setting:
     def options(self) -> RunOptions:
         """How the user watches the trials, and when they are cut short."""
         keep_going = isinstance(self.request, SweepRequest) and self.request.keep_going
-        return RunOptions(
-            self.request.debug, self._timeout, not keep_going, self._checkpoint_seconds
-        )
+        # What a script prints may hold its test scores, which `compare` must not show.
+        is_watched = self.request.debug and not isinstance(self.request, CompareRequest)
+        return RunOptions(is_watched, self._timeout, not keep_going, self._checkpoint_seconds)
 
     @property
     def stopped_by(self) -> str | None:
@@ -127,6 +127,7 @@ class Setting:
             enter(progress_display.redirect_output(log)),
             log,
             self.options,
+            in_process=self.request.debug,
             databases=folder,
             start_early=early,
         )

@@ -35,7 +35,10 @@ def writable(home: Path, subfolder: str = "") -> Path:
     """Create the home or a folder in it, and return that. Raise `InputError` if it's read-only."""
     folder = home / subfolder
     try:
+        is_new = not home.exists()
         folder.mkdir(parents=True, exist_ok=True)
+        if is_new:  # Otherwise `git add -A` would commit the store, and `git clean` delete it.
+            (home / ".gitignore").write_text("*\n")
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(

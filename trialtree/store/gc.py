@@ -72,7 +72,7 @@ def survey(
     sweeps = list(_read_records(store, "sweeps", SweepRecord).values())
     versions = list(_read_records(store, "versions", SweepRecord).values())
     others = [sweep for sweep in sweeps if sweep.user != store.user]
-    dropped, losing_models = (_own_sweeps(sweeps, others, names) for names in (results, models))
+    dropped, losing_models = (_own_sweeps(store, sweeps, names) for names in (results, models))
     sweeps = [sweep for sweep in sweeps if sweep not in dropped]
     dropped_ids = {sweep.id for sweep in dropped}
     dropped += [sweep for sweep in versions if sweep.id in dropped_ids]
@@ -82,11 +82,12 @@ def survey(
     _read_records(store, "leases", Lease)  # A newer version may be running a sweep right now.
     all_trials = _read_records(store, "trials", TrialRecord)
     stages = _read_records(store, "stages", StageRecord)
-    trials = {e: record for e, record in all_trials.items() if not _belongs_to(dropped, e, record)}
+    tried, tried_models = (_compared(store, names) for names in (results, models))
+    trials = {e: r for e, r in all_trials.items() if not _belongs_to(dropped, e, r, tried)}
     stripped = {
         e: replace(r, model=None)
         for e, r in trials.items()
-        if r.model and _belongs_to(losing_models, e, r)
+        if r.model and _belongs_to(losing_models, e, r, tried_models)
     }
     trials |= stripped
     dropped_trials = [record for entry, record in all_trials.items() if entry not in trials]
@@ -177,14 +178,20 @@ def _list(store: Store, *folders: str) -> list[Entry]:
     return [entry for entry in found if not layout.is_foreign(entry.name)]
 
 
+def _compared(store: Store, names: Sequence[str]) -> set[str]:
+    """Return the sweep ids under which `compare` has run the sweeps with these names."""
+    tries = (each for name in names for each in store.tries(store.series(name)))
+    return {sweep_id for each in tries for sweep_id in each.sweep_ids}
+
+
 def _own_sweeps(
-    sweeps: list[SweepRecord], others: list[SweepRecord], names: Sequence[str]
+    store: Store, sweeps: list[SweepRecord], names: Sequence[str]
 ) -> list[SweepRecord]:
     """Return this user's sweeps with these names or ids. Raise `InputError` for any other name."""
-    own = [sweep for sweep in sweeps if sweep not in others]
+    own = [sweep for sweep in sweeps if sweep.user == store.user]
     for name in names:
-        if not any(name in (sweep.name, sweep.id) for sweep in own):
-            if any(name in (sweep.name, sweep.id) for sweep in others):
+        if not (any(name in (sweep.name, sweep.id) for sweep in own) or _compared(store, [name])):
+            if any(name in (sweep.name, sweep.id) for sweep in sweeps):
                 raise InputError(f"the sweep '{name}' is another user's, who alone can delete it.")
             known = sorted({sweep.name for sweep in own})
             raise InputError(f"the store has no sweep '{name}'. {suggest(name, known)}")
@@ -201,13 +208,16 @@ def _read_records(store: Store, folder: str, kind: type[R]) -> dict[Entry, R]:
     return {entry: record for entry, record in found.items() if record}
 
 
-def _belongs_to(sweeps: list[SweepRecord], entry: Entry, record: TrialRecord) -> bool:
-    """Return whether the trial belongs to any of `sweeps`.
+def _belongs_to(
+    sweeps: list[SweepRecord], entry: Entry, record: TrialRecord, other_ids: Iterable[str] = ()
+) -> bool:
+    """Return whether the trial belongs to any of `sweeps`, or to one with any of `other_ids`.
 
     It does even if the sweep no longer lists it, or lists a newer version of it.
     """
     recorded_id = PurePosixPath(entry.name).parent.name
-    return any(recorded_id == trial_id(sweep.id, record.axes) for sweep in sweeps)
+    ids = (*(sweep.id for sweep in sweeps), *other_ids)
+    return any(recorded_id == trial_id(sweep_id, record.axes) for sweep_id in ids)
 
 
 def _ids(trials: Iterable[Entry]) -> set[str]:

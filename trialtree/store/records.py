@@ -244,13 +244,15 @@ class Try:
     """One edit that `compare` has judged, or has begun to."""
 
     series: str
-    """The id of the series, which depends only on the sweep's name."""
+    """The id of the series, which depends only on the sweep's name and its user."""
     sweep: str
     against: str
     """The commit of the old side."""
     diff: str
     is_final: bool = False
     """Whether it is the series' one test on test data."""
+    sweep_ids: list[str] = field(default_factory=list)
+    """The sweep ids of both sides' trials, which no sweep's record lists."""
     number: int = 0
     """Its place in the series, counting from 1."""
     time: float = 0.0

@@ -216,6 +216,10 @@ class Store:
         stems = (Path(entry.name).stem for entry in self.files.list(f"versions/{name}"))
         return max((int(stem) for stem in stems if stem.isdecimal()), default=0) + 1
 
+    def series(self, sweep: str) -> str:
+        """Return the id of this user's series of edits to the sweep with this name."""
+        return codec.digest(f"{sweep}/{self.user}" if self.user else sweep)[:16]
+
     def tries(self, series: str = "") -> list[Try]:
         """Return the tries of a series of edits in order, or those of every series."""
         found = self.read_all(f"tries/{series}".rstrip("/"), Try)

@@ -4,6 +4,7 @@ import difflib
 import os
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from trialtree import sites
@@ -18,10 +19,11 @@ from trialtree.errors import InputError
 from trialtree.planning.plan import Plan
 from trialtree.report.numbers import listed
 from trialtree.reuse import file_hashes, revision
+from trialtree.reuse.locations import is_below
+from trialtree.reuse.tree import SCRIPTS, SETTINGS
 from trialtree.store.records import Cost, Try
 from trialtree.tracking import tries as tracked
 from trialtree.tracking.client import embedded_uri
-from trialtree.values import codec
 
 MAX_DIFF_BYTES = 200_000
 """The size above which a diff only says that a file has changed."""
@@ -29,13 +31,14 @@ MAX_DIFF_BYTES = 200_000
 
 def compare(request: CompareRequest) -> Answer:
     """Judge the working tree against a revision, or list the earlier tries."""
-    series = codec.digest(name := Path(request.name).stem)[:16]
+    name = Path(request.name).stem
     if request.history:
-        return history.of_series(request, request.open_store().tries(series))
+        store = request.open_store()
+        return history.of_series(request, store.tries(store.series(name)))
     with opened(request) as setting:
         choice = SweepChoice.within(request)
         new = setting.plan(choice)
-        tries = setting.store.tries(series)
+        tries = setting.store.tries(series := setting.store.series(name))
         against = _first_version(tries, request) if request.final else request.against or "HEAD"
         old = plan_of(replace(choice, code=against))
         if request.debug and old.group_spec.variables() != new.group_spec.variables():
@@ -43,10 +46,13 @@ def compare(request: CompareRequest) -> Answer:
         measure.check_scoring(old.sweep.spec, new.sweep.spec)
         base = old.snapshot.revision
         entry = Try(series, name, base.commit, _diff(base), is_final=request.final)
+        note = _untracked(old)
+        if note and not base.files:
+            raise InputError(f"git sees no edit. {note} Commit them before you edit them.")
         if all(map(_is_comment_only, base.files.items())):
             entry.verdict, entry.effect, _, entry.reason = IDENTICAL
             entry.interval = [0.0, 0.0]
-            return history.of_try(entry, Cost(), False, _untracked(old))
+            return history.of_try(entry, Cost(), False, note)
         referee = _referee(old, new, entry, setting)
         with suppress(Stopped):
             _judge(referee, old, new, request, tries)
@@ -55,7 +61,7 @@ def compare(request: CompareRequest) -> Answer:
             referee.entry.run_id = tracked.add(referee.entry, uri, setting.databases)
             referee.save()
     cost = referee.old.cost + referee.new.cost
-    answer = history.of_try(referee.entry, cost, referee.is_repeat, _untracked(old))
+    answer = history.of_try(referee.entry, cost, referee.is_repeat, note)
     assert answer.data
     answer.data["stopped_by"] = setting.stopped_by
     if setting.stopped_by:
@@ -72,6 +78,7 @@ def _referee(old: Plan, new: Plan, entry: Try, setting: Setting) -> Referee:
             "the edit changes the grid, over which scores are averaged, so the two sides would "
             "not be comparable. Commit that change by itself first, or use --only."
         )
+    entry.sweep_ids = [before.plan.id, after.plan.id]
     return Referee(before, after, entry, setting.store)
 
 
@@ -82,12 +89,15 @@ def _judge(
     entry, seed = referee.entry, referee.first_run()
     names = list(referee.old.records(seed)[0].metrics)
     specs = old.sweep.spec, new.sweep.spec
-    entry.metric, entry.sign = measure.chosen(*specs, names, request.metric)
+    judged_by = [each.metric for each in tries if entry.is_final and not each.is_final]
+    given = request.metric or next(reversed(judged_by), None)
+    entry.metric, entry.sign = measure.chosen(*specs, names, given)
     if entry.is_final:
         if not (on_test := splits.counterpart(entry.metric, names)):
             raise InputError(f"--final needs {entry.metric} on test data, which no run gives.")
         entry.metric = on_test
-        if (looked := next((t for t in tries if t.is_final), None)) and not referee.recall():
+        looked = next((each for each in tries if each.is_final and each.seeds), None)
+        if looked and not referee.recall():
             raise InputError(
                 f"try {looked.number} has used the test data, for other code. A second look would "
                 "make them validation data. For a new series, give the sweep file another name."
@@ -123,20 +133,29 @@ def _diff(base: revision.Revision) -> str:
         if not is_text or redaction.is_key_file(path):
             lines.append(f"{name} has changed.")
         else:
-            old, new = (data.decode(errors="replace").splitlines() for data in (before, after))
+            # The signs of a diff would hide a key of several lines from the masking.
+            texts = (redaction.masked(data.decode(errors="replace")) for data in (before, after))
+            old, new = map(str.splitlines, texts)
             lines += difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")
-    return redaction.masked("\n".join(lines))
+    return "\n".join(lines)
 
 
 def _untracked(plan: Plan) -> str:
-    """Return a sentence about the sweep's own files that git has no earlier version of."""
-    folder, spec = plan.sweep.folder, plan.sweep.spec
-    paths = [plan.sweep.path.resolve(), *(Path(s.path) for s in plan.snapshot.sources.values())]
-    paths += [folder / word for step in spec.all_steps.values() for word in step.run[:2]]
+    """Return a sentence about the sweep's code and settings that git has no earlier version of."""
+    sweep, steps = plan.sweep, plan.sweep.spec.all_steps.values()
+    words = [
+        word for step in steps for word in (*step.run, *(f.detail for f in step.config_files))
+    ]
+    paths = [sweep.path, *sweep.bases.values(), *(s.path for s in plan.snapshot.sources.values())]
+    paths += [sweep.folder / word for word in words if word.endswith(SCRIPTS + SETTINGS)]
     with suppress(InputError):  # A job has no repository.
-        own = [str(p) for p in paths if os.path.isfile(p) and p.is_relative_to(folder)]
-        if own and (
-            found := revision.git(folder, "ls-files", "--others", "--", *own).split("\n")[:-1]
-        ):
-            return f"Git does not track {listed(found)}, so both sides use today's version."
+        root = revision.git(sweep.folder, "rev-parse", "--show-toplevel").rstrip("\n")
+        real = (os.path.realpath(path) for path in paths if os.path.isfile(path))
+        own = [path for path in real if is_below(path, root) and "-packages/" not in path]
+        others = partial(revision.git, sweep.folder, "ls-files", "--others")
+        found = others("--", *own) if own else ""
+        # What a step imports is not known before it has run.
+        found += others("--exclude-standard", "--", "*.py") if steps else ""
+        if names := list(dict.fromkeys(found.splitlines())):
+            return f"Git does not track {listed(names)}, so both sides use today's version."
     return ""

@@ -13,14 +13,15 @@ from trialtree.sweep_file.scoring_spec import Scoring
 _ADVICE = "so the two sides would not be comparable. Commit that change by itself first."
 
 
+def rules(spec: SweepFile) -> list[dict[str, object]]:
+    """Return the keys by which a sweep file reads scores from its steps."""
+    keys = set(Scoring.model_fields)
+    own = (step.model_dump(mode="json", include=keys) for step in spec.all_steps.values())
+    return [rule for rule in own if any(rule.values())]
+
+
 def check_scoring(old: SweepFile, new: SweepFile) -> None:
     """Raise `InputError` if the two sweep files read their scores by different rules."""
-
-    def rules(spec: SweepFile) -> list[dict[str, object]]:
-        keys = set(Scoring.model_fields)
-        own = (step.model_dump(include=keys) for step in spec.all_steps.values())
-        return [rule for rule in own if any(rule.values())]
-
     if rules(old) != rules(new):
         raise InputError(f"the edit changes how scores are read from the steps, {_ADVICE}")
 
@@ -49,18 +50,21 @@ def chosen(
 
 def _preferred(spec: SweepFile, names: Sequence[str]) -> str:
     """Return the metric of the search, or the table's first, on validation data."""
-    usable = [n for n in names if not (splits.is_test(n) or splits.is_training(n))]
-    usable.sort(key=lambda name: not splits.is_validation(name))
+    # As in a search, a name that gives no split may be that of a test metric.
+    usable = list(filter(splits.is_validation, names))
     listed = [spec.search.metric] if spec.search else spec.table.metrics
     for pattern in (PLACEHOLDER.sub("*", each) for each in listed):
         for name in usable:
             if any(fnmatchcase(each, pattern) for each in (name, splits.on_test(name))):
                 return name
-    scores = [] if listed else [name for name in usable if not metric_names.is_bookkeeping(name)]
-    if not scores:
+    # The metric of an earlier step would miss every edit to a later one.
+    earlier = tuple(f"{step}/" for step in list(spec.all_steps)[:-1])
+    scores = [n for n in usable if not (metric_names.is_bookkeeping(n) or n.startswith(earlier))]
+    if listed or not scores:
         raise InputError(
-            f"no validation metric{f' matches {listed[0]}' if listed else ' was found'}. Name one "
-            f"with --metric. {suggest('', names)}"
+            f"no name of a metric{f' that matches {listed[0]}' if listed else ''} says that it is "
+            "the result on validation data, as valid/accuracy would. Name such a metric with "
+            f"--metric. {suggest('', names)}"
         )
     return scores[0]
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 import statistics
 import time
 
@@ -74,12 +75,15 @@ class Referee:
 
     def recall(self) -> bool:
         """Go on with an earlier try of the same edit, if there is one."""
-        wanted = self.entry
-        for earlier in self._store.tries(wanted.series):
+        wanted, question = self.entry, operator.attrgetter("metric", "sign", "is_final")
+        tries = [t for t in self._store.tries(wanted.series) if question(t) == question(wanted)]
+        # Its trials get other ids when a variant is renamed, though their stages are still stored.
+        if seeds := [earlier.seed for earlier in tries if earlier.diff == wanted.diff][-1:]:
+            self.old.run(seeds)
+            self.new.run(seeds)
+        for earlier in tries:
             sides, seed = ((self.old, earlier.old), (self.new, earlier.new)), earlier.seed
-            if (earlier.metric, earlier.is_final) == (wanted.metric, wanted.is_final) and all(
-                side.stored([seed]) and side.identity(seed) == then for side, then in sides
-            ):
+            if all(side.stored([seed]) and side.identity(seed) == then for side, then in sides):
                 self.entry, self._earlier_cost, self.is_repeat = earlier, earlier.cost, True
                 return True
         return False
@@ -136,7 +140,12 @@ class Referee:
         records = self.new.records(seed)
         values = [item for record in records for item in record.metrics.items()]
         values += [(point.name, point.value) for record in records for point in record.points]
-        return codec.digest([repr(v) for name, v in values if not metric_names.is_timing(name)])
+        return codec.digest([repr(value) for name, value in values if self._is_score(name)])
+
+    def _is_score(self, name: str) -> bool:
+        """Return whether a metric tells of the model, as the seed or the memory in use don't."""
+        is_known = metric_names.sign(name) is not None and not metric_names.is_timing(name)
+        return is_known or name == self.entry.metric
 
     def _old_score(self, seed: int) -> float:
         if not math.isfinite(score := self.old.score(seed, self.entry.metric)):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from trialtree.commands.compare import measure
 from trialtree.commands.plans import planning
 from trialtree.commands.setting import Setting
 from trialtree.core.trial import Trial, label
@@ -104,8 +105,9 @@ class Side:
 
     def identity(self, seed: int) -> str:
         """Return a hash of what a stored run has computed, which a harmless edit leaves alone."""
-        if self.plan.sweep.spec.all_steps:
-            return codec.digest([[use.key for use in r.stages] for r in self.records(seed)])
+        if (spec := self.plan.sweep.spec).all_steps:
+            keys = [[use.key for use in record.stages] for record in self.records(seed)]
+            return codec.digest([keys, measure.rules(spec)])
         return codec.digest([(t.first_version, r.inputs) for t, r in self._runs[seed]])
 
     def _missing(self, seeds: Iterable[int]) -> list[Trial]:
