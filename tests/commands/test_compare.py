@@ -125,6 +125,9 @@ def test_an_unknown_revision_is_refused(repo):
     repo.write("command: python t.py").commit()
     with pytest.raises(InputError, match="has no revision '--all'"):
         repo.at("--all")
+    revision.git(repo.path, "mv", "s.yaml", "new.yaml")
+    with pytest.raises(InputError, match=r"commit \w+ has no new\.yaml"):
+        repo.at(sweep="new.yaml")
 
 
 @pytest.mark.slow

@@ -68,6 +68,10 @@ def find(name_or_file: str) -> Path:
         return Path(name_or_file)
     if name_or_file in shipped():
         return shipped()[name_or_file]
+    if commit := revision.current().commit:
+        raise InputError(
+            f"commit {commit[:7]} has no {name_or_file}. Name a revision that has it."
+        )
     raise InputError(
         f"'{name_or_file}' is neither a file nor a shipped sweep. "
         + suggest(name_or_file, shipped())

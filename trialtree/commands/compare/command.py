@@ -146,7 +146,8 @@ def _untracked(plan: Plan) -> str:
     words = [
         word for step in steps for word in (*step.run, *(f.detail for f in step.config_files))
     ]
-    paths = [sweep.path, *sweep.bases.values(), *(s.path for s in plan.snapshot.sources.values())]
+    paths = [sweep.path, *sweep.bases.values()]
+    paths += [Path(source.path) for source in plan.snapshot.sources.values()]
     paths += [sweep.folder / word for word in words if word.endswith(SCRIPTS + SETTINGS)]
     with suppress(InputError):  # A job has no repository.
         root = revision.git(sweep.folder, "rev-parse", "--show-toplevel").rstrip("\n")
