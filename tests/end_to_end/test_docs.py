@@ -129,12 +129,13 @@ def test_the_guide_to_tuning_gives_the_table_that_it_shows(reader, shipped):
         assert cell.replace("±", r"$\pm$") in written
 
 
-def test_the_map_of_the_papers_names_what_exists():
-    text = (ROOT / "docs/papers.md").read_text()
-    places = re.findall(r"`(trainables/\S+\.py)`: (`\w+`(?:, `\w+`)*)", text)
-    assert len(places) == text.count("`trainables/")
+@pytest.mark.parametrize(("page", "package"), [("dmea", "lifelong"), ("bart", "commongen")])
+def test_the_map_of_a_paper_names_what_exists(page, package):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    places = re.findall(r"`(\S+\.py)`: (`\w+`(?:, `\w+`)*)", text)
+    assert len(places) == text.count(".py`:") > 5
     for path, names in places:
-        nodes = ast.walk(ast.parse((ROOT / path).read_text()))
+        nodes = ast.walk(ast.parse((ROOT / "trainables" / package / path).read_text()))
         defined = {
             node.id if isinstance(node, ast.Name) else node.name
             for node in nodes

@@ -170,7 +170,7 @@ def test_every_method_runs_on_an_untied_llama_with_lora(tmp_path, method):
 def test_the_method_of_the_docs_runs_and_editing_its_term_reruns_only_what_uses_it(
     warm_home, tmp_path
 ):
-    page = (ROOT / "docs/lifelong-methods.md").read_text()
+    page = (ROOT / "docs/dmea.md").read_text()
     code = "# anchored.py\n" + page.partition("# anchored.py\n")[2].partition("```")[0]
     (tmp_path / "anchored.py").write_text(code)
     shipped = schema.load("dmea_methods", "demo").spec

@@ -55,7 +55,7 @@ Place = Annotated[Text | Sheet | Parallel, BeforeValidator(_check_place)]
 
 
 class OwnTask(Config):
-    """A user's task: its data, the columns to read, and its metric. See docs/own-tasks.md."""
+    """A user's task: its data, the columns to read, and its metric. See docs/data.md."""
 
     train: Place
     """The training file, sheet or parallel files, or the split's name if `hub` is set."""
