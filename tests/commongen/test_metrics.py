@@ -60,6 +60,7 @@ def test_empty_predictions_score_zero(metric):
     assert max(official.compute(metric, "", [""] * 3, SETS).values()) == pytest.approx(0, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_meteor_keeps_its_process_and_stays_in_sync_on_odd_text(java):
     assert official.compute("meteor", "", EXACT, SETS)["meteor"] == pytest.approx(100)
     process = meteor.server().process

@@ -84,6 +84,7 @@ def test_nccl_uses_rays_interface_unless_the_node_names_another(monkeypatch, own
     assert found == {"GLOO_SOCKET_IFNAME": "eth1", "NCCL_SOCKET_IFNAME": used}
 
 
+@pytest.mark.slow
 def test_a_second_gpu_model_computes_nothing_again_and_is_recorded(project, program, monkeypatch):
     project.write("""
         import os

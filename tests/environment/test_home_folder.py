@@ -27,6 +27,7 @@ def test_the_databases_and_artifacts_lie_in_a_home_whose_path_looks_like_a_uri(t
         assert database.execute("SELECT run_uuid FROM runs").fetchall() == [(run.info.run_id,)]
 
 
+@pytest.mark.slow
 def test_a_read_only_home_is_refused_by_commands_that_write_and_can_still_be_read(project):
     if AS_A_USER and not shutil.which("setpriv"):
         pytest.skip("root needs setpriv to be bound by permissions")

@@ -12,6 +12,7 @@ from trialtree.environment.machine import Machine, Resources
 from trialtree.sites.private_ray import private_ray
 
 
+@pytest.mark.slow
 def test_a_sweep_whose_torch_cannot_start_cuda_is_refused_before_ray_starts(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr("tempfile.TemporaryDirectory", None)  # Starting Ray would need it.

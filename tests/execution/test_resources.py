@@ -146,6 +146,7 @@ def test_only_steps_with_a_gpu_count_towards_a_plans_gpu_hours(tmp_path):
     assert cost(file, machine).uses_gpus
 
 
+@pytest.mark.slow
 def test_cores_enter_a_stages_key_and_memory_does_not(tmp_path, monkeypatch):
     monkeypatch.setattr("tests.harness.Machine", lambda *_: Machine(2, (), memory_bytes=10**10))
     assert len(inline(project(tmp_path, "cpus=1"), tmp_path).requests) == 3
