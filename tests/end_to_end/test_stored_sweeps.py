@@ -110,8 +110,7 @@ def test_the_old_version_can_be_extended_after_a_run_with_new_code(run, ran):
     assert scores("study@2") == newer
     assert "Choose from: 1, 2, last" in run("sweep", "study@3", status=2).err
     run("gc", "--results", "study", "--yes")
-    # No record names the reports that a later command has replaced, so they stay.
-    assert {path.suffix for path in ran.glob(".trialtree/store/[bv]*/*/*")} <= {".bin"}
+    assert not any(path.is_file() for path in ran.glob(".trialtree/store/[bv]*/*/*"))
 
 
 def test_the_function_of_a_variant_excluded_by_only_is_stored_too(run, lab):

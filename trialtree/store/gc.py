@@ -161,6 +161,9 @@ def survey(
         "leftovers": [*store.files.drafts(), *_list(store, DRAFTS, DAMAGED, "claims", "leases")]
         + [e for e in _list(store, COLLECTED) if PurePosixPath(e.name).name not in kept],
     }
+    # No record names the reports that a later command has replaced.
+    unnamed = unused_blobs.keys() - released
+    files["leftovers"] += [blobs[name] for name in sorted(unnamed) if name.endswith(".bin")]
     held = [blobs[name] for name in resumable if name in blobs]
     if to_resume:
         held += checkpoint_files
