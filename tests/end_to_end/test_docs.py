@@ -23,7 +23,6 @@ from trialtree.sweep_file import schema
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.M | re.S)
 READERS_OWN = {"mine.yaml", "ada.csv", "cluster.yaml", "train.py", "train.yaml", "sweep.yaml"}
-READERS_OWN |= {"/shared/ana/.trialtree"}
 """Files that the reader would bring."""
 ELSEWHERE = ("--cluster", "--address", "s3://", "postgresql://", "http://", "https://")
 PLANNING = ("sweep", "plan", "sheet")
@@ -121,9 +120,11 @@ def test_the_commands_of_a_page_parse_and_its_demo_commands_run(page, reader):
 
 def test_the_guide_to_tuning_gives_the_table_that_it_shows(reader, shipped):
     reader(next(commands("docs/tuning.md")))
-    reader(["report", "optimizers.yaml", "--table=results", "--output=shown.tex"])
+    reader(["report", "optimizers", "--table=results", "--output=shown.tex"])
     written = (shipped.folder / "shown.tex").read_text()
-    shown = re.findall(r"^\| (?:SGD|AdaGrad) .*", (ROOT / "docs/tuning.md").read_text(), re.M)
+    page = (ROOT / "docs/tuning.md").read_text()
+    assert (ROOT / "examples/tuning/optimizers.yaml").read_text() in page
+    shown = re.findall(r"^\| (?:SGD|AdaGrad) .*", page, re.M)
     assert len(shown) == 2
     for cell in (cell.strip() for row in shown for cell in row.split("|")):
         assert cell.replace("±", r"$\pm$") in written
