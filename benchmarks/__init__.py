@@ -1,1 +1,1 @@
-"""Benchmarks of trialtree against the libraries' documented usage. See docs/speed.md."""
+"""Benchmarks of trialtree against the libraries' documented usage. See docs/benchmarks.md."""
