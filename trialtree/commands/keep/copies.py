@@ -14,7 +14,7 @@ from trialtree.estimates import cache_misses
 from trialtree.execution.context import SweepContext
 from trialtree.execution.request import Request
 from trialtree.execution.trial_runner import run_trial
-from trialtree.reuse import coarse
+from trialtree.reuse import coarse, supervision
 from trialtree.reuse.inputs import EARLIER_RELEASE, Checker
 from trialtree.reuse.snapshot import Source
 from trialtree.store import logs
@@ -53,6 +53,7 @@ class Copier:
                 return run_trial(self._sweep_context, trial, self._copy_stage, lambda _: None)
         return self._copy_trial(chain) if chain.whole else None
 
+    @supervision.paused()  # It runs within the trial, whose inputs its own reads are not.
     def _copy_stage(self, request: Request) -> None:
         if (match := next((m for m in self._outdated if m.answers(request)), None)) is None:
             raise _NotKept

@@ -137,6 +137,7 @@ def enter() -> None:
         spec.unpack()
         os.chdir(copy_of(spec.cwd))
     os.environ[origin.VARIABLE] = str(BUNDLE / ORIGIN_FILE)
+    origin.current()  # If it were first read in a trial, its file would count as an input.
     for name, value in spec.environment.items():
         if name == "HF_TOKEN" or name.startswith(stand_ins.PREFIX):
             os.environ[name] = value
