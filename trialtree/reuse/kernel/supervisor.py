@@ -336,7 +336,8 @@ def _attach(pid: str, thread: str) -> None:
     while (
         new := {int(t) for t in ([thread] if thread else os.listdir(f"/proc/{pid}/task"))} - tried
     ):
-        for other in sorted(new):
+        # The supervisor ends with the main thread, whose id is not the lowest once ids wrap.
+        for other in sorted(new, key=lambda each: each != int(pid)):
             try:
                 tracee.seize(other)
                 seized.append(other)
