@@ -10,12 +10,14 @@ from functools import partial
 from pathlib import Path
 
 from tests.clusters.sealed import WORK, main, say, sh, until
-from trialtree import Setup
+from trialtree import Setup, sites
 from trialtree.commands.session import Session
 from trialtree.environment.nodes import ClusterResources, NodeType
 from trialtree.execution.trial_source import TrialSource
 from trialtree.planning.plan import Plan
 from trialtree.sites.budget import Limits
+from trialtree.sites.cluster.job_spec import JobSpec
+from trialtree.sites.cluster.start import ClusterJob
 from trialtree.store.store import Store
 from trialtree.store.timings import Timings
 from trialtree.sweep_file import schema
@@ -72,7 +74,13 @@ def sweep(*settings):
     loaded = schema.load(str(WORK / "study" / "fragile.yaml"), "demo", settings)
     cluster = ClusterResources.of(types, scale="fixed")
     plan = Plan(loaded, Setup(WORK, None, "demo"), cluster, store=store)
-    with Session(store, Timings(store), Limits(seconds=600), screen, WORK / "log") as session:
+    site = ClusterJob(JobSpec())
+    site.fetch_files = None  # The nodes share this disk, and there is no bundle.
+    limits = Limits(seconds=600)
+    with (
+        sites.using(site),
+        Session(store, Timings(store), limits, screen, WORK / "log") as session,
+    ):
         state = session.run(plan, TrialSource(plan.trials))
     calls = Counter((WORK / "tt-calls").read_text().splitlines())
     say(f"{screen.getvalue()}\n{calls}")
