@@ -92,6 +92,11 @@ def test_the_last_lines_behind_a_slow_filter_are_not_lost(scripts, reader):
     assert scores(scripts.sweep()) == [2]
 
 
+def test_asking_whether_a_script_is_a_link_as_pyenv_does_is_no_crash(scripts):
+    shell(scripts, "link=$(readlink conda.bash); echo score 1")
+    assert scores(scripts.sweep()) == [1]
+
+
 def test_linked_files_look_like_plain_ones(project):
     code = """
     walked = sum(len(names) for _, _, names in os.walk("data"))

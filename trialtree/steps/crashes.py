@@ -13,7 +13,10 @@ from trialtree.reuse.locations import is_below
 from trialtree.reuse.recording import Event
 from trialtree.reuse.tree import SCRIPTS
 
-_ONLY_READ = ("grep", "diff", "cmp", "test", "[", "ls", "cat", "cp", "rm", "mv", "stat", "which")
+_ONLY_READ = (
+    *("grep", "diff", "cmp", "test", "[", "ls", "cat", "cp", "rm", "mv", "stat", "which"),
+    *("readlink", "realpath"),
+)
 """The programs that may be given a script without running it."""
 _TESTED = re.compile(r"\|\||^\s*(if|elif|while|until)\b|&&\s*(break|exit)\b|\$\?")
 _PIPE = re.compile(r"(?<![|>])\|(?!\|)")
