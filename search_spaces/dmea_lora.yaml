@@ -23,6 +23,8 @@ profiles:
       batch_size: 2
       epochs: 1
       lr: 1.0e-3
+      eta_epochs: 9  # base/dmea.yaml gives the rule for these two.
+      replay_ratio: 1
       expansion_epochs: 1
       expansion_lr: 1.0e-3
       expansion_warmup: 32

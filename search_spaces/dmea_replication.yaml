@@ -31,6 +31,8 @@ profiles:
       epochs: 2
       lr: 2.0e-3
       whole_lr: 2.0e-4
+      eta_epochs: 9  # base/dmea.yaml gives the rule for these two.
+      replay_ratio: 1.2
       expansion_epochs: 2
       expansion_lr: 2.0e-3
       expansion_warmup: 100

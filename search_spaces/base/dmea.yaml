@@ -10,6 +10,8 @@ figures:
   Test score on each task so far: {kind: matrix, of: "scores.json#test", x: task tested, y: tasks learnt}
   Module reuse by layer: {kind: reuse, of: modules.json, x: layer, y: task}
 
+# A short run keeps two things of a full one. Eta decays through the paper's nine values. Replay gets
+# the 1,200 pseudo samples of a task with 6,000 rows, or as many as its epochs can use.
 profiles:
   demo:
     resources: {gpus: 0}
@@ -28,8 +30,7 @@ profiles:
       initialization_scale: 0.133
       epochs: 4
       lr: 1.0e-2
-      # The paper's 0.2 would leave an old task as few as 4 samples. With this, each of four old
-      # tasks has as many as it was learnt from, and 4 epochs replay each sample once.
+      eta_epochs: 9
       replay_ratio: 4
       n: 32
       q: 16
@@ -48,6 +49,8 @@ profiles:
       initialization_scale: 0.067
       epochs: 3
       lr: 2.0e-3
+      eta_epochs: 9
+      replay_ratio: 3
       q: 20
 
   paper:

@@ -76,7 +76,15 @@ def test_adaptation_trains_only_the_own_modules_and_alphas_of_the_task(changed, 
     assert set(result.modules) == TUNED and result.route.layers[0] != NEW.layers[0]
 
 
-def test_old_tasks_take_turns_and_their_loss_is_scaled_by_eta_in_each_epoch(monkeypatch):
+@pytest.mark.parametrize(
+    ("eta_epochs", "expected"),
+    [
+        (None, [13.0] * 3 + [11.735759] * 3),
+        (3, [13.0] * 2 + [11.735759] * 2 + [11.270671] * 2),
+        (9, [13.0, 11.735759, 11.099574, 11.036631, 11.004958, 11.001824]),
+    ],
+)
+def test_old_tasks_take_turns_and_their_loss_is_scaled_by_eta(monkeypatch, eta_epochs, expected):
     calls, totals = [], []
 
     def fixed_loss(model, task, batch, mu, shard):
@@ -88,8 +96,8 @@ def test_old_tasks_take_turns_and_their_loss_is_scaled_by_eta_in_each_epoch(monk
 
     monkeypatch.setattr(losses, "train_loss", fixed_loss)
     monkeypatch.setattr(loop, "train", record)
-    adapted(ratio=3.0)
-    assert totals == pytest.approx([13.0] * 3 + [11.735759] * 3)
+    adapted(ratio=3.0, eta_epochs=eta_epochs)
+    assert totals == pytest.approx(expected)
     assert calls[::2] == [("new", 2)] * 6
     assert all(sorted(calls[i : i + 3 : 2]) == [("fusing", 2), ("old", 2)] for i in (1, 5, 9))
 

@@ -95,6 +95,7 @@ def _adapt(learner: Learner, task: Task, own: Own, route: Route) -> None:
         ratios=measure(*shared_arguments, config.q, config.mu, config.batch_size),
         remeasure_with=config.q if config.remeasure else None,
         own_eta=_user_function(config.scaling),
+        eta_epochs=config.eta_epochs,
     )
 
 

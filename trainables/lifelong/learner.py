@@ -158,6 +158,7 @@ class Learner:
         ratios: dict[str, float] | None = None,
         remeasure_with: int | None = None,
         own_eta: Function | None = None,
+        eta_epochs: int | None = None,
     ) -> None:
         """Tune the task's `own` modules and those in `also_tuned`, and record the result.
 
@@ -181,6 +182,7 @@ class Learner:
             remeasure_with,
             own_eta,
             ExtraLoss.of(extra_loss),
+            eta_epochs,
         )
         self.modules |= result.modules
         self.routes[task.name], self.selected[task.name] = result.route, own

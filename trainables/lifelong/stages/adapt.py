@@ -24,6 +24,7 @@ def adapt(
     remeasure_with: int | None = None,
     own_eta: Function | None = None,
     extra: ExtraLoss | None = None,
+    eta_epochs: int | None = None,
 ) -> Trained:
     """Train only the `tuned` modules and the coefficients of `route`.
 
@@ -33,7 +34,8 @@ def adapt(
     as in ACM, and that step moves only the modules on the batch's route.
 
     If `remeasure_with` is given, the ratios are measured again between epochs, on that many
-    examples. `own_eta` replaces the formula for eta. `extra` adds a term to the new task's loss.
+    examples. `own_eta` replaces the formula for eta. With `eta_epochs`, eq. 8 counts that many
+    equal parts of the run as its epochs. `extra` adds a term to the new task's loss.
     """
     from torch import Tensor
 
@@ -70,12 +72,16 @@ def adapt(
         return measured[str(epoch)]
 
     def summed_steps(ratios: dict[str, float]) -> Iterator[loop.Step]:
+        parts, logged = eta_epochs or training.epochs, None
         for epoch, batches in enumerate(decaying_epochs(samples, size, seed, training.epochs)):
             if epoch and remeasure_with:
                 ratios = remeasured(epoch, remeasure_with)
-            scales = {old: checked_scale(own_eta or eta, ratios[old], epoch) for old in pseudo}
-            log_metrics({f"eta/{old}": scale for old, scale in scales.items()}, step=epoch)
-            for batch, rate in batches:
+            for step, (batch, rate) in enumerate(batches, epoch * len(batches)):
+                t = step * parts // (training.epochs * len(batches))
+                scales = {old: checked_scale(own_eta or eta, ratios[old], t) for old in pseudo}
+                if t != logged:
+                    log_metrics({f"eta/{old}": scale for old, scale in scales.items()}, step=t)
+                    logged = t
                 old, replayed = replay_sampler.take(len(batch))
                 yield loop.Step(partial(joint_loss, batch, old, replayed, scales[old]), rate)
 
