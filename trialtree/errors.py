@@ -92,6 +92,8 @@ class Failure(NamedTuple):
     """The label of the stage, if a trial has failed because that stage did."""
     note: str = ""
     """A sentence on the attempts, if the stage was retried."""
+    is_lost: bool = False
+    """Whether its process was killed or has lost a peer, so that another attempt may succeed."""
 
     def __str__(self) -> str:
         return self._around(self.text, "\n")

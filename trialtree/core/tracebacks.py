@@ -57,7 +57,7 @@ def explained(failure: Failure, output: str) -> Failure:
     threads = [text for text in last.split("\n\n") if _DUMPED_FRAME.search(text)]
     if not (before and threads):
         line = output.strip().splitlines()[-1][:MAX_LINE_LENGTH]
-        return Failure(f"{error} Its last output was: {line}")
+        return failure._replace(text=f"{error} Its last output was: {line}", kind="error")
     thread = next((text for text in threads if "_runner.py" in text), threads[0])
     frames = reversed(_DUMPED_FRAME.findall(thread))
     stack = [traceback.FrameSummary(file, int(line), name) for file, line, name in frames]

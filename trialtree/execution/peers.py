@@ -10,8 +10,10 @@ from functools import partial
 from multiprocessing.connection import Client, Connection, Listener
 from typing import Any, TypeVar
 
+from trialtree.errors import Failure, ProcessError
+
 T = TypeVar("T")
-LOST = "another worker of the group has ended"
+_LOST = Failure("Another worker of the group has ended.", is_lost=True)
 
 
 class _Group:
@@ -52,7 +54,7 @@ def _ask(first: "Connection[Any, Any]", value: Any) -> list[Any]:
         first.send(value)
         return list(first.recv())
     except (EOFError, ConnectionError):
-        raise RuntimeError(LOST) from None
+        raise ProcessError(_LOST) from None
 
 
 def _answer(others: "list[Connection[Any, Any]]", value: Any) -> list[Any]:
@@ -61,5 +63,5 @@ def _answer(others: "list[Connection[Any, Any]]", value: Any) -> list[Any]:
         for other in others:
             other.send(values)
     except (EOFError, ConnectionError):
-        raise RuntimeError(LOST) from None
+        raise ProcessError(_LOST) from None
     return values

@@ -51,21 +51,20 @@ def call(
                     return _unwrap(kind, *details)
                 ours.send(_outcome(partial(callbacks[kind], *details)))
         except (EOFError, ConnectionError):
-            how = ending(process.wait())
-            raise ProcessError(
-                Failure(f"Its process {how} before it returned.", "exited")
-            ) from None
+            failure = ending("Its process", process.wait(), " before it returned.")
+            raise ProcessError(failure._replace(kind="exited")) from None
         finally:
             if process.poll() is None:
                 kill_descendants(process.pid)
             process.kill()
 
 
-def ending(status: int) -> str:
-    """Say how a process with this return code has ended, as in `exited with status 1`."""
+def ending(subject: str, status: int, rest: str = ".") -> Failure:
+    """Return the failure of a process with this return code: `SUBJECT exited with status 1.`"""
+    how = f"exited with status {status}"
     if status < 0:
-        return f"was killed by signal {-status} ({signal.strsignal(-status)})"
-    return f"exited with status {status}"
+        how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+    return Failure(f"{subject} {how}{rest}", is_lost=status == -signal.SIGKILL)
 
 
 def kill_descendants(pid: int) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from trialtree.core import stand_ins
 from trialtree.core.stage import current_context
 from trialtree.core.stage_calls import depends_on
-from trialtree.errors import ProcessError, Pruned, StorageError
+from trialtree.errors import Failure, ProcessError, Pruned, StorageError
 from trialtree.execution import mlflow_capture
 from trialtree.execution.stage_context import StageContext
 from trialtree.reuse import escapes, supervision
@@ -116,12 +116,13 @@ def run(command: Command) -> Result:
                 ended = running.wait(POLL_SECONDS)
                 recorder.show_new_points()
                 context.end_if_unwanted()
-                own_failure = ended and _failure(running, recording, arguments, private)
+                own_failure = _failure(running, recording, arguments, private) if ended else None
                 states = team.gathered((ended, own_failure))
                 if failures := [failure for _, failure in states if failure]:
                     # A rank that has only lost its peer does not show the cause.
-                    cause = min(failures, key=lambda text: "by peer" in text)
-                    raise ProcessError(partial.advice + cause + _advice(cause, work))
+                    cause = min(failures, key=lambda failure: "by peer" in failure.text)
+                    text = partial.advice + cause.text + _advice(cause.text, work)
+                    raise ProcessError(cause._replace(text=text))
                 if all(ended for ended, _ in states):
                     break
                 partial.save_if_due()
@@ -133,15 +134,15 @@ def run(command: Command) -> Result:
 
 def _failure(
     running: program.Program, recording: Recording, arguments: list[str], private: PrivateFolder
-) -> str | None:
+) -> Failure | None:
     """Return why a program that has ended counts as failed, or None."""
     events = recording.events()
     if reason := refusal(events):
         advice = "" if "--rerun" in reason else f" {escapes.ADVICE}"
-        return f"The step was stopped, because {reason}.{advice}"
+        return Failure(f"The step was stopped, because {reason}.{advice}")
     crash = crashes.first(events, arguments, private.path, private.root, running.has_traceback)
     failure = running.failure(crash)
-    return failure and failure.replace(private.root, "")
+    return failure and failure._replace(text=failure.text.replace(private.root, ""))
 
 
 def _with_credentials(command: Command) -> Command:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from trialtree.core import redaction
+from trialtree.errors import Failure
 from trialtree.processes.own_process import ending
 from trialtree.reuse.locations import is_below
 from trialtree.reuse.recording import Event
@@ -24,7 +25,7 @@ _PIPE = re.compile(r"(?<![|>])\|(?!\|)")
 
 def first(
     events: Iterable[Event], arguments: list[str], folder: Path, root: str, has_traceback: bool
-) -> str | None:
+) -> Failure | None:
     """Return the first crash that the step's command has neither passed on nor tested for.
 
     The step has started in `folder`, which lies in the private folder at `root`.
@@ -37,9 +38,11 @@ def first(
             name = os.path.basename(words[0])
         if name and not _is_tested(name, texts, is_answer=status > 0 and not has_traceback):
             command = shlex.join(map(redaction.concealed_argument, words)).replace(root, "")
-            return (
-                f"`{command}` {ending(status)}, but the shell script went on and ended with "
-                "status 0. If that failure is harmless, write `|| true` after the command."
+            return ending(
+                f"`{command}`",
+                status,
+                ", but the shell script went on and ended with status 0. If that failure is "
+                "harmless, write `|| true` after the command.",
             )
     return None
 

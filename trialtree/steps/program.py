@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 
 from trialtree.core import redaction
 from trialtree.core.tracebacks import MAX_LINE_LENGTH
-from trialtree.errors import ProcessError
+from trialtree.errors import Failure, ProcessError
 from trialtree.planning.step_calls import find_program, search_path
 from trialtree.processes.own_process import ending, kill_descendants
 from trialtree.reuse import supervision
@@ -50,21 +50,23 @@ class Program:
         """Whether its last lines hold a Python traceback."""
         return any(line.endswith(_TRACEBACK) for line in list(self._tail))
 
-    def failure(self, crash: str | None = None) -> str | None:
+    def failure(self, crash: Failure | None) -> Failure | None:
         """Return the error of a program that has ended, or None if it succeeded.
 
         `crash` describes a failure that its exit status does not show.
         """
         status, lines = self._process.returncode, list(self._tail)
-        if not (what := f"The program {ending(status)}." if status else crash):
+        if not (what := ending("The program", status) if status else crash):
             return None
         starts = [i for i, line in enumerate(lines) if line.endswith(_TRACEBACK)]
         if starts and status >= 0:
             # A launcher's own traceback follows that of the script.
             start = next((i for i in reversed(starts) if _has_own_code(lines[i:])), starts[-1])
-            return "\n".join([what, _TRACEBACK, *_traceback(lines[start:])])
+            text = "\n".join([what.text, _TRACEBACK, *_traceback(lines[start:])])
+            return what._replace(text=text)
         last = next((line.strip() for line in reversed(lines) if line.strip()), "")
-        return what + (last and f" Its last output was: {last[:MAX_LINE_LENGTH]}")
+        output = last and f" Its last output was: {last[:MAX_LINE_LENGTH]}"
+        return what._replace(text=what.text + output)
 
     def _pass_on(self) -> None:
         """Copy output until the program has ended. What it left running may keep the pipe open."""

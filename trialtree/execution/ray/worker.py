@@ -126,10 +126,8 @@ def _report_failure(stage_queue: Any, group: str, key: str, error: Exception) ->
         ray.get(stage_queue.finish.remote(group, key, None, Failure(str(error), "damaged")))
     elif ran_out_of_memory(error):
         ray.get(stage_queue.retry.remote(group, key, text, "ran out of memory"))
-    elif isinstance(error, ProcessError) and f"killed by signal {signal.SIGKILL:d} " in text:
+    elif failure.is_lost or _lost_a_peer(error):
         ray.get(stage_queue.retry.remote(group, key, text, LOST))
-    elif peers.LOST in str(error) or _lost_a_peer(error):
-        ray.get(stage_queue.retry.remote(group, key, text, "lost a worker"))
     elif isinstance(error, StorageError) or _ALIKE_EVERYWHERE.search(failure.cause):
         ray.get(stage_queue.finish.remote(group, key, None, failure))
     else:
