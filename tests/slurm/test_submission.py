@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.commands.test_compare import Repository
 from tests.harness import ROOT
 from trialtree import InputError, cli
+from trialtree.reuse.revision import EDIT_VARIABLE
 from trialtree.sites.slurm import client, slurm_file
 from trialtree.sites.slurm.slurm_job import jobs_of
 
@@ -172,6 +174,7 @@ def test_a_waiting_job_is_not_submitted_again(slurm, sweep):
     assert not slurm.calls("sbatch")
 
 
+@pytest.mark.slow
 def test_the_job_answers_the_request_that_was_submitted(slurm, sweep, tmp_path):
     sweep("--detach", "--data-dir=bin", f"--home={tmp_path}/home")
     [script] = tmp_path.glob("home/slurm/*.sh")
@@ -182,3 +185,21 @@ def test_the_job_answers_the_request_that_was_submitted(slurm, sweep, tmp_path):
     answer = json.loads(script.with_suffix(".answer").read_text())
     assert job.returncode == answer["status"] == 2
     assert "gone does not exist" in answer["error"] and answer["error"] in job.stderr
+
+
+@pytest.mark.slow
+def test_a_waiting_comparison_refuses_a_later_edit(slurm, tmp_path, monkeypatch):
+    repo = Repository(tmp_path / "project", tmp_path / "home")
+    repo.write("command: python t.py {seed}", t="score(valid_acc=1)").commit()
+    script = repo.path / "t.py"
+    original, configuration = script.read_text(), tmp_path / "slurm.yaml"
+    read(tmp_path, "cpus_per_task: 2\n")
+    slurm.prints("squeue")
+    slurm.prints("sbatch", "7\n")
+    script.write_text(f"{original}# A comment.\n")
+    repo.run("compare", "s.yaml", f"--cluster={configuration}", "--detach")
+    [given] = re.findall(f"(?m)^{EDIT_VARIABLE}=(.*)", (slurm.folder / "sbatch.env").read_text())
+    monkeypatch.setenv(EDIT_VARIABLE, given)
+    assert repo.compare()["verdict"] == "identical"
+    script.write_text(f"{original}# Another one.\n")
+    assert "has changed since this comparison was submitted" in repo.compare(status=2)

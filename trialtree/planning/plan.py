@@ -18,7 +18,6 @@ from trialtree.core.trainable import Trainable
 from trialtree.core.trial import Trial, restrict, trial_id
 from trialtree.core.validation import checked
 from trialtree.environment import home_folder
-from trialtree.environment.git_commit import commit_of
 from trialtree.environment.machine import Machine, WorkerGroupSpec
 from trialtree.errors import InputError
 from trialtree.planning import search_checks
@@ -30,6 +29,7 @@ from trialtree.processes.process_state import State
 from trialtree.processes.project import Project
 from trialtree.reuse import keys, revision
 from trialtree.reuse.inputs import Checker
+from trialtree.reuse.revision import commit_of
 from trialtree.reuse.snapshot import CodeSnapshot, Source, Texts
 from trialtree.reuse.tree import Tree
 from trialtree.reuse.variables import Variables

@@ -20,12 +20,17 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import NamedTuple
 
+from trialtree.environment import origin
 from trialtree.errors import InputError
+from trialtree.reuse import file_hashes
+from trialtree.values import codec
 
 MAX_BYTES = 64_000_000
 """The limit on the files that differ, since every process of a sweep holds them."""
 FOREIGN = "not that of the revision"
 """The value of an input that was read from the working tree, where the revision has another."""
+EDIT_VARIABLE = "TRIALTREE_EDIT"
+"""What `Revision.edit` gave when this job was submitted."""
 _IN_OPEN = 0x20
 
 
@@ -82,6 +87,11 @@ class Revision:
                 files[f"{root}/{path}"] = File(data, stat.S_IMODE(each.st_mode), each.st_mtime_ns)
         return cls(commit, files)
 
+    def edit(self) -> str:
+        """Return the commit, and a hash of what the working tree has made of it."""
+        now = {path: file_hashes.of_file(path) for path in sorted(self.files)}
+        return f"{self.commit} {codec.digest(now)}"
+
     def read(self, path: Path | str, limit: int = -1) -> bytes:
         """Return the contents that a file has in this revision, or raise `OSError`."""
         if not self.files or (real := os.path.realpath(path)) not in self.files:
@@ -113,11 +123,11 @@ class Revision:
             return found
         for folder in map(os.path.abspath, folders):
             stem = os.path.join(folder, name.rpartition(".")[2])
-            origin = next(filter(self.has, (f"{stem}/__init__.py", f"{stem}.py")), None)
+            file = next(filter(self.has, (f"{stem}/__init__.py", f"{stem}.py")), None)
             inside = os.path.realpath(stem) + "/"
-            if origin or any(p.startswith(inside) and f for p, f in self.files.items()):
-                spec = ModuleSpec(name, None, origin=origin)
-                spec.submodule_search_locations = None if origin == f"{stem}.py" else [stem]
+            if file or any(p.startswith(inside) and f for p, f in self.files.items()):
+                spec = ModuleSpec(name, None, origin=file)
+                spec.submodule_search_locations = None if file == f"{stem}.py" else [stem]
                 return spec
         is_gone = found and found.origin and os.path.realpath(found.origin) in self.files
         return None if is_gone else found
@@ -166,6 +176,18 @@ def at(revision: Revision) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+def commit_of(folder: Path) -> dict[str, str]:
+    """Return the git commit of `folder`, or "unknown", and whether it has uncommitted edits."""
+    if (sent := origin.current()) and sent.commit:
+        return sent.commit
+    with suppress(InputError):
+        if git(folder, "ls-files"):  # An installed package may lie in someone else's checkout.
+            edited = git(folder, "status", "--porcelain", "--untracked-files=no")
+            commit = git(folder, "rev-parse", "HEAD").strip()
+            return {"commit": commit, "uncommitted_edits": str(bool(edited)).lower()}
+    return {"commit": "unknown"}
 
 
 def git(

@@ -15,10 +15,9 @@ from pathlib import Path
 from cryptography.fernet import Fernet
 
 from trialtree.core import redaction, stand_ins
-from trialtree.environment.git_commit import commit_of
 from trialtree.environment.origin import Origin
 from trialtree.errors import InputError
-from trialtree.reuse.revision import Revision
+from trialtree.reuse.revision import Revision, commit_of
 from trialtree.reuse.snapshot import CodeSnapshot
 from trialtree.sites.cluster.job_spec import FILES, ORIGIN_FILE, SPEC_FILE, JobSpec
 from trialtree.sites.cluster.project_files import environment_of, parts, walk

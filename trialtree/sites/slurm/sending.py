@@ -8,6 +8,7 @@ from trialtree.core.console import print_status
 from trialtree.environment import home_folder
 from trialtree.environment.machine import Machine
 from trialtree.errors import InputError
+from trialtree.reuse.revision import EDIT_VARIABLE
 from trialtree.reuse.tree import SAVED_VARIABLE
 from trialtree.sites.order import HARDWARE_COMMANDS, Ended, Order, typed_words, without_secrets
 from trialtree.sites.site import FOLLOW_HINT, Here, Site
@@ -67,8 +68,10 @@ class SlurmQueue(Site):
             request["profile"] = plan.sweep.profile
         secrets = {"MLFLOW_TRACKING_URI": uri} if (uri := order.request["tracking_uri"]) else {}
         home_folder.writable(order.home, home_folder.JOBS)
-        # A comparison takes its two snapshots together, when its job starts.
-        if (tree := plan.project.tree) and order.command == "sweep":
+        if order.command == "compare":  # It takes its two snapshots when its job starts.
+            base = self.revision(request["name"], request["against"] or "HEAD")
+            secrets[EDIT_VARIABLE] = base.edit()
+        elif tree := plan.project.tree:
             tree.save(submission.file("snapshot"))
             secrets[SAVED_VARIABLE] = str(submission.file("snapshot"))
         files = {"request": json.dumps(request), "answer": ""}
