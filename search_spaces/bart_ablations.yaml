@@ -16,6 +16,7 @@ variants:
     pretraining: {source_tokens: 64, target_tokens: 96}
 
 table:
+  best: {human: highest}
   published:
     source: Table 4 of the two-stage BART paper (BART-large, CommonGen's test split)
     rows:

@@ -21,7 +21,7 @@ table:
     similar: [similar-1, similar-2, similar-3, similar-4]
     random: [random-1, random-2, random-3, random-4]
   labels: {similar: similar average, random: random average}
-  best: {parameters/*: lowest}
+  best: {parameters/*: lowest, test/forgetting: lowest, test/*: highest}
   published:
     source: Qin, Chen and Joty, Table 1
     metric: test/score

@@ -10,6 +10,7 @@ variants:
 seeds: [1]
 table:
   metrics: [test/res, test/hotel, test/e2e, test/score, test/bwt]
+  best: {test/forgetting: lowest, test/*: highest}
   published:
     source: Qin, Chen and Joty, Tables 1 and 7, with GPT-2 after all five tasks of similar-3
     rows:

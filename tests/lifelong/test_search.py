@@ -69,6 +69,7 @@ def test_no_test_row_reaches_a_search(searched, tmp_path):
     assert len(test_sets) == 3 and not test_sets & set(search_in(tmp_path, *PART)[0].plan.blobs)
 
 
+@pytest.mark.slow
 def test_the_demo_keeps_the_432_points_and_the_paper_profile_has_appendix_a8(tmp_path):
     search, _ = search_in(tmp_path)
     branch = search.branches["dmea"]
@@ -81,7 +82,7 @@ def test_the_demo_keeps_the_432_points_and_the_paper_profile_has_appendix_a8(tmp
         "q": [20, 50, 100, 200],
     }
     with pytest.raises(InputError, match="Did you mean 'valid/score'"):
-        search_in(tmp_path, "search.metric=valid/scores")
+        search_in(tmp_path, "search.metric=valid/scores", "search.direction=maximize")
 
 
 def test_a_smoke_run_times_every_kind_of_stage_on_the_longest_rows(warm_home):

@@ -137,7 +137,9 @@ def test_a_claim_may_be_about_a_group_or_a_value_of_the_grid(tmp_path):
     assert "8 pairs from 4 seeds" in evidence
     claims = {f"{p} is best": {"better": f"p={p}"} for p in (0.2, 0.5)}
     spec = {"grid": {"p": [0.2, 0.5, 0.8]}, "seeds": [1, 2, 3], "claims": claims}
-    sweep = store_sweep(tmp_path, spec, lambda variant, p, seed: {"s": p * seed + 50 * (p == 0.5)})
+    sweep = store_sweep(
+        tmp_path, spec, lambda variant, p, seed: {"f1": p * seed + 50 * (p == 0.5)}
+    )
     assert [row[1] for row in shown(tables(sweep, "claims")[0])[1:]] == [
         "contradicted*",
         "supported*",
@@ -156,7 +158,7 @@ def test_differences_that_no_seed_changes_get_no_p_value(tmp_path):
 def test_each_seed_is_shown_with_the_sign_of_the_differences_and_a_collapse_is_named(tmp_path):
     leads = [5.1, 4.9, 5.0, -9.0, 5.2, 4.8, 5.05, 4.95]
     spec = {"variants": {"ours": {}, "base": {}}, "seeds": list(range(1, 9))}
-    spec["claims"] = {"It": {"better": "ours"}}
+    spec |= {"claims": {"It": {"better": "ours"}}, "table": {"best": {"s": "highest"}}}
     sweep = store_sweep(
         tmp_path, spec, lambda variant, seed: {"s": seed + leads[seed - 1] * (variant == "ours")}
     )

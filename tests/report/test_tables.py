@@ -69,6 +69,7 @@ def test_a_group_is_the_mean_of_complete_seeds_and_follows_its_points(tmp_path):
     assert "No point of the group absent has run." in table.notes
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     st.permutations(["variant", "order", "metric", "seed"]), st.integers(0, 4), st.integers(0, 4)
@@ -105,9 +106,9 @@ def test_an_n_that_all_cells_share_is_stated_once_and_still_exported(tmp_path):
 
 def test_the_grid_may_have_an_axis_called_metric(tmp_path):
     spec = {"grid": {"metric": ["l1", "cos"]}}
-    sweep = store_sweep(tmp_path, spec, lambda variant, metric, seed: {"s": len(metric)})
+    sweep = store_sweep(tmp_path, spec, lambda variant, metric, seed: {"acc": len(metric)})
     assert shown(tables(sweep)[0]) == [
-        ["config.metric", "s"],
+        ["config.metric", "acc"],
         ["l1", "2.00"],
         ["cos", "3.00*"],
     ]

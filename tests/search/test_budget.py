@@ -27,6 +27,7 @@ def test_sobol_points_cover_every_dimension_evenly(source):
     assert Counter(point["x"] for point in points) == dict.fromkeys(range(1, 9), 2)
 
 
+@pytest.mark.slow
 def test_a_sobol_search_continues_its_sequence_and_draws_its_curve(search, source, monkeypatch):
     monkeypatch.setattr(plots, "figures", lambda *_: {})
     settings = (RATES, "search.sampler=sobol")

@@ -64,6 +64,7 @@ def test_pruning_frees_the_one_worker_and_a_limit_stops_resumably(hill, calls):
         "search.space": "{x: [2, 3, 9, 1]}",
         "search.sampler": "grid",
         "search.pruning": "{curve: climb/valid_height, after_points: 1, keep: 100}",
+        "search.pruning.direction": "maximize",
         "search.confirm_seeds": 0,
         "config.endless": 9,
         "resources.cpus": 2,

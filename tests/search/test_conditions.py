@@ -41,6 +41,7 @@ def test_a_parameter_is_searched_only_where_its_condition_holds(search, sampler)
     assert {record.status for record in found.state.records.values()} == {"finished"}
 
 
+@pytest.mark.slow
 def test_the_findings_and_filters_allow_for_missing_parameters(search):
     found = search(*NESTED)
     summary = findings(found)

@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 
 from tests.report.made import report_of, store_sweep, tables
-from trialtree import Blob
+from trialtree import Blob, InputError
 from trialtree.core import metric_names, splits
+from trialtree.planning import search_checks
 from trialtree.report.build import FINDINGS
 from trialtree.search.confirmation import sweep_of
 from trialtree.store.sweep_reader import StoredSweep
@@ -48,7 +49,6 @@ def spec_of(search, **rest):
     [
         ({"metric": "valid/loss"}, {}, "minimize", "judging by its name"),
         ({"metric": "valid/loss", "direction": "maximize"}, {}, "maximize", "the opposite"),
-        ({"metric": "valid/x"}, {}, "maximize", "by default"),
         ({"metric": "valid/x"}, {"test/*": "lowest"}, "minimize", "table.best"),
     ],
 )
@@ -56,6 +56,19 @@ def test_the_direction_is_inferred_and_explained(search, best, goal, reason):
     spec = spec_of(search, table={"best": best})
     assert direction.directed_search(spec).direction == goal
     assert reason in direction.explain_search(spec)
+
+
+@pytest.mark.parametrize(
+    ("search", "key"),
+    [
+        ({"metric": "valid/x"}, "search.direction"),
+        ({"metric": "valid/f1", "pruning": {"curve": "valid/x"}}, "search.pruning.direction"),
+    ],
+)
+def test_a_search_does_not_guess_its_direction(search, key):
+    with pytest.raises(InputError, match=f"valid/x does not say which way is better. Set {key} "):
+        search_checks.check(spec_of(search), "s.yaml")
+    search_checks.check(spec_of(search, table={"best": {"valid/x": "lowest"}}), "s.yaml")
 
 
 def test_a_pruning_curve_has_its_own_direction():
@@ -89,6 +102,22 @@ def test_released_findings_in_the_wrong_direction_get_a_warning(tmp_path, metric
     assert ("wrong direction" in report_of(sweep).blocks[0]) == warned
 
 
-def test_a_table_says_where_it_assumes_that_higher_is_better(tmp_path):
-    sweep = store_sweep(tmp_path, {"grid": {"k": [1, 2]}}, lambda k, **_: {"acc": k, "x": k})
-    assert "Higher is assumed to be better for x. " in tables(sweep)[0].notes[1]
+@pytest.mark.parametrize(
+    ("best", "bold", "verdict"),
+    [({}, [], "inconclusive"), ({"x": "lowest"}, ["a"], "supported")],
+)
+def test_an_unclear_name_gets_no_best_and_no_verdict(tmp_path, best, bold, verdict):
+    spec = {
+        "variants": {"a": {}, "b": {}},
+        "seeds": [1, 2, 3, 4],
+        "table": {"best": best},
+        "claims": {"A wins": {"better": "a", "than": "b", "metric": "x"}},
+    }
+    sweep = store_sweep(
+        tmp_path, spec, lambda variant, seed: {"x": (1 if variant == "a" else 2) * (100 + seed)}
+    )
+    found = {kind: tables(sweep, kind)[0] for kind in ("results", "claims")}
+    assert [row[0].text for row in found["results"].rows if row[1].bold] == bold
+    assert found["claims"].rows[0][1].text == verdict
+    for text in (" ".join(found["results"].notes), found["claims"].rows[0][2].text):
+        assert ("Set `table.best` to say whether x should be" in text) == (not best)

@@ -57,6 +57,7 @@ def test_the_front_is_reported_and_its_ends_and_middle_are_confirmed(bowl, sourc
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_study_with_two_objectives_is_rebuilt_from_the_store(bowl, search, source):
     before = [point.values for point in search(*SIZES).branches["default"].complete]
     (bowl.parent / "optuna.db").unlink()

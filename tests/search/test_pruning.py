@@ -47,6 +47,7 @@ def test_a_resumed_point_is_not_judged_again_at_a_rung_that_it_passed():
     assert not Pruner(Pruning(rule="halving"), "maximize").should_prune(1, {1: 1.0}, known)
 
 
+@pytest.mark.slow
 def test_halving_stops_a_searchs_trials_and_they_stay_stopped(search, calls):
     settings = ("search.space={x: [2, 9, 3, 4]}", "search.pruning={rule: halving, to_step: 2}")
     for found in (search(*settings), search(*settings)):

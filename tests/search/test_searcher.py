@@ -38,6 +38,7 @@ class Until(Limits):
             raise LimitReached("--max-time")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["grid", "random", "sobol", "tpe"])
 def test_a_finite_space_is_used_up_with_each_point_once_and_the_default_first(
     search, calls, sampler
@@ -49,6 +50,7 @@ def test_a_finite_space_is_used_up_with_each_point_once_and_the_default_first(
     assert len(calls()) == len(set(calls())) == 1 + 4 * 2
 
 
+@pytest.mark.slow
 def test_the_objective_is_the_mean_over_seeds_and_the_grid(search):
     found = search("seeds=[1, 3]", "grid.rate=[1, 2]")
     for trial in study_of(found).trials:
@@ -56,6 +58,7 @@ def test_the_objective_is_the_mean_over_seeds_and_the_grid(search):
     assert len(found.state.trials) == 8 * 4
 
 
+@pytest.mark.slow
 def test_each_variant_has_its_own_study_and_the_same_budget(search):
     variants = "variants={slow: {}, fast: {rate: 5}}"
     found = search(variants, "search.sampler=random", "search.trials=3")
@@ -63,12 +66,14 @@ def test_each_variant_has_its_own_study_and_the_same_budget(search):
     assert study_of(found, "fast").best_value - study_of(found, "slow").best_value == 8
 
 
+@pytest.mark.slow
 def test_minimising(search):
     found = search("search.direction=minimize")
     assert found.best(found.branches["default"])[0].params["x"] == 1
     assert study_of(found).best_params["x"] == 1
 
 
+@pytest.mark.slow
 def test_a_finished_search_does_nothing_again_and_can_be_extended(search, calls):
     settings = ("search.sampler=tpe", ANY_RATE, "search.random_points=3")
     first = search(*settings, "search.trials=6")
@@ -105,6 +110,7 @@ def test_a_stopped_search_resumes_as_if_undisturbed(search, hill, calls, sampler
     assert points(search(f"search.sampler={sampler}")) == order and len(set(order)) == 8
 
 
+@pytest.mark.slow
 def test_a_failed_point_is_tried_again_and_spends_no_more_of_the_budget(search, hill):
     (hill.parent / "break 3").touch()
     broken = search()
@@ -117,6 +123,7 @@ def test_a_failed_point_is_tried_again_and_spends_no_more_of_the_budget(search, 
     assert study_of(fixed).best_params["x"] == 3
 
 
+@pytest.mark.slow
 def test_a_lost_store_is_computed_again_under_the_same_study(search, hill):
     before = points(search())
     shutil.rmtree(hill.parent / "store")
@@ -124,6 +131,7 @@ def test_a_lost_store_is_computed_again_under_the_same_study(search, hill):
     assert points(again) == before and len(again.branches["default"].complete) == 8
 
 
+@pytest.mark.slow
 def test_changed_code_or_seeds_start_another_study(search, source, hill):
     name = search().branches["default"].study.name
     assert (
@@ -145,11 +153,12 @@ def test_no_test_metric_reaches_a_searchs_records(search):
 
 def test_an_unknown_objective_ends_the_search_after_the_first_trial(search, calls):
     with pytest.raises(InputError, match=r"no 'valid/scor'. Did you mean 'valid/score'"):
-        search("search.metric=valid/scor")
+        search("search.metric=valid/scor", "search.direction=maximize")
     assert len(calls()) == 3
     assert search().state.stages["executed"] == 6
 
 
+@pytest.mark.slow
 def test_a_point_is_pruned_by_its_mean_and_stays_pruned(search, calls):
     settings = (
         "search.space={x: [2, 3, 9, 4]}",
@@ -167,8 +176,8 @@ def test_a_point_is_pruned_by_its_mean_and_stays_pruned(search, calls):
 
 
 def test_a_pruning_curve_that_is_never_logged_is_reported(search):
-    found = search("search.pruning={curve: valid/nothing}")
-    assert "no trial logged the curve valid/nothing" in findings(found).blocks[-1]
+    found = search("search.pruning={curve: valid/f1}")
+    assert "no trial logged the curve valid/f1" in findings(found).blocks[-1]
 
 
 def test_a_study_is_named_after_the_same_keys_as_in_commit_426747c(source):

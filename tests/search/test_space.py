@@ -61,6 +61,7 @@ def test_the_config_decides_a_values_type_and_null_removes_a_parameter(source):
     assert stepped.branches["default"].space.dimensions["rate"].values == [0.1, 0.2, 0.3, 0.4]
 
 
+@pytest.mark.slow
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.integers(1, 5), min_size=3, max_size=3))
 def test_the_grid_has_each_point_once_and_neighbours_differ_in_the_first_parameter(source, sizes):

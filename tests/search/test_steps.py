@@ -29,6 +29,7 @@ def script(hill):
     hill.with_name("t.py").write_text(SCRIPT)
 
 
+@pytest.mark.slow
 def test_a_script_gets_a_parameter_only_where_its_condition_holds(search):
     found = search()
     assert [point.values for point in found.best(found.branches["default"])] == [

@@ -10,6 +10,7 @@ from trialtree.report.formats import markdown
 from trialtree.search.summary import findings
 
 
+@pytest.mark.slow
 def test_a_whole_grid_gives_exact_importance_and_names_what_changed_nothing(search):
     found = findings(search("search.space={x: [2, 3], colour: [red, blue], rate: [1, 2]}"))
     about = found.variants["default"]
@@ -37,6 +38,7 @@ def test_a_whole_grid_gives_exact_importance_and_names_what_changed_nothing(sear
     assert all(data.startswith(b"\x89PNG") for data in pictures_of(found.blocks).values())
 
 
+@pytest.mark.slow
 def test_without_a_pair_of_points_no_parameter_is_said_to_have_changed_nothing(search):
     space = "search.space.rate={low: 1, high: 100}"
     found = findings(search(space, "search.sampler=random", "search.trials=12"))

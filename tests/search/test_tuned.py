@@ -256,5 +256,6 @@ def wrong_verdicts(search, gap, studies):
     return wrong / studies
 
 
+@pytest.mark.slow
 def test_equally_good_methods_with_other_best_settings_get_few_wrong_verdicts(source):
     assert 0.01 < wrong_verdicts(source(), gap=5, studies=2000) <= 0.05

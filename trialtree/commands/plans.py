@@ -96,7 +96,7 @@ def load(
         print_status(f"{loaded.name}: profile {profile}, {reason}.")
     elif requested:
         print_status(f"{loaded.name}: the file has no profiles, so it runs as written.")
-    if loaded.spec.search:
+    if loaded.spec.search and direction.of_search(loaded.spec).sign:  # Else the plan refuses it.
         print_status(direction.explain_search(loaded.spec))
     return loaded
 

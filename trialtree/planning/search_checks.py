@@ -1,4 +1,4 @@
-"""The rules that keep a search from test data, and its confirmation from the search's seeds.
+"""The rules that keep a search from test data and guesses, and its confirmation from its seeds.
 
 They apply to a sweep that is about to run. A stored sweep opens even if it breaks them.
 """
@@ -9,7 +9,9 @@ from trialtree.core import splits
 from trialtree.core.trial import trial_name
 from trialtree.environment import torch_build
 from trialtree.errors import InputError, suggest
+from trialtree.sweep_file import direction
 from trialtree.sweep_file.schema import SweepFile
+from trialtree.sweep_file.search_spec import Search
 from trialtree.sweep_file.seeds_spec import Rounds
 from trialtree.sweep_file.tuning_spec import Tuning
 
@@ -44,6 +46,21 @@ def check(spec: SweepFile, where: str) -> None:
     for key, metric in [*metrics, *(("other_metrics", name) for name in search.other_metrics)]:
         for part in spec.table.parts_of(metric):
             _check_metric(part, f"{where}: search.{key}", is_marked=key != "other_metrics")
+    _check_directions(spec, search, where)
+
+
+def _check_directions(spec: SweepFile, search: Search, where: str) -> None:
+    """Refuse a metric or a pruning curve of which nothing says which way is better."""
+    signs = {"direction": (search.metric, direction.of_search(spec).sign)}
+    rule = search.pruning
+    if rule and rule.curve and rule.curve != search.metric and not rule.direction:
+        signs["pruning.direction"] = rule.curve, direction.in_table(spec.table, rule.curve).sign
+    for key, (metric, sign) in signs.items():
+        if not sign:
+            raise InputError(
+                f"{where}: the name {metric} does not say which way is better. Set search.{key} "
+                "to maximize or minimize."
+            )
 
 
 def _check_confirmation(spec: SweepFile, tuning: Tuning, where: str) -> None:

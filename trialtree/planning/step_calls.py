@@ -257,7 +257,7 @@ def select_sign(name: str, spec: SweepFile) -> int:
     metric = select if name == list(spec.all_steps)[-1] else f"{name}/{select}"
     is_objective = spec.search and spec.search.metric == metric
     found = direction.of_search(spec) if is_objective else direction.in_table(spec.table, metric)
-    if found.source == "default" or not found.sign:
+    if not found.sign:
         raise InputError(
             f"step {name}: the name in `select` does not say which way is better. Add `table: "
             f"{{best: {{{metric}: highest}}}}`, or `lowest`."

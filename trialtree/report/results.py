@@ -328,15 +328,12 @@ class Results:
         """Return 1 if higher values of the metric are better, -1 if lower, and 0 if neither."""
         return direction.in_table(self.table, metric).sign
 
-    def assumed(self, metrics: Iterable[str]) -> list[str]:
-        """Return a note that names the metrics whose direction is only assumed, if any is."""
+    def undirected(self, metrics: Iterable[str]) -> list[str]:
+        """Return a note that names the metrics whose direction is unknown, if there are any."""
         sources = {name: direction.in_table(self.table, name).source for name in metrics}
-        if not (unclear := [name for name, source in sources.items() if source == "default"]):
-            return []
-        return [
-            f"Higher is assumed to be better for {listed(unclear)}. If it is not, set "
-            "`table.best`."
-        ]
+        unclear = [name for name, source in sources.items() if source == "unknown"]
+        note = "Set `table.best` to say whether {} should be `highest` or `lowest`."
+        return [note.format(listed(unclear))] if unclear else []
 
     def shown(self, name: str) -> str:
         """Return the label that `table.labels` gives a name, or the name itself.

@@ -14,22 +14,22 @@ class Direction(NamedTuple):
     """The way in which a metric is better, and how that is known."""
 
     sign: int
-    """1 if higher is better, -1 if lower is, and 0 if neither is."""
-    source: Literal["search.direction", "table.best", "name", "default"]
+    """1 if higher is better, -1 if lower is, and 0 if neither is or nothing says."""
+    source: Literal["search.direction", "table.best", "name", "unknown"]
 
     @property
     def goal(self) -> Literal["maximize", "minimize"]:
-        """The direction as a search states it."""
+        """The direction as a search states it. A stored search that had none has maximised."""
         return "minimize" if self.sign < 0 else "maximize"
 
 
 def in_table(table: Table, metric: str) -> Direction:
-    """Return the direction that `table.best` or else the name gives. The default is higher."""
+    """Return the direction that `table.best` or else the name gives."""
     names = [metric, *table.parts_of(metric)]
     if declared := [sign for name in names if (sign := table.declared_sign(name)) is not None]:
         return Direction(declared[0], "table.best")
     sign = next(filter(None, map(metric_names.sign, [*table.parts_of(metric), metric])), None)
-    return Direction(sign, "name") if sign else Direction(1, "default")
+    return Direction(sign, "name") if sign else Direction(0, "unknown")
 
 
 def of_search(spec: SweepFile) -> Direction:
@@ -52,7 +52,7 @@ def directed_search(spec: SweepFile) -> Search:
     if rule and rule.curve and rule.curve != search.metric and rule.direction is None:
         curve = in_table(spec.table, rule.curve)
         # A direction that equals the search's stays unset, because it is part of a study's name.
-        if curve.sign and curve.source != "default" and curve.goal != goal:
+        if curve.sign and curve.goal != goal:
             rule = rule.model_copy(update={"direction": curve.goal})
     return search.model_copy(update={"direction": goal, "pruning": rule})
 
@@ -65,8 +65,6 @@ def explain_search(spec: SweepFile) -> str:
         "search.direction": "as search.direction says.",
         "table.best": "as table.best says.",
         "name": "judging by its name.",
-        "default": "by default, because its name does not say which way is better. If lower is "
-        "better, set search.direction to minimize.",
     }[found.source]
     if metric_names.sign(metric) == -found.sign:
         reason += " Its name suggests the opposite."

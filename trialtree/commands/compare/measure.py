@@ -76,4 +76,4 @@ def _sign(spec: SweepFile, metric: str) -> int:
     else:
         found = [direction.in_table(spec.table, name) for name in (metric, splits.on_test(metric))]
         found.sort(key=lambda each: each.source != "table.best")
-    return next((each.sign for each in found if each.source != "default"), 0)
+    return next((each.sign for each in found if each.source != "unknown"), 0)

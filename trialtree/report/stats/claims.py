@@ -188,7 +188,8 @@ def _gather(
         hint = f" {suggest(metric, results.returned)}" if results.returned else ""
         return untestable(f"No trial has {metric or 'a metric'}.{hint}")
     if not (sign := 1 if claim.equal else results.sign(metric)):
-        return untestable(f"table.best says that no value of {metric} is best.")
+        declared = f"table.best says that no value of {metric} is best."
+        return untestable(next(iter(results.undirected([metric])), declared))
     scope = results.at(claim.at) if claim.at else results.runs
     if not (runs := [run for run in scope if run.place[axis] == value]):
         at = claim.at or ""

@@ -34,8 +34,6 @@ def verdicts(results: Results, *, brief: bool = False) -> Table | None:
         rows.append([Cell(text), verdict, Cell(" ".join(evidence))])
     found = list(judgements.values())
     notes = [] if brief else _method(results, found)
-    directed = (j for j in found if any(not f.is_equality for f in j.findings.values()))
-    notes += results.assumed(judgement.metric for judgement in directed)
     if not brief or any(judgement.verdict != INCONCLUSIVE for judgement in found):
         notes.append(_scope(results))
     return Table("claims", "Claims", ["claim", "verdict", "evidence"], rows, 1, notes)

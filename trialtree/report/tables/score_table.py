@@ -36,6 +36,7 @@ class _Entry:
     """A count of the trials that lack the metric, such as `1 failed`. It is empty if none do."""
     rank: str = ""
     """`BEST` or `TIED` if the cell is bold."""
+    has_rivals: bool = False
 
 
 class Pivot:
@@ -86,7 +87,7 @@ class Pivot:
                 title += self._arrow(self.values["metric"][0])
         notes = [self._legend([cell for row in rows for cell in row]), *self.remarks]
         notes += self._definitions()
-        notes += results.assumed(e.metric for e in self._entries if e.rank)
+        notes += results.undirected(e.metric for e in self._entries if e.has_rivals)
         across = ", ".join(results.shown(a) for a in self.columns if a in self.grid)
         return Table("results", title, header, rows, len(self.rows), notes, across=across)
 
@@ -177,9 +178,10 @@ class Pivot:
         behind = [e for e in rivals if not math.isclose(self._merit(e), self._merit(best))]
         runs = {entry.place[axis]: entry.runs for entry in behind}
         tied = tied_with(self.results, best.place[axis], runs, best.metric)
-        for entry in rivals if behind else ():
-            value = entry.place[axis]
-            entry.rank = BEST if value not in runs else TIED if value in tied else ""
+        for entry in rivals:
+            value, entry.has_rivals = entry.place[axis], len(rivals) > 1
+            if behind:
+                entry.rank = BEST if value not in runs else TIED if value in tied else ""
 
     def _places(self, metric: str, others: Sequence[str]) -> int:
         """Return a metric's decimal places. Cells that agree on the `others` axes are rivals."""
