@@ -56,7 +56,7 @@ class Learning(Config):
     q: PositiveInt = 100
     """The number of examples that each gradient norm of eq. 8 is measured on."""
     eta_epochs: PositiveInt | None = None
-    """The number of equal parts of adaptation that eq. 8 counts as its epochs. Null means `epochs`.
+    """The number of equal parts of adaptation that eq. 8 counts as epochs. Null means `epochs`.
     A short run sets the paper's 9, so that eta decays as far as it does in a full run."""
     ewc_lambda: NonNegativeFloat = 1e6
     """The weight of EWC's penalty."""
