@@ -36,6 +36,7 @@ def test_the_two_packages_differ_only_in_what_the_papers_need():
         assert ENGINE["tool"]["setuptools"][key] == FULL["tool"]["setuptools"][key]
 
 
+@pytest.mark.slow
 def test_the_engine_imports_nothing_of_the_papers_but_torch_and_that_only_on_demand():
     providers, found = packages_distributions(), set()
     for path in (ROOT / "trialtree").rglob("*.py"):

@@ -130,11 +130,13 @@ def test_data_shows_the_tasks_of_a_sweep_and_its_variants(own_sweep):
     assert len(about["pets"]["examples"]) == 3 and about["sized"]["metric"] == "mine:length"
 
 
+@pytest.mark.slow
 def test_data_prints_examples_even_where_only_ascii_can_be_shown(own_sweep):
     done = command("data", "pets", "--sweep", own_sweep, env={"PYTHONIOENCODING": "ascii"})
     assert done.stdout.count("context   caf\\xe9 ") == 3 and "sized" not in done.stdout
 
 
+@pytest.mark.slow
 def test_score_uses_the_metric_beside_the_sweep(own_sweep):
     (own_sweep.parent / "out.txt").write_text("hound\ncat\n")
     options = ["--sweep", own_sweep, "--predictions", own_sweep.parent / "out.txt", "--json"]

@@ -61,6 +61,7 @@ def repo(tmp_path):
     return Repository(tmp_path / "project", tmp_path / "home")
 
 
+@pytest.mark.slow
 def test_steps_get_the_files_of_the_revision_and_the_data_of_the_working_tree(repo):
     code = """
     import gone.deep
@@ -87,6 +88,7 @@ def test_steps_get_the_files_of_the_revision_and_the_data_of_the_working_tree(re
     assert not revision.git(repo.path, "status", "--porcelain")
 
 
+@pytest.mark.slow
 def test_a_step_that_reads_the_working_tree_by_its_absolute_path_is_refused(repo):
     repo.write("command: python t.py {out}", t=f"score(v=int(open('{repo.path}/k').read()))")
     repo.put("k", "1")
@@ -238,6 +240,7 @@ def test_an_edit_keeps_its_try_and_shows_no_secret(repo):
     assert (again["repeated"], again["try"]) == (True, first["try"])
 
 
+@pytest.mark.slow
 def test_an_edit_that_git_cannot_see_is_not_called_identical(repo):
     repo.write("command: python -u t.py {seed} {out}").commit()
     repo.put("t.py", "import sys; print(sys.argv)")

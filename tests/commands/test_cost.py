@@ -101,6 +101,7 @@ def test_a_plan_says_why_a_stored_stage_is_not_reused(toy, setting, reason):
     assert explanation.startswith(reason)
 
 
+@pytest.mark.slow
 def test_changed_code_and_lost_results_are_named_too(toy):
     run(toy)
     assert "--no-share is on (stored: off)" in forecast(toy, share=False).text()

@@ -72,6 +72,7 @@ def weights(home):
     return sorted(store.blob(p.name).load()["w"][0].item() for p in home.rglob("*.safetensors"))
 
 
+@pytest.mark.slow
 def test_gc_shows_then_frees_what_no_result_needs(run_sweep, cli, tmp_path):
     run_sweep("a", "seeds=[10, 20]")
     shown = cli("gc")
@@ -84,6 +85,7 @@ def test_gc_shows_then_frees_what_no_result_needs(run_sweep, cli, tmp_path):
     assert more.stages["executed"] == 2 and not Store(tmp_path / "store").damaged()
 
 
+@pytest.mark.slow
 def test_gc_deletes_models_and_results_only_if_named_and_not_shared(run_sweep, cli, tmp_path):
     run_sweep("a", "seeds=[10, 20]")
     run_sweep("b", "seeds=[20, 30]")
@@ -108,6 +110,7 @@ def test_what_a_failed_trial_would_resume_from_stays_unless_asked(run_sweep, cli
     assert weights(tmp_path) == []
 
 
+@pytest.mark.slow
 def test_status_adds_up_the_commands_of_one_sweep(run_sweep, cli):
     assert "no store in" in cli("status", status=2)
     variants = "variants={good: {}, bad: {last: -1}}"

@@ -111,6 +111,7 @@ def sent(value, annotation=Any):
     return codec.decode(data, annotation, lambda name: Blob.stored(name, blobs[name].read))
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(nested)
 def test_nested_values_arrive_as_they_were_sent(value):

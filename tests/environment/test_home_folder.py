@@ -13,6 +13,7 @@ from trialtree.tracking.client import connect, embedded_uri
 AS_A_USER = ["setpriv", "--bounding-set", "-dac_override"] if os.getuid() == 0 else []
 
 
+@pytest.mark.slow
 def test_the_databases_and_artifacts_lie_in_a_home_whose_path_looks_like_a_uri(tmp_path):
     (old := tmp_path / "why? 100%41 #1").mkdir()
     client = connect(embedded_uri(old), old)

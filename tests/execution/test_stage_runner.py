@@ -73,6 +73,7 @@ def run_inline(tmp_path):
     sys.path[:] = path
 
 
+@pytest.mark.slow
 def test_calls_with_equal_arguments_are_shared_whatever_produced_them(run_inline):
     ran = run_inline("config.do=chain", "seeds=[1, 2, 3]")
     assert [record.metrics["x"] for record in ran.records.values()] == [2, 0, 2]

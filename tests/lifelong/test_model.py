@@ -116,6 +116,7 @@ def distilgpt2(pretrained_model):
     return pretrained_model("distilbert/distilgpt2")
 
 
+@pytest.mark.slow
 def test_a_pretrained_model_keeps_its_logits_and_gets_modules_as_large_as_in_the_paper(distilgpt2):
     network = random_network(backbone=distilgpt2, layers=6, reduction_factor=16)
     route = Route("t", tuple({module_name("t", layer): 1.0} for layer in range(6)))

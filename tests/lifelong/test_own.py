@@ -117,6 +117,7 @@ def test_an_own_similarity_on_an_own_task_against_acm_and_what_editing_it_reruns
         assert error is None and {label.split("/", 2)[2] for label in labels} == {"pets/score"}
 
 
+@pytest.mark.slow
 def test_a_trial_version_depends_only_on_the_functions_that_the_trial_uses(tmp_path):
     file = write(tmp_path)
     before = [trial.version for trial in plan_of(file, tmp_path).trials]

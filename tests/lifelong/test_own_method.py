@@ -80,6 +80,7 @@ def test_summed_pairs_equal_their_products_merged_into_the_weights():
     torch.testing.assert_close(ours("c", ids), merged("c", ids), rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_o_lora_freezes_old_pairs_answers_with_all_and_becomes_orthogonal():
     def overlap(orthogonality):
         own = learner(epochs=10, lr=0.02)

@@ -184,6 +184,7 @@ DATA = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(DATA, st.booleans())
 def test_written_yaml_reads_back_the_same_and_is_never_in_doubt(data, inline):

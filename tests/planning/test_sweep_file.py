@@ -90,6 +90,7 @@ def test_every_shipped_sweep_is_valid_in_every_profile(name, profile):
         config_type.model_validate(merge(spec.config, changes or {}))
 
 
+@pytest.mark.slow
 def test_a_trial_keeps_its_identity_when_other_trials_are_added_or_removed(tmp_path):
     whole = {t.name: (t.id, t.version) for t in plan_of("dmea_ablations", tmp_path).trials}
     part = plan_of("dmea_ablations", tmp_path, "seeds=[2, 9]", only=["variant=no_replay,dmea"])

@@ -180,6 +180,7 @@ def test_threads_call_stages_and_log_curves(project):
     assert sorted(point.value for point in outcome.records[0].points) == [1, 2, 3]
 
 
+@pytest.mark.slow
 def test_a_stage_that_handles_signals_gets_a_main_thread(project):
     body = "signal.signal(signal.SIGALRM, print); log_metrics({'a': 1}); return os.getpid()"
     project.write(f"import os, signal\n{STAGE.format(body)}")

@@ -233,6 +233,7 @@ def test_a_credential_that_a_stage_sets_is_not_stored(project, monkeypatch):
     assert files and not any(secret in path.read_text() for path in files)
 
 
+@pytest.mark.slow
 def test_a_stage_sees_a_crash_of_its_program_as_the_plain_function_does(project):
     crash = "import os, signal; print(1, flush=True); os.kill(os.getpid(), signal.SIGKILL)"
     top = f"import shlex, subprocess, sys\nCRASH = [sys.executable, '-c', {crash!r}]"

@@ -102,6 +102,7 @@ def test_a_cluster_is_remembered_when_rays_own_file_is_gone(laptop, launch):
     assert discovery.recall(laptop)[again.identity]["store"] == "s3://kept"
 
 
+@pytest.mark.slow
 def test_the_head_is_looked_up_on_aws_and_an_unreachable_one_is_an_error(ec2, laptop, launch, run):
     cache_config(laptop, launch)
     start_instance(ec2, "trialtree", "worker")
@@ -111,6 +112,7 @@ def test_the_head_is_looked_up_on_aws_and_an_unreachable_one_is_an_error(ec2, la
     assert f"-oUser=ubuntu -- {address} " in output and "Give --local" in output
 
 
+@pytest.mark.slow
 def test_after_ray_down_sweeps_run_here_and_status_reads_the_bucket(ec2, laptop, launch, run):
     cache_config(laptop, launch)
     assert head_node.default_bucket(launch, create=True) == f"s3://{BUCKET}"
@@ -128,6 +130,7 @@ def test_after_ray_down_sweeps_run_here_and_status_reads_the_bucket(ec2, laptop,
     assert "was down when last checked" in run("status")
 
 
+@pytest.mark.slow
 def test_down_ends_every_node_of_this_cluster_and_no_other(ec2, launch):
     nodes = [start_instance(ec2, "trialtree", kind) for kind in ("head", "worker", "worker")]
     nodes.append(start_instance(ec2, "another", "head"))
@@ -175,6 +178,7 @@ def test_when_a_labs_head_is_gone_its_remembered_store_is_read(offline, laptop, 
     assert "does not answer" in output and f"{laptop}/kept holds no such sweep" in output
 
 
+@pytest.mark.slow
 def test_a_smoke_run_on_a_cluster_leaves_nothing_in_the_bucket(ec2, launch):
     store = Store(head_node.default_bucket(launch, create=True))
     plan = SimpleNamespace(machine=Machine(1, (), "elastic"))

@@ -54,6 +54,7 @@ def head(laptop, monkeypatch, capsys):
     return server
 
 
+@pytest.mark.slow
 def test_the_answer_comes_from_the_heads_store(head, laptop):
     head.environment["TRIALTREE_STORE"] = Store(laptop / "theirs").uri
     done = head.run("status", "--json")
@@ -61,6 +62,7 @@ def test_the_answer_comes_from_the_heads_store(head, laptop):
     assert head.run("status").out == f"{laptop}/theirs holds no such sweep.\n"
 
 
+@pytest.mark.slow
 def test_an_error_is_in_the_jobs_log_and_is_shown_once(head):
     done = head.run("status")
     assert done.status == 2 and done.err.count("Error: there is no store") == 1

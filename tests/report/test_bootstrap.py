@@ -45,6 +45,7 @@ def study(rng, metric, seeds, seed_sd, item_sd, effect=0.0):
     return (first - second).mean(axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metric", "seeds", "seed_sd", "item_sd"),
     [
@@ -65,6 +66,7 @@ def test_an_interval_misses_the_truth_at_most_5_percent_of_the_time(
     assert all((i.p < 0.05) != (i.low <= 0 <= i.high) for i in found)
 
 
+@pytest.mark.slow
 def test_where_three_seeds_vary_most_it_keeps_the_rate_that_drawing_seeds_would_exceed():
     rng, ours, plain = np.random.default_rng(0), [], []
     for _ in range(STUDIES):
@@ -186,6 +188,7 @@ def test_a_function_that_is_wrong_is_reported(report):
     assert "only one ran" in report("each", "--only=variant=a", status=2)
 
 
+@pytest.mark.slow
 def test_the_predictions_that_a_step_writes_are_found(tmp_path, monkeypatch):
     files = {
         "predictions/test/t.txt": "yes\nno\n",

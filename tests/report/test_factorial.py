@@ -56,6 +56,7 @@ def test_variants_on_one_axis_get_effects_on_request(tmp_path, capsys):
     assert table["rows"][2][:3] == ["variant by size", "a vs b; l vs s", pytest.approx(6.2)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [3, 6])
 def test_an_absent_effect_is_reported_at_most_5_percent_of_the_time(tmp_path, seeds):
     """Trials share noise with all of their seed, and with those of the same first stage."""

@@ -112,6 +112,7 @@ def test_rounds_need_fewer_trials_than_listed_seeds_of_the_same_power():
     assert power > 0.95 and trials < 0.95 * fixed
 
 
+@pytest.mark.slow
 def test_the_benchmarks_fixed_design_has_the_power_that_it_assumes():
     seeds = math.ceil(fixed_seeds(0.7))
     found = simulate(MIX, CLAIMS, list(range(1, seeds + 1)), 400).rates["small", "supported"]

@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.harness import ROOT
 
 PRINT_KEYS = """
@@ -28,6 +30,7 @@ for name in ("steps.yaml", "s.yaml"):
 MOVED = ("step_calls", "step_spec", "scoring_spec", "config", "stage", "folder", "blob")
 
 
+@pytest.mark.slow
 def test_moving_the_engines_files_changes_no_id_version_or_key(project, tmp_path):
     code = "@stage\ndef f(rows) -> int: return 1\ndef go(seed): return f(Blob([seed]))"
     project.write(code, steps_yaml="command: echo {lr} {out}\nconfig: {lr: 1}")

@@ -36,6 +36,7 @@ def run(slurm, tmp_path, monkeypatch):
     return until_notice
 
 
+@pytest.mark.slow
 def test_time_outs_are_bounded_but_preemptions_are_not_and_the_budget_carries_over(slurm, run):
     slurm.job(left=80)
     limits, requeued = run()

@@ -167,6 +167,7 @@ def test_bad_input_writes_nothing(init):
     assert not list(Path().glob("*.yaml"))
 
 
+@pytest.mark.slow
 def test_the_command_never_overwrites_a_file(tmp_path):
     run = Terminal(tmp_path, {})
     (tmp_path / "train.py").write_text(PARSER)

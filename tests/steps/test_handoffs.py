@@ -89,6 +89,7 @@ LEAVES = st.booleans() | st.integers(-(2**60), 2**60) | st.floats(allow_nan=Fals
 TEXTS = st.text() | st.sampled_from(["no", "1e-3", "010", "null", "~", "<<", "2020-01-01"])
 
 
+@pytest.mark.slow
 @given(st.recursive(LEAVES | TEXTS.filter(lambda text: "${" not in text), st.lists, max_leaves=4))
 def test_every_reader_gets_the_value_back(tmp_path_factory, value):
     folder = tmp_path_factory.getbasetemp()
@@ -117,6 +118,7 @@ def test_what_a_file_cannot_hold_is_refused(tmp_path, name, text, settings, caus
         merged(tmp_path, text, settings, name)
 
 
+@pytest.mark.slow
 def test_a_pattern_gives_the_one_path_that_matches(scripts):
     sweep = """
     steps:

@@ -38,6 +38,7 @@ score(inode=inode, first=first, then=float(path.read_text()))
 """
 
 
+@pytest.mark.slow
 def test_later_steps_get_the_very_file_and_a_copy_when_they_write(scripts):
     scripts.write(HANDOFF, make=MAKE, use=USE)
     outcome = scripts.sweep("grid.how=[append, replace, map, move, read]")
@@ -46,6 +47,7 @@ def test_later_steps_get_the_very_file_and_a_copy_when_they_write(scripts):
     assert all(m["inode"] == m["make/inode"] for m in found)
 
 
+@pytest.mark.slow
 def test_a_write_that_the_supervisor_misses_fails_its_step_and_reaches_no_other(scripts):
     scripts.write(HANDOFF, make=MAKE, use=USE)
     unseen, read = scripts.sweep("grid.how=[unseen, read]").records.values()

@@ -9,6 +9,7 @@ import venv
 import pytest
 
 
+@pytest.mark.slow
 def test_six_trials_pretrain_four_times(scripts):
     assert "Steps       0 stored, 10 to run\n" in scripts.two_steps().plan()
     first = scripts.sweep()
@@ -27,6 +28,7 @@ def test_six_trials_pretrain_four_times(scripts):
     assert scripts.sweep().executed == {}
 
 
+@pytest.mark.slow
 def test_a_step_that_names_no_seed_serves_all_seeds(scripts):
     scripts.two_steps().edit("s.yaml", "{mask} --seed {seed}", "{mask} --seed 0")
     assert scripts.sweep().executed == {"pretrain": 2, "finetune": 6}
@@ -69,6 +71,7 @@ def test_editing_what_a_step_reads_runs_it_again(scripts, kind):
         assert (outcome.metrics, sum(outcome.executed.values())) == ({"x": value}, runs)
 
 
+@pytest.mark.slow
 def test_a_step_cannot_damage_the_folder_of_another(scripts):
     scripts.write(
         """

@@ -38,6 +38,7 @@ def track(toy, monkeypatch):
     return end
 
 
+@pytest.mark.slow
 def test_a_retried_trial_keeps_its_run_and_a_changed_one_replaces_it(track, tmp_path):
     failed, retried = track(None, error="boom"), track(0.25)
     assert (failed.info.status, retried.info.status) == ("FAILED", "FINISHED")
@@ -53,6 +54,7 @@ def test_a_retried_trial_keeps_its_run_and_a_changed_one_replaces_it(track, tmp_
     assert (hidden.info.run_id, hidden.data.metrics) == (retried.info.run_id, {"s": 0.25})
 
 
+@pytest.mark.slow
 def test_similar_names_stay_apart_and_artifacts_follow_a_moved_home(toy, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     plan, metrics = plan_of(toy, toy.parent), {"a (%)": 1, "a [%]": 2, "P@1": 3, "P_1": 4}
@@ -78,6 +80,7 @@ def test_similar_names_stay_apart_and_artifacts_follow_a_moved_home(toy, monkeyp
         assert data.metrics["P_1"] == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "uri"), [("sweep", "databricks"), ("ui", "databricks://dev")])
 def test_databricks_is_refused_before_anything_is_written(toy, name, uri):
     home, arguments = toy.parent / "home", [toy] if name == "sweep" else []
@@ -87,6 +90,7 @@ def test_databricks_is_refused_before_anything_is_written(toy, name, uri):
     assert not home.exists()
 
 
+@pytest.mark.slow
 def test_a_database_whose_creation_is_cut_off_is_created_again(tmp_path):
     uri = embedded_uri(tmp_path)
     cut_off = mock.patch("alembic.command.upgrade", side_effect=KeyboardInterrupt)
