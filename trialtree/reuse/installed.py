@@ -75,16 +75,17 @@ def required_by(modules: Iterable[str], *, extras: bool = False) -> set[str]:
 def version(library: str) -> str:
     """Return a library's version, with a hash of its files if the version is no proof."""
     name, _, place = library.partition(" in ")
-    for folder in [place] if place else _searched():
+    folders = [place] if place else _searched()
+    for folder in folders:
         with suppress(OSError):
             if found := _metadata(folder, os.stat(folder).st_mtime_ns).get(name):
                 number = found.name.removesuffix(found.suffix).partition("-")[2]
                 if (found / "direct_url.json").exists():  # It came from a folder or a repository.
                     return f"{number} {file_hashes.of_file(str(found / 'RECORD'))}"
                 return number
-            if os.path.exists(path := os.path.join(folder, name)):
-                return file_hashes.of_tree(path)
-    return file_hashes.ABSENT
+    # Only now, because an earlier folder may hold a command or data under a library's name.
+    paths = filter(os.path.exists, (os.path.join(folder, name) for folder in folders))
+    return next(map(file_hashes.of_tree, paths), file_hashes.ABSENT)
 
 
 def _searched() -> list[str]:
