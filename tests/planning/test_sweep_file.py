@@ -21,6 +21,7 @@ profiles:
   demo: {config: {deep: {y: 2}}, seeds: [3]}
   paper:
 """
+CPU_RUNS = ("dmea_cause", "dmea_lora", "dmea_replication")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_a_blank_description_and_a_comment_are_fine(tmp_path):
 def test_every_shipped_sweep_is_valid_in_every_profile(name, profile):
     spec = schema.load(name, profile).spec
     config_type = Trainable.load(spec.trainable).config_type
-    profiles = {"small"} if name in ("dmea_replication", "dmea_lora") else set(PROFILES)
+    profiles = {"small"} if name in CPU_RUNS else set(PROFILES)
     assert set(spec.profiles) == profiles and spec.description
     for changes in spec.variants.values():
         config_type.model_validate(merge(spec.config, changes or {}))
