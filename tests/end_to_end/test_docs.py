@@ -59,7 +59,9 @@ def commands(page):
 
 def why_not_run(words):
     line = " ".join(words)
-    if re.search(r"--profile[ =](small|paper)|dmea_(replication|lora)", line) or words[0] in (
+    if re.search(r"--profile[ =](small|paper)|dmea_(replication|lora|cause)", line) or words[
+        0
+    ] in (
         "data",
         "score",
     ):

@@ -145,8 +145,9 @@ def test_no_scaling_only_sets_eta_to_one_and_no_replay_only_drops_the_old_tasks(
     full, unscaled, alone = (reusing[v]["2-hotel/adapt"].arguments for v in reusing)
     assert full["tuned"]["$value"] == ["cnn@0", "cnn@1"] and full["ratios"]["cnn"] != 1
     assert [replay["route"]["task"] for replay in full["replays"]] == ["cnn"]
-    assert unscaled == full | {"ratios": {"cnn": 1.0}}
-    assert alone == full | {"ratios": None, "replays": []}
+    assert full["eta_epochs"] == 9
+    assert unscaled == full | {"ratios": {"cnn": 1.0}, "eta_epochs": None}
+    assert alone == full | {"ratios": None, "replays": [], "eta_epochs": None}
 
 
 def test_the_demo_leaves_each_old_task_as_many_samples_as_it_was_learnt_from(reusing):

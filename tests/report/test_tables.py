@@ -213,7 +213,7 @@ def test_each_published_figure_of_a_shipped_sweep_is_under_its_own_cell(tmp_path
 
 @pytest.mark.parametrize("profile", schema.PROFILES)
 def test_the_shipped_claims_name_what_the_sweeps_have(tmp_path, profile):
-    without_claims = ("_search", "_replication", "_lora")
+    without_claims = ("_search", "_cause", "_replication", "_lora")
     for name in (name for name in schema.shipped() if not name.endswith(without_claims)):
         spec = schema.load(name, profile).spec
         metrics = dict.fromkeys((claim.metric for claim in spec.claims.values()), 1.0)
