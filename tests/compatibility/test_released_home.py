@@ -66,8 +66,12 @@ def test_a_report_has_the_same_numbers(old):
         if name == "report search":  # The main table has only the winner, which was the last row.
             [(_, [*_, winner])], [(_, [row])] = then, now
             assert row[1:4] == winner[1:4]
-        else:
-            assert then and now == then
+            continue
+        if name == "report line":  # Nothing says which way `close` is better, so no row is best.
+            [(columns, rows)] = then
+            for row in rows:
+                row[columns.index("close note")] = None
+        assert then and now == then
 
 
 @pytest.mark.slow
