@@ -76,9 +76,11 @@ def adapt(
         for epoch, batches in enumerate(decaying_epochs(samples, size, seed, training.epochs)):
             if epoch and remeasure_with:
                 ratios = remeasured(epoch, remeasure_with)
-            for step, (batch, rate) in enumerate(batches, epoch * len(batches)):
+            first = epoch * len(batches)
+            for step, (batch, rate) in enumerate(batches, first):
                 t = step * parts // (training.epochs * len(batches))
-                scales = {old: checked_scale(own_eta or eta, ratios[old], t) for old in pseudo}
+                if step == first or t != logged:  # The ratios or t may have changed.
+                    scales = {old: checked_scale(own_eta or eta, ratios[old], t) for old in pseudo}
                 if t != logged:
                     log_metrics({f"eta/{old}": scale for old, scale in scales.items()}, step=t)
                     logged = t
