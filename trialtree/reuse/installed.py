@@ -84,8 +84,11 @@ def version(library: str) -> str:
                     return f"{number} {file_hashes.of_file(str(found / 'RECORD'))}"
                 return number
     # Only now, because an earlier folder may hold a command or data under a library's name.
-    paths = filter(os.path.exists, (os.path.join(folder, name) for folder in folders))
-    return next(map(file_hashes.of_tree, paths), file_hashes.ABSENT)
+    for folder in folders:
+        with suppress(OSError):
+            if os.path.exists(path := os.path.join(folder, name)):
+                return file_hashes.of_tree(path)
+    return file_hashes.ABSENT
 
 
 def _searched() -> list[str]:

@@ -182,7 +182,7 @@ def commit_of(folder: Path) -> dict[str, str]:
     """Return the git commit of `folder`, or "unknown", and whether it has uncommitted edits."""
     if (sent := origin.current()) and sent.commit:
         return sent.commit
-    with suppress(InputError):
+    with suppress(InputError, OSError):
         if git(folder, "ls-files"):  # An installed package may lie in someone else's checkout.
             edited = git(folder, "status", "--porcelain", "--untracked-files=no")
             commit = git(folder, "rev-parse", "HEAD").strip()
