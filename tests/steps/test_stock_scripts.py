@@ -137,6 +137,9 @@ def test_verify_accepts_a_trainers_timings_and_logs_but_not_other_weights(stock,
 def test_a_trainer_with_datasets_and_wandb_follows_its_data_and_tokenises_once(
     scripts, monkeypatch, tmp_path
 ):
+    # The cache of `datasets` is keyed by the private folder's path. That is the first free one in
+    # the user's cache folder, which the steps of other tests may take in between.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.delenv("WANDB_DISABLED", raising=False)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
