@@ -9,9 +9,11 @@ import pytest
 from tests.commands.test_compare import Repository
 from tests.harness import ROOT
 from trialtree import InputError, cli
-from trialtree.reuse.revision import EDIT_VARIABLE
+from trialtree.reuse import submitted
 from trialtree.sites.slurm import client, slurm_file
 from trialtree.sites.slurm.slurm_job import jobs_of
+from trialtree.store.store import Store
+from trialtree.store.sweep_reader import StoredSweep
 
 
 def read(folder, text):
@@ -187,6 +189,53 @@ def test_the_job_answers_the_request_that_was_submitted(slurm, sweep, tmp_path):
     assert "gone does not exist" in answer["error"] and answer["error"] in job.stderr
 
 
+def become_the_job(slurm, monkeypatch):
+    variables = (slurm.folder / "sbatch.env").read_text()
+    [file] = re.findall(f"(?m)^{submitted.VARIABLE}=(.*)", variables)
+    monkeypatch.setenv(submitted.VARIABLE, file)
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    slurm.job()
+
+
+PYTHON = """
+from trialtree import Config
+
+class Settings(Config):
+    x: int
+
+def run(config: Settings, seed: int):
+    return {"valid_acc": config.x * 10 + 1}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["script", "trainable"])
+def test_a_job_runs_the_files_and_names_the_commit_that_were_submitted(
+    slurm, tmp_path, monkeypatch, kind
+):
+    repo = Repository(tmp_path / "project", tmp_path / "home")
+    if kind == "script":
+        repo.write("command: python t.py {x} {out}", t="score(valid_acc=int(words[0]) * 10 + 1)")
+    else:
+        repo.write("trainable: t:run").put("t.py", PYTHON)
+    repo.put("base.yaml", "config: {x: 2}")
+    repo.put("s.yaml", (repo.path / "s.yaml").read_text() + "\nextends: base.yaml\nseeds: [1]\n")
+    commit = repo.commit()
+    read(tmp_path, "cpus_per_task: 2\n")
+    slurm.prints("squeue")
+    slurm.prints("sbatch", "7\n")
+    repo.run("sweep", "s.yaml", f"--cluster={tmp_path}/slurm.yaml", "--detach")
+    repo.edit("t.py", "10 + 1", "10 + 5")
+    repo.edit("s.yaml", "[1]", "[4]")
+    (repo.path / "base.yaml").unlink()
+    repo.commit()
+    become_the_job(slurm, monkeypatch)
+    repo.run("sweep", "s.yaml", "--debug")
+    [record] = StoredSweep.find(Store(repo.home / "store"), "s").records.values()
+    assert (record.axes["seed"], record.metrics["valid_acc"]) == (1, 21)
+    assert record.provenance["commit"] == commit
+
+
 @pytest.mark.slow
 def test_a_waiting_comparison_refuses_a_later_edit(slurm, tmp_path, monkeypatch):
     repo = Repository(tmp_path / "project", tmp_path / "home")
@@ -198,8 +247,7 @@ def test_a_waiting_comparison_refuses_a_later_edit(slurm, tmp_path, monkeypatch)
     slurm.prints("sbatch", "7\n")
     script.write_text(f"{original}# A comment.\n")
     repo.run("compare", "s.yaml", f"--cluster={configuration}", "--detach")
-    [given] = re.findall(f"(?m)^{EDIT_VARIABLE}=(.*)", (slurm.folder / "sbatch.env").read_text())
-    monkeypatch.setenv(EDIT_VARIABLE, given)
+    become_the_job(slurm, monkeypatch)
     assert repo.compare()["verdict"] == "identical"
     script.write_text(f"{original}# Another one.\n")
     assert "has changed since this comparison was submitted" in repo.compare(status=2)

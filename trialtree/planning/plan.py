@@ -27,7 +27,7 @@ from trialtree.planning.typed_settings import typed
 from trialtree.processes import process_state
 from trialtree.processes.process_state import State
 from trialtree.processes.project import Project
-from trialtree.reuse import keys, revision
+from trialtree.reuse import keys, revision, submitted
 from trialtree.reuse.inputs import Checker
 from trialtree.reuse.revision import commit_of
 from trialtree.reuse.snapshot import CodeSnapshot, Source, Texts
@@ -110,10 +110,11 @@ class Plan:
         libraries = {"python": sys.version.split()[0], "ray": metadata.version("ray")}
         libraries |= self.snapshot.versions(self.snapshot.add(module)[1])
         code_folder = Path(self.snapshot.sources.get(module, Source()).path).parent
-        self._provenance = commit_of(sweep.folder if spec.all_steps else code_folder)
-        if commit := self.snapshot.revision.commit:
-            self._provenance = {"commit": commit, "uncommitted_edits": "false"}
-        self._provenance |= {f"library.{name}": version for name, version in libraries.items()}
+        self.commit = at.provenance or commit_of(sweep.folder if spec.all_steps else code_folder)
+        """The git commit, and whether there are uncommitted edits."""
+        if at.commit:
+            self.commit = {"commit": at.commit, "uncommitted_edits": "false"}
+        self._provenance = self.commit | {f"library.{n}": v for n, v in libraries.items()}
         self.blobs: dict[str, Blob[Any]] = {}
         """The blobs in the inputs of the trials created so far, by name."""
         self._prepared: dict[str, Prepared] = {}
@@ -278,7 +279,9 @@ def _project(sweep: LoadedSweep, own: list[str], stored_code: Texts | None) -> P
     """Return the project as it is now, or as it was when this SLURM job was submitted."""
     root, tree = os.path.realpath(sweep.folder), None
     if sweep.spec.all_steps:
-        tree = Tree.submitted(root) or Tree.of(root, {*own, os.path.dirname(own[0])})
+        tree = sent.tree if (sent := submitted.current()) else None
+        if not tree or tree.root != root:
+            tree = Tree.of(root, {*own, os.path.dirname(own[0])})
         tree.restore(stored_code or {})
         for path, file in revision.current().files.items():
             tree.put(path, file)

@@ -29,8 +29,6 @@ MAX_BYTES = 64_000_000
 """The limit on the files that differ, since every process of a sweep holds them."""
 FOREIGN = "not that of the revision"
 """The value of an input that was read from the working tree, where the revision has another."""
-EDIT_VARIABLE = "TRIALTREE_EDIT"
-"""What `Revision.edit` gave when this job was submitted."""
 _IN_OPEN = 0x20
 
 
@@ -44,11 +42,16 @@ class File(NamedTuple):
 
 @dataclass(frozen=True)
 class Revision:
-    """A commit's files that the working tree has changed. The default is the working tree."""
+    """A commit's files that the working tree has changed. The default is the working tree.
+
+    Files without a commit are those that a job was submitted with.
+    """
 
     commit: str = ""
     files: dict[str, File | None] = field(default_factory=dict)
     """Each by its absolute path. It is None if the commit has no such file."""
+    provenance: dict[str, str] = field(default_factory=dict)
+    """What `commit_of` gave when the job was submitted."""
 
     @classmethod
     def named(cls, name: str, folder: Path) -> "Revision":
@@ -134,6 +137,11 @@ class Revision:
 
     def refusal(self, path: str) -> InputError:
         """Return the error for work that has read `path` from the working tree."""
+        if not self.commit:
+            return InputError(
+                f"{path} has changed since this job was submitted, and was read by a path that "
+                "leads past the job's copy. Submit the sweep again."
+            )
         return InputError(
             f"{path} was read from the working tree, but commit {self.commit[:7]} has another "
             "version. Python stages get a revision's modules, and steps every file that they open "

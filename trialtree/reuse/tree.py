@@ -1,7 +1,5 @@
 """A copy of the project's code and small files that is fixed for a sweep of steps."""
 
-import base64
-import json
 import os
 import stat
 import time
@@ -12,15 +10,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from trialtree.core import redaction
 from trialtree.reuse import file_hashes
 from trialtree.reuse.file_hashes import ABSENT, FOLDER
 from trialtree.reuse.locations import is_below
 from trialtree.reuse.revision import File
 from trialtree.values import codec
 
-SAVED_VARIABLE = "TRIALTREE_SNAPSHOT"
-"""The file with the tree of the time when this job was submitted."""
 SCRIPTS = (".py", ".sh", ".bash", ".zsh", ".pl", ".R", ".r", ".jl", ".lua", ".js", ".rb", ".awk")
 SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", ".jsonnet", ".jinja")
 MAX_FILE_BYTES, MAX_BYTES = 1_000_000, 16_000_000
@@ -61,23 +56,6 @@ class Tree:
         tree.folders = {path: names for path, names in tree.folders.items() if path in needed}
         tree.links = {p: to for p, to in tree.links.items() if os.path.dirname(p) in needed}
         return tree
-
-    @classmethod
-    def submitted(cls, root: str) -> "Tree | None":
-        """Return the tree that was saved for this job, if it is one of `root`."""
-        if not (file := os.environ.get(SAVED_VARIABLE)):
-            return None
-        found = json.loads(Path(file).read_bytes())
-        files = {p: File(base64.b64decode(d), *rest) for p, (d, *rest) in found["files"].items()}
-        return cls(**found | {"files": files}) if found["root"] == root else None
-
-    def save(self, file: Path) -> None:
-        """Write the tree for a job that starts later. A file with a credential is read live."""
-        kept = {p: f for p, f in self.files.items() if not redaction.holds_credential(p)}
-        files = {p: (base64.b64encode(data).decode(), *rest) for p, (data, *rest) in kept.items()}
-        parts = {"root": self.root, "files": files, "folders": self.folders, "links": self.links}
-        file.touch(mode=0o600)
-        file.write_text(json.dumps(parts))
 
     def restore(self, texts: Mapping[str, Mapping[str, str]]) -> None:
         """Put a stored sweep's scripts in place of the present ones."""

@@ -41,7 +41,6 @@ def compare(request: CompareRequest) -> Answer:
         tries = setting.store.tries(series := setting.store.series(name))
         against = _first_version(tries, request) if request.final else request.against or "HEAD"
         old = plan_of(replace(choice, code=against))
-        _refuse_later_edit(request.name)
         if request.debug and old.group_spec.variables() != new.group_spec.variables():
             raise InputError("the edit changes `resources`, so leave out --debug.")
         measure.check_scoring(old.sweep.spec, new.sweep.spec)
@@ -69,17 +68,6 @@ def compare(request: CompareRequest) -> Answer:
         remarks = f"Stopped by {setting.stopped_by}. Run the same command again to resume."
         return replace(answer, remarks=remarks, status=setting.status)
     return answer
-
-
-def _refuse_later_edit(name: str) -> None:
-    """Keep a job that has waited in a queue from judging an edit that nobody has asked about."""
-    if not (submitted := os.environ.get(revision.EDIT_VARIABLE)):
-        return
-    if sites.current().revision(name, submitted.split()[0]).edit() != submitted:
-        raise InputError(
-            "the working tree has changed since this comparison was submitted. Submit it again, "
-            "and leave the tracked files alone until it has ended."
-        )
 
 
 def _referee(old: Plan, new: Plan, entry: Try, setting: Setting) -> Referee:

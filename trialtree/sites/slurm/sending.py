@@ -8,8 +8,8 @@ from trialtree.core.console import print_status
 from trialtree.environment import home_folder
 from trialtree.environment.machine import Machine
 from trialtree.errors import InputError
-from trialtree.reuse.revision import EDIT_VARIABLE
-from trialtree.reuse.tree import SAVED_VARIABLE
+from trialtree.reuse import submitted
+from trialtree.reuse.submitted import Submitted
 from trialtree.sites.order import HARDWARE_COMMANDS, Ended, Order, typed_words, without_secrets
 from trialtree.sites.site import FOLLOW_HINT, Here, Site
 from trialtree.sites.slurm.slurm_file import SlurmFile
@@ -51,7 +51,8 @@ class SlurmQueue(Site):
         submission = Submission.of(order.home, title, without_secrets(request))
         if job := submission.find():
             print_status(
-                f"This command is submitted already, as SLURM job {job}. Ctrl-C stops it."
+                f"This command is submitted already, as SLURM job {job}, which runs your files "
+                "as they were then. Ctrl-C stops it."
             )
         else:
             job = self._send(replace(order, request=request), submission)
@@ -68,12 +69,17 @@ class SlurmQueue(Site):
             request["profile"] = plan.sweep.profile
         secrets = {"MLFLOW_TRACKING_URI": uri} if (uri := order.request["tracking_uri"]) else {}
         home_folder.writable(order.home, home_folder.JOBS)
-        if order.command == "compare":  # It takes its two snapshots when its job starts.
-            base = self.revision(request["name"], request["against"] or "HEAD")
-            secrets[EDIT_VARIABLE] = base.edit()
-        elif tree := plan.project.tree:
-            tree.save(submission.file("snapshot"))
-            secrets[SAVED_VARIABLE] = str(submission.file("snapshot"))
+        name, sweep = request["name"], plan.sweep
+        if order.command == "compare":
+            sent = Submitted(name, edit=self.revision(name, request["against"] or "HEAD").edit())
+        else:
+            modules = [
+                Path(source.path) for source in plan.snapshot.sources.values() if source.path
+            ]
+            paths = [sweep.path, *sweep.bases.values(), *([] if plan.project.tree else modules)]
+            sent = Submitted.of(name, paths, plan.project.tree, plan.commit)
+        sent.save(submission.file("snapshot"))
+        secrets[submitted.VARIABLE] = str(submission.file("snapshot"))
         files = {"request": json.dumps(request), "answer": ""}
         for extension, text in files.items():
             submission.file(extension).write_text(text)

@@ -12,8 +12,10 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from trialtree.environment.machine import Machine
-from trialtree.errors import TrialtreeError
+from trialtree.errors import InputError, TrialtreeError
 from trialtree.execution.context import SweepContext
+from trialtree.reuse import submitted
+from trialtree.reuse.revision import Revision
 from trialtree.sites.budget import Limits
 from trialtree.sites.notice import LOST_NODE
 from trialtree.sites.private_ray import OBJECT_STORE_BYTES, environment, private_ray
@@ -38,6 +40,22 @@ class SlurmJob(Site):
     def hardware(self) -> Machine:
         """Return the job's share of its nodes."""
         return of_job(super().hardware())
+
+    def revision(self, sweep: str, name: str | None) -> Revision:
+        """Return the named revision, or else the files as they were when they were submitted.
+
+        A comparison is refused after a further edit, which nobody has asked about.
+        """
+        found, sent = super().revision(sweep, name), submitted.current()
+        if not sent or sent.sweep != sweep:
+            return found
+        base = sent.edit.partition(" ")[0]
+        if name and base and super().revision(sweep, base).edit() != sent.edit:
+            raise InputError(
+                "the working tree has changed since this comparison was submitted. Submit it "
+                "again, and leave the tracked files alone until it has ended."
+            )
+        return found if name else sent.revision()
 
     def ray(self, sweep_context: SweepContext, limits: Limits) -> AbstractContextManager[Path]:
         """Start Ray on all the job's nodes, or privately if this is its only one."""
