@@ -52,9 +52,10 @@ def sketch(stage: Stage[..., Any]) -> Callable[[F], F]:
     """
 
     def register(function: F) -> F:
-        if unknown := set(signature(function).parameters) - set(stage.signature.parameters):
+        names = list(signature(function).parameters)
+        if unknown := set(names) - set(stage.signature.parameters):
             raise TypeError(f"stage {stage.name} has no parameter {', '.join(sorted(unknown))}")
-        stage.sketcher = function
+        stage.sketcher = lambda values: function(**{name: values[name] for name in names})
         return function
 
     return register
@@ -62,8 +63,4 @@ def sketch(stage: Stage[..., Any]) -> Callable[[F], F]:
 
 def sketch_of(stage: Stage[..., Any], arguments: BoundArguments) -> Sketch | None:
     """Return the sketch of a call of `stage`, or None if the stage has no sketch."""
-    if (function := stage.sketcher) is None:
-        return None
-    values = {name: arguments.arguments[name] for name in signature(function).parameters}
-    result: Sketch = function(**values)
-    return result
+    return stage.sketcher(arguments.arguments) if stage.sketcher else None

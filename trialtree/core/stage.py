@@ -164,7 +164,8 @@ class Stage(Generic[P, R]):
                 "and positional-only parameters."
             )
         functools.update_wrapper(self, function)
-        self.sketcher: Callable[..., Any] | None = None
+        self.sketcher: Callable[[dict[str, Any]], Any] | None = None
+        """Returns the `Sketch` of a call with these arguments."""
         self.original = self
         self.options: dict[str, Any] = {}
         # A worker finds the stage by its place, because its name may lead to a wrapper or a twin.

@@ -45,6 +45,8 @@ It may raise `Pruned` or `DamageError`.
 
 MAX_RESTARTS = 20
 """The limit on the attempts at one trial. Each restart replaces one damaged blob."""
+MAX_KNOWN_STAGES = 1000
+"""The number of records that a process keeps, so that its later trials needn't read them."""
 
 logger = logging.getLogger(__name__)
 
@@ -100,6 +102,7 @@ def _run(
         record, damaged = _attempt(sweep_context, trial, compute, emit)
         if not (damaged and restarts_left):
             break
+        sweep_context.project.stage_records.clear()
         emit(events.TrialRestarted(trial.id))
     return record
 
@@ -147,6 +150,16 @@ class _RunningTrial(TrialContext):
         # A stage in this process replaces the trial's modules, so other threads must wait.
         with self.lock if self.sweep_context.options.in_process else nullcontext():
             return self._result_of(stage, arguments)
+
+    def read_stage(self, key: str) -> StageRecord | None:
+        """Return a stored record. It never changes, and a damaged blob restarts the trial."""
+        known = self.sweep_context.project.stage_records
+        place = self.sweep_context.store.uri, key
+        if (record := known.get(place)) is None and (record := super().read_stage(key)):
+            if len(known) >= MAX_KNOWN_STAGES:
+                known.clear()
+            known[place] = record
+        return record
 
     def _result_of(self, stage: Stage[..., Any], arguments: BoundArguments) -> Any:
         try:

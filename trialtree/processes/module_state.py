@@ -10,7 +10,16 @@ import pickle
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from operator import itemgetter
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GenericAlias,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+    UnionType,
+)
 from typing import Any, NamedTuple
 
 from trialtree.core.kept import KeptLoaded
@@ -27,6 +36,8 @@ Name = tuple[str, str]
 
 ABSENT = object()
 _IMMUTABLE = (str, int, float, bool, bytes, type(None), ModuleType, object)
+_INERT = (FunctionType, type, ModuleType, KeptLoaded, logging.Logger, property, itemgetter)
+_ALIASES = (GenericAlias, UnionType)
 _CACHE = type(functools.cache(id))
 _BOOKKEEPING = ("__", "_abc_", "model_", "_value2member_map_")
 """The prefixes of the class attributes that Python and pydantic fill in as a class is used."""
@@ -236,13 +247,13 @@ class ModuleState:
             owner = value.__self__
             if isinstance(owner, ModuleType) or generators.is_global(owner):
                 return None
-        inert = FunctionType | type | ModuleType | KeptLoaded | logging.Logger | property
-        is_annotation = type(value).__module__ in ("typing", "typing_extensions")
+        home = type(value).__module__
+        is_annotation = home in ("typing", "typing_extensions") or isinstance(value, _ALIASES)
         is_descriptor = isinstance(value, functools.cached_property) or (
-            hasattr(type(value), "__set__") and type(value).__module__ == "builtins"
+            hasattr(type(value), "__set__") and home in ("builtins", "_collections", "collections")
         )
         return (
-            None if isinstance(value, inert) or is_annotation or is_descriptor else NotImplemented
+            None if isinstance(value, _INERT) or is_annotation or is_descriptor else NotImplemented
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from trialtree.processes.project_files import ProjectFiles
 from trialtree.processes.workspace import Workspace
+from trialtree.store.records import StageRecord
 
 _received: dict[str, "Project"] = {}
 
@@ -23,6 +24,11 @@ class Project(ProjectFiles):
     def stages(self) -> Workspace:
         """The workspace of the stages, whose global random generators start from a fixed state."""
         return Workspace(self, seed=0)
+
+    @cached_property
+    def stage_records(self) -> dict[tuple[str, str], StageRecord]:
+        """The records that this process's trials have read lately, by store and key."""
+        return {}
 
     @cached_property
     def _id(self) -> str:

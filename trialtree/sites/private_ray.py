@@ -133,6 +133,9 @@ def _private_environment() -> dict[str, str]:
         "RAY_USAGE_STATS_REPORT_URL": "disabled:",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,
+        # Only a dashboard would show these, and every process would keep sending them.
+        "RAY_enable_metrics_collection": "0",
+        "RAY_task_events_report_interval_ms": "0",
         # Ray's processes start with another HOME, but must find the user's packages and models.
         "PYTHONUSERBASE": site.getuserbase(),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),

@@ -136,7 +136,7 @@ def _call(
     }
     options = {"resume": spec.resume, "metrics": list(spec.metrics)}
     named = step.named(call.name, "group" if call.workers > 1 else "device", **options)
-    named.sketcher = lambda: Sketch(_PLACEHOLDER, speed=speed)
+    named.sketcher = lambda _: Sketch(_PLACEHOLDER, speed=speed)
     named.needs = Needs(spec.workers, spec.cpus, spec.gpus, spec.memory)
     with time_limit(spec.timeout):
         return named(**arguments)
