@@ -93,12 +93,13 @@ def against_unshared(setting: Setting) -> Comparison:
         "standard_error": others * stdev(each) / len(each) ** 0.5,
         "sample_seconds": sample["wall_seconds"],
         "point_seconds": fmean(each),
+        "training_stages": grid["points"] * sample["training_stages"] / sample["points"],
     }
     ours = {"round_seconds": grid["wall_seconds"], "worker_seconds": grid["worker_seconds"]}
     found, expected = grid["scores_by_axes"], sample["scores_by_axes"]
     error = max(abs(found[axes] - expected[axes]) for axes in expected) / 100
     return Comparison(
-        ours | {"peak_gib": grid["peak_gib"]},
+        ours | {name: grid[name] for name in ("peak_gib", "training_stages")},
         baseline | {"peak_gib": sample["peak_gib"]},
         {"error": error, "trials": len(expected)},
     )
