@@ -1,6 +1,7 @@
 """Measurement of the time and peak memory of a command with all its processes."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -20,8 +21,10 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENB
 def timed(*module_and_arguments: str) -> tuple[dict[str, float], Any]:
     """Run a module. Return its time and memory, and the JSON in the last line that it printed."""
     command, start, peak = [sys.executable, "-m", *module_and_arguments], time.perf_counter(), 0
+    # A step's `python` is the first on the path, and must be the baseline's.
+    path = {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
     with TemporaryFile() as output:
-        with subprocess.Popen(command, stdout=output, cwd=ROOT) as process:
+        with subprocess.Popen(command, stdout=output, cwd=ROOT, env=os.environ | path) as process:
             while process.returncode is None:
                 peak = max(peak, _memory(psutil.Process(process.pid)))
                 with suppress(subprocess.TimeoutExpired):

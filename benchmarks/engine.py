@@ -54,8 +54,8 @@ def main() -> None:
 
 
 def _sweep(spec: dict[str, Any]) -> tuple[float, Any]:
-    with tempfile.TemporaryDirectory() as home:
-        file = Path(home, "idle.yaml")
+    with tempfile.TemporaryDirectory() as folder:
+        file, home = Path(folder, "idle.yaml"), f"{folder}/home"
         common = {"trainable": "benchmarks.engine:run", "resources": {"gpus": 0}}
         file.write_text(json.dumps(spec | common))
         seconds, output = _timed("sweep", str(file), "--home", home, "--local", "--json")

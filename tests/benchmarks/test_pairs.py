@@ -30,6 +30,12 @@ def test_both_sides_of_a_pair_agree(capsys, key):
     assert 0 < pair["ours"]["gflop_per_round"] < pair["baseline"]["gflop_per_round"]
 
 
+def test_a_sweep_and_its_baseline_in_ray_tune_give_the_same_scores(capsys):
+    """The baseline's workers import `benchmarks`, which only the command's own path leads to."""
+    status, report = run(capsys, "small_sweep")
+    assert status == 0 and report["pairs"]["small_sweep"]["agreement"]["trials"] == 12
+
+
 def test_a_different_gradient_gets_no_ratio(capsys, monkeypatch):
     monkeypatch.setattr(plain_gpt2, "ANS_WEIGHT", 1)
     status, report = run(capsys, "dmea_train")

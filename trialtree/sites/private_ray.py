@@ -3,7 +3,6 @@
 import os
 import secrets
 import site
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -86,7 +85,7 @@ def _start(
                 num_cpus=machine.cpus,
                 num_gpus=len(machine.gpus),
                 include_dashboard=False,
-                job_config=internals.job_with_path(os.path.abspath(sys.path[0])),
+                job_config=internals.job_with_path(),
                 object_store_memory=OBJECT_STORE_BYTES,
                 _memory=machine.memory_bytes,
                 _node_ip_address=address,

@@ -5,6 +5,8 @@ imports what it needs, because the command has no use for Ray Train, nor the lau
 """
 
 import json
+import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -38,13 +40,16 @@ def lean_head() -> Iterator[None]:
         Node.start_head_processes = start
 
 
-def job_with_path(folder: str) -> Any:
-    """Return a config for `ray.init` that puts only `folder` before its workers' `sys.path`.
+def job_with_path() -> Any:
+    """Return a config for `ray.init` that starts its workers' `sys.path` as this process's began.
 
     Ray would add the working folder too, even if the command does not import from it. A folder
     named `trialtree` there, such as the clone, would then hide the package.
     """
     from ray.job_config import JobConfig
+
+    # Importing Ray has put a folder of its own first.
+    folder = os.path.abspath(next(f for f in sys.path if not f.endswith("thirdparty_files")))
 
     class WithPath(JobConfig):
         def _serialize(self) -> Any:
